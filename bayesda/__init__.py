@@ -1,0 +1,52 @@
+"""Learn which bins of a histogram belong together, and search with the distance that follows.
+
+This file lists the whole public interface. Names load on first use, so that importing the
+package, and ``bayesda --help``, do not wait for JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesda._base.errors import BayesdaWarning as BayesdaWarning
+    from bayesda._base.errors import ConvergenceError as ConvergenceError
+    from bayesda._base.errors import ConvergenceWarning as ConvergenceWarning
+    from bayesda._files.models import load as load
+    from bayesda._files.tables import read_table as read_table
+    from bayesda._fitting.api import fit as fit
+    from bayesda._fitting.result import Fit as Fit
+    from bayesda._model.affinity import Prior as Prior
+    from bayesda._model.api import log_prob as log_prob
+    from bayesda._model.api import sample as sample
+    from bayesda._transport.api import emd as emd
+    from bayesda._transport.api import pairwise_emd as pairwise_emd
+    from bayesda._transport.api import transport_plan as transport_plan
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "BayesdaWarning": "_base.errors",
+    "ConvergenceError": "_base.errors",
+    "ConvergenceWarning": "_base.errors",
+    "Fit": "_fitting.result",
+    "Prior": "_model.affinity",
+    "emd": "_transport.api",
+    "fit": "_fitting.api",
+    "load": "_files.models",
+    "log_prob": "_model.api",
+    "pairwise_emd": "_transport.api",
+    "read_table": "_files.tables",
+    "sample": "_model.api",
+    "transport_plan": "_transport.api",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayesda' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"bayesda.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+"""``python -m bayesda``."""
+
+from bayesda._cli.main import main
+
+main()

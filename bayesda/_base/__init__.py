@@ -1,0 +1,1 @@
+"""Plumbing shared by every layer. It knows nothing of the model."""

@@ -1,0 +1,58 @@
+"""The container for saved objects: a zip of ``header.json`` and ``.npy`` arrays, no pickle."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesda._base.atomic import PathLike, replacing
+
+#: Raise this, and migrate in ``read_archive``, whenever a saved field changes its meaning.
+VERSION = 1
+
+
+def write_archive(
+    path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> None:
+    """Write atomically."""
+    stamp = {"format": f"bayesda-{kind}", "version": VERSION, "arrays": list(arrays)}
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("header.json"), json.dumps({**stamp, **header}))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the header and the arrays, or say why the file cannot be used."""
+    foreign = f"{path} is not a bayesda {kind} file"
+    with open(path, "rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(foreign)
+        try:
+            with zipfile.ZipFile(file) as archive:
+                header = _header(archive)
+                ours = header.get("format") == f"bayesda-{kind}"
+                if ours and header["version"] <= VERSION:
+                    return header, {name: _array(archive, name) for name in header["arrays"]}
+        except Exception as error:  # zipfile, json and NumPy report damage in many types
+            raise ValueError(f"{path} is truncated or damaged ({error})") from error
+    if not ours:
+        raise ValueError(foreign)
+    raise ValueError(
+        f"{path} has format version {header['version']}, from a newer bayesda; this one reads "
+        f"up to version {VERSION}. Upgrade bayesda to open it"
+    )
+
+
+def _header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    return dict(
+        json.loads(archive.read("header.json")) if "header.json" in archive.namelist() else {}
+    )
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        return np.lib.format.read_array(member, allow_pickle=False)

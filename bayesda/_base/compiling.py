@@ -1,0 +1,31 @@
+"""How our Numba code is compiled. Callers allocate, so reference counting is off throughout."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a step of a kernel, to be inlined into its callers."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile an entry point: cached on disk, and free of the GIL so that threads scale."""
+    # Numba checks only the kernel's own file for changes. Naming the cache after all the
+    # compiled sources keeps an upgrade from running stale steps.
+    function.__qualname__ += f"_{_source_digest()}"
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = b"".join(text for text in sources if b"_base.compiling" in text)
+    return hashlib.sha256(compiled).hexdigest()[:8]

@@ -1,0 +1,53 @@
+"""The package's warnings and errors, and helpers for their messages."""
+
+import inspect
+import numbers
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+
+class BayesdaWarning(UserWarning):
+    """The result is usable, but something about it or its input needs a look."""
+
+
+class ConvergenceWarning(BayesdaWarning):
+    """A fit or a sampler stopped before it settled."""
+
+
+class ConvergenceError(RuntimeError):
+    """A transport solver stopped short of the answer."""
+
+
+def warn(message: str, category: type[BayesdaWarning] = BayesdaWarning) -> None:
+    """Warn, pointing at the first line outside this package."""
+    package = str(Path(__file__).parents[1] / "_")[:-1]
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(names: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few names, and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {listing(choices, 9)}, not {value!r}")
+
+
+def check_whole(name: str, value: object, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least ``least``."""
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def check_between(name: str, value: object, low: float = 0, high: float = float("inf")) -> None:
+    """Refuse anything but a number strictly between the two ends."""
+    if not isinstance(value, numbers.Real) or not low < float(value) < high:
+        raise ValueError(f"{name} must be a number above {low} and below {high}, not {value!r}")

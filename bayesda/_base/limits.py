@@ -1,0 +1,43 @@
+"""Size limits, checked before any work starts."""
+
+from pathlib import Path
+
+import psutil
+
+#: Λ has N² entries, and its closure and Newton step take N³ operations.
+MAX_BINS = 5_000
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def check_bins(count: int) -> None:
+    """Refuse more bins than we can serve."""
+    if count > MAX_BINS:
+        raise ValueError(
+            f"{count:,} bins is past the limit of {MAX_BINS:,}. Keep the most abundant and pool "
+            "the rest (top=, --top), or transpose the table if its bins are in rows"
+        )
+
+
+def check_memory(size: float, what: str, way_round: str) -> None:
+    """Refuse to allocate ``size`` bytes where they would not fit."""
+    free = free_memory()
+    if size > free:
+        raise ValueError(
+            f"{what} needs {size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is "
+            f"free. {way_round}"
+        )
+
+
+def free_memory() -> int:
+    """Bytes that this process may still allocate, given ``ulimit`` and a container's cap."""
+    process = psutil.Process()
+    used = process.memory_info()
+    room = [psutil.virtual_memory().available]
+    if psutil.LINUX:
+        for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                room.append(cap - taken)
+        caps = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
+        room += [int(cap) - used.rss for cap in caps if cap.isdigit()]
+    return max(int(min(room)), 0)

@@ -1,0 +1,63 @@
+"""The entry point. It turns a user's mistake into one line and a non-zero exit."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import bayesda
+from bayesda._base.errors import ConvergenceError
+from bayesda._cli.demo import demo
+from bayesda._cli.distances import distances
+from bayesda._cli.fit import fit
+from bayesda._cli.options import say
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, fit, distances):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learn which bins of a histogram belong together, and the distance that follows."""
+    if version or context.invoked_subcommand is None:
+        print(f"bayesda {bayesda.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line, and exit."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", bayesda.BayesdaWarning)
+        warnings.showwarning = _show_warning
+        try:
+            code = app(arguments, prog_name="bayesda", standalone_mode=False)
+        except BrokenPipeError:  # the reader, such as head, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            code = 141
+        except OSError as error:
+            code = _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+        except MemoryError as error:
+            code = _fail(f"out of memory. {error}")
+        except (ValueError, ConvergenceError, ImportError) as error:
+            code = _fail(error)
+        except Exception as error:
+            # Typer's usage errors have no public base class that holds across its releases.
+            if not hasattr(error, "format_message"):
+                raise
+            code = _fail(f"{error.format_message()} (see --help)", code=2)
+    sys.exit(code or 0)
+
+
+def _fail(message: object, code: int = 1) -> int:
+    say("error: " + " ".join(str(message).splitlines()))
+    return code
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"warning: {message}")

@@ -1,0 +1,1 @@
+"""Does a distance retrieve rows of the same kind?"""

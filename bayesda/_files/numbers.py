@@ -1,0 +1,61 @@
+"""Read numbers as people write them, and refuse to guess."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+_GROUPED = r"[1-9]\d{0,2}(?:%s\d{3})+"
+_SPACED = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+_FORMS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|{_GROUPED % other})(?:{own}\d*)?|{own}\d+)(?:[eE][-+]?\d+)?", re.ASCII
+    )
+    for mark, own, other in ((".", r"\.", ","), (",", ",", r"\."))
+}
+_UNMEASURED = re.compile(r"n[./]?[ad]\.?|nan|null|none|[-+]?inf|[-–—?.]|#.*[!?A]|[<>].*|bdl", re.I)
+
+
+def _bare(cell: str) -> str:
+    return _SPACED.sub("", cell.removesuffix("%").rstrip()).replace("\u2212", "-")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number under either decimal mark."""
+    bare = _bare(cell)
+    return any(form.fullmatch(bare) for form in _FORMS.values())
+
+
+def is_unmeasured(cell: str) -> bool:
+    """Whether a cell is a usual stand-in for a number, such as ``NA`` or ``<0.01``."""
+    return bool(_UNMEASURED.fullmatch(cell))
+
+
+def decimal_mark(cells: Iterable[str], *, points_seen: bool) -> str:
+    """The decimal mark that the cells show.
+
+    Raises:
+        ValueError: Every marked cell, such as ``72,580``, reads both ways.
+    """
+    doubtful = None
+    for cell in cells:
+        if "," in cell or "." in cell:
+            marks = [mark for mark, form in _FORMS.items() if form.fullmatch(_bare(cell))]
+            if len(marks) == 1:
+                return marks[0]
+            doubtful = doubtful or cell
+    if doubtful is None or points_seen:
+        return "."
+    raise ValueError(
+        f"{doubtful!r} is ambiguous: the mark may be a decimal mark or a thousands separator. "
+        "Name the decimal mark (decimal=, --decimal)"
+    )
+
+
+def to_number(cell: str, mark: str) -> float:
+    """The value of a cell, or NaN. A percentage becomes a share."""
+    bare = _bare(cell)
+    if not _FORMS[mark].fullmatch(bare):
+        return np.nan
+    value = float(bare.replace("," if mark == "." else ".", "").replace(",", "."))
+    return value / 100 if cell.endswith("%") else value

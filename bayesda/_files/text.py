@@ -1,0 +1,164 @@
+"""Find the separator and the header of a text table, and read its cells."""
+
+import bz2
+import csv
+import gzip
+import io
+import itertools
+import lzma
+import re
+import sys
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from bayesda._base.atomic import PathLike
+
+COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SNIFFED_LINES = 200
+_NUMERIC = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
+
+
+def read_text(
+    path: PathLike, *, sep: str | None, encoding: str, header: bool, as_text: Collection[str] | None
+) -> pd.DataFrame:
+    """Read cells under their header's names, which may repeat or be empty.
+
+    The first column and those named in ``as_text`` (all, if it is ``None``) stay text.
+    """
+    try:
+        with _open(path, encoding) as file:
+            lines = list(itertools.islice(file, _SNIFFED_LINES))
+            if any("\0" in line for line in lines):
+                raise UnicodeError
+            lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+            sep = _separator(lines) if sep is None else "\t" if sep == r"\t" else sep
+            rows, ends = _split(lines, sep)
+            at, names = find_header(rows, header=header)
+            skipped = ends[at] if header else ends[at - 1] if at else 0
+            file.seek(0)
+            for _ in range(skipped):
+                file.readline()
+            # Where the separator is a semicolon, 1.234 may be a thousand: look at the text.
+            everything = as_text is None or sep == ";"
+            kept = [
+                k
+                for k, name in enumerate(names)
+                if everything or k == 0 or name.lower() in (as_text or ())
+            ]
+            return _body(file, sep, names, kept, skipped)
+    except UnicodeError:
+        raise ValueError(
+            f"it is not {encoding} text. Name its encoding, such as cp1252 or utf-16 "
+            "(encoding=, --encoding)"
+        ) from None
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, csv.Error) as error:
+        raise ValueError(f"it is truncated or damaged ({error})") from None
+    except LookupError as error:
+        raise ValueError(str(error)) from None
+
+
+def find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]]:
+    """The position of the header under any title lines, and a name for every column."""
+    spans = [max((k + 1 for k, cell in enumerate(row) if cell), default=0) for row in rows]
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(spans):
+        raise ValueError("it is empty")
+    width = _commonest([span for span in spans if span > 1] or [1])
+    wide = [k for k, count in enumerate(filled) if count >= min(width, max(2, width // 2))]
+    at = (wide or [spans.index(max(spans))])[0]
+    if not header:
+        at = next(k for k, span in enumerate(spans) if span >= width)
+        return at, [str(k) for k in range(len(rows[at]))]
+    # A title that holds the separator is followed by a longer or equal row of words.
+    for after in wide[1:6]:
+        comment = rows[at][0].startswith("# ") or (rows[at][0] == "#" and filled[at] < width)
+        if not comment and (
+            filled[at] >= filled[after] or any(map(_NUMERIC.fullmatch, rows[after]))
+        ):
+            break
+        at = after
+    names = rows[at]
+    length = _commonest([len(row) for row in rows[at + 1 :] if any(row)] or [len(names)])
+    if spans[at] == len(names) == width - 1:  # R leaves out the name of the id column
+        names = ["", *names]
+    return at, names + [""] * (length - len(names))
+
+
+def _open(path: PathLike, encoding: str) -> IO[str]:
+    if str(path) == "-":
+        raw: Any = io.BytesIO(sys.stdin.buffer.read())
+    elif Path(path).is_fifo():
+        raw = io.BytesIO(Path(path).read_bytes())
+    else:
+        raw = COMPRESSIONS.get(Path(path).suffix.lower(), open)(path, "rb")
+    try:
+        return io.TextIOWrapper(raw, encoding=encoding)
+    except LookupError:
+        raw.close()
+        raise
+
+
+def _commonest(lengths: list[int]) -> int:
+    return max(Counter(lengths).items(), key=lambda item: item[::-1])[0]
+
+
+def _split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
+    """Cells of each row, and the number of the line on which it ends."""
+    if len(sep) != 1:
+        raise ValueError(f"the separator must be one character, not {sep!r}")
+    text = (line.replace("\t", " ").strip() for line in lines) if sep == " " else lines
+    reader = csv.reader(text, delimiter=sep, skipinitialspace=True)
+    parsed = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    return [row for row, _ in parsed], [end for _, end in parsed]
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that cuts the most lines to the same length, into the most numbers."""
+
+    def merit(sep: str) -> float:
+        try:
+            rows = [row for row in _split(lines, sep)[0] if any(row)]
+        except csv.Error:
+            return 0.0
+        width = _commonest([len(row) for row in rows if len(row) > 1] or [0])
+        even = [row for row in rows if len(row) == width]
+        cells = [cell for row in even[-20:] for cell in row[1:200]]
+        numeric = sum(bool(_NUMERIC.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
+        # A space is in any text, so it has to win clearly.
+        return len(even) * (0.5 + numeric) * (0.7 if sep == " " else 1.0)
+
+    return max(_SEPARATORS, key=merit)
+
+
+def _body(file: IO[str], sep: str, names: list[str], text: list[int], skipped: int) -> pd.DataFrame:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # mixed columns are handled
+            cells = pd.read_csv(
+                file,
+                sep=r"\s+" if sep == " " else sep,
+                names=range(len(names)),
+                index_col=False,
+                dtype=dict.fromkeys(text, object),
+                na_filter=False,
+                skipinitialspace=True,
+            )
+    except pd.errors.ParserWarning:
+        raise ValueError(f"line {skipped + 1} has more cells than the header") from None
+    except pd.errors.ParserError as error:
+        if found := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+            expected, line, seen = map(int, found.groups())
+            raise ValueError(
+                f"line {skipped + line} has {seen} cells, where the header has {expected}"
+            ) from None
+        raise ValueError(f"a quotation mark is never closed ({str(error).strip()})") from None
+    return cells.set_axis(names, axis=1)

@@ -1,0 +1,43 @@
+"""Write labelled tables as text."""
+
+import contextlib
+import csv
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from bayesda._base.atomic import PathLike, replacing
+from bayesda._files import numbers
+from bayesda._files.text import COMPRESSIONS
+
+
+def as_cell(name: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = name.startswith(("=", "+", "-", "@", "\t", "\r")) and not numbers.is_number(name)
+    return f"'{name}" if risky else name
+
+
+@contextlib.contextmanager
+def text_output(path: PathLike | None) -> Iterator[tuple[IO[str], str]]:
+    """Yield a file and its separator: commas for ``.csv``, otherwise tabs."""
+    if path is None or str(path) == "-":
+        yield sys.stdout, "\t"
+        return
+    suffixes = [suffix.lower() for suffix in Path(path).suffixes] or [""]
+    opener = COMPRESSIONS.get(suffixes[-1], open)
+    with replacing(path) as scratch, opener(scratch, "wt", encoding="utf-8", newline="") as file:
+        yield file, "," if ".csv" in suffixes[-2:] else "\t"
+
+
+def write_square(
+    path: PathLike | None, rows: Sequence[str], columns: Sequence[str], values: Iterable[np.ndarray]
+) -> None:
+    """Write a matrix under a header whose first cell is empty, as scikit-bio expects."""
+    with text_output(path) as (file, sep):
+        writer = csv.writer(file, delimiter=sep, lineterminator="\n")
+        writer.writerow(["", *map(as_cell, columns)])
+        for name, row in zip(rows, values, strict=True):
+            writer.writerow([as_cell(name), *row.tolist()])

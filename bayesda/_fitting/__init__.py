@@ -1,0 +1,1 @@
+"""``fit`` and its result: checks the input, picks the method, owns the warnings."""

@@ -1,0 +1,101 @@
+"""``bayesda.fit``."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from bayesda._base.errors import ConvergenceWarning, check_choice, warn
+from bayesda._fitting import methods
+from bayesda._fitting.problem import prepare
+from bayesda._fitting.result import Fit
+from bayesda._model.affinity import embed
+from bayesda._model.ground_cost import ground_cost
+
+_METHODS: dict[str, Callable[..., methods.Outcome]] = {
+    "auto": methods.fit_moments,
+    "moments": methods.fit_moments,
+    "em": methods.fit_em,
+    "em-literal": methods.fit_literal,
+}
+
+
+def fit(
+    data: Any,
+    method: str = "auto",
+    *,
+    likelihood: str = "auto",
+    zeros: float | None = None,
+    resolution: float | None = None,
+    sample_weight: Any = None,
+    above_one: str = "rescale",
+    closure: bool = True,
+    seed: int = 0,
+    progress: bool | None = None,
+    **options: Any,
+) -> Fit:
+    """Learn the affinities between bins, and the ground cost that they give.
+
+    Args:
+        data: One histogram a row: NumPy, JAX, pandas or SciPy sparse. Rows need not sum to 1.
+        method: ``"auto"``, ``"moments"``, ``"em"`` or ``"em-literal"``.
+        likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
+            ``"auto"``: counts if every entry is a whole number.
+        zeros: The share that stands for a zero in proportions. By default, half the least
+            positive share in the table.
+        resolution: Round each row to counts that total about this.
+        sample_weight: One weight a row. A weight of 2 counts the row twice.
+        above_one: ``"rescale"`` or ``"clip"`` affinities above 1.
+        closure: Replace each cost by the shortest path, which makes a metric.
+        seed: Seeds the methods that draw random numbers.
+        progress: Show progress on standard error.
+        **options: The method's own. ``"em"`` takes ``prior`` (a ``Prior`` or ``None``),
+            ``start`` (``"moments"``, a number or a matrix), ``tol`` (nats a row), ``max_iter``
+            and ``backend`` (``"auto"``, ``"numba"`` or ``"jax"``). ``"em-literal"`` takes
+            ``start``, ``tol`` and ``max_iter``.
+
+    Raises:
+        ValueError: The data or an option is unusable. The message names the place.
+    """
+    check_choice("method", method, _METHODS)
+    check_choice("above_one", above_one, ("rescale", "clip"))
+    estimator = _METHODS[method]
+    accepted = inspect.getfullargspec(estimator).kwonlyargs
+    for name in options.keys() - accepted:
+        takes = f"it takes {', '.join(accepted)}" if accepted else "try method 'em'"
+        raise ValueError(f"method {method!r} has no option {name!r}; {takes}")
+    if "seed" in accepted:
+        options["seed"] = seed
+
+    problem = prepare(data, sample_weight)
+    if method == "em-literal" and likelihood == "auto":
+        likelihood = "proportions"
+    encoding = problem.encoding(likelihood, zeros, resolution)
+    cautions = list(problem.cautions())
+    for message in cautions:
+        warn(message)
+
+    outcome = estimator(problem, encoding, bool(progress), **options)
+    for message in outcome.cautions:
+        warn(message)
+    if outcome.failure:
+        warn(outcome.failure, ConvergenceWarning)
+
+    affinity = embed(outcome.affinity, problem.used)
+    return Fit(
+        method="moments" if method == "auto" else method,
+        bins=problem.bins,
+        affinity=affinity,
+        ground_cost=ground_cost(affinity, above_one=above_one, closure=closure),
+        converged=outcome.failure is None,
+        trace=outcome.trace,
+        n_samples=len(problem.table),
+        options={
+            **dataclasses.asdict(encoding),
+            "weighted": sample_weight is not None,
+            "above_one": above_one,
+            "closure": bool(closure),
+            **outcome.options,
+        },
+        warnings=(*cautions, *outcome.cautions, *filter(None, [outcome.failure])),
+    )

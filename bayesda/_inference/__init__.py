@@ -1,0 +1,1 @@
+"""Estimators of Λ. Nothing here knows about transport."""

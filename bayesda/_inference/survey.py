@@ -1,0 +1,65 @@
+"""One pass over a table, and the closed-form estimate of Λ that it gives."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesda._base.histograms import Histograms
+from bayesda._model.affinity import FLOOR
+
+
+class Survey(NamedTuple):
+    """What the estimators need to know of a table before they start."""
+
+    gram: np.ndarray  # Σₘ weightₘ dₘᵢ dₘⱼ
+    lowest: np.ndarray  # each bin's least share
+    highest: np.ndarray  # and its greatest
+    smallest: float  # the least positive share anywhere
+    whole: bool  # every entry is a whole number
+    zeros: int
+    rows: int  # of positive weight
+    weight: float
+
+    def merge(self, other: "Survey") -> "Survey":
+        """The survey of two tables stacked."""
+        return Survey(
+            self.gram + other.gram,
+            np.minimum(self.lowest, other.lowest),
+            np.maximum(self.highest, other.highest),
+            min(self.smallest, other.smallest),
+            self.whole and other.whole,
+            self.zeros + other.zeros,
+            self.rows + other.rows,
+            self.weight + other.weight,
+        )
+
+
+def survey(table: Histograms, weights: np.ndarray) -> Survey:
+    """Survey the rows of positive weight."""
+    blocks = (_survey_block(table.dense(rows), weights[rows]) for rows in table.blocks())
+    return functools.reduce(Survey.merge, blocks)
+
+
+def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
+    block, weights = block[weights > 0], weights[weights > 0]
+    shares = block / block.sum(axis=1, keepdims=True)
+    scaled = shares * np.sqrt(weights)[:, None]
+    return Survey(
+        gram=scaled.T @ scaled,
+        lowest=shares.min(axis=0, initial=1.0),
+        highest=shares.max(axis=0, initial=0.0),
+        smallest=float(shares.min(where=shares > 0, initial=1.0)),
+        whole=bool((block == np.rint(block)).all()),
+        zeros=int(block.size - np.count_nonzero(block)),
+        rows=len(block),
+        weight=float(weights.sum()),
+    )
+
+
+def moments(gram: np.ndarray) -> np.ndarray:
+    """λᵢⱼ = Σ dᵢdⱼ / √(Σ dᵢ² Σ dⱼ²): the cosine between two bins' columns."""
+    norms = np.sqrt(np.maximum(gram.diagonal(), np.finfo(float).tiny))
+    affinity = np.clip((gram + gram.T) / 2 / np.outer(norms, norms), FLOOR, 1.0)
+    np.fill_diagonal(affinity, 1.0)
+    return affinity

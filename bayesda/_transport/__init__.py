@@ -1,0 +1,1 @@
+"""Earth mover's distances. Nothing here knows how a ground cost is learned."""

@@ -1,0 +1,179 @@
+"""From two histograms and any cost to the exact integer problem of ``tree``, and back."""
+
+import numpy as np
+
+from bayesda._base import lanes
+from bayesda._base.compiling import kernel, step
+from bayesda._base.lanes import WIDTH, get, load, padded, splat, store
+from bayesda._transport.cost import Cost
+from bayesda._transport.tree import FAR, Workspace, optimise
+
+_ROUND = 1.5 * 2.0**52  # adding and subtracting this rounds a double to a whole number
+_EPSILON = 2.0**-52
+
+
+@kernel
+def solve_tile(
+    w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray, upper: bool, out: np.ndarray
+) -> None:
+    """Distances from each padded row of ``a`` to each of ``b``, or only the upper triangle."""
+    for i in range(len(a)):
+        for j in range(i if upper else 0, len(b)):
+            out[i, j] = distance(w, cost, a[i], b[j])
+
+
+@kernel
+def solve_plans(
+    w: Workspace,
+    cost: Cost,
+    a: np.ndarray,
+    b: np.ndarray,
+    values: np.ndarray,
+    plans: np.ndarray,
+    duals: np.ndarray,
+) -> None:
+    """Solve row against row. Write the mass that moves, and the duals of the bins it reaches."""
+    for pair in range(len(a)):
+        _split(w, cost, a[pair], b[pair])
+        values[pair], m, n, unit, cap = _solve(w, cost)
+        for slot in range(m + n - 1 if m and n else 0):
+            i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
+            if cost.matrix[i, j] <= cap or values[pair] == np.inf:
+                plans[pair, i, j] = _units(w, cost, slot) * unit
+            duals[pair, j] = -w.potential[w.sink[slot]] * (cap / cost.cost_units)
+
+
+@step
+def distance(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray) -> float:
+    """The EMD between two padded rows that each sum to 1."""
+    if cost.symmetric:  # fix the direction, so that d(a, b) and d(b, a) agree to the last bit
+        k = 0
+        while k < len(a) - 1 and get(a, k) == get(b, k):
+            k += 1
+        if get(a, k) < get(b, k):
+            a, b = b, a
+    _split(w, cost, a, b)
+    return _solve(w, cost)[0]
+
+
+@step
+def _split(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray) -> None:
+    """What each bin sends and receives. Under a metric the shared mass stays where it is."""
+    if cost.metric:
+        for k in range(0, len(a), WIDTH):
+            store(w.surplus, k, load(a, k) - load(b, k))
+            store(w.deficit, k, load(b, k) - load(a, k))
+    else:
+        for k in range(0, len(a), WIDTH):
+            store(w.surplus, k, load(a, k))
+        for k in range(0, len(b), WIDTH):
+            store(w.deficit, k, load(b, k))
+
+
+@step
+def _solve(w: Workspace, cost: Cost) -> tuple[float, int, int, float, float]:
+    """Return the value, the sources, the sinks, the mass of a unit, and the cap on the costs.
+
+    Rounding is relative to the largest cost. Where that dwarfs every cost that the plan uses,
+    solve again with the costs capped above the price of any detour: an optimal plan then
+    avoids the capped arcs, and so is optimal for the true costs too.
+    """
+    n, demand = list_nodes(w, w.deficit, cost.matrix.shape[1], 0)
+    m, supply = list_nodes(w, w.surplus, cost.matrix.shape[0], padded(n))
+    if m == 0 or n == 0:
+        return 0.0, m, n, 0.0, 0.0
+    unit, detour = supply / (1 << cost.mass_bits), 2.0 * (m + n)
+    dust = (m + n) * (2.0 + _EPSILON / unit)  # units that rounding alone can strand
+    cap = max(cost.highest, -cost.lowest)
+    cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
+    while True:
+        _perturb(w, cost, m, n, supply, demand)
+        _gather(w, cost, m, n, supply, cap)
+        optimise(w, m, n)
+        dearest = cost.lowest
+        for slot in range(m + n - 1):
+            if _units(w, cost, slot) > dust:
+                dearest = max(dearest, _arc_cost(w, cost, slot))
+        tighter = detour * max(dearest, -cost.lowest)
+        if not 1e-280 < 16 * tighter < cap:
+            break
+        cap = tighter
+    if dearest == np.inf:
+        return np.inf, m, n, unit, cap
+    value = 0.0
+    for slot in range(m + n - 1):
+        value += _units(w, cost, slot) * unit * min(_arc_cost(w, cost, slot), dearest)
+    return value, m, n, unit, cap
+
+
+@step
+def list_nodes(w: Workspace, amounts: np.ndarray, bins: int, first: int) -> tuple[int, float]:
+    """Make a node of each bin with a positive amount. Return their number and their mass."""
+    node, total = first, 0.0
+    for base in range(0, bins, 64):
+        members = 0
+        for k in range(base, min(base + 64, bins), WIDTH):
+            members |= lanes.positive(load(amounts, k)) << (k - base)
+        while members:
+            k = base + lanes.lowest_bit(members)
+            members &= members - 1
+            w.bin[np.uint64(node)], w.mass[np.uint64(node)] = k, get(amounts, k)
+            total += get(amounts, k)
+            node += 1
+    store(w.bin, node, 0)
+    return node - first, total
+
+
+@step
+def _perturb(w: Workspace, cost: Cost, m: int, n: int, supply: float, demand: float) -> None:
+    """Orden's perturbation: a crumb more at every source, all bound for one sink."""
+    width = padded(n)
+    w.left[_to_units(w, cost, np.intp(0), n, demand, np.intp(0))] += m
+    _to_units(w, cost, width, width + m, supply, np.intp(1))
+
+
+@step
+def _to_units(w: Workspace, cost: Cost, first: int, last: int, total: float, crumb: int) -> int:
+    """Round masses up to whole units. The largest node, which is returned, evens the total."""
+    scale, owed, largest = (1 << cost.mass_bits) / max(total, 1e-280), 1 << cost.mass_bits, first
+    for node in range(first, last):
+        units = int(get(w.mass, node) * scale) + 1
+        owed -= units
+        w.left[np.uint64(node)] = (units << cost.spare_bits) + crumb
+        largest = node if get(w.mass, node) > get(w.mass, largest) else largest
+    w.left[largest] += owed << cost.spare_bits
+    return largest
+
+
+@step
+def _gather(w: Workspace, cost: Cost, m: int, n: int, supply: float, cap: float) -> None:
+    """Copy out the costs in whole units, and guess each sink's dual as its mean cost."""
+    width, scale, matrix = padded(n), cost.cost_units / cap, cost.matrix
+    for j in range(0, width, WIDTH):
+        p, q, r, s = get(w.bin, j), get(w.bin, j + 1), get(w.bin, j + 2), get(w.bin, j + 3)
+        mean = splat(0.0)
+        for i in range(m):
+            row = get(w.bin, width + i) * matrix.shape[1]
+            true = lanes.pack(
+                get(matrix, row + p),
+                get(matrix, row + q),
+                get(matrix, row + r),
+                get(matrix, row + s),
+            )
+            whole = (lanes.minimum(true, cap) * scale + _ROUND) - _ROUND
+            store(w.cost, i * width + j, whole)
+            mean = mean + whole * get(w.mass, width + i)
+        store(w.potential, j, mean / -supply)
+    for j in range(n, width):
+        w.potential[j] = FAR
+
+
+@step
+def _units(w: Workspace, cost: Cost, slot: int) -> int:
+    return (get(w.flow, slot) + (1 << (cost.spare_bits - 1))) >> cost.spare_bits
+
+
+@step
+def _arc_cost(w: Workspace, cost: Cost, slot: int) -> float:
+    i, j = get(w.bin, get(w.source, slot)), get(w.bin, get(w.sink, slot))
+    return get(cost.matrix, i * cost.matrix.shape[1] + j)

@@ -1,0 +1,60 @@
+"""What the benchmarks share: the tables, a timer, and Markdown output."""
+
+import os
+import resource
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+DATA = Path(os.environ.get("BAYESDA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+TABLES = (
+    *("reuters-20", "reuters-50", "reuters-100", "reuters-50-proportions"),
+    *("caltech-20", "caltech-40", "caltech-80", "caltech-words-100"),
+    *("ravel-100", "hydrochem", "bronze"),
+)
+
+
+def load(name: str) -> tuple[np.ndarray, pd.Series]:
+    """A benchmark table's histograms and labels."""
+    path = DATA / "tables" / f"{name}.csv.gz"
+    if not path.exists():
+        raise SystemExit(f"{path} is missing; set BAYESDA_DATA (see docs/performance.md)")
+    frame = pd.read_csv(path, keep_default_na=False)
+    return np.ascontiguousarray(frame.iloc[:, 2:], dtype=float), frame["label"]
+
+
+def shares(x: np.ndarray) -> np.ndarray:
+    """Rows scaled to sum to 1."""
+    return x / x.sum(axis=1, keepdims=True)
+
+
+def timed(work: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, Any]:
+    """Seconds taken, and the result."""
+    start = time.perf_counter()
+    result = work(*args, **options)
+    return time.perf_counter() - start, result
+
+
+def best(repeats: int, work: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, Any]:
+    """The quickest of several runs."""
+    return min((timed(work, *args, **options) for _ in range(repeats)), key=lambda run: run[0])
+
+
+def peak_gib() -> float:
+    """This process's peak resident memory, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def heading(*cells: str) -> None:
+    """Start a Markdown table."""
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,67 @@
+"""Exact distances through ``fit.distances``, beside POT's raw kernel and ``ot.emd2``."""
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+import ot
+from common import best, heading, load, row, shares
+from ot.lp.emd_wrap import emd_c
+
+import bayesda
+
+ROWS = {
+    "reuters-50-proportions": 400,
+    "reuters-50": 1200,
+    "caltech-40": 400,
+    "caltech-words-100": 160,
+}
+PEER_ROWS = 40
+
+
+def pot_kernel(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
+    """POT's network simplex, without its Python wrapper."""
+    return emd_c(a, b, cost, 100_000, 1)[1]
+
+
+def scan(solve: Callable[..., float], a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """One call a pair."""
+    return np.array([[solve(p, q, cost) for q in b] for p in a])
+
+
+def main() -> None:
+    """Print one row a table."""
+    heading(
+        "table",
+        "bayesda, µs a pair",
+        "`emd_c`",
+        "× `emd_c`",
+        "× `ot.emd2`",
+        "two threads",
+        "largest difference",
+    )
+    for name, rows in ROWS.items():
+        x = load(name)[0]
+        fit = bayesda.fit(x, method="moments")
+        a, b = np.split(shares(np.random.default_rng(0).permutation(x)[: 2 * rows]), 2)
+        sample = (a[:PEER_ROWS], b[:PEER_ROWS], np.array(fit.ground_cost))
+        seconds = {}
+        for threads in (2, 1):
+            numba.set_num_threads(threads)
+            seconds[threads], ours = best(7, fit.distances, a, b)
+        raw, theirs = best(5, scan, pot_kernel, *sample)
+        wrapped = best(3, scan, ot.emd2, *sample)[0]
+        each = seconds[1] / ours.size
+        row(
+            name,
+            f"{each * 1e6:.2f}",
+            f"{raw / theirs.size * 1e6:.1f}",
+            f"{raw / theirs.size / each:.1f}",
+            f"{wrapped / theirs.size / each:.0f}",
+            f"{seconds[1] / seconds[2]:.2f}×",
+            f"{np.abs(ours[:PEER_ROWS, :PEER_ROWS] - theirs).max():.0e}",
+        )
+
+
+if __name__ == "__main__":
+    main()
