@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numba
 import numpy as np
 import ot
-from common import best, heading, load, row, shares
+from common import best, heading, load, row, shares, timed
 from ot.lp.emd_wrap import emd_c
 
 import bayesda
@@ -45,10 +45,11 @@ def main() -> None:
         fit = bayesda.fit(x, method="moments")
         a, b = np.split(shares(np.random.default_rng(0).permutation(x)[: 2 * rows]), 2)
         sample = (a[:PEER_ROWS], b[:PEER_ROWS], np.array(fit.ground_cost))
-        seconds = {}
-        for threads in (2, 1):
+        seconds = {1: np.inf, 2: np.inf}
+        for threads in (2, 1) * 9:  # interleaved, so that both see the same machine
             numba.set_num_threads(threads)
-            seconds[threads], ours = best(7, fit.distances, a, b)
+            taken, ours = timed(fit.distances, a, b)
+            seconds[threads] = min(seconds[threads], taken)
         raw, theirs = best(5, scan, pot_kernel, *sample)
         wrapped = best(3, scan, ot.emd2, *sample)[0]
         each = seconds[1] / ours.size

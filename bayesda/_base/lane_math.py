@@ -19,7 +19,7 @@ def polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
     """Horner's rule, highest power first."""
     result = splat(coefficients[0])
     for k in range(1, len(coefficients)):
-        result = result * x + coefficients[k]
+        result = lanes.multiply_add(result, x, coefficients[k])
     return result
 
 

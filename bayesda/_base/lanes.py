@@ -172,6 +172,17 @@ total = _reduction(ir.IRBuilder.fadd)
 
 
 @intrinsic
+def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
+    """``x * y + z``, in one instruction where the processor has one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, y, z = (_view(builder, arg, _FLOATS) for arg in args)
+        return builder.fadd(builder.fmul(x, y, flags=["contract"]), z, flags=["contract"])
+
+    return _lanes(x, y, z), emit
+
+
+@intrinsic
 def positive(_: Any, x: Any) -> Any:
     """An integer with one bit for each lane that is above zero."""
 

@@ -43,7 +43,7 @@ def decimal_mark(cells: Iterable[str], *, points_seen: bool) -> str:
             marks = [mark for mark, form in _FORMS.items() if form.fullmatch(_bare(cell))]
             if len(marks) == 1:
                 return marks[0]
-            doubtful = doubtful or cell
+            doubtful = doubtful or (cell if marks else None)
     if doubtful is None or points_seen:
         return "."
     raise ValueError(

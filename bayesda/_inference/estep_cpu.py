@@ -47,11 +47,17 @@ def _parameters(affinity: np.ndarray) -> np.ndarray:
 
 
 def _tables(levels: int, width: int) -> np.ndarray:
-    """Two (levels, width) tables. Each thread keeps its own: fresh pages cost as much as a pass."""
-    size = 2 * levels * width
+    """Two aligned tables, with a line for each level and a spare line of zeros.
+
+    Each thread keeps its own, since fresh pages cost as much as a pass.
+    """
+    size = 2 * (levels + 1) * width
     if len(getattr(_scratch, "buffer", ())) < size:
-        _scratch.buffer = np.empty(size)
-    return np.asarray(_scratch.buffer[:size].reshape(2, levels, width))
+        buffer = np.empty(size + WIDTH)
+        _scratch.buffer = buffer[-buffer.ctypes.data // 8 % WIDTH :]
+    tables = _scratch.buffer[:size].reshape(2, levels + 1, width)
+    tables[:, -1] = 0.0
+    return np.asarray(tables)
 
 
 @kernel
@@ -64,7 +70,7 @@ def _fused_pass(
     slope: np.ndarray,
     curvature: np.ndarray,
 ) -> float:
-    bins, width = len(alpha) - 1, len(row)
+    bins = len(alpha) - 1
     _tabulate(alpha, block, terms)
     for at in range(0, size.size, WIDTH):
         store(size, at, 0.0)
@@ -74,11 +80,7 @@ def _fused_pass(
         peak, mass = _exponentiate(row, bins)
         term = block.weights[m] * (peak + math.log(mass / bins)) - lost  # Kahan's summation
         lost, total = (total + term - total) - term, total + term
-        scale = block.weights[m] / mass
-        for cell in range(block.starts[m], block.starts[m + 1]):
-            at = get(block.cells, cell) * width
-            for i in range(0, width, WIDTH):
-                store(size, at + i, load(size, at + i) + load(row, i) * scale)
+        _scatter(block, m, row, block.weights[m] / mass, size)
     _differentiate(alpha, block, size, terms, slope, curvature)
     return total
 
@@ -95,14 +97,40 @@ def _score(block: Counts, m: int, terms: np.ndarray, row: np.ndarray) -> None:
     width, first, last = len(row), block.starts[m], block.starts[m + 1]
     for i in range(0, width, WIDTH):
         store(row, i, 0.0)
-    for cell in range(first, last - 1, 2):
-        p, q = get(block.cells, cell) * width, get(block.cells, cell + 1) * width
+    for cell in range(first, last, 4):
+        p, q, r, s = _offsets(block, cell, last, width)
         for i in range(0, width, WIDTH):
-            store(row, i, load(row, i) + (load(terms, p + i) + load(terms, q + i)))
-    if (last - first) & 1:
-        p = get(block.cells, last - 1) * width
+            half = load(terms, p + i) + load(terms, q + i)
+            store(row, i, load(row, i) + (half + (load(terms, r + i) + load(terms, s + i))))
+
+
+@step
+def _scatter(block: Counts, m: int, row: np.ndarray, scale: float, size: np.ndarray) -> None:
+    """Add a row's responsibilities to each of its levels."""
+    width, first, last = len(row), block.starts[m], block.starts[m + 1]
+    for cell in range(first, last, 4):
+        p, q, r, s = _offsets(block, cell, last, width)
         for i in range(0, width, WIDTH):
-            store(row, i, load(row, i) + load(terms, p + i))
+            share = load(row, i) * scale
+            store(size, p + i, load(size, p + i) + share)
+            store(size, q + i, load(size, q + i) + share)
+            store(size, r + i, load(size, r + i) + share)
+            store(size, s + i, load(size, s + i) + share)
+
+
+@step
+def _offsets(block: Counts, cell: int, last: int, width: int) -> tuple[int, int, int, int]:
+    """Where four cells' levels are in a table. Past the row's end, the table's spare line."""
+    spare, cells = len(block.level_bin), block.cells
+    q = get(cells, min(cell + 1, last - 1))
+    r = get(cells, min(cell + 2, last - 1))
+    s = get(cells, min(cell + 3, last - 1))
+    return (
+        get(cells, cell) * width,
+        (q if cell + 1 < last else spare) * width,
+        (r if cell + 2 < last else spare) * width,
+        (s if cell + 3 < last else spare) * width,
+    )
 
 
 @step
