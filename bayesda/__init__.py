@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from bayesda._model.affinity import Prior as Prior
     from bayesda._model.api import log_prob as log_prob
     from bayesda._model.api import sample as sample
+    from bayesda._model.distributions import DirichletMixture as DirichletMixture
+    from bayesda._model.distributions import (
+        DirichletMultinomialMixture as DirichletMultinomialMixture,
+    )
     from bayesda._transport.api import emd as emd
     from bayesda._transport.api import pairwise_emd as pairwise_emd
     from bayesda._transport.api import transport_plan as transport_plan
@@ -28,6 +32,8 @@ _HOMES = {
     "BayesdaWarning": "_base.errors",
     "ConvergenceError": "_base.errors",
     "ConvergenceWarning": "_base.errors",
+    "DirichletMixture": "_model.distributions",
+    "DirichletMultinomialMixture": "_model.distributions",
     "Fit": "_fitting.result",
     "Prior": "_model.affinity",
     "emd": "_transport.api",

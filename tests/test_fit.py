@@ -146,4 +146,4 @@ def test_a_fit_is_immutable_and_prints_briefly(model):
     with pytest.raises(ValueError, match="read-only"):
         model.ground_cost[0, 1] = 0
     assert "300 rows × 20 bins" in repr(model)
-    assert len(repr(model).splitlines()) < 12
+    assert len(repr(model).splitlines()) <= 12

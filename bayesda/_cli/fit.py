@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import bayesda
-from bayesda._base.atomic import check_target
+from bayesda._base.atomic import check_target, replacing
+from bayesda._base.errors import check_choice
 from bayesda._cli.options import Reading, TablePath, option, reads_tables, say
 
 
@@ -14,7 +15,7 @@ def fit(
     reading: Reading,
     table: TablePath,
     output: Annotated[Path, option("The model file to write.", "--output", "-o")],
-    method: Annotated[str, option("auto, moments, em or em-literal.")] = "auto",
+    method: Annotated[str, option("auto, moments, em, em-literal, nuts or laplace.")] = "auto",
     likelihood: Annotated[str, option("auto, counts or proportions.")] = "auto",
     zeros: Annotated[float | None, option("The share that stands for a zero.")] = None,
     resolution: Annotated[float | None, option("Round rows to counts of this total.")] = None,
@@ -25,10 +26,31 @@ def fit(
     weights: Annotated[str | None, option("A column of sample weights.")] = None,
     above_one: Annotated[str, option("rescale or clip affinities above 1.")] = "rescale",
     closure: Annotated[bool, option("Close the cost under shortest paths.")] = True,
+    chains: Annotated[int | None, option("Posterior: the number of chains (4).")] = None,
+    warmup: Annotated[int | None, option("NUTS: warm-up iterations a chain (500).")] = None,
+    draws: Annotated[int | None, option("Posterior: draws a chain (500).")] = None,
+    target_accept: Annotated[float | None, option("NUTS: raise this to avoid divergences.")] = None,
+    bounded: Annotated[bool | None, option("Posterior: keep λ within (0, 1].", "--bounded")] = None,
+    dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
+    netcdf: Annotated[Path | None, option("Posterior: also write it here, for ArviZ.")] = None,
+    seed: Annotated[int, option("Seeds the posterior's draws.")] = 0,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
     check_target(output, inputs=[table])
-    optional = {"start": start, "tol": tol, "max_iter": max_iter}
+    if netcdf:
+        check_target(netcdf, inputs=[table])
+        check_choice("with --netcdf, the method", method, ("nuts", "laplace"))
+    optional = {
+        "start": start,
+        "tol": tol,
+        "max_iter": max_iter,
+        "chains": chains,
+        "warmup": warmup,
+        "draws": draws,
+        "target_accept": target_accept,
+        "bounded": bounded,
+        "dense_mass": dense_mass,
+    }
     options: dict[str, Any] = {name: x for name, x in optional.items() if x is not None}
     if prior is not None:
         options["prior"] = _prior(prior)
@@ -42,10 +64,14 @@ def fit(
         sample_weight=read.weights,
         above_one=above_one,
         closure=closure,
+        seed=seed,
         progress=True,
         **options,
     )
     model.save(output)
+    if netcdf:
+        with replacing(netcdf) as scratch:
+            model.posterior.to_netcdf(str(scratch))
     print(dataclasses.replace(model, warnings=()))  # the warnings went to standard error
     say(f"Saved {output}")
 

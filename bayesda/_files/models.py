@@ -18,6 +18,8 @@ def load(path: PathLike) -> Fit:
         fields: dict[str, Any] = {
             k: tuple(x) if isinstance(x, list) else x for k, x in header["fields"].items()
         }
+        draws = [name for name in arrays if name.startswith("draws/")]
+        fields["_draws"] = {name.removeprefix("draws/"): arrays.pop(name) for name in draws}
         fields.update(arrays)
         model = Fit(**fields)
     except (KeyError, TypeError, AttributeError) as error:

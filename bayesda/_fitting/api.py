@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesda._base.errors import ConvergenceWarning, check_choice, warn
-from bayesda._fitting import methods
+from bayesda._fitting import methods, sampling
 from bayesda._fitting.problem import prepare
 from bayesda._fitting.result import Fit
-from bayesda._model.affinity import embed
+from bayesda._model.affinity import from_pairs, pairs, with_unused
 from bayesda._model.ground_cost import ground_cost
 
 _METHODS: dict[str, Callable[..., methods.Outcome]] = {
@@ -17,6 +17,8 @@ _METHODS: dict[str, Callable[..., methods.Outcome]] = {
     "moments": methods.fit_moments,
     "em": methods.fit_em,
     "em-literal": methods.fit_literal,
+    "nuts": sampling.fit_nuts,
+    "laplace": sampling.fit_laplace,
 }
 
 
@@ -38,7 +40,7 @@ def fit(
 
     Args:
         data: One histogram a row: NumPy, JAX, pandas or SciPy sparse. Rows need not sum to 1.
-        method: ``"auto"``, ``"moments"``, ``"em"`` or ``"em-literal"``.
+        method: ``"auto"``, ``"moments"``, ``"em"``, ``"em-literal"``, ``"nuts"`` or ``"laplace"``.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
             ``"auto"``: counts if every entry is a whole number.
         zeros: The share that stands for a zero in proportions. By default, half the least
@@ -48,11 +50,14 @@ def fit(
         above_one: ``"rescale"`` or ``"clip"`` affinities above 1.
         closure: Replace each cost by the shortest path, which makes a metric.
         seed: Seeds the methods that draw random numbers.
-        progress: Show progress on standard error.
+        progress: Show progress on standard error. By default only ``"nuts"`` does.
         **options: The method's own. ``"em"`` takes ``prior`` (a ``Prior`` or ``None``),
             ``start`` (``"moments"``, a number or a matrix), ``tol`` (nats a row), ``max_iter``
             and ``backend`` (``"auto"``, ``"numba"`` or ``"jax"``). ``"em-literal"`` takes
-            ``start``, ``tol`` and ``max_iter``.
+            ``start``, ``tol`` and ``max_iter``. ``"nuts"`` and ``"laplace"`` take ``chains``,
+            ``draws``, ``prior`` (also any NumPyro distribution over λ), ``bounded``,
+            ``dense_mass``, ``log_likelihood``, ``start`` and ``backend``; ``"nuts"`` adds
+            ``warmup``, ``target_accept`` and ``max_tree_depth``.
 
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
@@ -75,13 +80,17 @@ def fit(
     for message in cautions:
         warn(message)
 
-    outcome = estimator(problem, encoding, bool(progress), **options)
+    progress = method == "nuts" if progress is None else progress
+    outcome = estimator(problem, encoding, progress, **options)
     for message in outcome.cautions:
         warn(message)
     if outcome.failure:
         warn(outcome.failure, ConvergenceWarning)
 
-    affinity = embed(outcome.affinity, problem.used)
+    affinity = from_pairs(with_unused(outcome.affinity[pairs(len(outcome.affinity))], problem.used))
+    draws = outcome.draws or {}
+    if draws:
+        draws["affinity"] = with_unused(draws["affinity"], problem.used)
     return Fit(
         method="moments" if method == "auto" else method,
         bins=problem.bins,
@@ -98,4 +107,6 @@ def fit(
             **outcome.options,
         },
         warnings=(*cautions, *outcome.cautions, *filter(None, [outcome.failure])),
+        diagnostics=outcome.diagnostics or {},
+        _draws=draws,
     )

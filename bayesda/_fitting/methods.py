@@ -16,6 +16,7 @@ from bayesda._inference.blocks import Encoding
 from bayesda._model.affinity import Prior
 
 DEFAULT_PRIOR = Prior()
+DEFAULT_START = DEFAULT_PRIOR.median
 _COLLAPSED = 0.05  # an effective sample size below this share of the rows
 
 
@@ -27,6 +28,8 @@ class Outcome(NamedTuple):
     trace: np.ndarray = np.zeros(0)
     failure: str | None = None  # why it did not converge
     cautions: tuple[str, ...] = ()
+    draws: dict[str, np.ndarray] | None = None  # each with axes (chain, draw, ...)
+    diagnostics: dict[str, Any] | None = None
 
 
 def fit_moments(problem: Problem, encoding: Encoding, progress: bool) -> Outcome:
@@ -40,7 +43,7 @@ def fit_em(
     progress: bool,
     *,
     prior: Prior | None = DEFAULT_PRIOR,
-    start: Any = 0.1,
+    start: Any = DEFAULT_START,
     tol: float = 1e-9,
     max_iter: int = 2000,
     backend: str = "auto",

@@ -2,19 +2,23 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from bayesda._base.archive import write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_choice
+from bayesda._base.errors import check_between, check_choice, check_whole
 from bayesda._base.histograms import Histograms, as_histograms, reorder
+from bayesda._base.limits import check_memory
 from bayesda._base.precision import choose_backend
+from bayesda._fitting.posterior import to_arviz
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.likelihood import Likelihood
-from bayesda._model.affinity import pairs
+from bayesda._model.affinity import from_pairs, pairs
+from bayesda._model.ground_cost import ground_cost
 from bayesda._transport import api as transport
 from bayesda._transport.cost import Cost, as_cost
 
@@ -31,13 +35,14 @@ class Fit:
     Attributes:
         method: What ran.
         bins: The bin names, as text. An array's are ``"0"``, ``"1"`` and so on.
-        affinity: The (N, N) matrix Λ: symmetric, with a unit diagonal.
+        affinity: The (N, N) matrix Λ: symmetric, with a unit diagonal. With a posterior, its mean.
         ground_cost: The (N, N) cost of moving mass between bins.
         converged: Whether the method met its stopping rule.
-        trace: The objective after each iteration.
+        trace: The objective after each iteration. For NUTS, the chains' mean log-density.
         n_samples: The number of rows fitted.
         options: Every choice that shaped the fit, defaults included.
         warnings: What the fit warned of.
+        diagnostics: From NUTS: ``max_rhat``, ``min_ess``, ``divergences`` and ``modes``.
     """
 
     method: str
@@ -49,6 +54,8 @@ class Fit:
     n_samples: int
     options: dict[str, Any]
     warnings: tuple[str, ...]
+    diagnostics: dict[str, Any]
+    _draws: dict[str, np.ndarray]
 
     def __post_init__(self) -> None:
         for array in (self.affinity, self.ground_cost, self.trace):
@@ -64,8 +71,7 @@ class Fit:
     ) -> np.ndarray:
         """The (len(a), len(b)) earth mover's distances. Without ``b``, those within ``a``."""
         check_choice("solver", solver, ("exact",))
-        right = None if b is None else self._rows(b, "b")
-        return transport.distances(self._rows(a, "a"), right, self._cost, progress=progress)
+        return transport.distances(*self._pair(a, b), self._cost, progress=progress)
 
     def transport_plan(self, a: Any, b: Any) -> "pd.DataFrame":
         """Which bins account for the distance between two histograms.
@@ -84,41 +90,106 @@ class Fit:
         moves["cost"] = plan[i, j] * self.ground_cost[i, j]
         return moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
 
-    def pairs(self) -> "pd.DataFrame":
-        """Every pair of bins with its ``affinity`` and ``cost``, strongest first."""
+    def pairs(self, level: float = 0.9) -> "pd.DataFrame":
+        """Every pair of bins with its ``affinity`` and ``cost``, strongest first.
+
+        With a posterior, ``lower`` and ``upper`` bound a central interval of mass ``level``.
+        """
         import pandas as pd
 
         i, j = pairs(len(self.bins))
         names = np.array(self.bins, dtype=object)
         table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": self.affinity[i, j]})
+        if self._draws:
+            table["lower"], table["upper"] = _interval(self._thinned(None), level)
         table["cost"] = self.ground_cost[i, j]
         return table.sort_values("affinity", ascending=False, kind="stable", ignore_index=True)
 
     def log_likelihood(self, data: Any) -> np.ndarray:
         """The log-likelihood of each row, which is read as the fitted rows were."""
-        return np.asarray(logsumexp(self._scores(data), axis=1) - np.log(len(self.bins)))
+        return self._likelihood(data).pointwise(self.affinity)
 
     def responsibilities(self, data: Any) -> np.ndarray:
         """For each row, the probability that each bin's component produced it."""
-        return np.asarray(softmax(self._scores(data), axis=1))
+        scores = np.concatenate(list(self._likelihood(data).scores(self.affinity)))
+        return np.asarray(softmax(scores, axis=1))
+
+    @functools.cached_property
+    def posterior(self) -> Any:
+        """The draws as ArviZ data, or ``None`` if the method gives no posterior."""
+        return to_arviz(self._draws, self.bins) if self._draws else None
+
+    def distance_draws(self, a: Any, b: Any = None, *, draws: int | None = None) -> np.ndarray:
+        """The (draws, len(a), len(b)) distances under each draw of Λ, or an even subset."""
+        left, right = self._pair(a, b)
+        shape = len(self._thinned(draws)), len(left), len(right or left)
+        size = " × ".join(f"{length:,}" for length in shape)
+        check_memory(
+            8.0 * np.prod(shape, dtype=float), f"{size} distances", "Pass fewer rows or draws"
+        )
+        matrices = (transport.distances(left, right, cost) for cost in self._costs(draws))
+        return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
+
+    def distance_intervals(
+        self, a: Any, b: Any = None, *, level: float = 0.9, draws: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends of each distance's central credible interval."""
+        return _interval(self.distance_draws(a, b, draws=draws), level)
+
+    def neighbour_probabilities(
+        self, queries: Any, database: Any, k: int = 10, *, draws: int | None = 200
+    ) -> np.ndarray:
+        """The probability that each database row is among each query's ``k`` nearest."""
+        left, right = self._rows(queries, "queries"), self._rows(database, "database")
+        check_whole("k", k)
+        votes = np.zeros((len(left), len(right)))
+        for cost in self._costs(draws):
+            nearest = np.argsort(transport.distances(left, right, cost), kind="stable")[:, :k]
+            votes[np.arange(len(left))[:, None], nearest] += 1
+        return votes / len(self._thinned(draws))
+
+    def predictive_check(self, data: Any, *, draws: int = 200, seed: int = 0) -> "pd.DataFrame":
+        """Does the model reproduce this table? Without a posterior, ``affinity`` stands in.
+
+        Returns:
+            A row for each statistic: its ``observed`` value, the ``lower`` and ``upper`` ends
+            of 95% of the replicates, a two-sided ``p_value``, and ``fits``, which is false
+            where that is below 0.01.
+        """
+        from bayesda._fitting.predictive import predictive_check
+
+        check_whole("draws", draws)
+        affinities = (
+            map(from_pairs, self._thinned(draws)) if self._draws else [self.affinity] * draws
+        )
+        return predictive_check(self._rows(data, "data"), self._encoding, affinities, seed)
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        draws = {f"draws/{name}": x for name, x in fields.pop("_draws").items()}
         arrays = {name: x for name, x in fields.items() if isinstance(x, np.ndarray)}
         header = {name: x for name, x in fields.items() if name not in arrays}
-        write_archive(path, "model", {"fields": header}, arrays)
+        write_archive(path, "model", {"fields": header}, arrays | draws)
 
     def __repr__(self) -> str:
         how = f"{self.method} on {self.n_samples:,} rows × {len(self.bins):,} bins"
         lines = [f"bayesda fit: {how} of {self.options['likelihood']}"]
-        if self.n_iter:
+        if self.diagnostics:
+            lines.append(
+                "{chains} chains × {draws} draws: R-hat at most {max_rhat:.3f}, effective sample "
+                "size at least {min_ess:.0f}, {divergences} divergences".format(
+                    **self.options, **self.diagnostics
+                )
+            )
+        elif self.n_iter:
             verdict = "converged" if self.converged else "did NOT converge"
-            lines.append(f"  {verdict} in {self.n_iter} iterations")
-        lines.append("  closest bins, by affinity:")
-        for pair in self.pairs().head(5).to_dict("records"):
-            lines.append(f"    {pair['affinity']:.3f}  {pair['bin']} ~ {pair['other']}")
-        return "\n".join(lines + [f"  warning: {message}" for message in self.warnings])
+            lines.append(f"{verdict} in {self.n_iter} iterations")
+        lines.append("closest bins, by affinity" + (" [90% interval]:" if self._draws else ":"))
+        for pair in self.pairs().head(8).to_dict("records"):
+            interval = f" [{pair['lower']:.3f}, {pair['upper']:.3f}]" if self._draws else ""
+            lines.append(f"  {pair['affinity']:.3f}{interval}  {pair['bin']} ~ {pair['other']}")
+        return "\n  ".join(lines + [f"warning: {message}" for message in self.warnings])
 
     @functools.cached_property
     def _cost(self) -> Cost:
@@ -131,8 +202,29 @@ class Fit:
     def _rows(self, data: Any, name: str) -> Histograms:
         return reorder(as_histograms(data, name), self.bins, name)
 
-    def _scores(self, data: Any) -> np.ndarray:
+    def _pair(self, a: Any, b: Any) -> tuple[Histograms, Histograms | None]:
+        return self._rows(a, "a"), None if b is None else self._rows(b, "b")
+
+    def _likelihood(self, data: Any) -> Likelihood:
         table = self._rows(data, "data")
-        weights = np.ones(len(table))
-        likelihood = Likelihood(table, weights, self._encoding, None, choose_backend("auto"))
-        return np.concatenate(list(likelihood.scores(self.affinity)))
+        return Likelihood(table, np.ones(len(table)), self._encoding, None, choose_backend("auto"))
+
+    def _thinned(self, draws: int | None) -> np.ndarray:
+        """At most ``draws`` evenly spaced draws of the free affinities, chain after chain."""
+        if not self._draws:
+            raise ValueError(f"method {self.method!r} gives no posterior; use 'nuts' or 'laplace'")
+        values = self._draws["affinity"].reshape(-1, self._draws["affinity"].shape[-1])
+        if draws is not None:
+            check_whole("draws", draws)
+            values = values[np.linspace(0, len(values) - 1, min(draws, len(values))).astype(int)]
+        return values
+
+    def _costs(self, draws: int | None) -> Iterator[Cost]:
+        rule = {name: self.options[name] for name in ("above_one", "closure")}
+        return (as_cost(ground_cost(from_pairs(values), **rule)) for values in self._thinned(draws))
+
+
+def _interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    check_between("level", level, 0, 1)
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return lower, upper

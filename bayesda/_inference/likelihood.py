@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import jax
 import numpy as np
+from scipy.special import logsumexp
 
 from bayesda._base.histograms import Histograms
 from bayesda._base.precision import in_double
@@ -48,6 +49,15 @@ class Likelihood:
                 yield estep_cpu.scores(affinity, block)
             else:
                 yield in_double(estep.scores, affinity, _pad(block))[: len(block.weights)]
+
+    def pointwise(self, affinity: np.ndarray) -> np.ndarray:
+        """The log-likelihood of each row."""
+        blocks = [logsumexp(scores, axis=1) for scores in self.scores(affinity)]
+        return np.asarray(np.concatenate(blocks) - np.log(len(affinity)))
+
+    def padded_blocks(self) -> list[Block]:
+        """The blocks, as JAX reads them."""
+        return [_pad(block) for block in self.blocks]
 
 
 def _pad(block: Block) -> Block:

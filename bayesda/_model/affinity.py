@@ -21,7 +21,7 @@ def pairs(bins: int) -> tuple[np.ndarray, np.ndarray]:
 
 def symmetric(values: Float[Array, " P"], diagonal: float) -> Float[Array, "N N"]:
     """Spread one value a pair over a symmetric matrix: equations (6) and (7)."""
-    bins = (1 + math.isqrt(1 + 8 * len(values))) // 2
+    bins = _bins(len(values))
     i, j = jnp.indices((bins, bins))
     low, high = jnp.minimum(i, j), jnp.maximum(i, j)
     return jnp.where(i == j, diagonal, values[low * (2 * bins - low - 3) // 2 + high - 1])
@@ -38,14 +38,25 @@ def to_theta(affinity: np.ndarray) -> np.ndarray:
     return np.log(affinity[pairs(len(affinity))])
 
 
-def embed(affinity: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Put the unused bins back into one or more Λ, far from every other bin."""
-    if used.all():
-        return affinity
-    full = np.full((*affinity.shape[:-2], len(used), len(used)), FLOOR)
-    full[..., np.eye(len(used), dtype=bool)] = 1.0
-    full[(..., *np.ix_(used, used))] = affinity
+def from_pairs(values: np.ndarray) -> np.ndarray:
+    """One or more Λ from their free affinities, in NumPy."""
+    bins = _bins(values.shape[-1])
+    i, j = pairs(bins)
+    affinity = np.ones((*values.shape[:-1], bins, bins))
+    affinity[..., i, j] = affinity[..., j, i] = values
+    return affinity
+
+
+def with_unused(values: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Extend the used bins' free affinities to all bins, with the unused far from the rest."""
+    i, j = pairs(len(used))
+    full = np.full((*values.shape[:-1], len(i)), FLOOR)
+    full[..., used[i] & used[j]] = values
     return full
+
+
+def _bins(free: int) -> int:
+    return (1 + math.isqrt(1 + 8 * free)) // 2
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,83 @@
+"""The Gaussian that matches the posterior at its mode.
+
+It is the Laplace approximation, and it is also the coordinates in which NUTS moves.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy import linalg, optimize
+
+from bayesda._inference.estep import by_pair
+from bayesda._inference.information import information
+from bayesda._inference.likelihood import Likelihood
+from bayesda._inference.target import Target
+from bayesda._model.affinity import pairs, symmetric
+
+_LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
+
+
+class Gaussian(NamedTuple):
+    """``mode + factor @ z``, for standard normal ``z``."""
+
+    mode: Any
+    factor: Any  # (P, P), or its diagonal
+
+    def at(self, z: Float[Array, "*draws P"]) -> Float[Array, "*draws P"]:
+        """Map standard normal values to unconstrained affinities."""
+        if self.factor.ndim == 1:
+            return self.mode + z * self.factor
+        return self.mode + jnp.matmul(z, self.factor.T, precision="highest")
+
+
+@jax.jit
+def _potential(u: Array, target: Target) -> tuple[Array, Array]:
+    return jax.value_and_grad(target.potential)(u)
+
+
+@jax.jit
+def _chain_rule(u: Array, slope: Array, target: Target) -> tuple[Array, Array]:
+    """Return dλ/du, and the curvature that the transform and the prior add."""
+    first = jax.grad(lambda u: target.transform(u).sum())(u)
+    rest = jax.grad(lambda u: slope @ target.transform(u) + target.log_prior(u))
+    return first, -jax.grad(lambda u: rest(u).sum())(u)
+
+
+def find_mode(target: Target, start: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Climb from the EM fit, which is the mode only under the prior and range that EM had."""
+    ends = np.asarray(target.transform(jnp.array([-40.0, 40.0])))
+    inside = np.clip(start, ends[0] * 1.05, ends[1] - 0.05 * (ends[1] - ends[0]))
+    result = optimize.minimize(
+        lambda u: jax.tree.map(np.asarray, _potential(u, target)),
+        np.asarray(target.transform.inv(inside)),
+        jac=True,
+        method="L-BFGS-B",
+        options={"ftol": 1e-12},
+    )
+    return result.x, bool(result.status != 1 and np.isfinite(result.fun))
+
+
+def approximate(
+    target: Target, likelihood: Likelihood, mode: np.ndarray, *, dense: bool
+) -> tuple[Gaussian, bool]:
+    """The Gaussian, and whether the posterior did curve downward in every direction."""
+    affinity = np.asarray(symmetric(target.transform(mode), 1.0))
+    slope = by_pair(likelihood.statistics(affinity).slope)[pairs(len(affinity))]
+    stretch, extra = map(np.asarray, _chain_rule(mode, slope, target))
+    precision = information(likelihood, affinity, dense=dense)
+    if not dense:
+        precision = precision * stretch**2 + extra
+        usable = np.where(precision > 0, precision, _LEAST_CURVATURE)
+        return Gaussian(mode, usable**-0.5), bool((precision > 0).all())
+    precision *= stretch
+    precision *= stretch[:, None]
+    precision[np.diag_indices(len(mode))] += extra
+    root, failed = linalg.lapack.dpotrf(precision, lower=True, clean=True)
+    if not failed:
+        return Gaussian(mode, linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)[0].T), True
+    curvatures, axes = linalg.eigh(precision, lower=True, overwrite_a=True)
+    axes /= np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
+    return Gaussian(mode, axes), False

@@ -1,0 +1,102 @@
+"""NumPyro's NUTS, in coordinates where the posterior is roughly a standard normal."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpyro.infer import NUTS
+
+from bayesda._base.progress import Advance
+from bayesda._base.threads import thread_count
+from bayesda._inference.laplace import Gaussian
+from bayesda._inference.target import Target
+
+#: Chains start this many of the Gaussian's standard deviations out, so that R-hat can see a
+#: chain that does not come back.
+_SPREAD = 1.5
+
+
+class Settings(NamedTuple):
+    """What a compiled sampler depends on."""
+
+    warmup: int
+    target_accept: float
+    max_tree_depth: int
+
+
+def sample(
+    target: Target,
+    gaussian: Gaussian,
+    settings: Settings,
+    *,
+    chains: int,
+    draws: int,
+    seed: int,
+    advance: Advance,
+) -> dict[str, np.ndarray]:
+    """Return ``affinity`` and the sampler's statistics, each with axes (chain, draw, ...).
+
+    Each chain has its own thread, device and key, so the draws do not depend on the scheduling.
+    """
+    devices, stop = jax.local_devices(), threading.Event()
+
+    def run(chain: int) -> dict[str, np.ndarray]:
+        kept = []
+        with jax.enable_x64(True):
+            key = jax.random.fold_in(jax.random.key(seed), chain)
+            key, *problem = jax.device_put((key, target, gaussian), devices[chain % len(devices)])
+            state = _init(key, *problem, settings)
+            for iteration in range(settings.warmup + draws):
+                if stop.is_set():
+                    return {}
+                state, record = _step(state, *problem, settings)
+                record = jax.device_get(record)
+                if iteration >= settings.warmup:
+                    kept.append(record)
+                advance(1)
+        return jax.tree.map(lambda *x: np.stack(x), *kept)
+
+    with ThreadPoolExecutor(max(thread_count(), len(devices))) as pool:
+        try:
+            return jax.tree.map(lambda *x: np.stack(x), *pool.map(run, range(chains)))
+        finally:
+            stop.set()
+
+
+def _kernel(target: Target, gaussian: Gaussian, settings: Settings) -> NUTS:
+    return NUTS(
+        potential_fn=lambda z: target.potential(gaussian.at(z)),
+        step_size=0.25,
+        target_accept_prob=settings.target_accept,
+        max_tree_depth=settings.max_tree_depth,
+    )
+
+
+@jax.jit(static_argnames="settings")
+def _init(key: Array, target: Target, gaussian: Gaussian, settings: Settings) -> Any:
+    place, key = jax.random.split(key)
+    start = _SPREAD * jax.random.normal(place, gaussian.mode.shape)
+    state = _kernel(target, gaussian, settings).init(key, settings.warmup, start)
+    # Give every leaf the type that it will have after a step, so that steps compile once.
+    return jax.tree.map(lambda x: x.astype(x.dtype), state)
+
+
+@jax.jit(static_argnames="settings")
+def _step(
+    state: Any, target: Target, gaussian: Gaussian, settings: Settings
+) -> tuple[Any, dict[str, Array]]:
+    kernel = _kernel(target, gaussian, settings)
+    kernel.init(state.rng_key, settings.warmup, state.z)  # builds the kernel; the result is unused
+    state = kernel.sample(state, (), {})
+    return state, {
+        "affinity": target.transform(gaussian.at(state.z)),
+        "lp": -state.potential_energy,
+        "energy": state.energy,
+        "diverging": state.diverging,
+        "acceptance_rate": state.accept_prob,
+        "n_steps": state.num_steps,
+        "step_size": state.adapt_state.step_size,
+    }

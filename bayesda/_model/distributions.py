@@ -1,0 +1,104 @@
+"""The mixture as NumPyro distributions, for use in other models."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from numpyro.distributions import Distribution, Multinomial, constraints
+from numpyro.distributions.util import validate_sample
+
+from bayesda._base.precision import as_floats
+from bayesda._model.mixture import count_scores, draw, log_density, mix
+
+_AFFINITY = constraints.independent(constraints.positive, 2)
+
+
+class DirichletMixture(Distribution):
+    """Density (8): the mean over ``i`` of Dirichlet(row ``i`` of ``affinity``).
+
+    Args:
+        affinity: Positive, of shape (..., N, N).
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {"affinity": _AFFINITY}  # type: ignore[misc]
+    support = constraints.simplex
+
+    def __init__(self, affinity: Any, *, validate_args: bool | None = None) -> None:
+        self.affinity = _square(affinity)
+        shape = self.affinity.shape
+        super().__init__(shape[:-2], shape[-1:], validate_args=validate_args)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+        """Draw histograms."""
+        return _shares(key, self.affinity, (*sample_shape, *self.batch_shape))
+
+    @validate_sample
+    def log_prob(self, value: Any) -> jax.Array:
+        """The log-density of each histogram."""
+        return jnp.vectorize(log_density, signature="(n),(n,n)->()")(value, self.affinity)
+
+    @property
+    def mean(self) -> jax.Array:
+        """The expected histogram."""
+        return _mean(self.affinity)
+
+
+class DirichletMultinomialMixture(Distribution):
+    """Counts drawn from a histogram that follows ``DirichletMixture``.
+
+    Args:
+        affinity: Positive, of shape (..., N, N).
+        total_count: The total of each row.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "affinity": _AFFINITY,
+        "total_count": constraints.nonnegative_integer,
+    }
+
+    def __init__(
+        self, affinity: Any, total_count: Any = 1, *, validate_args: bool | None = None
+    ) -> None:
+        self.affinity, self.total_count = _square(affinity), total_count
+        batch = jnp.broadcast_shapes(self.affinity.shape[:-2], jnp.shape(total_count))
+        super().__init__(batch, self.affinity.shape[-1:], validate_args=validate_args)
+
+    @constraints.dependent_property(is_discrete=True, event_dim=1)
+    def support(self) -> Any:
+        """Counts that sum to ``total_count``."""
+        return constraints.multinomial(self.total_count)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+        """Draw rows of counts."""
+        first, second = jax.random.split(key)
+        shares = _shares(first, self.affinity, (*sample_shape, *self.batch_shape))
+        return jnp.asarray(Multinomial(self.total_count, shares).sample(second))
+
+    @validate_sample
+    def log_prob(self, value: Any) -> jax.Array:
+        """The log-probability of each row."""
+        scores = jnp.vectorize(count_scores, signature="(n),(n,n)->(n)")
+        return mix(scores(*as_floats(value, self.affinity)))
+
+    @property
+    def mean(self) -> jax.Array:
+        """The expected counts."""
+        return _mean(self.affinity) * jnp.expand_dims(self.total_count, -1)
+
+
+def _square(affinity: Any) -> jax.Array:
+    (affinity,) = as_floats(affinity)
+    if affinity.ndim < 2 or affinity.shape[-1] != affinity.shape[-2]:
+        raise ValueError(f"affinity must end in a square matrix, but has shape {affinity.shape}")
+    return affinity
+
+
+def _mean(affinity: jax.Array) -> jax.Array:
+    return jnp.mean(affinity / affinity.sum(axis=-1, keepdims=True), axis=-2)
+
+
+def _shares(key: jax.Array, affinity: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    bins = affinity.shape[-1]
+    flat = jnp.broadcast_to(affinity, (*shape, bins, bins)).reshape(-1, bins, bins)
+    one_each = jax.vmap(lambda key, affinity: draw(key, affinity, 1))
+    return one_each(jax.random.split(key, len(flat)), flat).reshape(*shape, bins)

@@ -1,0 +1,76 @@
+"""Effective samples a second, beside the same posterior written plainly in NumPyro.
+
+Both get the same evenly spaced rows of reuters-20, since the plain model is slow on them all.
+Both run one chain in double precision, and both times include compilation and warm-up.
+"""
+
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from common import heading, load, row, timed
+from numpyro.infer import MCMC, NUTS
+
+import bayesda
+from bayesda._inference.diagnostics import arviz
+
+ROWS, WARMUP, DRAWS = 400, 300, 500
+
+
+def plain(counts: np.ndarray) -> np.ndarray:
+    """Draws of the free affinities from default NUTS, with axes (chain, draw, pair)."""
+    bins, prior = counts.shape[1], bayesda.Prior()
+    upper = np.triu_indices(bins, 1)
+
+    def model() -> None:
+        each = dist.LogNormal(np.log(prior.median), prior.spread)
+        half = (
+            jnp.zeros((bins, bins))
+            .at[upper]
+            .set(numpyro.sample("pairs", each.expand([len(upper[0])])))
+        )
+        components = dist.DirichletMultinomial(
+            half + half.T + jnp.eye(bins), counts.sum(axis=1, keepdims=True)
+        )
+        mixture = dist.MixtureSameFamily(dist.Categorical(jnp.ones(bins) / bins), components)
+        numpyro.factor("rows", mixture.log_prob(counts).sum())
+
+    numpyro.enable_validation(False)
+    with jax.enable_x64(True):
+        mcmc = MCMC(NUTS(model), num_warmup=WARMUP, num_samples=DRAWS, progress_bar=False)
+        mcmc.run(jax.random.key(0))
+        return np.asarray(mcmc.get_samples(group_by_chain=True)["pairs"])
+
+
+def ours(counts: np.ndarray) -> np.ndarray:
+    """The same, from bayesda."""
+    fit = bayesda.fit(counts, "nuts", chains=1, warmup=WARMUP, draws=DRAWS, progress=False)
+    return fit.posterior["posterior"]["pair_affinity"].values
+
+
+def main() -> None:
+    """Print one row a sampler."""
+    warnings.simplefilter("ignore", bayesda.ConvergenceWarning)  # one short chain
+    x, ess = load("reuters-20")[0], arviz().ess
+    counts = x[np.linspace(0, len(x) - 1, ROWS).astype(int)].astype(int)
+    heading("sampler", "seconds", "median bulk ESS", "least", "median ESS a second")
+    rates = []
+    for name, sampler in (("bayesda", ours), ("plain NumPyro", plain)):
+        seconds, draws = timed(sampler, counts)
+        sizes = [float(ess(draws[:, :, pair])) for pair in range(draws.shape[2])]
+        rates.append(np.median(sizes) / seconds)
+        row(
+            name,
+            f"{seconds:.1f}",
+            f"{np.median(sizes):.0f}",
+            f"{min(sizes):.0f}",
+            f"{rates[-1]:.2f}",
+        )
+    print(f"\nRatio: {rates[0] / rates[1]:.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,228 @@
+import dataclasses
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from oracles import TOY, component_logpdf, component_logpmf, draw, linprog_emd, mixture
+from scipy import stats
+from scipy.sparse.csgraph import floyd_warshall
+
+import bayesda
+from bayesda._base.histograms import as_histograms
+from bayesda._inference.blocks import Encoding
+from bayesda._inference.diagnostics import arviz, complaint, diagnose
+from bayesda._inference.information import information
+from bayesda._inference.likelihood import Likelihood
+from bayesda._inference.target import make_target
+from bayesda._model.affinity import from_pairs
+
+UPPER = np.triu_indices(4, 1)
+ORACLE = {None: component_logpdf, 20: component_logpmf}
+COUNTS = draw(np.random.default_rng(0), TOY**2 + 0.03 * (TOY < 1), 600, 20)
+SHORT = {"method": "nuts", "chains": 2, "warmup": 200, "progress": False}
+unsettled = pytest.mark.filterwarnings("ignore::bayesda.ConvergenceWarning")
+
+
+@pytest.fixture(scope="module")
+def nuts():
+    return bayesda.fit(pd.DataFrame(COUNTS, columns=list("abcd")), log_likelihood=True, **SHORT)
+
+
+def encoded(x, backend="numba"):
+    kind = "counts" if x.dtype.kind == "i" else "proportions"
+    return Likelihood(as_histograms(x), np.linspace(1, 2, len(x)), Encoding(kind), None, backend)
+
+
+@pytest.mark.parametrize(
+    ("total", "options", "prior"),
+    [
+        (20, {}, stats.lognorm(2, scale=0.1)),
+        (None, {"bounded": True, "prior": dist.Gamma(2.0, 1.0)}, stats.gamma(2)),
+    ],
+)
+def test_two_bins_match_quadrature(total, options, prior):
+    x = draw(np.random.default_rng(1), from_pairs(np.array([0.7])), 25, total)
+    grid = np.linspace(0.002, 1 if options else 8, 1000)
+    logs = [mixture(ORACLE[total](x, from_pairs(np.array([value])))).sum() for value in grid]
+    mass = np.cumsum(np.exp(logs - np.max(logs)) * prior.pdf(grid))
+    draws = bayesda.fit(x, draws=2000, **SHORT, **options).posterior["posterior"]["pair_affinity"]
+    assert draws.max() <= grid[-1]
+    exact = stats.kstest(draws.values.ravel(), lambda v: np.interp(v, grid, mass / mass[-1]))
+    assert exact.statistic < 0.04
+
+
+@unsettled
+def test_intervals_are_calibrated():
+    rng, inside = np.random.default_rng(2), []
+    for seed in range(16):
+        truth = rng.lognormal(np.log(0.1), 1, 6)
+        x = draw(rng, from_pairs(truth), 100, 20)
+        fit = bayesda.fit(
+            x, prior=bayesda.Prior(0.1, 1), seed=seed, **SHORT | {"chains": 1}, draws=200
+        )
+        low, high = np.quantile(fit.posterior["posterior"]["pair_affinity"], [0.05, 0.95], (0, 1))
+        inside.extend((low < truth) & (truth < high))
+    assert 0.82 <= np.mean(inside) <= 0.97
+
+
+def test_the_fused_gradient_equals_autodiff():
+    u, results = np.random.default_rng(3).normal(-1, 1, 6), []
+    with jax.enable_x64(True):
+        for likelihood in (encoded(COUNTS, "numba"), encoded(COUNTS, "jax")):
+            target = make_target(likelihood, bayesda.Prior(), 4, bounded=False)
+            results.append(np.hstack(jax.jit(jax.value_and_grad(target.potential))(u)))
+    assert_allclose(*results, rtol=1e-10)
+
+
+@pytest.mark.parametrize("total", [None, 20])
+def test_the_curvature_is_the_hessian(total):
+    x, steps = draw(np.random.default_rng(4), TOY, 50, total), 1e-4 * np.eye(6)
+    likelihood = encoded(x)
+
+    def f(change):
+        return likelihood.weights @ mixture(ORACLE[total](x, from_pairs(TOY[UPPER] + change)))
+
+    expected = (
+        np.array([[f(p - q) + f(q - p) - f(p + q) - f(-p - q) for p in steps] for q in steps])
+        / 4e-8
+    )
+    assert_allclose(
+        np.tril(information(likelihood, TOY, dense=True)), np.tril(expected), 1e-4, 1e-3
+    )
+    assert_allclose(information(likelihood, TOY, dense=False), expected.diagonal(), 1e-4)
+
+
+def test_the_seed_fixes_the_draws(nuts):
+    assert nuts.converged
+    assert_array_equal(bayesda.fit(COUNTS, **SHORT).affinity, nuts.affinity)
+    assert (bayesda.fit(COUNTS, seed=1, **SHORT).affinity != nuts.affinity).any()
+
+
+def test_laplace_is_close_to_nuts(nuts):
+    laplace = bayesda.fit(COUNTS, "laplace")
+    ours, theirs = (
+        np.log(f.posterior["posterior"]["pair_affinity"].values) for f in (laplace, nuts)
+    )
+    assert (abs(ours.mean((0, 1)) - theirs.mean((0, 1))) < 0.3 * theirs.std((0, 1))).all()
+    assert_allclose(ours.std((0, 1)), theirs.std((0, 1)), rtol=0.15)
+    assert_allclose(
+        bayesda.fit(COUNTS, "laplace", dense_mass=False).affinity, laplace.affinity, 0.05
+    )
+
+
+def test_arviz_reads_it(nuts, tmp_path):
+    import matplotlib.pyplot as plt
+
+    az, affinity = arviz(), nuts.posterior["posterior"]["affinity"]
+    assert affinity.shape == (2, 500, 4, 4)
+    assert_allclose(affinity.sel(bin="a", other="b").mean(), nuts.affinity[0, 1])
+    assert (
+        az.summary(nuts.posterior, var_names=["pair_affinity"]).index[0] == "pair_affinity[a ~ b]"
+    )
+    loo, fitted = az.loo(nuts.posterior), nuts.log_likelihood(COUNTS).sum()
+    assert fitted - 12 < (loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo) < fitted
+    az.plot_forest(nuts.posterior, var_names=["pair_affinity"])
+    plt.close("all")
+    nuts.posterior.to_netcdf(str(tmp_path / "draws.nc"))
+    with xr.open_dataset(tmp_path / "draws.nc", group="posterior") as saved:
+        assert_array_equal(saved["affinity"], affinity)
+
+
+def test_save_keeps_the_draws(nuts, tmp_path):
+    nuts.save(tmp_path / "model")
+    assert_equal(dataclasses.asdict(bayesda.load(tmp_path / "model")), dataclasses.asdict(nuts))
+
+
+def test_uncertainty_reaches_distances_and_neighbours(nuts):
+    pair = nuts.pairs(0.5).iloc[0]
+    draws = nuts.posterior["posterior"]["affinity"]
+    expected = draws.sel(bin=pair["bin"], other=pair["other"]).quantile([0.25, 0.75])
+    assert_allclose([pair["lower"], pair["upper"]], expected)
+
+    distances = nuts.distance_draws(COUNTS[:2], COUNTS[2:30])
+    assert distances.shape == (1000, 2, 28)
+    cost = floyd_warshall(-np.log(draws.values[0, 7]))
+    assert_allclose(distances[7, 1, 3], linprog_emd(COUNTS[1], COUNTS[5], cost))
+    intervals = nuts.distance_intervals(COUNTS[:2], COUNTS[2:30])
+    assert_allclose(intervals, np.quantile(distances, [0.05, 0.95], axis=0))
+    ranks = stats.rankdata(distances, "ordinal", axis=2)
+    chances = nuts.neighbour_probabilities(COUNTS[:2], COUNTS[2:30], k=5, draws=None)
+    assert_allclose(chances, (ranks <= 5).mean(axis=0))
+
+
+def test_the_predictive_check_tells_a_misfit(nuts):
+    assert nuts.predictive_check(COUNTS)["fits"].all()
+    lopsided = np.random.default_rng(5).multinomial(20, [0.6, 0.2, 0.1, 0.1], 300)
+    check = bayesda.fit(lopsided, "laplace").predictive_check(lopsided)
+    assert not check["fits"]["spread of the bins' means"]
+
+
+def test_short_chains_give_one_warning():
+    with pytest.warns(bayesda.ConvergenceWarning, match="raise warmup and draws") as caught:
+        assert not bayesda.fit(COUNTS, draws=12, **SHORT).converged
+    assert len(caught) == 1
+
+
+def test_modes_and_divergences_are_reported():
+    draws = np.random.default_rng(6).lognormal(0, 0.1, (4, 200, 3))
+    draws[[1, 3], :, 0] *= 5
+    message = complaint(diagnose(draws, np.zeros((4, 200)), np.eye(4, 200)), 4)
+    for part in (
+        "2 different modes",
+        "[0, 2]",
+        "[1, 3]",
+        "4 steps were divergent",
+        "target_accept",
+    ):
+        assert part in message
+
+
+def test_an_unused_bin_stays_in_the_posterior():
+    with pytest.warns(bayesda.BayesdaWarning, match="no row uses"):
+        fit = bayesda.fit(np.insert(COUNTS, 1, 0, axis=1), "laplace")
+    assert fit.posterior["posterior"]["affinity"].sel(bin="1", other="2").max() < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("bins", "options", "message"),
+    [
+        (4, {"draws": 10**10}, "fewer draws"),
+        (900, {"draws": 10}, "dense_mass=False"),
+        (4, {"prior": None}, "proper prior"),
+        (4, {"prior": dist.Normal()}, "positive range"),
+    ],
+)
+def test_refusals(bins, options, message):
+    with pytest.raises(ValueError, match=message):
+        bayesda.fit(np.random.default_rng(7).poisson(3, (1000, bins)) + 1, "nuts", **options)
+
+
+def test_a_point_fit_has_no_posterior(model, words):
+    assert model.posterior is None
+    with pytest.raises(ValueError, match="no posterior"):
+        model.distance_draws(words)
+
+
+def test_the_numpyro_distributions():
+    x = draw(np.random.default_rng(8), TOY, 5)
+    continuous, counts = bayesda.DirichletMixture(TOY), bayesda.DirichletMultinomialMixture(TOY, 20)
+    log_prob = jax.jit(lambda distribution, value: distribution.log_prob(value))
+    assert_allclose(log_prob(continuous, x), mixture(component_logpdf(x, TOY)), 1e-4)
+    assert_allclose(log_prob(counts, COUNTS), mixture(component_logpmf(COUNTS, TOY)), 1e-4)
+    sample = jax.jit(lambda key: counts.sample(key, (2000,)))(jax.random.key(0))
+    assert_array_equal(sample.sum(axis=1), 20)
+    assert_allclose(sample.mean(axis=0), counts.mean, atol=0.4)
+
+
+def test_the_command_prints_diagnostics_and_intervals(cli):
+    np.savetxt("t.csv", COUNTS, "%d", ",", header="a,b,c,d", comments="")
+    flags = "--method nuts --chains 2 --warmup 200 --netcdf p.nc"
+    code, out, _ = cli("fit", "t.csv", "-o", "m", *flags.split())
+    assert code == 0
+    assert "R-hat" in out
+    assert "[90% interval]" in out
+    assert bayesda.load("m").posterior["posterior"].sizes["chain"] == 2
