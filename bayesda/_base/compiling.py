@@ -17,6 +17,12 @@ def step(function: Callable[..., Any]) -> Any:
     return numba.njit(**options)(function)
 
 
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a large step that several kernels share, and that is not worth inlining."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point: cached on disk, and free of the GIL so that threads scale."""
     # Numba checks only the kernel's own file for changes. Naming the cache after all the

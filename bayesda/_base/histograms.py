@@ -21,6 +21,7 @@ class Histograms:
     values: Any
     bins: tuple[str, ...] | None = None
     ids: Any = None
+    scaled: bool = False  # the rows already sum to 1, and scaling again would change last bits
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -43,12 +44,12 @@ class Histograms:
     def proportions(self, rows: Any = slice(None)) -> np.ndarray:
         """The chosen rows, each scaled to sum to 1."""
         block = self.dense(rows)
-        return np.asarray(block / block.sum(axis=1, keepdims=True))
+        return block if self.scaled else np.asarray(block / block.sum(axis=1, keepdims=True))
 
     def part(self, rows: slice) -> "Histograms":
         """A run of rows, which keep the names that they have here."""
         ids = range(len(self)) if self.ids is None else self.ids
-        return Histograms(self.values[rows], self.bins, ids[rows])
+        return Histograms(self.values[rows], self.bins, ids[rows], self.scaled)
 
     def place(self, row: int, column: int | None = None) -> str:
         """Name a row or a cell for a message."""

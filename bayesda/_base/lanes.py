@@ -65,10 +65,13 @@ def _greater(builder: Any, x: Any, y: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """Read four consecutive 64-bit elements."""
+    """Read four consecutive 64-bit elements, or widen four ``float32``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, array, *args)
+        if array.dtype == types.float32:
+            singles = builder.bitcast(address, ir.VectorType(ir.FloatType(), WIDTH).as_pointer())
+            return builder.fpext(builder.load(singles, align=4), _FLOATS)
         return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=8)
 
     return _lanes(array, types.intp), emit

@@ -10,17 +10,21 @@ from scipy.special import softmax
 
 from bayesda._base.archive import write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_between, check_choice, check_whole
-from bayesda._base.histograms import Histograms, as_histograms, reorder
+from bayesda._base.errors import check_between, check_whole
+from bayesda._base.histograms import Histograms
 from bayesda._base.limits import check_memory
 from bayesda._base.precision import choose_backend
+from bayesda._fitting.bins import Bins
+from bayesda._fitting.index import Index
 from bayesda._fitting.posterior import to_arviz
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.likelihood import Likelihood
 from bayesda._model.affinity import from_pairs, pairs
 from bayesda._model.ground_cost import ground_cost
-from bayesda._transport import api as transport
+from bayesda._search.searcher import searcher
+from bayesda._transport import matrix as transport
 from bayesda._transport.cost import Cost, as_cost
+from bayesda._transport.solvers import choose_solver
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,11 +71,36 @@ class Fit:
         return len(self.trace)
 
     def distances(
-        self, a: Any, b: Any = None, solver: str = "exact", *, progress: bool = False
+        self,
+        a: Any,
+        b: Any = None,
+        solver: str = "exact",
+        *,
+        progress: bool = False,
+        **options: Any,
     ) -> np.ndarray:
-        """The (len(a), len(b)) earth mover's distances. Without ``b``, those within ``a``."""
-        check_choice("solver", solver, ("exact",))
-        return transport.distances(*self._pair(a, b), self._cost, progress=progress)
+        """The (len(a), len(b)) earth mover's distances. Without ``b``, those within ``a``.
+
+        ``solver`` and ``options`` are those of ``bayesda.emd``.
+        """
+        chosen = choose_solver(solver, options)
+        return transport.distances(*self._pair(a, b), self._cost, *chosen, progress=progress)
+
+    def index(self, database: Any) -> Index:
+        """Prepare a table for many searches."""
+        return Index(self._bins, searcher(self._rows(database, "database"), self._cost))
+
+    def nearest(
+        self,
+        queries: Any,
+        database: Any,
+        k: int | None = None,
+        *,
+        radius: float | None = None,
+        progress: bool = False,
+    ) -> tuple[Any, Any]:
+        """The ``k`` (by default 10) nearest rows of ``database``. See ``Index.nearest``."""
+        return self.index(database).nearest(queries, k, radius=radius, progress=progress)
 
     def transport_plan(self, a: Any, b: Any) -> "pd.DataFrame":
         """Which bins account for the distance between two histograms.
@@ -196,11 +225,15 @@ class Fit:
         return as_cost(self.ground_cost)
 
     @property
+    def _bins(self) -> Bins:
+        return Bins(self.bins)
+
+    @property
     def _encoding(self) -> Encoding:
         return Encoding(*(self.options[field.name] for field in dataclasses.fields(Encoding)))
 
     def _rows(self, data: Any, name: str) -> Histograms:
-        return reorder(as_histograms(data, name), self.bins, name)
+        return self._bins.align(data, name)
 
     def _pair(self, a: Any, b: Any) -> tuple[Histograms, Histograms | None]:
         return self._rows(a, "a"), None if b is None else self._rows(b, "b")

@@ -20,10 +20,15 @@ def ground_cost(affinity: np.ndarray, *, above_one: str, closure: bool) -> np.nd
     if above_one == "rescale":
         cost += max(0.0, -np.log(CEILING) - cost.min())
     np.fill_diagonal(cost, 0.0)
-    cost = np.maximum(cost, 0.0, order="C")
-    if closure:
-        _close(cost, np.empty(len(cost)))
-    return cost
+    cost = np.maximum(cost, 0.0)
+    return shortest_paths(cost) if closure else cost
+
+
+def shortest_paths(cost: np.ndarray) -> np.ndarray:
+    """The largest metric that is nowhere above a non-negative cost."""
+    closed = np.array(cost, order="C")
+    _close(closed, np.empty(len(cost)))
+    return closed
 
 
 @kernel

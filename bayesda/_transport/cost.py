@@ -20,13 +20,14 @@ class Cost(NamedTuple):
     forbids: bool
     metric: bool  # zero diagonal and the triangle inequality, so only a - b has to move
     symmetric: bool
+    noise: float  # the precision of the histograms: so little mass is never charged a huge cost
     mass_bits: int  # a problem's mass is 2**mass_bits units
     spare_bits: int  # below each unit, for the perturbation
     cost_units: float  # the largest cost, in whole units
 
 
-def as_cost(cost: Any) -> Cost:
-    """Check a cost matrix."""
+def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> Cost:
+    """Check a cost matrix, and whether it is a metric unless that is known."""
     try:
         matrix = np.array(cost, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
@@ -43,16 +44,18 @@ def as_cost(cost: Any) -> Cost:
         )
     finite = matrix[allowed] if allowed.any() else np.zeros(1)
     square = matrix.shape[0] == matrix.shape[1]
+    if metric is None:
+        hollow = square and finite.min() >= 0 and not matrix.diagonal().any()
+        metric = bool(hollow and _no_shortcut(matrix))
     spare_bits = max(matrix.shape).bit_length() + 1
     return Cost(
         matrix,
         lowest=float(finite.min()),
         highest=float(finite.max()),
         forbids=not allowed.all(),
-        metric=bool(
-            square and finite.min() >= 0 and not matrix.diagonal().any() and _no_shortcut(matrix)
-        ),
+        metric=metric,
         symmetric=bool(square and (matrix == matrix.T).all()),
+        noise=float(noise),
         mass_bits=min(52, 62 - spare_bits),
         spare_bits=spare_bits,
         cost_units=2.0 ** (51 - sum(matrix.shape).bit_length()),

@@ -1,8 +1,5 @@
 """Drive the Numba simplex over tiles of pairs, on all cores."""
 
-import math
-from collections.abc import Callable, Iterator
-
 import numpy as np
 
 from bayesda._base.histograms import Histograms
@@ -10,10 +7,9 @@ from bayesda._base.lanes import padded_size
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._transport.cost import Cost
-from bayesda._transport.simplex import solve_plans, solve_tile
+from bayesda._transport.simplex import solve_aligned, solve_plans, solve_tile
+from bayesda._transport.tiles import fill
 from bayesda._transport.tree import workspace
-
-Tile = tuple[slice, slice]
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
@@ -41,47 +37,23 @@ def pairwise(
     return fill(solve, (len(a), len(b)), pairs, mirror, advance, thread_map)
 
 
-def fill(
-    solve: Callable[[slice, slice], np.ndarray],
-    shape: tuple[int, int],
-    pairs: int,
-    mirror: bool,
-    advance: Advance,
-    mapper: Callable[..., Iterator[int]] = map,
-) -> np.ndarray:
-    """Assemble a matrix from tiles of about ``pairs`` cells, or from its upper tiles alone."""
-    out = np.empty(shape)
-
-    def place(tile: Tile) -> int:
-        rows, columns = tile
-        block = solve(rows, columns)
-        if mirror and rows == columns:
-            block = np.triu(block) + np.triu(block, 1).T
-        out[rows, columns] = block
-        if mirror and rows != columns:
-            out[columns, rows] = block.T
-            return 2 * block.size
-        return block.size
-
-    side = math.isqrt(pairs)
-    height = side if mirror else min(shape[0], max(side, pairs // shape[1]))
-    width = side if mirror else min(pairs // height, 16 * side)
-    tiles = [
-        (rows, columns)
-        for rows in spans(shape[0], min(height, 16 * side))
-        for columns in spans(shape[1], width)
-        if not mirror or rows.start <= columns.start
-    ]
-    for done in mapper(place, tiles):
-        advance(done)
-    return out
-
-
 def _pairs_in_tile(pairs: int, cells: int) -> int:
     """Enough to dwarf a tile's set-up, and few enough to share out and to interrupt."""
     least, most = 2**20 // cells, min(2**16, 2**29 // cells)
     threads = thread_count()
     return max(1, min(most, max(least, pairs // (16 * threads) if threads > 1 else pairs)))
+
+
+def aligned(a: np.ndarray, b: np.ndarray, cost: Cost) -> np.ndarray:
+    """Distances from each row of shares to the matching one."""
+
+    def solve(rows: slice) -> np.ndarray:
+        out = np.empty(rows.stop - rows.start)
+        solve_aligned(workspace(*cost.matrix.shape), cost, pad(a[rows]), pad(b[rows]), out)
+        return out
+
+    blocks = spans(len(a), _pairs_in_tile(len(a), cost.matrix.size))
+    return np.concatenate(list(thread_map(solve, blocks)))
 
 
 def plans(a: np.ndarray, b: np.ndarray, cost: Cost) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

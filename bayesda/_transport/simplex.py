@@ -3,13 +3,12 @@
 import numpy as np
 
 from bayesda._base import lanes
-from bayesda._base.compiling import kernel, step
+from bayesda._base.compiling import kernel, routine, step
 from bayesda._base.lanes import WIDTH, get, load, padded, splat, store
 from bayesda._transport.cost import Cost
 from bayesda._transport.tree import FAR, Workspace, optimise
 
 _ROUND = 1.5 * 2.0**52  # adding and subtracting this rounds a double to a whole number
-_EPSILON = 2.0**-52
 
 
 @kernel
@@ -20,6 +19,13 @@ def solve_tile(
     for i in range(len(a)):
         for j in range(i if upper else 0, len(b)):
             out[i, j] = distance(w, cost, a[i], b[j])
+
+
+@kernel
+def solve_aligned(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    """Distances from each padded row of ``a`` to the matching row of ``b``."""
+    for pair in range(len(a)):
+        out[pair] = distance(w, cost, a[pair], b[pair])
 
 
 @kernel
@@ -70,7 +76,7 @@ def _split(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray) -> None:
             store(w.deficit, k, load(b, k))
 
 
-@step
+@routine
 def _solve(w: Workspace, cost: Cost) -> tuple[float, int, int, float, float]:
     """Return the value, the sources, the sinks, the mass of a unit, and the cap on the costs.
 
@@ -83,7 +89,7 @@ def _solve(w: Workspace, cost: Cost) -> tuple[float, int, int, float, float]:
     if m == 0 or n == 0:
         return 0.0, m, n, 0.0, 0.0
     unit, detour = supply / (1 << cost.mass_bits), 2.0 * (m + n)
-    dust = (m + n) * (2.0 + _EPSILON / unit)  # units that rounding alone can strand
+    dust = 2.0 * (m + n) + 4 * cost.noise / unit  # units that rounding alone can strand
     cap = max(cost.highest, -cost.lowest)
     cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
     while True:

@@ -1,0 +1,47 @@
+"""``bayesda search``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import bayesda
+from bayesda._base.atomic import check_target
+from bayesda._base.errors import check_whole
+from bayesda._cli.options import ModelPath, Output, Reading, TablePath, option, reads_tables
+
+
+@reads_tables
+def search(
+    reading: Reading,
+    model: ModelPath,
+    table: TablePath,
+    queries: Annotated[
+        Path | None, option("A table of queries. By default each sample asks about the others.")
+    ] = None,
+    k: Annotated[int | None, option("How many neighbours (10).", "-k", "--k")] = None,
+    radius: Annotated[float | None, option("Keep the samples within this distance.")] = None,
+    output: Output = None,
+) -> None:
+    """Write each query's nearest samples, exactly."""
+    from bayesda._files.writing import write_rows
+
+    if output:
+        check_target(output, inputs=[model, table, queries])
+    if k is not None:
+        check_whole("k", k)
+    fit = bayesda.load(model)
+    database = reading.open(table).values
+    asked = reading.open(queries).values if queries else database
+    k = k or (10 if radius is None else len(database))
+    most = min(k + (queries is None), len(database))
+    found = fit.nearest(asked, database, most, radius=radius, progress=True)
+    lines = (
+        (asked.index[q], rank, database.index[row], distance)
+        for q, (rows, distances) in enumerate(zip(*found, strict=True))
+        for rank, (row, distance) in enumerate(
+            [hit for hit in zip(rows, distances.tolist(), strict=True) if queries or hit[0] != q][
+                :k
+            ],
+            1,
+        )
+    )
+    write_rows(output, ("query", "rank", "neighbour", "distance"), lines)

@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, from lower bounds and as few solves as possible."""

@@ -1,0 +1,83 @@
+"""What a search reads: the rows, and a tree over their embedding.
+
+Under a metric cost C, each column of C is a 1-Lipschitz potential, so every coordinate of
+``a @ C - b @ C`` bounds EMD(a, b) from below. The tree splits rows at the median of one such
+coordinate, and keeps a box round each node, which bounds all its rows at once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesda._base.histograms import Histograms
+from bayesda._base.lanes import padded_size
+from bayesda._base.limits import check_memory
+
+_LEAF = 24  # rows, at most
+_ANCHORS = 128  # coordinates, at most
+_SAMPLE = 12  # rows that choose a node's split
+
+
+class Tree(NamedTuple):
+    """Node ``n`` has children ``2n`` and ``2n + 1``. The second half of the nodes are leaves."""
+
+    anchors: np.ndarray  # (N, width): the columns of the cost that embed a row
+    order: np.ndarray  # the rows, leaf by leaf; numbers past the last row are padding
+    points: np.ndarray  # (len(order), width), in that order
+    boxes: np.ndarray  # (nodes, 2, width): least and greatest coordinates
+    # The rows' non-zero shares, in their own order.
+    starts: np.ndarray
+    bins: np.ndarray
+    shares: np.ndarray
+
+
+def build(table: Histograms, metric: np.ndarray) -> Tree:
+    """Index a table under a symmetric cost that obeys the triangle inequality."""
+    rows, width = len(table), min(padded_size(table.width), _ANCHORS)
+    counts, mass = np.zeros(rows + 1, np.int64), np.zeros(table.width)
+    for block in table.blocks():
+        x = table.proportions(block)
+        counts[1:][block], mass = np.count_nonzero(x, axis=1), mass + x.sum(axis=0)
+    starts = np.cumsum(counts)
+    check_memory(
+        10 * starts[-1] + 9 * rows * width,
+        f"An index of {rows:,} rows",
+        "Index the rows in parts, or search a Dask array",
+    )
+    anchors = np.ascontiguousarray(metric[:, np.resize(np.argsort(-mass, kind="stable"), width)])
+    points = np.empty((rows, width), np.float32)
+    bins, shares = np.empty(starts[-1], np.int16), np.empty(starts[-1])
+    for block in table.blocks():
+        x, cells = table.proportions(block), slice(starts[block.start], starts[block.stop])
+        filled = x > 0
+        points[block], shares[cells] = x @ anchors, x[filled]
+        bins[cells] = np.broadcast_to(np.arange(table.width, dtype=np.int16), x.shape)[filled]
+
+    leaves = 1 << ((rows - 1) // _LEAF).bit_length()
+    order = _split(points, leaves)
+    points = points.take(order, axis=0, mode="wrap")
+    return Tree(anchors, order, points, _boxes(points, leaves), starts, bins, shares)
+
+
+def _split(points: np.ndarray, leaves: int) -> np.ndarray:
+    """Halve every node of a level at once, each along its widest coordinate."""
+    order = np.arange(-(-len(points) // leaves) * leaves)[None]
+    while len(order) < leaves:
+        rows = order % len(points)
+        sample = points[rows[:, :: max(rows.shape[1] // max(_SAMPLE, 512 // len(rows)), 1)]]
+        keys = points[rows, sample.var(axis=1).argmax(axis=1)[:, None]]
+        halves = np.argpartition(keys, keys.shape[1] // 2, axis=1)
+        order = np.take_along_axis(order, halves, axis=1).reshape(2 * len(order), -1)
+    return order.ravel()
+
+
+def _boxes(points: np.ndarray, leaves: int) -> np.ndarray:
+    boxes = np.zeros((2 * leaves, 2, points.shape[1]), np.float32)
+    by_leaf = points.reshape(leaves, -1, points.shape[1])
+    boxes[leaves:, 0], boxes[leaves:, 1] = by_leaf.min(axis=1), by_leaf.max(axis=1)
+    while leaves > 1:
+        left, right = boxes[leaves : 2 * leaves : 2], boxes[leaves + 1 : 2 * leaves : 2]
+        boxes[leaves // 2 : leaves, 0] = np.minimum(left[:, 0], right[:, 0])
+        boxes[leaves // 2 : leaves, 1] = np.maximum(left[:, 1], right[:, 1])
+        leaves //= 2
+    return boxes

@@ -1,0 +1,98 @@
+"""Run a JAX solver over many pairs, a block at a time, so that memory stays bounded."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, Float
+
+from bayesda._base.histograms import Histograms
+from bayesda._base.progress import Advance
+from bayesda._transport.solvers import Solver
+from bayesda._transport.tiles import fill
+
+# Cost entries in a block. A block waits for its slowest pair, which a CPU cannot hide.
+_CPU_CELLS, _ACCELERATOR_CELLS = 2**18, 2**24
+
+
+def _block_size(cells: int, callback: bool = False) -> int:
+    roomy = callback or jax.default_backend() != "cpu"
+    pairs = _ACCELERATOR_CELLS // cells if roomy else min(_CPU_CELLS // cells, 64)
+    return 1 << max(pairs.bit_length() - 1, 0)
+
+
+@jax.jit(static_argnames="solver")
+def single(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver) -> Float[Array, ""]:
+    """One pair."""
+    return solver.bind(cost, epsilon)(a, b)
+
+
+@jax.jit(static_argnames="solver")
+def traced_pairwise(
+    a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver
+) -> Float[Array, "rows columns"]:
+    """All pairs, inside the caller's JAX program. The backward pass solves each block again."""
+    pair, count = jax.vmap(solver.bind(cost, epsilon)), len(a) * len(b)
+    size = min(
+        count, _block_size(cost.size * 4, solver.name == "exact" and solver.backend != "jax")
+    )
+
+    @jax.checkpoint
+    def block(first: Array) -> Array:
+        index = jnp.minimum(first + jnp.arange(size), count - 1)
+        return pair(a[index // len(b)], b[index % len(b)])
+
+    return jax.lax.map(block, jnp.arange(0, count, size)).ravel()[:count].reshape(len(a), len(b))
+
+
+def pairwise(
+    a: Histograms,
+    b: Histograms | None,
+    cost: np.ndarray,
+    epsilon: Any,
+    solver: Solver,
+    dtype: Any,
+    advance: Advance,
+) -> np.ndarray:
+    """All pairs of two concrete tables, shared among the local devices.
+
+    A tile is padded to a power of 16 blocks, so that at most a few shapes are ever compiled.
+    """
+    mirror = b is None and np.array_equal(cost, cost.T)
+    b = a if b is None else b
+    devices, size = jax.local_device_count(), _block_size(cost.size)
+    most = size * devices * (16 if jax.default_backend() == "cpu" else 1)
+
+    def solve(rows: slice, columns: slice) -> np.ndarray:
+        left, right = a.proportions(rows).astype(dtype), b.proportions(columns).astype(dtype)
+        values = np.zeros((len(left), len(right)))
+        i, j = np.nonzero(np.triu(values == 0) if mirror and rows == columns else values == 0)
+        padded = most if len(i) > most // 16 else max(most // 16 // devices, 1) * devices
+        extra = np.minimum(np.arange(padded), len(i) - 1)
+        with jax.enable_x64(dtype == np.float64), jax.core.eval_context():
+            found = _aligned(
+                left[i[extra]], right[j[extra]], cost.astype(dtype), epsilon, solver, size
+            )
+            values[i, j] = np.asarray(found)[: len(i)]
+        return values
+
+    return fill(solve, (len(a), len(b)), most, mirror, advance)
+
+
+@functools.partial(jax.jit, static_argnames=("solver", "size"))
+def _aligned(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver, size: int) -> Array:
+    def on_device(a: Array, b: Array, cost: Array, epsilon: Any) -> Array:
+        pair = solver.bind(cost, epsilon)
+        return jax.lax.map(lambda rows: pair(*rows), (a, b), batch_size=min(size, len(a)))
+
+    split, whole = PartitionSpec("pairs"), PartitionSpec()
+    return jax.shard_map(
+        on_device,
+        mesh=Mesh(jax.local_devices(), ("pairs",)),
+        in_specs=(split, split, whole, whole),
+        out_specs=split,
+        check_vma=False,
+    )(a, b, cost, None if epsilon is None else jnp.asarray(epsilon, cost.dtype))

@@ -1,0 +1,132 @@
+"""The exact distance as a differentiable JAX function, on either backend."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from bayesda._base.callback import host_call
+from bayesda._transport import cpu, jax_simplex
+from bayesda._transport.cost import as_cost
+
+
+class ExactOutput(NamedTuple):
+    """An optimal plan, under the names that ott's solvers use.
+
+    Attributes:
+        primal_cost: The transport cost; NaN if the solver did not converge.
+        matrix: The plan.
+        f: The dual potential of each source.
+        g: The dual potential of each target.
+        converged: Whether the plan is optimal.
+    """
+
+    primal_cost: Float[Array, ""]
+    matrix: Float[Array, "m n"]
+    f: Float[Array, " m"]
+    g: Float[Array, " n"]
+    converged: Bool[Array, ""]
+
+    @property
+    def potentials(self) -> tuple[Array, Array]:
+        """``(f, g)``."""
+        return self.f, self.g
+
+    @property
+    def reg_ot_cost(self) -> Array:
+        """``primal_cost``, since nothing is regularised."""
+        return self.primal_cost
+
+
+def is_metric(cost: Float[Array, "m n"]) -> Bool[Array, ""]:
+    """Whether only ``a - b`` has to move."""
+    if cost.shape[0] != cost.shape[1]:
+        return jnp.asarray(False)
+    cost, slack = jax.lax.stop_gradient(cost), 1 + 4 * jnp.finfo(cost.dtype).eps
+    no_shortcut = jax.lax.map(lambda row: ((row[:, None] + cost) * slack >= row).all(), cost)
+    return no_shortcut.all() & (cost >= 0).all() & ~cost.diagonal().any()
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def distance(backend: str, a: Array, b: Array, cost: Array, metric: Array) -> Float[Array, ""]:
+    """The EMD between two histograms that sum to 1. NaN if the solver did not converge."""
+    return _dispatch(backend, _numba_value, lambda *x: _jax_solution(*x)[0], a, b, cost, metric)
+
+
+@distance.defjvp
+def _distance_jvp(backend: str, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    out = solve(backend, *primals)
+    return out.primal_cost, first_order(out, *tangents[:3])
+
+
+def first_order(out: ExactOutput, da: Array, db: Array, dcost: Array) -> Array:
+    """The duals are the gradient in the histograms, and the plan is the gradient in the cost."""
+    return jnp.sum(out.f * da) + jnp.sum(out.g * db) + jnp.sum(out.matrix * dcost)
+
+
+def solve(backend: str, a: Array, b: Array, cost: Array, metric: Array) -> ExactOutput:
+    """The whole solution. It carries no derivatives."""
+    a, b, cost = jax.lax.stop_gradient((a, b, cost))
+    value, plan, duals, metric = _dispatch(
+        backend, _numba_solution, _jax_solution, a, b, cost, metric
+    )
+    # c-transforms extend the duals to the bins that take no part.
+    allowed = jnp.isfinite(cost)
+    capped = jnp.where(
+        allowed, cost, 2 * sum(cost.shape) * jnp.abs(cost).max(where=allowed, initial=0)
+    )
+    f = jnp.where(jnp.isfinite(duals).any(), jnp.min(capped - duals, axis=1), 0)
+    g = jnp.where(jnp.isfinite(duals), duals, jnp.min(capped - f[:, None], axis=0))
+    g = jnp.where(metric, -f, g) if len(a) == len(b) else g
+    spoil = jnp.where(jnp.isnan(value), jnp.nan, 1)
+    return ExactOutput(value, plan * spoil, f * spoil, g * spoil, ~jnp.isnan(value))
+
+
+def _dispatch(backend: str, numba: Any, pure: Any, *problem: Array) -> Any:
+    if backend == "auto":
+        return jax.lax.platform_dependent(*problem, cpu=numba, default=pure)
+    return (numba if backend == "numba" else pure)(*problem)
+
+
+def _jax_solution(a: Array, b: Array, cost: Array, metric: Array) -> tuple[Array, ...]:
+    square = len(a) == len(b)
+    stays = jnp.where(metric, jnp.minimum(a, b), 0) if square else jnp.zeros((), a.dtype)
+    vertex = jax_simplex.solve(a - stays, b - stays, cost)
+    plan = vertex.plan + jnp.diag(stays) if square else vertex.plan
+    return jnp.where(vertex.converged, vertex.value, jnp.nan), plan, vertex.sink_duals, metric
+
+
+def _numba_value(a: Array, b: Array, cost: Array, metric: Array) -> Array:
+    return host_call(functools.partial(_on_host, whole=False), [()], a, b, cost, metric)[0]
+
+
+def _numba_solution(a: Array, b: Array, cost: Array, metric: Array) -> tuple[Array, ...]:
+    shapes = [(), cost.shape, b.shape]
+    return *host_call(functools.partial(_on_host, whole=True), shapes, a, b, cost, metric), metric
+
+
+def _on_host(
+    a: np.ndarray, b: np.ndarray, cost: np.ndarray, metric: np.ndarray, *, whole: bool
+) -> list[np.ndarray]:
+    """Solve over whatever leading axes ``vmap`` has added, preparing each cost once."""
+    batch, (m, n) = (
+        np.broadcast_shapes(a.shape[:-1], b.shape[:-1], cost.shape[:-2]),
+        cost.shape[-2:],
+    )
+    a, b = (np.broadcast_to(x, (*batch, x.shape[-1])).astype(np.float64) for x in (a, b))
+    results = [np.empty((*batch, *shape)) for shape in [(), (m, n), (n,)][: 3 if whole else 1]]
+    for index in np.ndindex(cost.shape[:-2]):
+        at = (
+            *(k if size > 1 else slice(None) for k, size in zip(index, cost.shape, strict=False)),
+            ...,
+        )
+        p, q = (x.reshape(-1, x.shape[-1]) for x in (a[at], b[at]))
+        p, q = (x / x.sum(axis=1, keepdims=True) for x in (p, q))
+        prepared = as_cost(cost[index], metric=bool(metric[index]), noise=np.finfo(cost.dtype).eps)
+        found = cpu.plans(p, q, prepared) if whole else [cpu.aligned(p, q, prepared)]
+        for result, part in zip(results, found, strict=True):
+            result[at] = part.reshape(result[at].shape)
+    return results

@@ -1,0 +1,162 @@
+"""ott-jax's Sinkhorn solver, with a warm start, a convergence guard and exact derivatives."""
+
+import functools
+import warnings
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
+    from ott.geometry.geometry import Geometry
+    from ott.problems.linear.linear_problem import LinearProblem
+    from ott.solvers.linear.sinkhorn import Sinkhorn
+
+_RELATIVE_EPSILON = 0.0125  # of the median cost
+_CHECK_EVERY = 20  # iterations
+
+
+class Settings(NamedTuple):
+    """What compiled code depends on."""
+
+    debias: bool = False
+    tol: float = 5e-3  # error in the marginals, as a share of the mass that has to move
+    max_iter: int = 20_000
+
+
+class Prepared(NamedTuple):
+    """A cost matrix as Sinkhorn needs it: finite, and with zero as its least entry."""
+
+    cost: Float[Array, "m n"]
+    offset: Float[Array, ""]
+    epsilon: Float[Array, ""]
+    ceiling: Float[Array, ""]  # what a forbidden or huge cost was lowered to
+    forbidden: Array
+    capped: Array
+
+
+def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Prepared:
+    """By default ε is a fixed share of the median cost, which a few huge entries do not move."""
+    offset = jnp.where(jnp.isfinite(cost).any(), cost.min(), 0)
+    shifted = cost - offset
+    ordered = jnp.sort(jnp.where(shifted > 0, shifted, jnp.inf), axis=None)
+    count = jnp.isfinite(ordered).sum()
+    # Entries a million times the smaller ones are walls, however many of them there are.
+    count = jnp.sum(ordered < 1e6 * ordered[count // 8])
+    typical = jnp.where(count > 0, ordered[jnp.maximum(count - 1, 0) // 2], 1.0)
+    ceiling = jax.lax.stop_gradient(
+        2 * sum(cost.shape) * jnp.where(count > 0, ordered[jnp.maximum(count - 1, 0)], 1.0)
+    )
+    return Prepared(
+        cost=jnp.minimum(shifted, ceiling),
+        offset=offset,
+        epsilon=_RELATIVE_EPSILON * typical if epsilon is None else epsilon,
+        ceiling=ceiling,
+        forbidden=jnp.isinf(cost),
+        capped=shifted > ceiling,
+    )
+
+
+def distance(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Float[Array, ""]:
+    """The transport cost of the entropic plan, or the Sinkhorn divergence. NaN if unconverged."""
+    if not settings.debias:
+        return _value(settings, a, b, prepared) + prepared.offset
+    sides = jnp.stack([a, a, b]), jnp.stack([b, a, b])
+    across, *within = jax.vmap(lambda a, b: _value(settings, a, b, prepared))(*sides)
+    return across - (within[0] + within[1]) / 2
+
+
+@jax.tree_util.register_pytree_node_class
+class _FixedKernel(Geometry):
+    """ott raises the kernel to a power at every iteration, even when ε is constant."""
+
+    def apply_kernel(self, vec: Array, eps: Any = None, axis: int = 0) -> Array:
+        kernel = self.kernel_matrix
+        return jnp.matmul(vec, kernel.T if axis == 1 else kernel, precision="highest")
+
+
+def _run(settings: Settings, lse: bool, a: Array, b: Array, prepared: Prepared) -> Any:
+    """Return ott's potential ``g``, and whether it converged."""
+    cost = prepared.cost
+    epsilon: Any = prepared.epsilon
+    geometry = (
+        Geometry(cost, epsilon=epsilon)
+        if lse
+        else _FixedKernel(cost, jnp.exp(-cost / epsilon), epsilon=epsilon)
+    )
+
+    def solve(a: Array, b: Array, threshold: Any, init: Any, most: int) -> Any:
+        solver = Sinkhorn(
+            lse, threshold, inner_iterations=min(_CHECK_EVERY, most), max_iterations=most
+        )
+        return solver(LinearProblem(geometry, a, b), init)
+
+    init, moved = None, jnp.ones((), a.dtype)
+    if len(a) == len(b):
+        # Between close rows the potentials creep. Those of the surplus against the deficit are
+        # quick to find and, under a metric, nearly right.
+        surplus, deficit = jnp.maximum(a - b, 0), jnp.maximum(b - a, 0)
+        warm = surplus.any() & deficit.any() & ~prepared.capped.any()
+        p, q = (jnp.where(warm, x / x.sum(), 1 / len(a)) for x in (surplus, deficit))
+        g = solve(p, q, 4 * settings.tol, None, min(settings.max_iter, 1000)).g
+        f = jnp.log(jnp.where(a > b, surplus, a)) - jax.nn.logsumexp((g - cost) / epsilon, axis=1)
+        f = jnp.where(warm, f - f.max(), jnp.log(a) / 2)
+        init = (epsilon * f, jnp.zeros_like(b)) if lse else (jnp.exp(f), jnp.ones_like(b))
+        moved = surplus.sum()
+    # Rounding in the potentials limits how well the marginals can be met.
+    noise = 4 * jnp.finfo(a.dtype).eps * (1 + jnp.minimum(cost.max() / epsilon, 200))
+    threshold = jnp.maximum(settings.tol * jnp.maximum(moved, 0.01), noise)
+    out = solve(a, b, threshold, init, settings.max_iter)
+    return out.g, out.converged
+
+
+def _solve(settings: Settings, a: Array, b: Array, prepared: Prepared) -> tuple[Array, ...]:
+    """Return the value, log P(j | i), and the potential ``f`` less ε log a."""
+    cost, epsilon = prepared.cost, prepared.epsilon
+    # Scaling vectors turn a batch into matrix products, where their range fits the floats.
+    fits = cost.max() / epsilon < 0.8 * jnp.log(jnp.finfo(cost.dtype).max)
+    runs = (functools.partial(_run, settings, lse) for lse in (False, True))
+    g, converged = jax.lax.cond(fits, *runs, a, b, prepared)
+    logits = (g - cost) / epsilon
+    f = -epsilon * jax.nn.logsumexp(logits, axis=1)
+    onward = logits + f[:, None] / epsilon
+    plan = a[:, None] * jnp.exp(onward)
+    if settings.debias:
+        value = jnp.sum(a * f) + jnp.sum(jnp.where(b > 0, b * (g - epsilon * jnp.log(b)), 0))
+    else:
+        value = jnp.sum(plan * cost)
+    # Mass on a capped cost means that no plan exists, or that the cap has changed the answer.
+    value = jnp.where(jnp.sum(plan, where=prepared.capped) > 1e-6, jnp.nan, value)
+    value = jnp.where(jnp.sum(plan, where=prepared.forbidden) > 2 * settings.tol, jnp.inf, value)
+    return jnp.where(converged, value, jnp.nan), onward, f
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _value(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Array:
+    return _solve(settings, a, b, prepared)[0]
+
+
+@_value.defjvp
+def _value_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """Differentiate at the fixed point. Conditional plans keep empty bins free of 0/0."""
+    a, b, prepared = jax.lax.stop_gradient(primals)
+    cost, epsilon = prepared.cost, prepared.epsilon
+    value, log_onward, f = _solve(settings, a, b, prepared)
+    onward, logits = jnp.exp(log_onward), jnp.log(a)[:, None] + (f[:, None] - cost) / epsilon
+    plan, back = a[:, None] * onward, jax.nn.softmax(logits, axis=0)
+    if settings.debias:  # the envelope theorem
+        by_a, by_b, by_cost = f, -epsilon * jax.nn.logsumexp(logits, axis=0), plan
+    else:  # the adjoint of the marginal constraints, which is singular along constants
+        sent, received = jnp.sum(onward * cost, axis=1), jnp.sum(back * cost, axis=0)
+        with jax.default_matmul_precision("highest"):
+            system = jnp.eye(len(b)) * (1 + 10 * jnp.finfo(a.dtype).eps) - back.T @ onward
+            by_b = jnp.linalg.solve(system.astype(a.dtype), received - back.T @ sent)
+            by_b -= by_b @ b
+            by_a = sent - onward @ by_b
+        by_cost = plan * (1 + (by_a[:, None] + by_b - cost) / epsilon)
+    by_epsilon = (value - jnp.sum(by_cost * cost)) / epsilon  # Euler: degree 1 in (cost, ε)
+    da, db, change = tangents
+    slope = jnp.sum(by_a * da) + jnp.sum(by_b * db) + jnp.sum(by_cost * change.cost)
+    return value, (slope + by_epsilon * change.epsilon) * jnp.where(jnp.isnan(value), jnp.nan, 1)

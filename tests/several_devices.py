@@ -1,0 +1,14 @@
+"""Run by a test, in a process with three simulated devices."""
+
+import jax
+import numpy as np
+from numpy.testing import assert_allclose
+from oracles import TOY, draw, linprog_emd
+
+import bayesda
+
+assert jax.local_device_count() == 3
+x, cost = draw(np.random.default_rng(0), TOY, 500, 20), -np.log(TOY)
+expected = [[linprog_emd(a, b, cost) for b in x[7:12]] for a in x[:7]]
+assert_allclose(bayesda.pairwise_emd(x[:7], x[7:12], cost, backend="jax"), expected, atol=1e-12)
+assert_allclose(bayesda.pairwise_emd(x[:7], x[7:12], cost, "sinkhorn"), expected, rtol=0.03)
