@@ -11,9 +11,16 @@ if TYPE_CHECKING:
     from bayesda._base.errors import BayesdaWarning as BayesdaWarning
     from bayesda._base.errors import ConvergenceError as ConvergenceError
     from bayesda._base.errors import ConvergenceWarning as ConvergenceWarning
+    from bayesda._estimator import DirichletAggregation as DirichletAggregation
+    from bayesda._evaluation.evaluate import Evaluation as Evaluation
+    from bayesda._evaluation.evaluate import evaluate as evaluate
+    from bayesda._evaluation.synthetic import synthetic_table as synthetic_table
+    from bayesda._features.images import VisualWords as VisualWords
+    from bayesda._features.text import TextTopics as TextTopics
     from bayesda._files.models import load as load
     from bayesda._files.tables import read_table as read_table
     from bayesda._fitting.api import fit as fit
+    from bayesda._fitting.index import Index as Index
     from bayesda._fitting.result import Fit as Fit
     from bayesda._model.affinity import Prior as Prior
     from bayesda._model.api import log_prob as log_prob
@@ -24,6 +31,7 @@ if TYPE_CHECKING:
     )
     from bayesda._transport.api import emd as emd
     from bayesda._transport.api import pairwise_emd as pairwise_emd
+    from bayesda._transport.api import solve_exact as solve_exact
     from bayesda._transport.api import transport_plan as transport_plan
 
 __version__ = "0.1.0"
@@ -32,17 +40,25 @@ _HOMES = {
     "BayesdaWarning": "_base.errors",
     "ConvergenceError": "_base.errors",
     "ConvergenceWarning": "_base.errors",
+    "DirichletAggregation": "_estimator",
     "DirichletMixture": "_model.distributions",
     "DirichletMultinomialMixture": "_model.distributions",
+    "Evaluation": "_evaluation.evaluate",
     "Fit": "_fitting.result",
+    "Index": "_fitting.index",
     "Prior": "_model.affinity",
+    "TextTopics": "_features.text",
+    "VisualWords": "_features.images",
     "emd": "_transport.api",
+    "evaluate": "_evaluation.evaluate",
     "fit": "_fitting.api",
     "load": "_files.models",
     "log_prob": "_model.api",
     "pairwise_emd": "_transport.api",
     "read_table": "_files.tables",
     "sample": "_model.api",
+    "solve_exact": "_transport.api",
+    "synthetic_table": "_evaluation.synthetic",
     "transport_plan": "_transport.api",
 }
 __all__ = list(_HOMES)

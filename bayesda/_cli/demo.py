@@ -11,7 +11,7 @@ def demo(seed: Annotated[int, option("Seeds the synthetic table.", min=0)] = 0) 
     import numpy as np
     from scipy.spatial.distance import cdist
 
-    from bayesda._evaluation.ranking import average_precision
+    from bayesda._evaluation.ranking import precision_recall
     from bayesda._evaluation.synthetic import synthetic_table
 
     table, labels, truth = synthetic_table(seed=seed)
@@ -34,7 +34,7 @@ def demo(seed: Annotated[int, option("Seeds the synthetic table.", min=0)] = 0) 
         ("L1", cdist(shares[:200], shares, "cityblock")),
     ):
         scores = [
-            average_precision(np.delete(row, k), np.delete(themes == themes[k], k))
+            precision_recall(np.delete(row, k), np.delete(themes == themes[k], k))[0]
             for k, row in enumerate(matrix)
         ]
         print(f"  {name:<22}{np.mean(scores):>8.3f}")

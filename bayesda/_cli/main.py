@@ -11,11 +11,13 @@ import bayesda
 from bayesda._base.errors import ConvergenceError
 from bayesda._cli.demo import demo
 from bayesda._cli.distances import distances
+from bayesda._cli.evaluate import evaluate
 from bayesda._cli.fit import fit
 from bayesda._cli.options import say
+from bayesda._cli.search import search
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, distances):
+for command in (demo, fit, distances, search, evaluate):
     app.command()(command)
 
 

@@ -2,12 +2,14 @@
 
 import contextlib
 import csv
+import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesda._base.atomic import PathLike, replacing
 from bayesda._files import numbers
@@ -32,12 +34,22 @@ def text_output(path: PathLike | None) -> Iterator[tuple[IO[str], str]]:
         yield file, "," if ".csv" in suffixes[-2:] else "\t"
 
 
+def write_rows(path: PathLike | None, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a table whose cells are names and numbers."""
+    with text_output(path) as (file, sep):
+        writer = csv.writer(file, delimiter=sep, lineterminator="\n")
+        for row in itertools.chain([header], rows):
+            writer.writerow([as_cell(cell) if isinstance(cell, str) else cell for cell in row])
+
+
+def write_frame(path: PathLike | None, frame: pd.DataFrame) -> None:
+    """Write a DataFrame, with its index as the first column."""
+    write_rows(path, [frame.index.name or "", *frame.columns], frame.itertuples(name=None))
+
+
 def write_square(
     path: PathLike | None, rows: Sequence[str], columns: Sequence[str], values: Iterable[np.ndarray]
 ) -> None:
     """Write a matrix under a header whose first cell is empty, as scikit-bio expects."""
-    with text_output(path) as (file, sep):
-        writer = csv.writer(file, delimiter=sep, lineterminator="\n")
-        writer.writerow(["", *map(as_cell, columns)])
-        for name, row in zip(rows, values, strict=True):
-            writer.writerow([as_cell(name), *row.tolist()])
+    lines = ([name, *row.tolist()] for name, row in zip(rows, values, strict=True))
+    write_rows(path, ["", *columns], lines)
