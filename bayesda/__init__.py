@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bayesda import plots as plots
     from bayesda._base.errors import BayesdaWarning as BayesdaWarning
     from bayesda._base.errors import ConvergenceError as ConvergenceError
     from bayesda._base.errors import ConvergenceWarning as ConvergenceWarning
@@ -61,10 +62,12 @@ _HOMES = {
     "synthetic_table": "_evaluation.synthetic",
     "transport_plan": "_transport.api",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "plots"]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return importlib.import_module("bayesda.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'bayesda' has no attribute {name!r}")
     return getattr(importlib.import_module(f"bayesda.{_HOMES[name]}"), name)

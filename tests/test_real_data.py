@@ -8,7 +8,10 @@ import bayesda
 
 def mean_average_precision(path, method):
     frame = pd.read_csv(path, keep_default_na=False)
-    x, labels = frame.iloc[:, 2:], frame["label"].str.get_dummies().drop(columns="", errors="ignore").to_numpy()
+    x, labels = (
+        frame.iloc[:, 2:],
+        frame["label"].str.get_dummies().drop(columns="", errors="ignore").to_numpy(),
+    )
     labelled = np.flatnonzero(labels.any(axis=1))
     queries = labelled[np.linspace(0, len(labelled) - 1, 100).astype(int)]
     distances = bayesda.fit(x, method).distances(x.iloc[queries], x)

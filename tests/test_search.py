@@ -58,7 +58,7 @@ def test_the_command(cli, model, words):
     model.save("model")
     words.to_csv("t.csv")
     words[5:7].to_csv("q.csv")
-    order = scan(model, words, words)[0]
+    order = np.argsort(model.distances(words) - np.eye(300), kind="stable")
     hits = pd.read_table(io.StringIO(cli("search", "model", "t.csv", "-k", 2)[1]))
     assert list(hits["neighbour"]) == list(words.index[order[:, 1:3].ravel()])
     hits = pd.read_table(

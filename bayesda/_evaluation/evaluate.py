@@ -57,7 +57,8 @@ class Evaluation:
         return table.rename_axis(None)
 
     def __repr__(self) -> str:
-        return f"Retrieval over {self.n_queries:,} queries\n{self.summary().to_string()}\n{self.verdict}"
+        table = self.summary().to_string()
+        return f"Retrieval over {self.n_queries:,} queries\n{table}\n{self.verdict}"
 
 
 def evaluate(

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesda._base.errors import ConvergenceWarning, check_choice, warn
-from bayesda._fitting import methods, sampling
+from bayesda._fitting import default, methods, sampling
 from bayesda._fitting.problem import prepare
 from bayesda._fitting.result import Fit
 from bayesda._model.affinity import from_pairs, pairs, with_unused
 from bayesda._model.ground_cost import ground_cost
 
 _METHODS: dict[str, Callable[..., methods.Outcome]] = {
-    "auto": methods.fit_moments,
+    "profiles": default.fit_profiles,
+    "blend": default.fit_blend,
     "moments": methods.fit_moments,
     "em": methods.fit_em,
     "em-literal": methods.fit_literal,
@@ -40,7 +41,8 @@ def fit(
 
     Args:
         data: One histogram a row: NumPy, JAX, pandas or SciPy sparse. Rows need not sum to 1.
-        method: ``"auto"``, ``"moments"``, ``"em"``, ``"em-literal"``, ``"nuts"`` or ``"laplace"``.
+        method: ``"auto"``, which picks ``"profiles"`` or ``"blend"``; or ``"moments"``,
+            ``"em"``, ``"em-literal"``, ``"nuts"`` or ``"laplace"``.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
             ``"auto"``: counts if every entry is a whole number.
         zeros: The share that stands for a zero in proportions. By default, half the least
@@ -62,10 +64,9 @@ def fit(
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
     """
-    check_choice("method", method, _METHODS)
+    check_choice("method", method, ("auto", *_METHODS))
     check_choice("above_one", above_one, ("rescale", "clip"))
-    estimator = _METHODS[method]
-    accepted = inspect.getfullargspec(estimator).kwonlyargs
+    accepted = [] if method == "auto" else inspect.getfullargspec(_METHODS[method]).kwonlyargs
     for name in options.keys() - accepted:
         takes = f"it takes {', '.join(accepted)}" if accepted else "try method 'em'"
         raise ValueError(f"method {method!r} has no option {name!r}; {takes}")
@@ -73,6 +74,7 @@ def fit(
         options["seed"] = seed
 
     problem = prepare(data, sample_weight)
+    method, reason = default.choose(problem) if method == "auto" else (method, "")
     if method == "em-literal" and likelihood == "auto":
         likelihood = "proportions"
     encoding = problem.encoding(likelihood, zeros, resolution)
@@ -81,7 +83,7 @@ def fit(
         warn(message)
 
     progress = method == "nuts" if progress is None else progress
-    outcome = estimator(problem, encoding, progress, **options)
+    outcome = _METHODS[method](problem, encoding, progress, **options)
     for message in outcome.cautions:
         warn(message)
     if outcome.failure:
@@ -92,7 +94,8 @@ def fit(
     if draws:
         draws["affinity"] = with_unused(draws["affinity"], problem.used)
     return Fit(
-        method="moments" if method == "auto" else method,
+        method=method,
+        reason=reason,
         bins=problem.bins,
         affinity=affinity,
         ground_cost=ground_cost(affinity, above_one=above_one, closure=closure),

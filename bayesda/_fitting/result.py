@@ -38,6 +38,7 @@ class Fit:
 
     Attributes:
         method: What ran.
+        reason: Why ``"auto"`` chose it; empty if the user did.
         bins: The bin names, as text. An array's are ``"0"``, ``"1"`` and so on.
         affinity: The (N, N) matrix Λ: symmetric, with a unit diagonal. With a posterior, its mean.
         ground_cost: The (N, N) cost of moving mass between bins.
@@ -50,6 +51,7 @@ class Fit:
     """
 
     method: str
+    reason: str
     bins: tuple[str, ...]
     affinity: np.ndarray
     ground_cost: np.ndarray
@@ -119,20 +121,22 @@ class Fit:
         moves["cost"] = plan[i, j] * self.ground_cost[i, j]
         return moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
 
-    def pairs(self, level: float = 0.9) -> "pd.DataFrame":
-        """Every pair of bins with its ``affinity`` and ``cost``, strongest first.
+    def pairs(self, level: float = 0.9, *, top: int | None = None) -> "pd.DataFrame":
+        """Every pair of bins, or the ``top`` few, with ``affinity`` and ``cost``, strongest first.
 
         With a posterior, ``lower`` and ``upper`` bound a central interval of mass ``level``.
         """
         import pandas as pd
 
         i, j = pairs(len(self.bins))
+        order = np.argsort(-self.affinity[i, j], kind="stable")[:top]
+        i, j = i[order], j[order]
         names = np.array(self.bins, dtype=object)
         table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": self.affinity[i, j]})
         if self._draws:
-            table["lower"], table["upper"] = _interval(self._thinned(None), level)
+            table["lower"], table["upper"] = _interval(self._thinned(None)[:, order], level)
         table["cost"] = self.ground_cost[i, j]
-        return table.sort_values("affinity", ascending=False, kind="stable", ignore_index=True)
+        return table
 
     def log_likelihood(self, data: Any) -> np.ndarray:
         """The log-likelihood of each row, which is read as the fitted rows were."""
@@ -204,6 +208,8 @@ class Fit:
     def __repr__(self) -> str:
         how = f"{self.method} on {self.n_samples:,} rows × {len(self.bins):,} bins"
         lines = [f"bayesda fit: {how} of {self.options['likelihood']}"]
+        if self.reason:
+            lines.append(f"chosen because {self.reason}")
         if self.diagnostics:
             lines.append(
                 "{chains} chains × {draws} draws: R-hat at most {max_rhat:.3f}, effective sample "
@@ -215,7 +221,7 @@ class Fit:
             verdict = "converged" if self.converged else "did NOT converge"
             lines.append(f"{verdict} in {self.n_iter} iterations")
         lines.append("closest bins, by affinity" + (" [90% interval]:" if self._draws else ":"))
-        for pair in self.pairs().head(8).to_dict("records"):
+        for pair in self.pairs(top=8).to_dict("records"):
             interval = f" [{pair['lower']:.3f}, {pair['upper']:.3f}]" if self._draws else ""
             lines.append(f"  {pair['affinity']:.3f}{interval}  {pair['bin']} ~ {pair['other']}")
         return "\n  ".join(lines + [f"warning: {message}" for message in self.warnings])

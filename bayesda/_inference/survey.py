@@ -13,11 +13,11 @@ class Survey(NamedTuple):
     """What the estimators need to know of a table before they start."""
 
     gram: np.ndarray  # Σₘ weightₘ dₘᵢ dₘⱼ
+    mass: np.ndarray  # Σₘ weightₘ dₘᵢ
     lowest: np.ndarray  # each bin's least share
     highest: np.ndarray  # and its greatest
     smallest: float  # the least positive share anywhere
     whole: bool  # every entry is a whole number
-    zeros: int
     rows: int  # of positive weight
     weight: float
 
@@ -25,11 +25,11 @@ class Survey(NamedTuple):
         """The survey of two tables stacked."""
         return Survey(
             self.gram + other.gram,
+            self.mass + other.mass,
             np.minimum(self.lowest, other.lowest),
             np.maximum(self.highest, other.highest),
             min(self.smallest, other.smallest),
             self.whole and other.whole,
-            self.zeros + other.zeros,
             self.rows + other.rows,
             self.weight + other.weight,
         )
@@ -47,11 +47,11 @@ def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
     scaled = shares * np.sqrt(weights)[:, None]
     return Survey(
         gram=scaled.T @ scaled,
+        mass=weights @ shares,
         lowest=shares.min(axis=0, initial=1.0),
         highest=shares.max(axis=0, initial=0.0),
         smallest=float(shares.min(where=shares > 0, initial=1.0)),
         whole=bool((block == np.rint(block)).all()),
-        zeros=int(block.size - np.count_nonzero(block)),
         rows=len(block),
         weight=float(weights.sum()),
     )

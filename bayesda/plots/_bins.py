@@ -1,0 +1,108 @@
+"""Pictures of the bins."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
+from scipy.cluster import hierarchy
+
+from bayesda._base.errors import check_whole
+from bayesda._fitting.result import Fit
+from bayesda._model.affinity import FLOOR
+from bayesda.plots import _layout
+from bayesda.plots._style import COLOURS, axis, list_height, name_size, short_names
+
+_MOST_NAMED = 150  # past this, no type is small enough
+
+
+def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Λ as a heat map on a log scale, with the bins ordered by clustering."""
+    size = len(fit.bins)
+    ax = axis(ax, list_height(size) + 2.5, list_height(size) + 1.5)
+    order = hierarchy.leaves_list(_layout.tree(fit.ground_cost))
+    values = np.ma.masked_array(fit.affinity[np.ix_(order, order)], np.eye(size, dtype=bool))
+    seen = values.compressed()
+    low, high = np.quantile(seen[(seen > 2 * FLOOR) | (seen == seen.max())], [0.02, 1])
+    image = ax.imshow(values, norm=LogNorm(min(low, high / 2), high), interpolation="nearest")
+    bar = ax.figure.colorbar(image, ax=ax, label="affinity λ", shrink=0.6, extend="min")
+    _plain_log(bar.ax.yaxis)
+    if size <= _MOST_NAMED:
+        names, points = np.array(short_names(fit.bins))[order], name_size(ax, size)
+        ax.set_xticks(range(size), names, rotation=90, fontsize=points)
+        ax.set_yticks(range(size), names, fontsize=points)
+    ax.tick_params(length=0)
+    return ax
+
+
+def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The bins joined by average ground cost. Names are coloured by group."""
+    size = len(fit.bins)
+    ax = axis(ax, 8, list_height(size))
+    drawn = hierarchy.dendrogram(
+        _layout.tree(fit.ground_cost),
+        ax=ax,
+        orientation="right",
+        labels=short_names(fit.bins),
+        no_labels=size > _MOST_NAMED,
+        leaf_font_size=name_size(ax, size),
+        link_color_func=lambda _: "grey",
+    )
+    group = _layout.groups(fit.ground_cost)
+    for name, leaf in zip(ax.get_yticklabels(), drawn["leaves"], strict=False):
+        name.set_color(COLOURS[group[leaf] % 10])
+    ax.set_xlabel("ground cost")
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    return ax
+
+
+def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The bins placed by ground cost and coloured by group. Colliding names are left out."""
+    ax = axis(ax, 9, 7)
+    points, titles = _layout.plane(fit.ground_cost)
+    ax.scatter(points[:, 0], points[:, 1], s=22, color=[COLOURS[k] for k in _layout.groups(fit.ground_cost)])
+    ax.set(xlabel=titles[0], ylabel=titles[1])
+    ax.margins(0.15, 0.08)
+    ax.autoscale_view()
+    taken: list[Bbox] = []
+    outermost = np.argsort(-np.linalg.norm(points, axis=1))[:_MOST_NAMED]
+    for name, point in zip(
+        np.array(short_names(fit.bins))[outermost], points[outermost], strict=True
+    ):
+        for lift in (4, -10):
+            text = ax.annotate(
+                name, point, (0, lift), textcoords="offset points", ha="center", size=7
+            )
+            if not (box := text.get_window_extent().padded(1)).count_overlaps(taken):
+                taken.append(box)
+                break
+            text.remove()
+    return ax
+
+
+def intervals(fit: Fit, ax: Axes | None = None, *, top: int = 20, level: float = 0.9) -> Axes:
+    """Credible intervals of the strongest pairs. Needs a posterior."""
+    check_whole("top", top)
+    pairs = fit.pairs(level, top=top)
+    if "lower" not in pairs:
+        raise ValueError(f"method {fit.method!r} gives no posterior; use 'nuts' or 'laplace'")
+    ax, rows = axis(ax, 9, list_height(2 * len(pairs))), range(len(pairs))
+    short = dict(zip(fit.bins, short_names(fit.bins), strict=True))
+    ax.hlines(rows, pairs["lower"], pairs["upper"], color=COLOURS[0])
+    ax.plot(pairs["affinity"], rows, "o", color=COLOURS[0], markersize=4)
+    names = pairs["bin"].map(short) + " ~ " + pairs["other"].map(short)
+    ax.set_yticks(rows, names, fontsize=name_size(ax, len(pairs)))
+    ax.set(xlabel=f"affinity λ: mean and {level:.0%} interval", ylim=(len(pairs) - 0.5, -0.5))
+    ax.set_xscale("log")
+    _plain_log(ax.xaxis)
+    ax.grid(axis="x", alpha=0.3)
+    return ax
+
+
+def _plain_log(scale: Axis) -> None:
+    low, high = sorted(scale.get_view_interval())
+    steps = (1,) if high > 1e3 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 6, 8)
+    scale.set_major_locator(LogLocator(subs=steps))
+    scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    scale.set_minor_formatter(NullFormatter())

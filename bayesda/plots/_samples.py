@@ -1,0 +1,81 @@
+"""Pictures of the samples."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesda._base.errors import check_whole
+from bayesda._base.histograms import Histograms, as_histograms
+from bayesda._evaluation.labels import label_sets
+from bayesda._fitting.result import Fit
+from bayesda.plots import _layout
+from bayesda.plots._style import COLOURS, axis, list_height, name_size, short_names
+
+_MOST_LABELS = 10
+
+
+def samples(
+    fit: Fit, data: Any, labels: Any = None, ax: Axes | None = None, *, most: int = 800
+) -> Axes:
+    """Samples placed by the learned distance and coloured by label.
+
+    At most ``most`` rows are drawn, evenly spaced. The ten commonest labels get a colour.
+    """
+    check_whole("most", most, least=2)
+    table = as_histograms(data)
+    if len(table) < 2:
+        raise ValueError("it takes at least two samples to draw their distances")
+    rows = np.linspace(0, len(table) - 1, min(most, len(table))).astype(int)
+    points, titles = _layout.plane(fit.distances(Histograms(table.values[rows], table.bins)))
+    ax = axis(ax, 7.5, 5.5)
+    ax.set(xlabel=titles[0], ylabel=titles[1])
+    if len(rows) < len(table):
+        ax.set_title(f"{len(rows):,} of {len(table):,} samples", loc="right", fontsize=9)
+    if labels is None:
+        ax.scatter(points[:, 0], points[:, 1], s=12, alpha=0.7, linewidths=0)
+        return ax
+    entries = label_sets(labels, table)
+    counts = Counter(name for row in rows for name in entries[row])
+    common = [name for name, _ in counts.most_common(_MOST_LABELS)]
+    kind = np.array(
+        [next((k for k, x in enumerate(common) if x in entries[row]), -1) for row in rows]
+    )
+    names = dict(enumerate(short_names(common))) | {-1: "other or none"}
+    kinds, (x, y) = sorted(set(kind)), points.T
+    dots = [
+        ax.scatter(
+            *points[kind == k].T, s=14, alpha=0.75, lw=0, color=COLOURS[k] if k >= 0 else "0.8"
+        )
+        for k in kinds
+    ]
+    ax.legend(
+        dots, [names[k] for k in kinds], loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
+    )
+    return ax
+
+
+def transport(fit: Fit, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15) -> Axes:
+    """Which mass moves where between two samples: the dearest moves, as wide as their mass."""
+    check_whole("top", top)
+    plan = fit.transport_plan(a, b)
+    moves, short = plan.head(top), dict(zip(fit.bins, short_names(fit.bins), strict=True))
+    ax, heights = axis(ax, 9, list_height(2 * len(moves))), {}
+    for end, x, align in (("source", -0.02, "right"), ("target", 1.02, "left")):
+        masses = moves.groupby(end, sort=False)["mass"].sum()
+        for rank, (name, mass) in enumerate(masses.items()):
+            heights[name] = y = 1 - (rank + 0.5) / len(masses)
+            size = name_size(ax, len(masses))
+            ax.text(x, y, f"{short[name]}  {mass:.1%}", ha=align, va="center", size=size)
+    colours = dict(zip(moves["source"].unique(), COLOURS * len(moves), strict=False))
+    t = np.linspace(0, 1, 40)
+    for source, target, mass, _ in moves.itertuples(index=False):
+        y = heights[source] + (heights[target] - heights[source]) * t**2 * (3 - 2 * t)
+        width = 0.6 + 14 * mass / moves["mass"].max()
+        ax.plot(t, y, lw=width, color=colours[source], alpha=0.7, solid_capstyle="butt")
+    total, shown = plan["cost"].sum(), moves["cost"].sum()
+    share = f"; these moves are {shown / total:.0%} of it" if shown < total else ""
+    ax.set(title=f"Distance {total:.3g}{share}", xlim=(-0.9, 1.9), ylim=(0, 1))
+    ax.set_axis_off()
+    return ax
