@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bayesda._features.images import VisualWords as VisualWords
     from bayesda._features.text import TextTopics as TextTopics
     from bayesda._files.models import load as load
+    from bayesda._files.tables import read_labels as read_labels
     from bayesda._files.tables import read_table as read_table
     from bayesda._fitting.api import fit as fit
     from bayesda._fitting.index import Index as Index
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from bayesda._model.distributions import (
         DirichletMultinomialMixture as DirichletMultinomialMixture,
     )
+    from bayesda._report.page import report as report
     from bayesda._transport.api import emd as emd
     from bayesda._transport.api import pairwise_emd as pairwise_emd
     from bayesda._transport.api import solve_exact as solve_exact
@@ -56,7 +58,9 @@ _HOMES = {
     "load": "_files.models",
     "log_prob": "_model.api",
     "pairwise_emd": "_transport.api",
+    "read_labels": "_files.tables",
     "read_table": "_files.tables",
+    "report": "_report.page",
     "sample": "_model.api",
     "solve_exact": "_transport.api",
     "synthetic_table": "_evaluation.synthetic",

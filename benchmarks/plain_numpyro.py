@@ -20,6 +20,12 @@ from bayesda._inference.diagnostics import arviz
 ROWS, WARMUP, DRAWS = 400, 300, 500
 
 
+class Counts(dist.DirichletMultinomial):
+    """``MixtureSameFamily`` insists on a support that does not depend on the total."""
+
+    support = dist.constraints.real_vector
+
+
 def plain(counts: np.ndarray) -> np.ndarray:
     """Draws of the free affinities from default NUTS, with axes (chain, draw, pair)."""
     bins, prior = counts.shape[1], bayesda.Prior()
@@ -32,9 +38,7 @@ def plain(counts: np.ndarray) -> np.ndarray:
             .at[upper]
             .set(numpyro.sample("pairs", each.expand([len(upper[0])])))
         )
-        components = dist.DirichletMultinomial(
-            half + half.T + jnp.eye(bins), counts.sum(axis=1, keepdims=True)
-        )
+        components = Counts(half + half.T + jnp.eye(bins), counts.sum(axis=1, keepdims=True))
         mixture = dist.MixtureSameFamily(dist.Categorical(jnp.ones(bins) / bins), components)
         numpyro.factor("rows", mixture.log_prob(counts).sum())
 

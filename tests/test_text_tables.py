@@ -66,10 +66,10 @@ def test_compressed(read, module, suffix):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (CLEAN.replace("72580", "oops"), "row 'NA', column 'b' holds 'oops'"),
+        (CLEAN.replace("72580", "oops"), "sample 'NA', column 'b' holds 'oops'"),
         ("a,b\n1,2\nx,3\n4,5\n", "column 'a' holds 'x'"),
         ("id,a,b\np,<0.1,1\nq,<0.1,2\nr,3,2\n", "column 'a' holds '<0.1'"),
-        (CLEAN.replace("72580", ""), "row 'NA', column 'b' is empty"),
+        (CLEAN.replace("72580", ""), "sample 'NA', column 'b' is empty"),
         (CLEAN.replace("72580", "-1"), "column 'b' is negative"),
         (CLEAN.replace("72580", "5%"), "percentages"),
         (CLEAN.replace(",c", ",a"), "duplicate column names: 'a'"),

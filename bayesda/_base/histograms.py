@@ -1,6 +1,7 @@
 """A checked table of histograms, read a block at a time."""
 
 import dataclasses
+import functools
 import sys
 from collections import Counter
 from typing import Any
@@ -12,6 +13,8 @@ from bayesda._base.errors import listing
 from bayesda._base.threads import spans
 
 _BLOCK_CELLS = 2**20
+#: The key in a pooled DataFrame's ``attrs`` that holds its bins before pooling.
+UNPOOLED = "unpooled_bins"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Histograms:
     bins: tuple[str, ...] | None = None
     ids: Any = None
     scaled: bool = False  # the rows already sum to 1, and scaling again would change last bits
+    unpooled: tuple[str, ...] = ()  # if the last bin is a pool, the bins before pooling
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -30,6 +34,11 @@ class Histograms:
     def width(self) -> int:
         """The number of bins."""
         return int(self.values.shape[1])
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        """The bins' names or, if they have none, their numbers."""
+        return self.bins or tuple(map(str, range(self.width)))
 
     def blocks(self) -> list[slice]:
         """Runs of rows that are small enough to make dense."""
@@ -49,7 +58,7 @@ class Histograms:
     def part(self, rows: slice) -> "Histograms":
         """A run of rows, which keep the names that they have here."""
         ids = range(len(self)) if self.ids is None else self.ids
-        return Histograms(self.values[rows], self.bins, ids[rows], self.scaled)
+        return dataclasses.replace(self, values=self.values[rows], ids=ids[rows])
 
     def place(self, row: int, column: int | None = None) -> str:
         """Name a row or a cell for a message."""
@@ -83,13 +92,13 @@ def wrap(data: Any, name: str) -> Histograms:
     return table
 
 
-def check_entries(table: Histograms, name: str) -> None:
+def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) -> None:
     """Refuse negative and non-finite entries, and rows with no mass."""
     for rows in table.blocks():
         block = table.dense(rows)
         with np.errstate(over="ignore", invalid="ignore"):
             totals = block.sum(axis=1)
-        if block.min() >= 0 and totals.min() > 0 and totals.max() < np.inf:
+        if block.min() >= 0 and (allow_empty or totals.min() > 0) and totals.max() < np.inf:
             continue
         for row, column in np.argwhere(~np.isfinite(block) | (block < 0))[:1]:
             value = block[row, column]
@@ -141,7 +150,9 @@ def _from_frame(frame: Any, name: str) -> Histograms:
     values = frame.to_numpy()
     if values.dtype == object:
         values = frame.astype(np.float64).to_numpy()
-    return Histograms(values, bins, frame.index)
+    unpooled = tuple(frame.attrs.get(UNPOOLED, ()))
+    still_pooled = set(bins) - set(unpooled) == set(bins[-1:])  # attrs outlive a change of columns
+    return Histograms(values, bins, frame.index, unpooled=unpooled if still_pooled else ())
 
 
 def reorder(table: Histograms, bins: tuple[str, ...], name: str) -> Histograms:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._cli.options import Reading, TablePath, option, reads_tables
+from bayesda._cli.options import TablePath, Top, option
+from bayesda._cli.reading import Reading, reads_tables
 
 
 @reads_tables
@@ -14,6 +15,7 @@ def evaluate(
     table: TablePath,
     model: Annotated[Path | None, option("Judge this model. By default, fit the table.")] = None,
     method: Annotated[str, option("The method to fit with.")] = "auto",
+    top: Top = None,
     queries: Annotated[int, option("How many labelled samples ask; 0 for all.")] = 500,
     k: Annotated[int, option("The number of neighbours.", "-k", "--k")] = 10,
     seed: Annotated[int, option("Seeds the bootstrap.", min=0)] = 0,
@@ -25,10 +27,11 @@ def evaluate(
 
     for path in filter(None, (output, curves)):
         check_target(path, inputs=[model, table, reading.labels])
-    read = reading.open(table)
+    fit = bayesda.load(model) if model else None
+    read = reading.open(table, fit)
     if read.labels is None:
         raise ValueError("name the column that holds the labels, with --label")
-    fit = bayesda.load(model) if model else bayesda.fit(read.values, method, progress=True)
+    fit = fit or bayesda.fit(read.values, method, top=top, progress=True)
     result = bayesda.evaluate(
         read.values, read.labels, fit, queries=queries or None, k=k, seed=seed, progress=True
     )

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import bayesda
 from bayesda._base.atomic import check_target, replacing
 from bayesda._base.errors import check_choice
-from bayesda._cli.options import Reading, TablePath, option, reads_tables, say
+from bayesda._cli.options import TablePath, Top, option, say
+from bayesda._cli.reading import Reading, reads_tables
 
 
 @reads_tables
@@ -15,7 +16,10 @@ def fit(
     reading: Reading,
     table: TablePath,
     output: Annotated[Path, option("The model file to write.", "--output", "-o")],
-    method: Annotated[str, option("auto, moments, em, em-literal, nuts or laplace.")] = "auto",
+    method: Annotated[
+        str, option("auto, profiles, blend, moments, em, em-literal, nuts or laplace.")
+    ] = "auto",
+    top: Top = None,
     likelihood: Annotated[str, option("auto, counts or proportions.")] = "auto",
     zeros: Annotated[float | None, option("The share that stands for a zero.")] = None,
     resolution: Annotated[float | None, option("Round rows to counts of this total.")] = None,
@@ -62,12 +66,14 @@ def fit(
         zeros=zeros,
         resolution=resolution,
         sample_weight=read.weights,
+        top=top,
         above_one=above_one,
         closure=closure,
         seed=seed,
         progress=True,
         **options,
     )
+    model.options["source"] = {"name": table.name, "left_out": list(read.left_out)}
     model.save(output)
     if netcdf:
         with replacing(netcdf) as scratch:

@@ -12,12 +12,14 @@ from bayesda._base.errors import ConvergenceError
 from bayesda._cli.demo import demo
 from bayesda._cli.distances import distances
 from bayesda._cli.evaluate import evaluate
+from bayesda._cli.export import export
 from bayesda._cli.fit import fit
 from bayesda._cli.options import say
+from bayesda._cli.report import report
 from bayesda._cli.search import search
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, distances, search, evaluate):
+for command in (demo, fit, distances, search, evaluate, report, export):
     app.command()(command)
 
 

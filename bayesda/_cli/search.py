@@ -6,7 +6,8 @@ from typing import Annotated
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_whole
-from bayesda._cli.options import ModelPath, Output, Reading, TablePath, option, reads_tables
+from bayesda._cli.options import ModelPath, Output, TablePath, option
+from bayesda._cli.reading import Reading, reads_tables
 
 
 @reads_tables
@@ -29,13 +30,13 @@ def search(
     if k is not None:
         check_whole("k", k)
     fit = bayesda.load(model)
-    database = reading.open(table).values
-    asked = reading.open(queries).values if queries else database
+    database = reading.open(table, fit).values
+    asked = reading.open(queries, fit).values if queries else database
     k = k or (10 if radius is None else len(database))
     most = min(k + (queries is None), len(database))
     found = fit.nearest(asked, database, most, radius=radius, progress=True)
     lines = (
-        (asked.index[q], rank, database.index[row], distance)
+        (asked.ids[q], rank, database.ids[row], distance)
         for q, (rows, distances) in enumerate(zip(*found, strict=True))
         for rank, (row, distance) in enumerate(
             [hit for hit in zip(rows, distances.tolist(), strict=True) if queries or hit[0] != q][

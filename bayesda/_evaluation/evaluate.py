@@ -99,7 +99,9 @@ def evaluate(
     fixed = baselines(table.proportions())
     if not fits or fits.keys() & fixed.keys():
         raise ValueError("fit must name at least one model, and not after a fixed distance")
-    learned = {name: functools.partial(_learned, model, table) for name, model in fits.items()}
+    learned = {
+        name: functools.partial(_learned, x, x._rows(table, "data")) for name, x in fits.items()
+    }
     distances: dict[str, Distances] = {**learned, **fixed}
 
     def score(rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from bayesda._files import numbers
 
 _ID_NAME = re.compile(
     r"#?\s*(|unnamed: 0|index|(row[ _.]?)?names?|taxa|taxon(omy)?|(sample|specimen|otu|asv|feature"
-    r"|subject|doc|document|image|row|cat)s?([ _.-]*(id|name|no\.?|number))?|(.*[ _.-])?id)",
+    r"|subject|doc|document|image|row)s?([ _.-]*(id|name|no\.?|number))?|(.*[ _.-])?id)",
     re.I,
 )
 
@@ -29,12 +29,14 @@ def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
 
 
-def locate(names: Sequence[str], wanted: str) -> int:
+def locate(names: Sequence[str], wanted: str, others: Sequence[str] = ()) -> int:
     """The position of a column, whatever the letter case if that leaves no doubt."""
     found = [k for k, name in enumerate(names) if name == wanted]
     found = found or [k for k, name in enumerate(names) if name.lower() == wanted.lower()]
     if not found:
-        raise ValueError(f"it has no column {wanted!r}; its columns are {listing(names, 12)}")
+        raise ValueError(
+            f"it has no column {wanted!r}; its columns are {listing([*names, *others], 12)}"
+        )
     if len(found) > 1:
         raise ValueError(f"more than one column is named {wanted!r}")
     return found[0]
@@ -108,13 +110,17 @@ def is_note(column: pd.Series) -> bool:
     return bool(counts[~numeric & ~stand_in].sum() > counts[numeric].sum())
 
 
-def to_numbers(cells: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
+def to_numbers(
+    cells: pd.DataFrame, decimal: str | None, *, decimal_points: bool = True
+) -> pd.DataFrame:
     """Convert every column, or name the first cell that is not a usable amount."""
     coded = {name: pd.factorize(as_text(x)) for name, x in cells.items() if not is_numeric(x)}
     if decimal is None:
         points_seen = any(dtype.kind == "f" for dtype in cells.dtypes)
         spellings = (cell for _, values in coded.values() for cell in values)
-        decimal = numbers.decimal_mark(spellings, points_seen=points_seen)
+        decimal = numbers.decimal_mark(
+            spellings, points_seen=points_seen, decimal_points=decimal_points
+        )
     values = np.empty(cells.shape, order="F")
     percent = np.zeros(cells.shape, dtype=bool, order="F")
     for k, (name, column) in enumerate(cells.items()):
@@ -139,7 +145,7 @@ def to_numbers(cells: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
             else f"holds {cell!r}, where other cells are percentages. Use one unit"
         )
         raise ValueError(
-            f"the cell in row {str(cells.index[row])!r}, column {cells.columns[k]!r} {cause}, "
+            f"the cell of sample {str(cells.index[row])!r}, column {cells.columns[k]!r} {cause}, "
             "or leave the column out (drop=, --drop)"
         )
     return pd.DataFrame(values, index=cells.index, columns=cells.columns, copy=False)

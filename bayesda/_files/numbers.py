@@ -31,8 +31,11 @@ def is_unmeasured(cell: str) -> bool:
     return bool(_UNMEASURED.fullmatch(cell))
 
 
-def decimal_mark(cells: Iterable[str], *, points_seen: bool) -> str:
+def decimal_mark(cells: Iterable[str], *, points_seen: bool, decimal_points: bool) -> str:
     """The decimal mark that the cells show.
+
+    ``points_seen`` says that other cells had a decimal point. ``decimal_points`` says that in
+    this kind of file ``1.234`` is no thousand.
 
     Raises:
         ValueError: Every marked cell, such as ``72,580``, reads both ways.
@@ -41,7 +44,7 @@ def decimal_mark(cells: Iterable[str], *, points_seen: bool) -> str:
     for cell in cells:
         if "," in cell or "." in cell:
             marks = [mark for mark, form in _FORMS.items() if form.fullmatch(_bare(cell))]
-            if len(marks) == 1:
+            if len(marks) == 1 or (marks and decimal_points and "." in cell):
                 return marks[0]
             doubtful = doubtful or (cell if marks else None)
     if doubtful is None or points_seen:

@@ -1,122 +1,177 @@
-"""From a file to a table of samples by bins."""
+"""From a file of any format to a table of samples by bins."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_choice, listing
-from bayesda._files import columns as sheet
-from bayesda._files import numbers
-from bayesda._files.text import read_text
+from bayesda._base.errors import check_choice, listing, warn
+from bayesda._base.histograms import UNPOOLED, Histograms, check_entries, wrap
+from bayesda._base.limits import check_memory
+from bayesda._base.pooling import keep_top
+from bayesda._files import columns, samples
+from bayesda._files.layout import Layout
+from bayesda._files.matrices import Matrix, read_matrix
+from bayesda._files.sheets import read_cells
+from bayesda._files.suspects import suspects
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
     """What a file held."""
 
-    values: pd.DataFrame
+    values: Histograms
     labels: pd.Series | None
-    weights: pd.Series | None
+    weights: np.ndarray | None
     left_out: tuple[str, ...]
 
     def describe(self) -> str:
         """One line on what was read."""
-        x = self.values.to_numpy()
-        kind = "counts" if (x == np.rint(x)).all() else "proportions"
-        line = f"{len(x):,} samples × {x.shape[1]:,} bins of {kind}, {(x == 0).mean():.0%} zeros"
+        table, zeros, whole = self.values, 0, True
+        for block in map(table.dense, table.blocks()):
+            zeros, whole = zeros + int(np.sum(block == 0)), whole and bool(np.all(block % 1 == 0))
+        kind, share = "counts" if whole else "proportions", zeros / len(table) / table.width
+        line = f"{len(table):,} samples × {table.width:,} bins of {kind}, {share:.0%} zeros"
         return line + (f"; left out {listing(self.left_out, 12)}" if self.left_out else "")
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Layout:
-    """How a file is to be read. ``read_table`` documents the fields."""
-
-    id: str | None = None
-    label: str | None = None
-    weights: str | None = None
-    drop: str | Sequence[str] = ()
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    header: bool | None = None
-
-
-def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
+def read_table(
+    path: PathLike,
+    *,
+    transpose: bool | None = None,
+    id: str | None = None,
+    label: str | None = None,
+    columns: str | Sequence[str] = (),
+    drop: str | Sequence[str] = (),
+    top: int | None = None,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    header: bool | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
     """Read a DataFrame of samples by bins, indexed by sample id.
 
-    Columns of text are left out. Nothing is guessed: an empty cell, a stray word or a repeated
-    name is an error that says where it is.
+    Columns of text are left out, and listed in ``attrs["left_out"]``. Nothing is guessed: an
+    empty cell, a stray word or a repeated name is an error that says where it is.
 
     Args:
-        path: A text table, which may be compressed, or ``"-"`` for standard input.
-        **options: ``id`` and ``label`` name those columns. ``drop`` leaves columns out.
-            ``sep``, ``decimal``, ``encoding`` and ``header`` settle what the file leaves open.
+        path: Text (compressed too, or ``"-"`` for standard input), Excel, Parquet, ``.npy``,
+            ``.npz``, BIOM or ``.h5ad``.
+        transpose: Whether the bins are in rows. By default, only under a ``#OTU ID`` header.
+        id: The column of ids. By default the first, if its name or its cells show ids.
+        label: A column of labels, to leave out. ``read_labels`` reads it.
+        columns: The bins to keep: names, or a range such as ``"H:TOC"``.
+        drop: Columns to leave out, in the same form.
+        top: Keep this many of the most abundant bins, and pool the rest.
+        sep: The separator of a text file, if it is not found.
+        decimal: The decimal mark, ``"."`` or ``","``, where the file leaves it open.
+        encoding: The encoding of a text file.
+        header: Whether a first row of numbers is a header.
+        sheet: The Excel sheet, the array of a ``.npz``, or the AnnData layer.
     """
-    return open_table(path, **options).values
+    layout = Layout(
+        transpose=transpose,
+        id=id,
+        label=label,
+        columns=columns,
+        drop=drop,
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        sheet=sheet,
+    )
+    read = open_table(path, layout)
+    table = read.values
+    if top is not None:
+        check_entries(table, str(path))
+        table = keep_top(table, top)
+    check_memory(
+        8 * len(table) * table.width,
+        f"{path} as a DataFrame",
+        "Pass top=, or fit the sparse or mapped array itself",
+    )
+    values = np.require(table.dense(), requirements="W")
+    frame = pd.DataFrame(values, pd.Index(table.ids, name="id"), list(table.names), copy=False)
+    frame.attrs = {"left_out": read.left_out} | (
+        {UNPOOLED: table.unpooled} if table.unpooled else {}
+    )
+    return frame
 
 
-def open_table(path: PathLike, **options: Any) -> Table:
-    """``read_table``, with the labels and an account of what was left out."""
-    layout = Layout(**options)
+def read_labels(path: PathLike, column: str, **options: Any) -> pd.Series:
+    """One column of a table or a metadata file, as text indexed by sample id.
+
+    ``options`` are ``read_table``'s ``id``, ``sep``, ``encoding`` and ``sheet``.
+    """
+    layout = Layout(label=column, **options)
+    with _naming(path):
+        matrix = read_matrix(path, layout)
+        cells = (
+            matrix.notes
+            if matrix
+            else samples.indexed(read_cells(path, layout, all_text=True), layout, "sample")
+        )
+        return columns.as_text(cells.iloc[:, columns.locate(list(cells.columns), column)])
+
+
+def open_table(path: PathLike, layout: Layout) -> Table:
+    """``read_table``, with the labels, and without making the values dense."""
     if layout.decimal is not None:
         check_choice("decimal", layout.decimal, (".", ","))
-    try:
-        return _split(_indexed(_cells(path, layout), layout), layout)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-
-
-def _cells(path: PathLike, layout: Layout) -> pd.DataFrame:
-    named = {name.lower() for name in (layout.id, layout.label, "id", "label") if name}
-    cells = read_text(
-        path,
-        sep=layout.sep,
-        encoding=layout.encoding,
-        header=layout.header is not False,
-        as_text=None if layout.decimal == "," else named,
-    )
-    cells = sheet.trim(cells)
-    if cells.empty:
-        raise ValueError("it has no rows")
-    first, *rest = names = list(cells.columns)
-    counted = names in ([str(k + offset) for k in range(len(names))] for offset in (0, 1))
-    unnamed = rest and all(map(numbers.is_number, rest)) and not sheet.names_ids(first)
-    if layout.header is None and layout.id is None and unnamed and not counted:
-        raise ValueError(
-            "its first row holds numbers. Say whether that row is a header "
-            "(header=, --header or --no-header)"
+    with _naming(path):
+        matrix = read_matrix(path, layout)
+        values, bins, notes = (
+            _picked(matrix, layout)
+            if matrix
+            else samples.from_cells(read_cells(path, layout), layout)
         )
-    return cells
+        values = sparse.csr_array(values) if sparse.issparse(values) else values
+        table = wrap(Histograms(values, tuple(bins), notes.index), "it")
+        if matrix:
+            check_entries(table, "it", allow_empty=True)
+        names = list(notes.columns)
+        label = layout.label or next((name for name in names if name.lower() == "label"), None)
+        labels, weights = (
+            notes.iloc[:, [columns.locate(names, name, others=bins)]] if name else None
+            for name in (label, layout.weights)
+        )
+        read = Table(
+            table,
+            None if labels is None else columns.as_text(labels.iloc[:, 0]),
+            None
+            if weights is None
+            else columns.to_numbers(weights, layout.decimal).to_numpy()[:, 0],
+            tuple(names),
+        )
+    for message in suspects(table, picked=bool(layout.columns or layout.model_bins)):
+        warn(f"{path}: {message}")
+    return read
 
 
-def _indexed(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Move the ids, or else the row numbers, into the index."""
-    names = list(cells.columns)
-    spoken_for = [layout.label or "label", layout.weights or "label"]
-    at = sheet.locate(names, layout.id) if layout.id else sheet.find_id(cells, spoken_for)
-    ids = list(map(str, range(len(cells))) if at is None else sheet.as_text(cells.iloc[:, at]))
-    sheet.check_unique(ids, "sample")
-    cells = cells.iloc[:, [k for k in range(len(names)) if k != at]]
-    sheet.check_unique(list(cells.columns), "column")
-    return cells.set_axis(pd.Index(ids, name="id"))
+def _picked(matrix: Matrix, layout: Layout) -> Matrix:
+    """Apply the choice of columns to a matrix. Those left out are listed among its notes."""
+    columns.check_unique(matrix.bins, "bin")
+    columns.check_unique(list(matrix.notes.index), "sample")
+    if not (unwanted := set(samples.left_out(matrix.bins, layout))):
+        return matrix
+    keep = [k for k, name in enumerate(matrix.bins) if name not in unwanted]
+    roles = [k for k, name in enumerate(matrix.bins) if name in (layout.label, layout.weights)]
+    notes = matrix.notes.assign(**dict.fromkeys(sorted(unwanted), np.int8(0)))
+    for k in roles:
+        notes[matrix.bins[k]] = Histograms(matrix.values[:, [k]]).dense()[:, 0]
+    return Matrix(matrix.values[:, keep], [matrix.bins[k] for k in keep], notes)
 
 
-def _split(cells: pd.DataFrame, layout: Layout) -> Table:
-    """Separate the bins from what else is known of the samples."""
-    names = list(cells.columns)
-    label = layout.label or next((name for name in names if name.lower() == "label"), None)
-    label, weight = (name and names[sheet.locate(names, name)] for name in (label, layout.weights))
-    unwanted = {label, weight, *sheet.select(names, layout.drop)}
-    left_out = [name for name in names if name in unwanted or sheet.is_note(cells[name])]
-    if len(left_out) == len(names):
-        raise ValueError("it has no columns of numbers. Is the separator right (sep=, --sep)?")
-    return Table(
-        values=sheet.to_numbers(cells.drop(columns=left_out), layout.decimal),
-        labels=sheet.as_text(cells[label]) if label else None,
-        weights=sheet.to_numbers(cells[[weight]], layout.decimal)[weight] if weight else None,
-        left_out=tuple(left_out),
-    )
+@contextlib.contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {str(error).removeprefix('it: ')}") from None

@@ -9,6 +9,7 @@ import lzma
 import re
 import sys
 import warnings
+import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -34,7 +35,7 @@ def read_text(
     The first column and those named in ``as_text`` (all, if it is ``None``) stay text.
     """
     try:
-        with _open(path, encoding) as file:
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding=encoding) as file:
             lines = list(itertools.islice(file, _SNIFFED_LINES))
             if any("\0" in line for line in lines):
                 raise UnicodeError
@@ -53,13 +54,22 @@ def read_text(
                 for k, name in enumerate(names)
                 if everything or k == 0 or name.lower() in (as_text or ())
             ]
-            return _body(file, sep, names, kept, skipped)
+            cells = _body(file, sep, names, kept, skipped)
+            cells.attrs["decimal_points"] = sep != ";"
+            return cells
     except UnicodeError:
         raise ValueError(
             f"it is not {encoding} text. Name its encoding, such as cp1252 or utf-16 "
             "(encoding=, --encoding)"
         ) from None
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, csv.Error) as error:
+    except (
+        EOFError,
+        gzip.BadGzipFile,
+        zipfile.BadZipFile,
+        lzma.LZMAError,
+        zlib.error,
+        csv.Error,
+    ) as error:
         raise ValueError(f"it is truncated or damaged ({error})") from None
     except LookupError as error:
         raise ValueError(str(error)) from None
@@ -92,18 +102,17 @@ def find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]]
     return at, names + [""] * (length - len(names))
 
 
-def _open(path: PathLike, encoding: str) -> IO[str]:
-    if str(path) == "-":
-        raw: Any = io.BytesIO(sys.stdin.buffer.read())
-    elif Path(path).is_fifo():
-        raw = io.BytesIO(Path(path).read_bytes())
-    else:
-        raw = COMPRESSIONS.get(Path(path).suffix.lower(), open)(path, "rb")
-    try:
-        return io.TextIOWrapper(raw, encoding=encoding)
-    except LookupError:
-        raw.close()
-        raise
+def open_bytes(path: PathLike) -> IO[bytes]:
+    """Open a file, a pipe or standard input so that it can be rewound, undoing any compression."""
+    if str(path) == "-" or Path(path).is_fifo():
+        return io.BytesIO(sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes())
+    if Path(path).suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [x for x in archive.namelist() if not x.startswith("__MACOSX") and x[-1] != "/"]
+            if len(names) != 1:
+                raise ValueError(f"it holds {len(names)} files; unzip the one to read")
+            return archive.open(names[0])
+    return COMPRESSIONS.get(Path(path).suffix.lower(), open)(path, "rb")
 
 
 def _commonest(lengths: list[int]) -> int:

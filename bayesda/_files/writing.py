@@ -48,8 +48,29 @@ def write_frame(path: PathLike | None, frame: pd.DataFrame) -> None:
 
 
 def write_square(
-    path: PathLike | None, rows: Sequence[str], columns: Sequence[str], values: Iterable[np.ndarray]
+    path: PathLike | None,
+    rows: Sequence[str],
+    columns: Sequence[str] | None,
+    values: Iterable[np.ndarray],
 ) -> None:
     """Write a matrix under a header whose first cell is empty, as scikit-bio expects."""
     lines = ([name, *row.tolist()] for name, row in zip(rows, values, strict=True))
-    write_rows(path, ["", *columns], lines)
+    write_rows(path, ["", *(rows if columns is None else columns)], lines)
+
+
+def write_long(
+    path: PathLike | None,
+    rows: Sequence[str],
+    columns: Sequence[str] | None,
+    values: Iterable[np.ndarray],
+) -> None:
+    """Write a line for each pair. Within one table, each pair comes once."""
+    others = list(rows if columns is None else columns)
+    lines = (
+        (name, other, value)
+        for k, (name, row) in enumerate(zip(rows, values, strict=True))
+        for other, value in itertools.islice(
+            zip(others, row.tolist(), strict=True), k + 1 if columns is None else 0, None
+        )
+    )
+    write_rows(path, ("sample", "other", "distance"), lines)

@@ -31,6 +31,7 @@ def fit(
     zeros: float | None = None,
     resolution: float | None = None,
     sample_weight: Any = None,
+    top: int | None = None,
     above_one: str = "rescale",
     closure: bool = True,
     seed: int = 0,
@@ -49,6 +50,8 @@ def fit(
             positive share in the table.
         resolution: Round each row to counts that total about this.
         sample_weight: One weight a row. A weight of 2 counts the row twice.
+        top: Keep this many of the most abundant bins, and pool the rest. The fit pools new
+            tables in the same way.
         above_one: ``"rescale"`` or ``"clip"`` affinities above 1.
         closure: Replace each cost by the shortest path, which makes a metric.
         seed: Seeds the methods that draw random numbers.
@@ -73,7 +76,7 @@ def fit(
     if "seed" in accepted:
         options["seed"] = seed
 
-    problem = prepare(data, sample_weight)
+    problem = prepare(data, sample_weight, top)
     method, reason = default.choose(problem) if method == "auto" else (method, "")
     if method == "em-literal" and likelihood == "auto":
         likelihood = "proportions"
@@ -112,4 +115,5 @@ def fit(
         warnings=(*cautions, *outcome.cautions, *filter(None, [outcome.failure])),
         diagnostics=outcome.diagnostics or {},
         _draws=draws,
+        _unpooled=problem.table.unpooled,
     )

@@ -1,15 +1,31 @@
 """A model's bins, and how a new table is matched to them."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
+from bayesda._base.errors import listing, warn
 from bayesda._base.histograms import Histograms, as_histograms, reorder
+from bayesda._base.pooling import pool
 
 
 class Bins(NamedTuple):
-    """The names of the bins."""
+    """The bins' names and, if the last is a pool, the names before pooling."""
 
     names: tuple[str, ...]
+    unpooled: tuple[str, ...] = ()
 
     def align(self, data: Any, name: str) -> Histograms:
-        """Check a table, and put its columns in the model's order."""
-        return reorder(as_histograms(data, name), self.names, name)
+        """Check a table, pool it as the model's was, and put its columns in the model's order."""
+        table = as_histograms(data, name)
+        if self.unpooled and table.bins is None and table.width == len(self.unpooled):
+            table = dataclasses.replace(table, bins=self.unpooled)
+        if not self.unpooled or table.bins is None or table.bins == self.names:
+            return reorder(table, self.names, name)
+        present, known = set(table.bins), {*self.unpooled, *self.names}
+        if missing := [key for key in self.names[:-1] if key not in present]:
+            raise ValueError(f"{name} lacks the bins {listing(missing)}")
+        if unknown := [key for key in table.bins if key not in known]:
+            warn(
+                f"the model has not seen the bins {listing(unknown)}; they join {self.names[-1]!r}"
+            )
+        return pool(table, self.names)

@@ -9,6 +9,7 @@ import numpy as np
 from bayesda._base.errors import check_between, check_choice, listing
 from bayesda._base.histograms import Histograms, as_histograms, wrap
 from bayesda._base.limits import check_bins
+from bayesda._base.pooling import keep_top
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.likelihood import Likelihood
 from bayesda._inference.survey import Survey, moments, survey
@@ -72,20 +73,22 @@ class Problem:
         if self.survey.rows < used.sum():
             yield (
                 f"the table has fewer rows ({self.survey.rows}) than bins ({used.sum()}), so "
-                "many affinities are poorly determined. Pool rare bins, or check that the samples "
-                "are in rows"
+                "many affinities are poorly determined. Pool rare bins (top=, --top), "
+                "or check that the samples are in rows"
             )
 
 
-def prepare(data: Any, sample_weight: Any) -> Problem:
+def prepare(data: Any, sample_weight: Any, top: int | None) -> Problem:
     """Check a table, and refuse one that cannot be fitted."""
     table = wrap(data, "data")
     if table.width < 2:
         raise ValueError("data has one bin; affinities need at least two bins")
+    if top is not None:
+        table = keep_top(as_histograms(table), top)
     check_bins(table.width)
     table = as_histograms(table)
     weights = _weights(sample_weight, table)
-    bins = table.bins or tuple(map(str, range(table.width)))
+    bins = table.names
     problem = Problem(table, bins, weights, survey(table, weights))
     if problem.survey.rows < 2:
         raise ValueError("data has one row; it takes at least two to see which bins go together")

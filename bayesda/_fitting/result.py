@@ -10,9 +10,10 @@ from scipy.special import softmax
 
 from bayesda._base.archive import write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_between, check_whole
+from bayesda._base.errors import check_between, check_choice, check_whole
 from bayesda._base.histograms import Histograms
 from bayesda._base.limits import check_memory
+from bayesda._base.names import shortened
 from bayesda._base.precision import choose_backend
 from bayesda._fitting.bins import Bins
 from bayesda._fitting.index import Index
@@ -62,6 +63,7 @@ class Fit:
     warnings: tuple[str, ...]
     diagnostics: dict[str, Any]
     _draws: dict[str, np.ndarray]
+    _unpooled: tuple[str, ...]
 
     def __post_init__(self) -> None:
         for array in (self.affinity, self.ground_cost, self.trace):
@@ -71,6 +73,19 @@ class Fit:
     def n_iter(self) -> int:
         """The number of iterations."""
         return len(self.trace)
+
+    @property
+    def pooled(self) -> tuple[str, ...]:
+        """The bins that were pooled into the last one, if any."""
+        kept = set(self.bins)
+        return tuple(name for name in self._unpooled if name not in kept)
+
+    def to_frame(self, what: str = "affinity") -> "pd.DataFrame":
+        """``"affinity"`` or ``"ground_cost"``, with the bins' names on both axes."""
+        import pandas as pd
+
+        check_choice("what", what, ("affinity", "ground_cost"))
+        return pd.DataFrame(np.array(getattr(self, what)), list(self.bins), list(self.bins))
 
     def distances(
         self,
@@ -221,9 +236,11 @@ class Fit:
             verdict = "converged" if self.converged else "did NOT converge"
             lines.append(f"{verdict} in {self.n_iter} iterations")
         lines.append("closest bins, by affinity" + (" [90% interval]:" if self._draws else ":"))
+        short = dict(zip(self.bins, shortened(self.bins), strict=True))
         for pair in self.pairs(top=8).to_dict("records"):
+            names = f"{short[pair['bin']]} ~ {short[pair['other']]}"
             interval = f" [{pair['lower']:.3f}, {pair['upper']:.3f}]" if self._draws else ""
-            lines.append(f"  {pair['affinity']:.3f}{interval}  {pair['bin']} ~ {pair['other']}")
+            lines.append(f"  {pair['affinity']:.3f}{interval}  {names}")
         return "\n  ".join(lines + [f"warning: {message}" for message in self.warnings])
 
     @functools.cached_property
@@ -232,7 +249,7 @@ class Fit:
 
     @property
     def _bins(self) -> Bins:
-        return Bins(self.bins)
+        return Bins(self.bins, self._unpooled)
 
     @property
     def _encoding(self) -> Encoding:

@@ -61,7 +61,12 @@ def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
     """The bins placed by ground cost and coloured by group. Colliding names are left out."""
     ax = axis(ax, 9, 7)
     points, titles = _layout.plane(fit.ground_cost)
-    ax.scatter(points[:, 0], points[:, 1], s=22, color=[COLOURS[k] for k in _layout.groups(fit.ground_cost)])
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=22,
+        color=[COLOURS[k] for k in _layout.groups(fit.ground_cost)],
+    )
     ax.set(xlabel=titles[0], ylabel=titles[1])
     ax.margins(0.15, 0.08)
     ax.autoscale_view()

@@ -46,7 +46,12 @@ def samples(
     kinds, (x, y) = sorted(set(kind)), points.T
     dots = [
         ax.scatter(
-            *points[kind == k].T, s=14, alpha=0.75, lw=0, color=COLOURS[k] if k >= 0 else "0.8"
+            x[kind == k],
+            y[kind == k],
+            s=14,
+            alpha=0.75,
+            lw=0,
+            color=COLOURS[k] if k >= 0 else "0.8",
         )
         for k in kinds
     ]
@@ -71,9 +76,9 @@ def transport(fit: Fit, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15
     colours = dict(zip(moves["source"].unique(), COLOURS * len(moves), strict=False))
     t = np.linspace(0, 1, 40)
     for source, target, mass, _ in moves.itertuples(index=False):
-        y = heights[source] + (heights[target] - heights[source]) * t**2 * (3 - 2 * t)
+        path = heights[source] + (heights[target] - heights[source]) * t**2 * (3 - 2 * t)
         width = 0.6 + 14 * mass / moves["mass"].max()
-        ax.plot(t, y, lw=width, color=colours[source], alpha=0.7, solid_capstyle="butt")
+        ax.plot(t, path, lw=width, color=colours[source], alpha=0.7, solid_capstyle="butt")
     total, shown = plan["cost"].sum(), moves["cost"].sum()
     share = f"; these moves are {shown / total:.0%} of it" if shown < total else ""
     ax.set(title=f"Distance {total:.3g}{share}", xlim=(-0.9, 1.9), ylim=(0, 1))

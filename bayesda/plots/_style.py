@@ -1,14 +1,13 @@
 """Axes, colours and readable names."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-_LONGEST = 30
+from bayesda._base.names import shortened
+
 _TAB20 = [colormaps["tab20"](k) for k in range(20)]
 COLOURS = _TAB20[::2] + _TAB20[1::2]
 
@@ -33,16 +32,5 @@ def name_size(ax: Axes, names: int) -> float:
 
 
 def short_names(names: Iterable[Any]) -> list[str]:
-    """Names cut to fit, kept distinct, and never read as mathematics."""
-    short = [_shorten(str(name)) for name in names]
-    counts = Counter(short)
-    distinct = (f"{name} ({k + 1})" if counts[name] > 1 else name for k, name in enumerate(short))
-    return [name.replace("$", r"\$") for name in distinct]
-
-
-def _shorten(name: str) -> str:
-    if len(name) > _LONGEST and len(ranks := re.split(r"[;|]", name)) > 1:  # a lineage
-        named = [x for rank in ranks if (x := re.sub(r"^\w__", "", rank.strip()))] or [name]
-        name = " ".join(named[-2:] if named[-1][0].islower() else named[-1:])
-    half = _LONGEST // 2
-    return name if len(name) <= _LONGEST else f"{name[: half - 1]}…{name[-half:]}"
+    """Names that fit, and that Matplotlib will not read as mathematics."""
+    return [name.replace("$", r"\$") for name in shortened(names)]

@@ -1,0 +1,26 @@
+"""``bayesda export``."""
+
+from typing import Annotated
+
+import bayesda
+from bayesda._base.atomic import check_target
+from bayesda._base.errors import check_choice
+from bayesda._cli.options import ModelPath, Output, option
+
+
+def export(
+    model: ModelPath,
+    what: Annotated[str, option("affinity, ground-cost or pairs.")] = "affinity",
+    output: Output = None,
+) -> None:
+    """Write Λ, the ground cost or the list of pairs, with the bins' names."""
+    from bayesda._files.writing import write_frame
+
+    check_choice("--what", what, ("affinity", "ground-cost", "pairs"))
+    if output:
+        check_target(output, inputs=[model])
+    fit = bayesda.load(model)
+    frame = (
+        fit.pairs().set_index("bin") if what == "pairs" else fit.to_frame(what.replace("-", "_"))
+    )
+    write_frame(output, frame)

@@ -1,0 +1,46 @@
+"""Rows and columns that read as numbers, but are probably not samples or bins."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayesda._base.errors import listing
+from bayesda._base.histograms import Histograms
+
+_TOTAL = re.compile(
+    r"((grand|row|col|column)[ _.]?)?(totals?|sum)([ _.]?(reads|counts?|\(?%\)?))?:?", re.I
+)
+_NOTE = re.compile(r"code|site|year|date|age|ph|.+[ _.](no\.?|number|id|code)", re.I)
+
+
+def suspects(table: Histograms, *, picked: bool) -> Iterator[str]:
+    """Messages about totals, found by name or by value, and about columns named like notes."""
+    head = table.dense(slice(0, min(100, table.blocks()[0].stop)))
+    halves = _is_half(head.T, head.sum(axis=1)) & (len(head) > 3) & (table.width > 3)
+    if found := [
+        x for x, half in zip(table.names, halves, strict=True) if half or _TOTAL.fullmatch(x)
+    ]:
+        yield (
+            f"the column {listing(found)} looks like a total, which would swamp every other bin; "
+            "leave it out (drop=, --drop)"
+        )
+    ends = [0, len(table) - 1]
+    sums = sum(table.dense(rows).sum(axis=0) for rows in table.blocks())
+    halves = _is_half(table.dense(ends), np.asarray(sums)) & (len(table) > 3)
+    found = [table.ids[row] for row, half in zip(ends, halves, strict=True) if half]
+    if found := found or [name for name in table.ids if _TOTAL.fullmatch(name)]:
+        yield f"the sample {listing(found)} looks like a total of the others; remove it"
+    if (
+        not picked
+        and (found := [x for x in table.names if _NOTE.fullmatch(x)])
+        and len(found) < table.width / 3
+    ):
+        yield (
+            f"{listing(found)} will count as bins, but may describe the samples; if so, pick the "
+            "bins (columns=, --columns) or leave these out (drop=, --drop)"
+        )
+
+
+def _is_half(lines: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    return np.asarray(np.isclose(2 * lines, sums, rtol=1e-3, atol=0).all(axis=1))
