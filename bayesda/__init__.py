@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bayesda._features.images import VisualWords as VisualWords
     from bayesda._features.text import TextTopics as TextTopics
     from bayesda._files.models import load as load
+    from bayesda._files.models import load_index as load_index
     from bayesda._files.tables import read_labels as read_labels
     from bayesda._files.tables import read_table as read_table
     from bayesda._fitting.api import fit as fit
@@ -56,6 +57,7 @@ _HOMES = {
     "evaluate": "_evaluation.evaluate",
     "fit": "_fitting.api",
     "load": "_files.models",
+    "load_index": "_files.models",
     "log_prob": "_model.api",
     "pairwise_emd": "_transport.api",
     "read_labels": "_files.tables",

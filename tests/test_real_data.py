@@ -25,7 +25,16 @@ def mean_average_precision(path, method):
 
 @pytest.mark.parametrize(
     ("name", "method", "floor"),
-    [("reuters-50", "em", 0.47), ("reuters-50", "moments", 0.54), ("caltech-40", "em", 0.67)],
+    [
+        ("reuters-50", "em", 0.47),
+        ("reuters-50", "moments", 0.54),
+        ("caltech-40", "em", 0.67),
+        ("reuters-20", "auto", 0.55),
+        ("caltech-20", "auto", 0.76),
+        ("ravel-100", "auto", 0.74),
+        ("hydrochem", "auto", 0.535),
+        ("bronze", "auto", 0.445),
+    ],
 )
 def test_retrieval(data, name, method, floor):
     assert mean_average_precision(data / "tables" / f"{name}.csv.gz", method) >= floor
@@ -38,3 +47,20 @@ def test_em_converges_on_every_table(data):
         fit = bayesda.fit(bayesda.read_table(path), "em")
         assert fit.converged, path.name
         assert (np.diff(fit.trace) >= 0).all(), path.name
+
+
+def test_files_as_their_authors_saved_them(data):
+    folder = data / "as-published"
+    assert bayesda.read_table(folder / "Hydrochem.txt", columns="H:TOC").shape == (485, 14)
+    assert bayesda.read_table(folder / "Twins.csv", transpose=True).shape == (278, 130)
+    ravel = bayesda.read_table(folder / "ravel-taxatable.txt")
+    assert ravel.shape == (394, 305)
+    labels = bayesda.read_labels(folder / "ravel-mapping.txt", "Nugent_score_category")
+    assert set(labels[ravel.index]) == {"low", "intermediate", "high"}
+    with pytest.raises(ValueError, match="'Chronological_typology' is negative"):
+        bayesda.read_table(folder / "Bronze.csv")
+    with pytest.warns(bayesda.BayesdaWarning, match="'Cat.No.'"):
+        assert len(bayesda.read_table(folder / "Bronze.csv", drop="Chronological_typology")) == 362
+    path = folder / "sokol-otutable.biom"
+    theirs = pytest.importorskip("biom").load_table(str(path)).to_dataframe(dense=True).T
+    pd.testing.assert_frame_equal(bayesda.read_table(path), theirs, check_names=False)

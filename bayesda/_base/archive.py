@@ -1,6 +1,8 @@
 """The container for saved objects: a zip of ``header.json`` and ``.npy`` arrays, no pickle."""
 
+import functools
 import json
+import struct
 import zipfile
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +14,9 @@ from bayesda._base.atomic import PathLike, replacing
 #: Raise this, and migrate in ``read_archive``, whenever a saved field changes its meaning.
 VERSION = 1
 
+_LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra fields
+_ZIP64_FIELD, _PADDING_FIELD = 20, 0xD935
+
 
 def write_archive(
     path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
@@ -21,12 +26,18 @@ def write_archive(
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(zipfile.ZipInfo("header.json"), json.dumps({**stamp, **header}))
         for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            with archive.open(_aligned(archive, f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
-def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return the header and the arrays, or say why the file cannot be used."""
+def read_archive(
+    path: PathLike, kind: str, *, mapped: bool = False
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the header and the arrays, or say why the file cannot be used.
+
+    ``mapped`` arrays are read on demand, so their checksums go unchecked.
+    """
+    read = functools.partial(_mapped, path) if mapped else _array
     foreign = f"{path} is not a bayesda {kind} file"
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
@@ -36,7 +47,7 @@ def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, n
                 header = _header(archive)
                 ours = header.get("format") == f"bayesda-{kind}"
                 if ours and header["version"] <= VERSION:
-                    return header, {name: _array(archive, name) for name in header["arrays"]}
+                    return header, {name: read(archive, name) for name in header["arrays"]}
         except Exception as error:  # zipfile, json and NumPy report damage in many types
             raise ValueError(f"{path} is truncated or damaged ({error})") from error
     if not ours:
@@ -56,3 +67,22 @@ def _header(archive: zipfile.ZipFile) -> dict[str, Any]:
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(f"{name}.npy") as member:
         return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _aligned(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    """Pad a member's header so that its data starts on a 64-byte boundary, and can be mapped."""
+    info = zipfile.ZipInfo(name)
+    start = archive.start_dir + _LOCAL_HEADER.size + len(name) + _ZIP64_FIELD + 4
+    info.extra = struct.pack("<HH", _PADDING_FIELD, -start % 64) + bytes(-start % 64)
+    return info
+
+
+def _mapped(path: PathLike, archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with open(path, "rb") as file:
+        file.seek(archive.getinfo(f"{name}.npy").header_offset)
+        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
+        np.lib.format.read_magic(file)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        if dtype.hasobject:
+            raise ValueError(f"{name} does not hold numbers")
+        return np.asarray(np.memmap(file, dtype, "r", file.tell(), shape, "F" if fortran else "C"))

@@ -1,15 +1,21 @@
 """``bayesda distances``."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_choice
+from bayesda._cli.cluster import Scheduler, placing
 from bayesda._cli.options import ModelPath, Output, TablePath, option
 from bayesda._cli.reading import Reading, reads_tables
+
+_MOST_IN_MEMORY = 2**24  # distances
+_MOST_PRINTED = 10**10
+_TEXT_BYTES = {"square": 20, "long": 50}
 
 
 @reads_tables
@@ -25,27 +31,53 @@ def distances(
         str | None, option("square (as QIIME 2 reads), long, or npy. By default, by suffix.")
     ] = None,
     solver: Annotated[str, option("exact or sinkhorn.")] = "exact",
+    scheduler: Scheduler = None,
 ) -> None:
-    """Write the distances between a table's samples."""
+    """Write the distances between samples. If a long run is cut short, repeat it to resume."""
     import numpy as np
 
-    from bayesda._base.atomic import replacing
-    from bayesda._files.writing import write_long, write_square
+    from bayesda._base.progress import track
+    from bayesda._files.writing import rows_of, write_long, write_square
+    from bayesda._fitting.matrix_file import check_disk, strips, write_matrix
 
     format = format or ("npy" if output and output.suffix.lower() == ".npy" else "square")
     check_choice("--format", format, ("square", "long", "npy"))
+    output = None if str(output) == "-" else output
     if output:
         check_target(output, inputs=[model, table, other])
     elif format == "npy":
         raise ValueError("--format npy needs a file: add -o")
     fit = bayesda.load(model)
-    a = reading.open(table, fit).values
-    b = reading.open(other, fit).values if other else None
-    matrix = fit.distances(a, b, solver, progress=True)
-    if output and format == "npy":
-        with replacing(output) as scratch, scratch.open("wb") as file:
-            np.save(file, matrix)
-    else:
-        (write_long if format == "long" else write_square)(
-            output, a.ids, b.ids if b else None, matrix
+    a = fit._rows(reading.open(table, fit).values, str(table))
+    b = fit._rows(reading.open(other, fit).values, str(other)) if other else None
+    columns = b.ids if b else None
+    shape, write = (len(a), len(b or a)), write_long if format == "long" else write_square
+    if not output and shape[0] * shape[1] > _MOST_PRINTED:
+        raise ValueError(
+            f"a {shape[0]:,} × {shape[1]:,} matrix is too large to print. Write it to a .npy file "
+            "with -o, or keep each sample's nearest with bayesda search"
         )
+
+    with placing(scheduler) as place:
+
+        def solve(left: Any, right: Any, progress: bool = False) -> np.ndarray:
+            return np.asarray(fit.distances(place(left), place(right), solver, progress=progress))
+
+        def streamed() -> Iterable[np.ndarray]:
+            with track("Rows", len(a), show=True) as advance:
+                for rows in strips(*shape):
+                    yield from solve(a.part(rows), b or a)
+                    advance(rows.stop - rows.start)
+
+        if output and format == "npy":
+            write_matrix(output, solve, a, b, fit._fingerprint(solver, {}), True)
+        elif shape[0] * shape[1] <= _MOST_IN_MEMORY:
+            write(output, a.ids, columns, solve(a, b, progress=True))
+        elif output:
+            check_disk(output, shape, 8 + _TEXT_BYTES[format])
+            numbers = Path(f"{output}.numbers")
+            write_matrix(numbers, solve, a, b, fit._fingerprint(solver, {}), True)
+            write(output, a.ids, columns, rows_of(numbers, *shape))
+            numbers.unlink()
+        else:
+            write(output, a.ids, columns, streamed())

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import bayesda
 from bayesda._base.atomic import check_target, replacing
 from bayesda._base.errors import check_choice
+from bayesda._cli.cluster import Scheduler, placing
 from bayesda._cli.options import TablePath, Top, option, say
 from bayesda._cli.reading import Reading, reads_tables
 
@@ -38,8 +39,12 @@ def fit(
     dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
     netcdf: Annotated[Path | None, option("Posterior: also write it here, for ArviZ.")] = None,
     seed: Annotated[int, option("Seeds the posterior's draws.")] = 0,
+    scheduler: Scheduler = None,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
+    from bayesda._base.histograms import as_histograms
+    from bayesda._base.pooling import keep_top
+
     check_target(output, inputs=[table])
     if netcdf:
         check_target(netcdf, inputs=[table])
@@ -59,20 +64,20 @@ def fit(
     if prior is not None:
         options["prior"] = _prior(prior)
     read = reading.open(table, weights=weights)
-    model = bayesda.fit(
-        read.values,
-        method,
-        likelihood=likelihood,
-        zeros=zeros,
-        resolution=resolution,
-        sample_weight=read.weights,
-        top=top,
-        above_one=above_one,
-        closure=closure,
-        seed=seed,
-        progress=True,
-        **options,
-    )
+    with placing(scheduler) as place:
+        model = bayesda.fit(
+            place(read.values if top is None else keep_top(as_histograms(read.values), top)),
+            method,
+            likelihood=likelihood,
+            zeros=zeros,
+            resolution=resolution,
+            sample_weight=read.weights,
+            above_one=above_one,
+            closure=closure,
+            seed=seed,
+            progress=True,
+            **options,
+        )
     model.options["source"] = {"name": table.name, "left_out": list(read.left_out)}
     model.save(output)
     if netcdf:

@@ -6,6 +6,7 @@ from typing import Annotated
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_whole
+from bayesda._cli.cluster import Scheduler, placing
 from bayesda._cli.options import ModelPath, Output, TablePath, option
 from bayesda._cli.reading import Reading, reads_tables
 
@@ -21,6 +22,7 @@ def search(
     k: Annotated[int | None, option("How many neighbours (10).", "-k", "--k")] = None,
     radius: Annotated[float | None, option("Keep the samples within this distance.")] = None,
     output: Output = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write each query's nearest samples, exactly."""
     from bayesda._files.writing import write_rows
@@ -34,7 +36,8 @@ def search(
     asked = reading.open(queries, fit).values if queries else database
     k = k or (10 if radius is None else len(database))
     most = min(k + (queries is None), len(database))
-    found = fit.nearest(asked, database, most, radius=radius, progress=True)
+    with placing(scheduler) as place:
+        found = fit.nearest(asked, place(database), most, radius=radius, progress=True)
     lines = (
         (asked.ids[q], rank, database.ids[row], distance)
         for q, (rows, distances) in enumerate(zip(*found, strict=True))

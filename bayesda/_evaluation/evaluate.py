@@ -172,10 +172,11 @@ def _verdict(scores: pd.DataFrame, fixed: list[str]) -> str:
     rival = areas[fixed].idxmax()
     ours, theirs = areas.iloc[0], areas[rival]
     if scores.at[rival, "gain_lower"] > 0:
+        near = scores["precision_at_k"][[scores.index[0], *fixed]].idxmax()
         return (
             f"The learned distance wins: {ours:.3f} against {theirs:.3f} for {rival}, the best "
             "fixed distance."
-        )
+        ) + (f" Among the very nearest rows, {near} is more precise." if near in fixed else "")
     if scores.at[rival, "gain_upper"] < 0:
         return (
             f"A fixed distance wins: {rival} scores {theirs:.3f} against {ours:.3f} for the "

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import itertools
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.atomic import PathLike, replacing
+from bayesda._base.progress import track
 from bayesda._files import numbers
 from bayesda._files.text import COMPRESSIONS
 
@@ -74,3 +76,12 @@ def write_long(
         )
     )
     write_rows(path, ("sample", "other", "distance"), lines)
+
+
+def rows_of(path: PathLike, rows: int, columns: int) -> Iterator[np.ndarray]:
+    """Read a ``.npy`` matrix of doubles a row at a time."""
+    with open(path, "rb") as file, track("Rows written", rows, show=True) as advance:
+        file.seek(-8 * rows * columns, os.SEEK_END)
+        for _ in range(rows):
+            yield np.fromfile(file, "<f8", columns)
+            advance(1)

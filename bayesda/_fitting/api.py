@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesda._base.errors import ConvergenceWarning, check_choice, warn
+from bayesda._base.partitions import is_dask
 from bayesda._fitting import default, methods, sampling
 from bayesda._fitting.problem import prepare
 from bayesda._fitting.result import Fit
@@ -41,7 +42,8 @@ def fit(
     """Learn the affinities between bins, and the ground cost that they give.
 
     Args:
-        data: One histogram a row: NumPy, JAX, pandas or SciPy sparse. Rows need not sum to 1.
+        data: One histogram a row: NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum
+            to 1.
         method: ``"auto"``, which picks ``"profiles"`` or ``"blend"``; or ``"moments"``,
             ``"em"``, ``"em-literal"``, ``"nuts"`` or ``"laplace"``.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
@@ -76,6 +78,8 @@ def fit(
     if "seed" in accepted:
         options["seed"] = seed
 
+    if is_dask(data) and method in ("em-literal", "nuts", "laplace"):
+        raise ValueError(f"method {method!r} runs on one machine; compute the Dask table first")
     problem = prepare(data, sample_weight, top)
     method, reason = default.choose(problem) if method == "auto" else (method, "")
     if method == "em-literal" and likelihood == "auto":

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayesda._base.archive import write_archive
+from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_whole
 from bayesda._base.histograms import Histograms
+from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._fitting.bins import Bins
 from bayesda._search.searcher import Searcher
@@ -16,7 +19,7 @@ from bayesda._search.searcher import Searcher
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Index:
-    """Exact nearest neighbours in one table. Get one from ``Fit.index``."""
+    """Exact nearest neighbours in one table. Get one from ``Fit.index`` or ``load_index``."""
 
     _bins: Bins
     _searcher: Searcher
@@ -49,6 +52,8 @@ class Index:
         """
         k = neighbour_count(k, radius, len(self))
         table, reach = self._bins.align(queries, "queries"), np.inf if radius is None else radius
+        if radius is None:
+            check_memory(32 * len(table) * k, f"{len(table):,} × {k:,} neighbours", "Ask for fewer")
         with track("Queries", len(table), show=progress) as advance:
             indices, distances = self._searcher.query(table, k, reach, advance)
         return (np.stack(indices), np.stack(distances)) if radius is None else (indices, distances)
@@ -62,6 +67,11 @@ class Index:
         )
         found = self.nearest(rows, k + 1, progress=progress)
         return as_graph(*without_self(*found), len(self))
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
+        arrays = {"cost": self._searcher.cost.matrix, **self._searcher.tree._asdict()}
+        write_archive(path, "index", self._bins._asdict(), arrays)
 
 
 def neighbour_count(k: int | None, radius: float | None, rows: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
-from bayesda._base.precision import choose_backend
+from bayesda._base.partitions import is_dask
 from bayesda._base.progress import track
 from bayesda._fitting.problem import Problem
 from bayesda._inference import em, literal
@@ -52,7 +52,13 @@ def fit_em(
     if prior is not None and not isinstance(prior, Prior):
         raise ValueError(f"prior must be a bayesda.Prior or None, not {prior!r}")
     first, options = _iteration(problem, start, tol, max_iter)
-    likelihood = problem.likelihood(encoding, choose_backend(backend))
+    bins, cells = len(first), 0 if is_dask(problem.table) else problem.survey.cells
+    check_memory(
+        8 * 60 * bins**2 + 5 * cells * (encoding.likelihood == "counts"),
+        f"EM on {len(problem.table):,} rows of {bins:,} bins",
+        "Pool rare bins (top=, --top), use method='profiles', or pass a Dask array",
+    )
+    likelihood = problem.likelihood(encoding, backend)
     with track("EM iterations", None, show=progress) as advance:
         estimate = em.run(
             likelihood.statistics,

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayesda._base.errors import check_between, check_choice, listing
-from bayesda._base.histograms import Histograms, as_histograms, wrap
-from bayesda._base.limits import check_bins
+from bayesda._base.histograms import as_histograms, wrap
+from bayesda._base.limits import check_bins, check_memory
+from bayesda._base.partitions import is_dask, partition
 from bayesda._base.pooling import keep_top
+from bayesda._base.precision import choose_backend
+from bayesda._fitting import cluster
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.likelihood import Likelihood
 from bayesda._inference.survey import Survey, moments, survey
@@ -19,9 +22,9 @@ from bayesda._inference.survey import Survey, moments, survey
 class Problem:
     """Checked rows, their weights and their survey."""
 
-    table: Histograms
+    table: Any  # Histograms, or Partitioned on a cluster
     bins: tuple[str, ...]
-    weights: np.ndarray
+    weights: Any  # None on a cluster, where every row counts once
     survey: Survey
 
     @property
@@ -53,9 +56,11 @@ class Problem:
         check_between("zeros", zeros, 0, 1)
         return Encoding("proportions", zeros=float(zeros))
 
-    def likelihood(self, encoding: Encoding, backend: str) -> Likelihood:
+    def likelihood(self, encoding: Encoding, backend: str) -> Any:
         """The E-step over the used bins."""
-        return Likelihood(self.table, self.weights, encoding, self.used, backend)
+        if is_dask(self.table):
+            return cluster.ClusterLikelihood(self.table, self.weights, encoding, self.used, backend)
+        return Likelihood(self.table, self.weights, encoding, self.used, choose_backend(backend))
 
     def cautions(self) -> Iterator[str]:
         """Features of the table that make part of any fit meaningless."""
@@ -80,24 +85,35 @@ class Problem:
 
 def prepare(data: Any, sample_weight: Any, top: int | None) -> Problem:
     """Check a table, and refuse one that cannot be fitted."""
-    table = wrap(data, "data")
-    if table.width < 2:
-        raise ValueError("data has one bin; affinities need at least two bins")
-    if top is not None:
-        table = keep_top(as_histograms(table), top)
-    check_bins(table.width)
-    table = as_histograms(table)
-    weights = _weights(sample_weight, table)
-    bins = table.names
-    problem = Problem(table, bins, weights, survey(table, weights))
+    if is_dask(data):
+        if top is not None:
+            raise ValueError("top needs a local table; pool a Dask table's columns before fitting")
+        parts = partition(data, "data")
+        _check_width(parts.width)
+        weights = None if sample_weight is None else _weights(sample_weight, parts)
+        problem = Problem(parts, parts.names, weights, cluster.survey_parts(parts, weights))
+    else:
+        table = wrap(data, "data") if top is None else keep_top(as_histograms(data), top)
+        _check_width(table.width)
+        weights = _weights(sample_weight, table)
+        problem = Problem(table, table.names, weights, survey(as_histograms(table), weights))
     if problem.survey.rows < 2:
         raise ValueError("data has one row; it takes at least two to see which bins go together")
     if problem.used.sum() < 2:
-        raise ValueError(f"only the bin {bins[problem.used.argmax()]!r} is used; we need two bins")
+        raise ValueError(
+            f"only the bin {problem.bins[problem.used.argmax()]!r} is used; we need two bins"
+        )
     return problem
 
 
-def _weights(sample_weight: Any, table: Histograms) -> np.ndarray:
+def _check_width(bins: int) -> None:
+    if bins < 2:
+        raise ValueError("data has one bin; affinities need at least two bins")
+    check_bins(bins)
+    check_memory(8 * 10 * bins**2, f"A fit of {bins:,} bins", "Pool rare bins (top=, --top)")
+
+
+def _weights(sample_weight: Any, table: Any) -> np.ndarray:
     if sample_weight is None:
         return np.broadcast_to(1.0, len(table))
     weights = np.asarray(sample_weight, dtype=np.float64)

@@ -14,9 +14,12 @@ from bayesda._base.errors import check_between, check_choice, check_whole
 from bayesda._base.histograms import Histograms
 from bayesda._base.limits import check_memory
 from bayesda._base.names import shortened
+from bayesda._base.partitions import Partitioned, is_dask, partition
 from bayesda._base.precision import choose_backend
+from bayesda._fitting import cluster
 from bayesda._fitting.bins import Bins
-from bayesda._fitting.index import Index
+from bayesda._fitting.index import Index, neighbour_count
+from bayesda._fitting.matrix_file import write_matrix
 from bayesda._fitting.posterior import to_arviz
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.likelihood import Likelihood
@@ -95,13 +98,38 @@ class Fit:
         *,
         progress: bool = False,
         **options: Any,
-    ) -> np.ndarray:
+    ) -> Any:
         """The (len(a), len(b)) earth mover's distances. Without ``b``, those within ``a``.
 
-        ``solver`` and ``options`` are those of ``bayesda.emd``.
+        ``solver`` and ``options`` are those of ``bayesda.emd``. If a table is a Dask collection,
+        the result is a lazy Dask array.
         """
         chosen = choose_solver(solver, options)
+        if is_dask(a) or is_dask(b):
+            right = None if b is None else self._parts(b, "b")
+            return cluster.distances(self._parts(a, "a"), right, self._cost, *chosen)
         return transport.distances(*self._pair(a, b), self._cost, *chosen, progress=progress)
+
+    def write_distances(
+        self,
+        path: PathLike,
+        a: Any,
+        b: Any = None,
+        solver: str = "exact",
+        *,
+        progress: bool = False,
+        **options: Any,
+    ) -> None:
+        """Write ``distances`` to a ``.npy`` file, for a matrix too large for memory.
+
+        After an interruption the same call resumes, unless the model or a table has changed.
+        """
+        chosen = choose_solver(solver, options)
+
+        def solve(left: Histograms, right: Histograms | None) -> np.ndarray:
+            return transport.distances(left, right, self._cost, *chosen)
+
+        write_matrix(path, solve, *self._pair(a, b), self._fingerprint(solver, options), progress)
 
     def index(self, database: Any) -> Index:
         """Prepare a table for many searches."""
@@ -117,7 +145,12 @@ class Fit:
         progress: bool = False,
     ) -> tuple[Any, Any]:
         """The ``k`` (by default 10) nearest rows of ``database``. See ``Index.nearest``."""
-        return self.index(database).nearest(queries, k, radius=radius, progress=progress)
+        if not (is_dask(queries) or is_dask(database)):
+            return self.index(database).nearest(queries, k, radius=radius, progress=progress)
+        asked, rows = self._parts(queries, "queries"), self._parts(database, "database")
+        k = neighbour_count(k, radius, len(rows))
+        found = cluster.nearest(asked, rows, self._cost, k, np.inf if radius is None else radius)
+        return (np.stack(found[0]), np.stack(found[1])) if radius is None else found
 
     def transport_plan(self, a: Any, b: Any) -> "pd.DataFrame":
         """Which bins account for the distance between two histograms.
@@ -190,6 +223,11 @@ class Fit:
         """The probability that each database row is among each query's ``k`` nearest."""
         left, right = self._rows(queries, "queries"), self._rows(database, "database")
         check_whole("k", k)
+        check_memory(
+            24 * len(left) * len(right),
+            f"{len(left):,} × {len(right):,} probabilities",
+            "Pass fewer rows",
+        )
         votes = np.zeros((len(left), len(right)))
         for cost in self._costs(draws):
             nearest = np.argsort(transport.distances(left, right, cost), kind="stable")[:, :k]
@@ -257,6 +295,12 @@ class Fit:
 
     def _rows(self, data: Any, name: str) -> Histograms:
         return self._bins.align(data, name)
+
+    def _parts(self, data: Any, name: str) -> Partitioned:
+        return partition(data, name, self._bins.align)
+
+    def _fingerprint(self, solver: str, options: dict[str, Any]) -> bytes:
+        return self.ground_cost.tobytes() + repr((solver, sorted(options.items()))).encode()
 
     def _pair(self, a: Any, b: Any) -> tuple[Histograms, Histograms | None]:
         return self._rows(a, "a"), None if b is None else self._rows(b, "b")

@@ -7,7 +7,6 @@ import numpy as np
 
 from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
-from bayesda._base.precision import choose_backend
 from bayesda._base.progress import track
 from bayesda._fitting.methods import DEFAULT_PRIOR, DEFAULT_START, Outcome, fit_em
 from bayesda._fitting.problem import Problem
@@ -129,7 +128,7 @@ def _set_up(
     from bayesda._inference.target import make_target
 
     bins, ours = int(problem.used.sum()), isinstance(prior, Prior)
-    likelihood = problem.likelihood(encoding, choose_backend(backend))
+    likelihood = problem.likelihood(encoding, backend)
     with jax.enable_x64(True):
         target = make_target(likelihood, prior, bins, bounded=bounded)
         em_prior = prior if ours else DEFAULT_PRIOR

@@ -3,23 +3,27 @@
 import functools
 from collections.abc import Iterable, Iterator
 
-import jax
 import numpy as np
 from scipy.special import logsumexp
 
 from bayesda._base.histograms import Histograms
 from bayesda._base.precision import in_double
 from bayesda._base.threads import thread_map
-from bayesda._inference import estep, estep_cpu
+from bayesda._inference import devices, estep, estep_cpu
 from bayesda._inference.blocks import Block, Counts, Encoding
 from bayesda._inference.estep import Statistics
 
 # Cells × components in a block of counts. JAX holds that many doubles; Numba holds far fewer.
 _BUDGET = {"numba": 2**25, "jax": 2**23}
+_MOST_CACHED = 2**26  # logs of shares
 
 
 class Likelihood:
-    """The E-step of one table, encoded once and evaluated at many Λ."""
+    """The E-step of one table, evaluated at many Λ.
+
+    Counts are encoded once, at four bytes a non-zero cell. Logs of shares are dense, so those
+    of a large, sparse or memory-mapped table are worked out again at each pass.
+    """
 
     def __init__(
         self,
@@ -30,45 +34,44 @@ class Likelihood:
         backend: str,
     ) -> None:
         self.table, self.weights, self.encoding, self.used = table, weights, encoding, used
-        self.fused = backend == "numba" and encoding.likelihood == "counts"
-        self.blocks = list(encoding.blocks(table, weights, used, _BUDGET[backend]))
+        self.backend, counts = backend, encoding.likelihood == "counts"
+        self.fused = backend == "numba" and counts
+        small = type(table.values) is np.ndarray and table.values.size <= _MOST_CACHED
+        self._cached = list(self._encode()) if counts or small or len(table.blocks()) == 1 else None
+
+    def blocks(self) -> Iterable[Block]:
+        """The encoded rows, in order."""
+        return self._cached or self._encode()
 
     def statistics(self, affinity: np.ndarray) -> Statistics:
-        """The E-step, over every block."""
+        """The E-step: on every core with Numba, or on every device with JAX."""
         parts: Iterable[Statistics]
         if self.fused:
-            parts = thread_map(functools.partial(estep_cpu.statistics, affinity), self.blocks)
+            parts = thread_map(functools.partial(estep_cpu.statistics, affinity), self.blocks())
         else:
-            parts = (in_double(estep.statistics, affinity, _pad(block)) for block in self.blocks)
+            placed = self._placed if self._cached else map(devices.spread, self.blocks())
+            parts = (in_double(devices.statistics, affinity, block) for block in placed)
         return functools.reduce(Statistics.merge, parts)
 
     def scores(self, affinity: np.ndarray) -> Iterator[np.ndarray]:
         """Log-probability of each row under each component, block by block."""
-        for block in self.blocks:
+        for block in self.blocks():
             if self.fused and isinstance(block, Counts):
                 yield estep_cpu.scores(affinity, block)
             else:
-                yield in_double(estep.scores, affinity, _pad(block))[: len(block.weights)]
+                yield in_double(estep.scores, affinity, devices.pad(block))[: len(block.weights)]
 
     def pointwise(self, affinity: np.ndarray) -> np.ndarray:
         """The log-likelihood of each row."""
         blocks = [logsumexp(scores, axis=1) for scores in self.scores(affinity)]
         return np.asarray(np.concatenate(blocks) - np.log(len(affinity)))
 
-    def padded_blocks(self) -> list[Block]:
-        """The blocks, as JAX reads them."""
-        return [_pad(block) for block in self.blocks]
+    def __getstate__(self) -> dict[str, object]:
+        return {name: x for name, x in vars(self).items() if name != "_placed"}  # devices stay put
 
+    def _encode(self) -> Iterator[Block]:
+        return self.encoding.blocks(self.table, self.weights, self.used, _BUDGET[self.backend])
 
-def _pad(block: Block) -> Block:
-    """Round every length up to one of a few sizes, so that similar blocks share compiled code."""
-
-    def grow(array: np.ndarray) -> np.ndarray:
-        grain = max(64, 1 << max(len(array).bit_length() - 4, 0))
-        return np.pad(array, [(0, -len(array) % grain)] + [(0, 0)] * (array.ndim - 1))
-
-    padded = jax.tree.map(grow, block)
-    if isinstance(block, Counts):
-        extra = len(padded.weights) - len(block.weights)
-        return padded._replace(starts=np.pad(block.starts, (0, extra), mode="edge"))
-    return padded
+    @functools.cached_property
+    def _placed(self) -> list[Block]:
+        return [devices.spread(block) for block in self.blocks()]

@@ -18,6 +18,7 @@ class Survey(NamedTuple):
     highest: np.ndarray  # and its greatest
     smallest: float  # the least positive share anywhere
     whole: bool  # every entry is a whole number
+    cells: int  # that are not zero
     rows: int  # of positive weight
     weight: float
 
@@ -30,6 +31,7 @@ class Survey(NamedTuple):
             np.maximum(self.highest, other.highest),
             min(self.smallest, other.smallest),
             self.whole and other.whole,
+            self.cells + other.cells,
             self.rows + other.rows,
             self.weight + other.weight,
         )
@@ -52,6 +54,7 @@ def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
         highest=shares.max(axis=0, initial=0.0),
         smallest=float(shares.min(where=shares > 0, initial=1.0)),
         whole=bool((block == np.rint(block)).all()),
+        cells=int(np.count_nonzero(block)),
         rows=len(block),
         weight=float(weights.sum()),
     )

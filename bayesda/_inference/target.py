@@ -12,6 +12,7 @@ from numpyro import distributions
 
 from bayesda._base.callback import host_call
 from bayesda._inference import estep
+from bayesda._inference.devices import pad
 from bayesda._inference.likelihood import Likelihood
 from bayesda._model.affinity import Prior, pairs, symmetric
 from bayesda._model.mixture import mix
@@ -81,7 +82,7 @@ def make_target(likelihood: Likelihood, prior: Any, bins: int, *, bounded: bool)
         _TABLES[id(likelihood)] = likelihood
         evaluate: _Fused | _Autodiff = _Fused(float(id(likelihood)))
     else:
-        evaluate = _Autodiff(jax.device_put(likelihood.padded_blocks()))
+        evaluate = _Autodiff(jax.device_put([pad(block) for block in likelihood.blocks()]))
     return Target(evaluate, prior, distributions.biject_to(interval))
 
 

@@ -30,6 +30,18 @@ class Tree(NamedTuple):
     bins: np.ndarray
     shares: np.ndarray
 
+    def is_sound(self, bins: int) -> bool:
+        """Whether a search would stay inside the arrays. The kernel does not check."""
+        width, leaves = self.anchors.shape[-1], len(self.boxes) // 2
+        return bool(
+            self.anchors.shape == (bins, padded_size(width))
+            and self.points.shape == (len(self.order), width)
+            and self.boxes.shape == (2 * max(leaves, 1), 2, width)
+            and self.starts[-1] == len(self.bins) == len(self.shares)
+            and min(np.diff(self.starts, prepend=0).min(), self.order.min(), self.bins.min()) >= 0
+            and self.bins.max() < bins
+        )
+
 
 def build(table: Histograms, metric: np.ndarray) -> Tree:
     """Index a table under a symmetric cost that obeys the triangle inequality."""

@@ -28,7 +28,11 @@ def distances(
 ) -> np.ndarray:
     """All distances from ``a`` to ``b``, or within ``a``. A failure to converge raises."""
     shape = len(a), len(a if b is None else b)
-    check_memory(8 * shape[0] * shape[1], f"A {shape[0]:,} × {shape[1]:,} matrix", "Use fewer rows")
+    check_memory(
+        8 * shape[0] * shape[1],
+        f"A {shape[0]:,} × {shape[1]:,} matrix",
+        "Write it to a file with Fit.write_distances, or keep only neighbours with Fit.nearest",
+    )
     platform = jax.default_backend()
     on_cpu = solver.backend == "numba" or (solver.backend == "auto" and platform == "cpu")
     with track("Distances", shape[0] * shape[1], show=progress) as advance:

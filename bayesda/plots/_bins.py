@@ -25,7 +25,9 @@ def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
     values = np.ma.masked_array(fit.affinity[np.ix_(order, order)], np.eye(size, dtype=bool))
     seen = values.compressed()
     low, high = np.quantile(seen[(seen > 2 * FLOOR) | (seen == seen.max())], [0.02, 1])
-    image = ax.imshow(values, norm=LogNorm(min(low, high / 2), high), interpolation="nearest")
+    image = ax.imshow(
+        values, norm=LogNorm(np.clip(low, high / 1000, high / 2), high), interpolation="nearest"
+    )
     bar = ax.figure.colorbar(image, ax=ax, label="affinity λ", shrink=0.6, extend="min")
     _plain_log(bar.ax.yaxis)
     if size <= _MOST_NAMED:
@@ -37,7 +39,7 @@ def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
 
 
 def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
-    """The bins joined by average ground cost. Names are coloured by group."""
+    """The bins joined by Ward's linkage on the ground cost. Names are coloured by group."""
     size = len(fit.bins)
     ax = axis(ax, 8, list_height(size))
     drawn = hierarchy.dendrogram(
@@ -52,7 +54,7 @@ def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
     group = _layout.groups(fit.ground_cost)
     for name, leaf in zip(ax.get_yticklabels(), drawn["leaves"], strict=False):
         name.set_color(COLOURS[group[leaf] % 10])
-    ax.set_xlabel("ground cost")
+    ax.set_xlabel("ground cost, by Ward's linkage")
     ax.spines[["top", "right", "left"]].set_visible(False)
     return ax
 

@@ -10,9 +10,9 @@ _MOST_GROUPS = 20
 
 
 def tree(cost: np.ndarray) -> np.ndarray:
-    """Average linkage, with neighbouring leaves as close as they can be."""
+    """Ward's linkage, with neighbouring leaves as close as they can be."""
     condensed = squareform(cost, checks=False)
-    return np.asarray(hierarchy.linkage(condensed, "average", optimal_ordering=len(cost) <= 300))
+    return np.asarray(hierarchy.linkage(condensed, "ward", optimal_ordering=len(cost) <= 300))
 
 
 def groups(cost: np.ndarray) -> np.ndarray:
@@ -20,6 +20,8 @@ def groups(cost: np.ndarray) -> np.ndarray:
     links = tree(cost)
     cuts = [hierarchy.fcluster(links, k, "maxclust") for k in range(2, _MOST_GROUPS + 1)]
     cuts = [cut for cut in cuts if 1 < cut.max() < len(cost)]
+    # Splitting off a few outliers separates well, but says nothing of the rest.
+    cuts = [cut for cut in cuts if np.bincount(cut).max() <= 0.6 * len(cost)] or cuts
     if not cuts:
         return np.zeros(len(cost), int)
     best = max(cuts, key=lambda cut: silhouette_score(cost, cut, metric="precomputed")) - 1

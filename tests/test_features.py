@@ -1,0 +1,49 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import bayesda
+
+THEMES = (("bank", "market", "price", "trade"), ("river", "valley", "coast", "terrain"))
+pytestmark = pytest.mark.filterwarnings("ignore:builtin type .* has no __module__")  # tomotopy
+
+
+def test_documents_become_topics(tmp_path):
+    pytest.importorskip("tomotopy")
+    rng = np.random.default_rng(0)
+    documents = {f"d{k}": " ".join(rng.choice(THEMES[k % 2], 20)) for k in range(40)}
+    topics = bayesda.TextTopics(2, sweeps=50)
+    with pytest.warns(bayesda.BayesdaWarning, match="'gone'|'blank'") as caught:
+        table = topics.fit_transform(documents | {"gone": tmp_path / "gone.txt", "blank": "the"})
+    assert len(caught) == 2
+    assert list(table.index) == list(documents)
+    assert_array_equal(table.sum(axis=1), 20)
+    assert table.equals(bayesda.TextTopics(2, sweeps=50).fit_transform(documents))
+    new = pickle.loads(pickle.dumps(topics)).transform(["Bank PRICE unheard", "a river coast"])
+    assert list(new.idxmax(axis=1)) == list(table[:2].idxmax(axis=1))
+    assert new.idxmax(axis=1).is_unique
+    assert_array_equal(new.sum(axis=1), 2)
+
+
+@pytest.mark.parametrize("topics", [None, 2])
+def test_images_become_words_or_topics(tmp_path, topics):
+    cv2, _ = pytest.importorskip("cv2"), pytest.importorskip("tomotopy")
+    rng = np.random.default_rng(0)
+    images = [
+        cv2.resize(rng.integers(256, size=(16, 16), dtype=np.uint8), (96, 96)) for _ in range(6)
+    ]
+    paths = [tmp_path / f"{k}.png" for k in range(7)]
+    for path, image in zip(paths, images, strict=False):
+        cv2.imwrite(str(path), image)
+    paths[-1].write_text("not a picture")
+    words = bayesda.VisualWords(8, topics=topics, sweeps=20)
+    with pytest.warns(bayesda.BayesdaWarning, match=r"6\.png"):
+        table = words.fit_transform(paths)
+    keypoints = [len(cv2.SIFT_create().detect(image)) for image in images]
+    assert table.shape == (6, topics or 8)
+    assert_array_equal(table.sum(axis=1), keypoints)
+    assert_array_equal(words.transform(images).sum(axis=1), keypoints)
+    if topics is None:
+        assert_array_equal(words.transform(images), table)

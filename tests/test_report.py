@@ -1,0 +1,90 @@
+import os
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import bayesda
+from bayesda import plots
+
+NAMES = {
+    "bank": "<b>x</b>",
+    "price": "=1+1",
+    "goal": r"$\frac$",
+    "oven": "</td><script>document.title='run'</script>",
+}
+
+
+@pytest.fixture(scope="module")
+def page(words, themes, tmp_path_factory):
+    path, table = tmp_path_factory.mktemp("report") / "report.html", words.rename(columns=NAMES)
+    bayesda.report(bayesda.fit(table, "laplace"), path, table, themes.replace("land", "<i>land"))
+    return path
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def test_the_page_is_complete_and_self_contained(page):
+    text = page.read_text(encoding="utf-8")
+    for part in ("Whether to trust it", "simulations", "90% interval", "learned distance wins"):
+        assert part in text
+    assert set(re.findall(r'(?:src|href)="(\w*)', text)) == {"data"}
+    assert "http" not in re.sub(r'base64,[^"]*|http-equiv', "", text)
+
+
+def test_names_stay_text_in_a_browser(page, tmp_path):
+    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    command = [browser, *flags.split(), f"--user-data-dir={tmp_path}", page.as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    dom = re.sub(r' title="[^"]*"', "", dom)
+    assert "&lt;b&gt;x&lt;/b&gt;" in dom
+    assert "<script" not in dom
+    assert dom.count("<img") == 6
+
+
+def test_the_command_gives_the_default_fit_intervals(cli, words, tmp_path):
+    words.to_csv("t.csv")
+    cli("fit", "t.csv", "-o", "m")
+    assert cli("report", "m", "--table", "t.csv", "-o", "r.html")[0] == 0
+    assert "resamples" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "--table" in cli("report", "m", "--label", "x", "-o", "r.html")[2]
+
+
+def test_the_heat_map_is_the_affinity_ordered_by_theme(model, ax):
+    assert plots.affinity(model, ax) is ax
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert_allclose(ax.images[0].get_array().filled(1), model.to_frame().loc[names, names])
+    assert np.count_nonzero(np.diff([model.bins.index(name) // 5 for name in names])) == 3
+
+
+def test_long_lineages_are_shortened(words, ax):
+    lineages = [f"k__Bacteria; p__Firmicutes; g__Genus{k % 10}; s__species; t__" for k in range(20)]
+    fit = bayesda.fit(words.set_axis([f"d__{k}; {x}" for k, x in enumerate(lineages)], axis=1))
+    names = {label.get_text() for label in plots.dendrogram(fit, ax).get_yticklabels()}
+    assert len(names) == 20
+    assert "Genus0 species (11)" in names
+
+
+def test_the_transport_picture_draws_each_move(model, words, ax):
+    a, b = words.iloc[0], words.iloc[1]
+    assert len(plots.transport(model, a, b, ax).lines) == len(model.transport_plan(a, b))
+
+
+def test_the_triangle(model, ax):
+    plots.triangle(model, ax, bins=["bank", "price", "oven"])
+    assert [text.get_text() for text in ax.texts] == ["bank", "price", "oven"]
+    with pytest.raises(ValueError, match="three"):
+        plots.triangle(model, ax)
+    with pytest.raises(ValueError, match="no posterior"):
+        plots.intervals(model, ax)
