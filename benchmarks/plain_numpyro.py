@@ -1,7 +1,8 @@
 """Effective samples a second, beside the same posterior written plainly in NumPyro.
 
 Both get the same evenly spaced rows of reuters-20, since the plain model is slow on them all.
-Both run one chain in double precision, and both times include compilation and warm-up.
+Both run one chain in double precision, and times include warm-up. bayesda runs twice, since
+compiling is much of its first run and little of the plain model's.
 """
 
 import warnings
@@ -62,7 +63,7 @@ def main() -> None:
     counts = x[np.linspace(0, len(x) - 1, ROWS).astype(int)].astype(int)
     heading("sampler", "seconds", "median bulk ESS", "least", "median ESS a second")
     rates = []
-    for name, sampler in (("bayesda", ours), ("plain NumPyro", plain)):
+    for name, sampler in (("bayesda", ours), ("bayesda, compiled", ours), ("plain NumPyro", plain)):
         seconds, draws = timed(sampler, counts)
         sizes = [float(ess(draws[:, :, pair])) for pair in range(draws.shape[2])]
         rates.append(np.median(sizes) / seconds)
@@ -73,7 +74,7 @@ def main() -> None:
             f"{min(sizes):.0f}",
             f"{rates[-1]:.2f}",
         )
-    print(f"\nRatio: {rates[0] / rates[1]:.1f}")
+    print(f"\nRatio: {rates[0] / rates[2]:.1f}, or {rates[1] / rates[2]:.1f} once compiled")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Exact search on one thread: 10 neighbours for 100 queries, beside three other ways.
 
-POT's scan is timed on a few of the queries and scaled up. PyNNDescent's index is built on at
-most ``APPROXIMATE_ROWS`` rows, since its own EMD makes building slow, and we are timed on the
+POT's scan is timed on a few of the queries and scaled up. PyNNDescent's index is built on only
+``APPROXIMATE_ROWS`` rows, since its own EMD makes building slow, and we are timed on the
 same rows beside it.
 """
 
@@ -13,7 +13,8 @@ from scipy.spatial.distance import cdist
 
 import bayesda
 
-K, QUERIES, POT_QUERIES, APPROXIMATE_ROWS = 10, 100, 4, 1000
+K, QUERIES, POT_QUERIES = 10, 100, 4
+APPROXIMATE_ROWS = {"reuters-50-proportions": 500, "caltech-words-100": 150}
 
 
 def l1_scan(queries: np.ndarray, database: np.ndarray) -> np.ndarray:
@@ -68,7 +69,7 @@ def main() -> None:
             f"{l1 * 1e3:.2f}",
         )
         mixed = np.random.default_rng(0).permutation(x)
-        cases[name] = fit, mixed[-QUERIES:], mixed[:APPROXIMATE_ROWS]
+        cases[name] = fit, mixed[-QUERIES:], mixed[: APPROXIMATE_ROWS[name]]
     print()
     heading("table", "bayesda, ms a query", "PyNNDescent", "its recall", "its build")
     for name, (fit, queries, database) in cases.items():

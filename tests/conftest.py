@@ -1,11 +1,15 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
 import bayesda
 from bayesda._cli.main import main
 from bayesda._evaluation.synthetic import synthetic_table
+
+# The tests' arrays are tiny, so nearly all of their time would go to XLA's optimiser.
+jax.config.update("jax_disable_most_optimizations", True)
 
 DATA = Path(os.environ.get("BAYESDA_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -28,15 +28,16 @@ def test_streaming_changes_nothing(words, options, tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::bayesda.ConvergenceWarning")
-@pytest.mark.parametrize("likelihood", ["counts", "proportions"])
-def test_a_sparse_table_is_never_dense_as_a_whole(words, likelihood, monkeypatch):
+@pytest.mark.parametrize("kind", ["counts", "proportions"])
+def test_a_sparse_table_is_never_dense_as_a_whole(words, kind, monkeypatch):
     monkeypatch.setattr(histograms, "_BLOCK_CELLS", 2**14)
+    monkeypatch.setitem(likelihood._BUDGET, "numba", 2**18)
     rows = 100_000
     cells = np.arange(rows), np.random.default_rng(0).integers(20, size=rows)
     table = sparse.csr_array((np.ones(rows), cells))
-    bayesda.fit(table[:2000], "em", likelihood=likelihood, max_iter=1)  # compile
+    bayesda.fit(table[:2000], "em", likelihood=kind, max_iter=1)  # compile
     tracemalloc.start()
-    bayesda.fit(table, "em", likelihood=likelihood, max_iter=1)
+    bayesda.fit(table, "em", likelihood=kind, max_iter=1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * rows * 20

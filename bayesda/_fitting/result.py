@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +9,8 @@ from scipy.special import softmax
 
 from bayesda._base.archive import write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_between, check_choice, check_whole
+from bayesda._base.errors import check_choice, check_whole
 from bayesda._base.histograms import Histograms
-from bayesda._base.limits import check_memory
-from bayesda._base.names import shortened
 from bayesda._base.partitions import Partitioned, is_dask, partition
 from bayesda._base.precision import choose_backend
 from bayesda._fitting import cluster
@@ -21,10 +18,11 @@ from bayesda._fitting.bins import Bins
 from bayesda._fitting.index import Index, neighbour_count
 from bayesda._fitting.matrix_file import write_matrix
 from bayesda._fitting.posterior import to_arviz
+from bayesda._fitting.summary import closest_pairs, convergence
+from bayesda._fitting.uncertainty import Draws, interval
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.likelihood import Likelihood
 from bayesda._model.affinity import from_pairs, pairs
-from bayesda._model.ground_cost import ground_cost
 from bayesda._search.searcher import searcher
 from bayesda._transport import matrix as transport
 from bayesda._transport.cost import Cost, as_cost
@@ -182,7 +180,7 @@ class Fit:
         names = np.array(self.bins, dtype=object)
         table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": self.affinity[i, j]})
         if self._draws:
-            table["lower"], table["upper"] = _interval(self._thinned(None)[:, order], level)
+            table["lower"], table["upper"] = interval(self._thinned(None).values[:, order], level)
         table["cost"] = self.ground_cost[i, j]
         return table
 
@@ -202,37 +200,20 @@ class Fit:
 
     def distance_draws(self, a: Any, b: Any = None, *, draws: int | None = None) -> np.ndarray:
         """The (draws, len(a), len(b)) distances under each draw of Λ, or an even subset."""
-        left, right = self._pair(a, b)
-        shape = len(self._thinned(draws)), len(left), len(right or left)
-        size = " × ".join(f"{length:,}" for length in shape)
-        check_memory(
-            8.0 * np.prod(shape, dtype=float), f"{size} distances", "Pass fewer rows or draws"
-        )
-        matrices = (transport.distances(left, right, cost) for cost in self._costs(draws))
-        return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
+        return self._thinned(draws).distances(*self._pair(a, b))
 
     def distance_intervals(
         self, a: Any, b: Any = None, *, level: float = 0.9, draws: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of each distance's central credible interval."""
-        return _interval(self.distance_draws(a, b, draws=draws), level)
+        return interval(self.distance_draws(a, b, draws=draws), level)
 
     def neighbour_probabilities(
         self, queries: Any, database: Any, k: int = 10, *, draws: int | None = 200
     ) -> np.ndarray:
         """The probability that each database row is among each query's ``k`` nearest."""
         left, right = self._rows(queries, "queries"), self._rows(database, "database")
-        check_whole("k", k)
-        check_memory(
-            24 * len(left) * len(right),
-            f"{len(left):,} × {len(right):,} probabilities",
-            "Pass fewer rows",
-        )
-        votes = np.zeros((len(left), len(right)))
-        for cost in self._costs(draws):
-            nearest = np.argsort(transport.distances(left, right, cost), kind="stable")[:, :k]
-            votes[np.arange(len(left))[:, None], nearest] += 1
-        return votes / len(self._thinned(draws))
+        return self._thinned(draws).neighbour_probabilities(left, right, k)
 
     def predictive_check(self, data: Any, *, draws: int = 200, seed: int = 0) -> "pd.DataFrame":
         """Does the model reproduce this table? Without a posterior, ``affinity`` stands in.
@@ -246,7 +227,7 @@ class Fit:
 
         check_whole("draws", draws)
         affinities = (
-            map(from_pairs, self._thinned(draws)) if self._draws else [self.affinity] * draws
+            map(from_pairs, self._thinned(draws).values) if self._draws else [self.affinity] * draws
         )
         return predictive_check(self._rows(data, "data"), self._encoding, affinities, seed)
 
@@ -263,22 +244,8 @@ class Fit:
         lines = [f"bayesda fit: {how} of {self.options['likelihood']}"]
         if self.reason:
             lines.append(f"chosen because {self.reason}")
-        if self.diagnostics:
-            lines.append(
-                "{chains} chains × {draws} draws: R-hat at most {max_rhat:.3f}, effective sample "
-                "size at least {min_ess:.0f}, {divergences} divergences".format(
-                    **self.options, **self.diagnostics
-                )
-            )
-        elif self.n_iter:
-            verdict = "converged" if self.converged else "did NOT converge"
-            lines.append(f"{verdict} in {self.n_iter} iterations")
-        lines.append("closest bins, by affinity" + (" [90% interval]:" if self._draws else ":"))
-        short = dict(zip(self.bins, shortened(self.bins), strict=True))
-        for pair in self.pairs(top=8).to_dict("records"):
-            names = f"{short[pair['bin']]} ~ {short[pair['other']]}"
-            interval = f" [{pair['lower']:.3f}, {pair['upper']:.3f}]" if self._draws else ""
-            lines.append(f"  {pair['affinity']:.3f}{interval}  {names}")
+        lines += convergence(self.converged, self.n_iter, self.options | self.diagnostics)
+        lines += closest_pairs(self.pairs(top=8), self.bins)
         return "\n  ".join(lines + [f"warning: {message}" for message in self.warnings])
 
     @functools.cached_property
@@ -309,22 +276,8 @@ class Fit:
         table = self._rows(data, "data")
         return Likelihood(table, np.ones(len(table)), self._encoding, None, choose_backend("auto"))
 
-    def _thinned(self, draws: int | None) -> np.ndarray:
-        """At most ``draws`` evenly spaced draws of the free affinities, chain after chain."""
+    def _thinned(self, draws: int | None) -> Draws:
         if not self._draws:
             raise ValueError(f"method {self.method!r} gives no posterior; use 'nuts' or 'laplace'")
         values = self._draws["affinity"].reshape(-1, self._draws["affinity"].shape[-1])
-        if draws is not None:
-            check_whole("draws", draws)
-            values = values[np.linspace(0, len(values) - 1, min(draws, len(values))).astype(int)]
-        return values
-
-    def _costs(self, draws: int | None) -> Iterator[Cost]:
-        rule = {name: self.options[name] for name in ("above_one", "closure")}
-        return (as_cost(ground_cost(from_pairs(values), **rule)) for values in self._thinned(draws))
-
-
-def _interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    check_between("level", level, 0, 1)
-    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return lower, upper
+        return Draws(values, self.options["above_one"], self.options["closure"]).thinned(draws)

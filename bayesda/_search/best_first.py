@@ -12,8 +12,8 @@ from bayesda._transport.cost import Cost
 from bayesda._transport.simplex import distance
 from bayesda._transport.tree import Workspace
 
-# An entry of the queue is 4 × number + kind: a node, or a row after one of its two bounds.
-_NODE, _EMBEDDED, _FILLED = 0, 1, 2
+# An entry of the queue is 4 × number + kind: a node, or a row after each of its three bounds.
+_NODE, _EMBEDDED, _FILLED_ONE_WAY, _FILLED = 0, 1, 2, 3
 
 
 class Scratch(NamedTuple):
@@ -56,13 +56,15 @@ def search(
                     bound = box_bound(point, tree.points, at * width, at * width)
                     if bound <= reach and get(tree.order, at) < rows:
                         size = _push(scratch, size, bound, 4 * get(tree.order, at) + _EMBEDDED)
-            elif kind == _EMBEDDED:
-                bound = fill_bound(w, routes, queries[q], _row(tree, number, scratch.row), reach)
-                if bound <= reach:
-                    size = _push(scratch, size, bound, 4 * number + _FILLED)
-            else:
+            elif kind == _FILLED:
                 exact = distance(w, cost, queries[q], _row(tree, number, scratch.row))
                 found = _insert(indices[q], distances[q], found, number, exact)
+            else:
+                a, b = queries[q], _row(tree, number, scratch.row)
+                a, b = (a, b) if kind == _FILLED_ONE_WAY else (b, a)
+                bound = fill_bound(w, routes, a, b)
+                if bound <= reach:
+                    size = _push(scratch, size, bound, 4 * number + kind + 1)
 
 
 @step

@@ -6,21 +6,27 @@ import numpy as np
 
 from bayesda._base import lanes
 from bayesda._base.compiling import step
-from bayesda._base.lanes import WIDTH, get, load, padded, splat, store
+from bayesda._base.lanes import WIDTH, get, load, splat, store
 from bayesda._transport.simplex import list_nodes
 from bayesda._transport.tree import Workspace
 
+_STRIDE = 4  # bins tried between tests for being done, since the test is hard to predict
+
 
 class Routes(NamedTuple):
-    """A metric, and for each bin the others from nearest to furthest."""
+    """For each bin, the others from nearest to furthest, padded with itself."""
 
-    metric: np.ndarray
     nearest: np.ndarray
+    costs: np.ndarray
 
 
 def routes(metric: np.ndarray) -> Routes:
     """Sort a metric's rows."""
-    return Routes(metric, np.argsort(metric, axis=1, kind="stable").astype(np.int16))
+    bins = len(metric)
+    others = np.argsort(metric - np.eye(bins), axis=1, kind="stable")[:, 1:]
+    itself = np.tile(np.arange(bins)[:, None], -(bins - 1) % _STRIDE)
+    nearest = np.hstack([others, itself])
+    return Routes(nearest.astype(np.int16), np.take_along_axis(metric, nearest, axis=1))
 
 
 @step
@@ -34,28 +40,19 @@ def box_bound(point: np.ndarray, array: np.ndarray, low: int, high: int) -> floa
 
 
 @step
-def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray, enough: float) -> float:
-    """Let each surplus fill its nearest deficits as if no other did; then the reverse."""
+def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> float:
+    """Let each surplus of ``a`` fill its nearest deficits, as if no other surplus did."""
     for k in range(0, len(a), WIDTH):
-        store(w.surplus, k, lanes.maximum(load(a, k) - load(b, k), 0.0))
+        store(w.surplus, k, load(a, k) - load(b, k))
         store(w.deficit, k, lanes.maximum(load(b, k) - load(a, k), 0.0))
-    bins = len(routes.metric)
-    n = list_nodes(w, w.deficit, bins, np.intp(0))[0]
-    m = list_nodes(w, w.surplus, bins, padded(n))[0]
-    bound = _fill(w, routes, padded(n), m, w.deficit)
-    return bound if bound > enough else max(bound, _fill(w, routes, np.intp(0), n, w.surplus))
-
-
-@step
-def _fill(w: Workspace, routes: Routes, first: int, count: int, room: np.ndarray) -> float:
-    bins, total = len(routes.metric), 0.0
-    for node in range(first, first + count):
-        row, left = get(w.bin, node) * bins, get(w.mass, node)
-        for rank in range(bins):
-            j = get(routes.nearest, row + rank)
-            amount = min(left, get(room, j))
-            total += amount * get(routes.metric, row + j)
-            left -= amount
+    (bins, width), total = routes.nearest.shape, 0.0
+    for node in range(list_nodes(w, w.surplus, bins, np.intp(0))[0]):
+        row, left = get(w.bin, node) * width, get(w.mass, node)
+        for first in range(0, width, _STRIDE):
+            for rank in range(_STRIDE):
+                amount = min(left, get(w.deficit, get(routes.nearest, row + first + rank)))
+                total += amount * get(routes.costs, row + first + rank)
+                left -= amount
             if left <= 0:
                 break
     return total
