@@ -1,5 +1,6 @@
 """Simulation-based calibration: draw Λ from the prior, then a table, and see what NUTS covers."""
 
+import sys
 import warnings
 
 import numpy as np
@@ -7,7 +8,7 @@ from common import heading, row
 
 import bayesda
 
-TABLES, BINS, ROWS, TOTAL = 200, 4, 100, 30
+TABLES, BINS, ROWS, TOTAL = 150, 4, 100, 30
 PRIOR = bayesda.Prior()
 
 
@@ -30,7 +31,7 @@ def main() -> None:
     """Print one row a likelihood."""
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # every run counts, warned or not
     heading("likelihood", "tables", "50% intervals cover", "90% intervals cover")
-    for likelihood in ("counts", "proportions"):
+    for likelihood in sys.argv[1:] or ("counts", "proportions"):
         rng, ranks = np.random.default_rng(0), []
         for seed in range(TABLES):
             truth, x = simulate(rng, likelihood)

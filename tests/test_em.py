@@ -139,3 +139,11 @@ def test_a_start_at_the_optimum_stops_at_once(model, words):
     fit = bayesda.fit(words, method="em", start=model.affinity, tol=1e-7)
     assert fit.converged
     assert fit.n_iter == 1
+
+
+def test_restarts_find_a_mode_that_one_start_misses():
+    truth = np.array([[1, 0.02, 6, 0.3], [0.02, 1, 0.05, 2], [6, 0.05, 1, 0.02], [0.3, 2, 0.02, 1]])
+    x = draw(np.random.default_rng(7), truth, 500, 30)
+    best = bayesda.fit(x, method="em", start=truth).trace[-1]
+    assert bayesda.fit(x, method="em").trace[-1] < best - 3
+    assert bayesda.fit(x, method="em", restarts=20).trace[-1] > best - 1e-3

@@ -28,6 +28,7 @@ def fit(
     start: Annotated[float | None, option("Start EM with every affinity at this value.")] = None,
     tol: Annotated[float | None, option("Stop EM below this gain, in nats a row.")] = None,
     max_iter: Annotated[int | None, option("The most iterations.")] = None,
+    restarts: Annotated[int | None, option("More starts of EM, to find a higher mode.")] = None,
     weights: Annotated[str | None, option("A column of sample weights.")] = None,
     above_one: Annotated[str, option("rescale or clip affinities above 1.")] = "rescale",
     closure: Annotated[bool, option("Close the cost under shortest paths.")] = True,
@@ -38,7 +39,7 @@ def fit(
     bounded: Annotated[bool | None, option("Posterior: keep λ within (0, 1].", "--bounded")] = None,
     dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
     netcdf: Annotated[Path | None, option("Posterior: also write it here, for ArviZ.")] = None,
-    seed: Annotated[int, option("Seeds the posterior's draws.")] = 0,
+    seed: Annotated[int, option("Seeds the restarts and the draws.")] = 0,
     scheduler: Scheduler = None,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
@@ -53,6 +54,7 @@ def fit(
         "start": start,
         "tol": tol,
         "max_iter": max_iter,
+        "restarts": restarts,
         "chains": chains,
         "warmup": warmup,
         "draws": draws,

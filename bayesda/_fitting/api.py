@@ -58,13 +58,11 @@ def fit(
         closure: Replace each cost by the shortest path, which makes a metric.
         seed: Seeds the methods that draw random numbers.
         progress: Show progress on standard error. By default only ``"nuts"`` does.
-        **options: The method's own. ``"em"`` takes ``prior`` (a ``Prior`` or ``None``),
-            ``start`` (``"moments"``, a number or a matrix), ``tol`` (nats a row), ``max_iter``
-            and ``backend`` (``"auto"``, ``"numba"`` or ``"jax"``). ``"em-literal"`` takes
-            ``start``, ``tol`` and ``max_iter``. ``"nuts"`` and ``"laplace"`` take ``chains``,
-            ``draws``, ``prior`` (also any NumPyro distribution over λ), ``bounded``,
-            ``dense_mass``, ``log_likelihood``, ``start`` and ``backend``; ``"nuts"`` adds
-            ``warmup``, ``target_accept`` and ``max_tree_depth``.
+        **options: The method's own, which docs/reference.md describes. ``"em"`` takes ``prior``,
+            ``start``, ``tol``, ``max_iter``, ``restarts`` and ``backend``. ``"em-literal"``
+            takes ``start``, ``tol`` and ``max_iter``. ``"laplace"`` takes ``chains``, ``draws``,
+            ``prior``, ``bounded``, ``dense_mass``, ``log_likelihood``, ``start``, ``restarts``
+            and ``backend``. ``"nuts"`` adds ``warmup``, ``target_accept`` and ``max_tree_depth``.
 
     Raises:
         ValueError: The data or an option is unusable. The message names the place.

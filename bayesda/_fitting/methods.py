@@ -1,6 +1,7 @@
 """One function for each method of ``fit``. Each names the options that it takes."""
 
 import dataclasses
+import functools
 import numbers
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from bayesda._base.limits import check_memory
 from bayesda._base.partitions import is_dask
 from bayesda._base.progress import track
 from bayesda._fitting.problem import Problem
-from bayesda._inference import em, literal
+from bayesda._inference import em, literal, modes
 from bayesda._inference.blocks import Encoding
 from bayesda._model.affinity import Prior
 
@@ -30,6 +31,7 @@ class Outcome(NamedTuple):
     cautions: tuple[str, ...] = ()
     draws: dict[str, np.ndarray] | None = None  # each with axes (chain, draw, ...)
     diagnostics: dict[str, Any] | None = None
+    modes: tuple[em.Estimate, ...] = ()  # that EM found, highest first
 
 
 def fit_moments(problem: Problem, encoding: Encoding, progress: bool) -> Outcome:
@@ -46,12 +48,16 @@ def fit_em(
     start: Any = DEFAULT_START,
     tol: float = 1e-9,
     max_iter: int = 2000,
+    restarts: int = 0,
+    seed: int = 0,
     backend: str = "auto",
 ) -> Outcome:
     """Accelerated EM."""
     if prior is not None and not isinstance(prior, Prior):
         raise ValueError(f"prior must be a bayesda.Prior or None, not {prior!r}")
     first, options = _iteration(problem, start, tol, max_iter)
+    check_whole("restarts", restarts, least=0)
+    check_whole("seed", seed, least=0)
     bins, cells = len(first), 0 if is_dask(problem.table) else problem.survey.cells
     check_memory(
         8 * 60 * bins**2 + 5 * cells * (encoding.likelihood == "counts"),
@@ -60,16 +66,20 @@ def fit_em(
     )
     likelihood = problem.likelihood(encoding, backend)
     with track("EM iterations", None, show=progress) as advance:
-        estimate = em.run(
+        climb = functools.partial(
+            em.run,
             likelihood.statistics,
-            first,
-            prior,
+            prior=prior,
             tolerance=tol * problem.survey.weight,
             max_iter=max_iter,
             advance=advance,
         )
+        found = modes.explore(climb, first, restarts, seed)
+    options |= {"restarts": int(restarts), "seed": int(seed)}
     options["prior"] = prior and {key: float(x) for key, x in dataclasses.asdict(prior).items()}
-    return Outcome(estimate.affinity, options, estimate.trace, _failure(estimate))
+    return Outcome(
+        found[0].affinity, options, found[0].trace, _failure(found[0]), modes=tuple(found)
+    )
 
 
 def fit_literal(

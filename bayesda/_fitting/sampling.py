@@ -15,11 +15,14 @@ from bayesda._inference.diagnostics import complaint, diagnose
 from bayesda._inference.likelihood import Likelihood
 from bayesda._model.affinity import Prior, from_pairs, pairs
 
+_RIVAL = 3.0  # nats below the best mode, within which another may hold real mass
+
 
 class _Setup(NamedTuple):
     likelihood: Likelihood
     target: Any
     gaussian: Any
+    peaks: list[Any]  # highest first
     at_peak: bool
     options: dict[str, Any]
 
@@ -40,6 +43,7 @@ def fit_nuts(
     dense_mass: bool = True,
     log_likelihood: bool = False,
     start: Any = DEFAULT_START,
+    restarts: int | None = None,
     backend: str = "auto",
 ) -> Outcome:
     """Sample with NUTS."""
@@ -49,11 +53,14 @@ def fit_nuts(
     check_whole("max_tree_depth", max_tree_depth)
     check_between("target_accept", target_accept, 0, 1)
     _check_size(problem, chains, draws, seed, dense_mass, log_likelihood)
-    setup = _set_up(problem, encoding, progress, prior, bounded, dense_mass, start, backend)
+    search = {"start": start, "restarts": restarts, "seed": seed, "backend": backend}
+    setup = _set_up(problem, encoding, progress, prior, bounded, dense_mass, search)
     settings = nuts.Settings(int(warmup), float(target_accept), int(max_tree_depth))
     run = {"chains": int(chains), "draws": int(draws), "seed": int(seed)}
     with track("NUTS iterations", chains * (warmup + draws), show=progress) as advance:
-        found = nuts.sample(setup.target, setup.gaussian, settings, **run, advance=advance)
+        found = nuts.sample(
+            setup.target, setup.gaussian, setup.peaks, settings, **run, advance=advance
+        )
     diagnostics = diagnose(found["affinity"], found["lp"], found["diverging"])
     return _outcome(setup, found, {**run, **settings._asdict()}, log_likelihood)._replace(
         trace=found["lp"].mean(axis=0),
@@ -75,11 +82,13 @@ def fit_laplace(
     dense_mass: bool = True,
     log_likelihood: bool = False,
     start: Any = DEFAULT_START,
+    restarts: int | None = None,
     backend: str = "auto",
 ) -> Outcome:
     """Draw independently from the Gaussian at the mode."""
     _check_size(problem, chains, draws, seed, dense_mass, log_likelihood)
-    setup = _set_up(problem, encoding, progress, prior, bounded, dense_mass, start, backend)
+    search = {"start": start, "restarts": restarts, "seed": seed, "backend": backend}
+    setup = _set_up(problem, encoding, progress, prior, bounded, dense_mass, search)
     noise = np.random.default_rng(seed).standard_normal((chains, draws, len(setup.gaussian.mode)))
     with jax.enable_x64(True):
         found = {"affinity": np.array(setup.target.transform(setup.gaussian.at(noise)))}
@@ -120,28 +129,34 @@ def _set_up(
     prior: Any,
     bounded: bool,
     dense: bool,
-    start: Any,
-    backend: str,
+    search: dict[str, Any],
 ) -> _Setup:
-    """Run EM, and find the mode and the curvature near its fit."""
+    """Run EM from several starts, and find the curvature at the best mode."""
     from bayesda._inference import laplace
     from bayesda._inference.target import make_target
 
     bins, ours = int(problem.used.sum()), isinstance(prior, Prior)
-    likelihood = problem.likelihood(encoding, backend)
+    likelihood = problem.likelihood(encoding, search["backend"])
+    if search["restarts"] is None:  # as many as stay cheap beside the sampling
+        search["restarts"] = int(np.clip(16_000 // bins**2, 0, 40))
     with jax.enable_x64(True):
         target = make_target(likelihood, prior, bins, bounded=bounded)
         em_prior = prior if ours else DEFAULT_PRIOR
-        em = fit_em(problem, encoding, progress, prior=em_prior, start=start, backend=backend)
-        mode, found = laplace.find_mode(target, em.affinity[pairs(bins)])
-        gaussian, peaked = laplace.approximate(target, likelihood, mode, dense=dense)
+        em = fit_em(problem, encoding, progress, prior=em_prior, **search)
+        rivals = [x for x in em.modes if x.trace[-1] > em.trace[-1] - _RIVAL or bounded or not ours]
+        peaks = sorted(
+            (laplace.find_mode(target, x.affinity[pairs(bins)]) for x in rivals),
+            key=lambda peak: peak.potential,
+        )
+        gaussian, peaked = laplace.approximate(target, likelihood, peaks[0].mode, dense=dense)
     options = {
         "prior": em.options["prior"] if ours else _describe(prior),
         "start": em.options["start"],
+        "restarts": em.options["restarts"],
         "bounded": bool(bounded),
         "dense_mass": bool(dense),
     }
-    return _Setup(likelihood, target, gaussian, found and peaked, options)
+    return _Setup(likelihood, target, gaussian, peaks, peaks[0].converged and peaked, options)
 
 
 def _describe(prior: Any) -> dict[str, Any]:

@@ -20,6 +20,14 @@ from bayesda._model.affinity import pairs, symmetric
 _LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
 
 
+class Peak(NamedTuple):
+    """A mode of the posterior, in the unconstrained values."""
+
+    mode: np.ndarray
+    potential: float
+    converged: bool
+
+
 class Gaussian(NamedTuple):
     """``mode + factor @ z``, for standard normal ``z``."""
 
@@ -46,7 +54,7 @@ def _chain_rule(u: Array, slope: Array, target: Target) -> tuple[Array, Array]:
     return first, -jax.grad(lambda u: rest(u).sum())(u)
 
 
-def find_mode(target: Target, start: np.ndarray) -> tuple[np.ndarray, bool]:
+def find_mode(target: Target, start: np.ndarray) -> Peak:
     """Climb from the EM fit, which is the mode only under the prior and range that EM had."""
     ends = np.asarray(target.transform(jnp.array([-40.0, 40.0])))
     inside = np.clip(start, ends[0] * 1.05, ends[1] - 0.05 * (ends[1] - ends[0]))
@@ -57,7 +65,7 @@ def find_mode(target: Target, start: np.ndarray) -> tuple[np.ndarray, bool]:
         method="L-BFGS-B",
         options={"ftol": 1e-12},
     )
-    return result.x, bool(result.status != 1 and np.isfinite(result.fun))
+    return Peak(result.x, float(result.fun), bool(result.status != 1 and np.isfinite(result.fun)))
 
 
 def approximate(

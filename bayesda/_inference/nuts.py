@@ -1,5 +1,6 @@
 """NumPyro's NUTS, in coordinates where the posterior is roughly a standard normal."""
 
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from numpyro.infer import NUTS
 
 from bayesda._base.progress import Advance
 from bayesda._base.threads import thread_count
-from bayesda._inference.laplace import Gaussian
+from bayesda._inference.laplace import Gaussian, Peak
 from bayesda._inference.target import Target
 
 #: Chains start this many of the Gaussian's standard deviations out, so that R-hat can see a
@@ -30,6 +31,7 @@ class Settings(NamedTuple):
 def sample(
     target: Target,
     gaussian: Gaussian,
+    peaks: list[Peak],
     settings: Settings,
     *,
     chains: int,
@@ -42,13 +44,14 @@ def sample(
     Each chain has its own thread, device and key, so the draws do not depend on the scheduling.
     """
     devices, stop = jax.local_devices(), threading.Event()
+    centres = _centres(gaussian, peaks, chains)
 
     def run(chain: int) -> dict[str, np.ndarray]:
         kept = []
         with jax.enable_x64(True):
             key = jax.random.fold_in(jax.random.key(seed), chain)
             key, *problem = jax.device_put((key, target, gaussian), devices[chain % len(devices)])
-            state = _init(key, *problem, settings)
+            state = _init(key, centres[chain], *problem, settings)
             for iteration in range(settings.warmup + draws):
                 if stop.is_set():
                     return {}
@@ -66,6 +69,19 @@ def sample(
             stop.set()
 
 
+def _centres(gaussian: Gaussian, peaks: list[Peak], chains: int) -> list[np.ndarray]:
+    """Share the chains among the modes by their height, so that a close rival is noticed."""
+    heights = np.cumsum([np.exp(peaks[0].potential - peak.potential) for peak in peaks])
+    homes = np.searchsorted(heights / heights[-1], (np.arange(chains) + 0.5) / chains)
+    offsets = (peaks[home].mode - gaussian.mode for home in homes)
+    undo = (
+        (lambda x: x / gaussian.factor)
+        if gaussian.factor.ndim == 1
+        else functools.partial(np.linalg.solve, gaussian.factor)
+    )
+    return [undo(offset) if offset.any() else offset for offset in offsets]
+
+
 def _kernel(target: Target, gaussian: Gaussian, settings: Settings) -> NUTS:
     return NUTS(
         potential_fn=lambda z: target.potential(gaussian.at(z)),
@@ -76,9 +92,9 @@ def _kernel(target: Target, gaussian: Gaussian, settings: Settings) -> NUTS:
 
 
 @jax.jit(static_argnames="settings")
-def _init(key: Array, target: Target, gaussian: Gaussian, settings: Settings) -> Any:
+def _init(key: Array, centre: Array, target: Target, gaussian: Gaussian, settings: Settings) -> Any:
     place, key = jax.random.split(key)
-    start = _SPREAD * jax.random.normal(place, gaussian.mode.shape)
+    start = centre + _SPREAD * jax.random.normal(place, gaussian.mode.shape)
     state = _kernel(target, gaussian, settings).init(key, settings.warmup, start)
     # Give every leaf the type that it will have after a step, so that steps compile once.
     return jax.tree.map(lambda x: x.astype(x.dtype), state)
