@@ -126,3 +126,8 @@ def test_bad_input(a, b, cost, message):
 def test_no_plan_is_an_error():
     with pytest.raises(ValueError, match="no plan"):
         bayesda.transport_plan([1, 0, 0], [0, 0, 1], FORBIDDEN)
+
+
+def test_a_named_cost_is_matched_by_name(model, words):
+    shuffled, cost = words.iloc[:4, ::-1], model.to_frame("ground_cost")
+    assert_array_equal(bayesda.pairwise_emd(shuffled, words[:4], cost), model.distances(words[:4]))

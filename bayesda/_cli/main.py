@@ -44,6 +44,8 @@ def main(arguments: list[str] | None = None) -> None:
         except BrokenPipeError:  # the reader, such as head, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             code = 141
+        except typer.Abort:  # Ctrl-C
+            code = 130
         except OSError as error:
             code = _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
         except MemoryError as error:

@@ -15,7 +15,11 @@ def label_sets(labels: Any, table: Histograms) -> list[list[str]]:
     if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1:
         raise ValueError("labels must hold one entry for each row")
     ids = table.ids
-    if isinstance(labels, pd.Series) and isinstance(ids, pd.Index) and not labels.index.equals(ids):
+    indexed = isinstance(labels, pd.Series) and isinstance(ids, pd.Index)
+    # Row numbers beside text ids say nothing, so such labels go by position.
+    if indexed and isinstance(labels.index, pd.RangeIndex) and ids.dtype.kind not in "iu":
+        indexed = False
+    if indexed and not labels.index.equals(ids):
         if len(missing := ids.difference(labels.index)):
             raise ValueError(f"labels has no entry for the rows {listing(missing)}")
         labels = labels.reindex(ids)

@@ -17,7 +17,7 @@ def from_cells(cells: pd.DataFrame, layout: Layout) -> Matrix:
     cells = indexed(cells, layout, "bin" if turned else "sample")
     if turned:
         notes = [name for name in cells if columns.is_note(cells[name])]  # such as taxonomy
-        cells = cells.drop(columns=notes).T
+        cells = cells.drop(columns=notes).T.assign(**dict.fromkeys(notes, "about the bins"))
     unwanted = set(left_out(list(cells.columns), layout))
     picked = bool(layout.columns)  # a column that the user picked is never quietly left out
     bins = [x for x in cells if x not in unwanted and (picked or not columns.is_note(cells[x]))]

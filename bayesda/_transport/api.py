@@ -22,7 +22,7 @@ def emd(a: Any, b: Any, cost: Any, solver: str = "exact", **options: Any) -> Any
     Args:
         a: A histogram over m bins. It is scaled to sum to 1.
         b: A histogram over n bins, likewise.
-        cost: Any (m, n) matrix. ``inf`` forbids a move.
+        cost: Any (m, n) matrix. ``inf`` forbids a move. pandas objects are matched by name.
         solver: ``"exact"`` or ``"sinkhorn"``.
         **options: ``"exact"`` takes ``backend``: ``"numba"``, ``"jax"``, or ``"auto"`` for Numba
             on a CPU and JAX elsewhere. ``"sinkhorn"`` takes ``epsilon`` (in the cost's units),
@@ -109,7 +109,10 @@ def _checked(a: Any, b: Any, cost: Any) -> tuple[Any, Any, Any]:
     left, right = as_histograms(a, "a"), as_histograms(b, "b")
     floats = [x.values.dtype for x in (left, right) if x.values.dtype.kind == "f"]
     checked: Cost = as_cost(cost, noise=max(np.finfo(dtype).eps for dtype in [*floats, float]))
-    if left.bins and right.bins and left.width == right.width:
+    if hasattr(cost, "columns") and cost.columns.dtype.kind not in "iu":
+        left = reorder(left, tuple(map(str, cost.index)), "a")
+        right = reorder(right, tuple(map(str, cost.columns)), "b")
+    elif left.bins and right.bins and left.width == right.width:
         right = reorder(right, left.bins, "b")
     _check_shapes(left.width, right.width, checked.matrix.shape)
     return left, right, checked

@@ -53,7 +53,7 @@ def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
     )
     group = _layout.groups(fit.ground_cost)
     for name, leaf in zip(ax.get_yticklabels(), drawn["leaves"], strict=False):
-        name.set_color(COLOURS[group[leaf] % 10])
+        name.set_color(COLOURS[group[leaf]])
     ax.set_xlabel("ground cost, by Ward's linkage")
     ax.spines[["top", "right", "left"]].set_visible(False)
     return ax

@@ -6,7 +6,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_score
 
-_MOST_GROUPS = 20
+_MOST_GROUPS = 10  # as many as there are distinct colours
 
 
 def tree(cost: np.ndarray) -> np.ndarray:
