@@ -109,4 +109,4 @@ def test_the_default_follows_the_table_and_not_its_names_or_order(words):
     )
     dominated = words + 30 * np.eye(20)[np.arange(300) % 2]
     parts = bayesda.fit(dominated, "em", resolution=30), bayesda.fit(dominated, "moments")
-    assert_allclose(bayesda.fit(dominated).affinity ** 2, parts[0].affinity * parts[1].affinity)
+    assert_allclose(2 * bayesda.fit(dominated).ground_cost, sum(x.ground_cost for x in parts))

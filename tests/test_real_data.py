@@ -1,9 +1,18 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
 
 import bayesda
+
+
+@pytest.fixture(autouse=True)
+def _optimise():
+    """These tables are large enough to repay XLA's optimiser."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 def mean_average_precision(path, method):

@@ -6,6 +6,7 @@ from bayesda._fitting.methods import Outcome, fit_em
 from bayesda._fitting.problem import Problem
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.profiles import profile_affinity
+from bayesda._model.ground_cost import ground_cost
 
 _FEW_BINS = 6
 _COARSE = 30.0
@@ -31,8 +32,12 @@ def fit_profiles(problem: Problem, encoding: Encoding, progress: bool) -> Outcom
 
 
 def fit_blend(problem: Problem, encoding: Encoding, progress: bool) -> Outcome:
-    """The geometric mean of the moments and of EM on counts at a coarse resolution."""
+    """The mean of two ground costs: the moments', and that of EM on coarse counts."""
     coarse = Encoding("counts", resolution=encoding.resolution or _COARSE)
     em = fit_em(problem, coarse, progress)
     options = {**em.options, "em_resolution": coarse.resolution}
-    return em._replace(affinity=np.sqrt(em.affinity * problem.moments()), options=options)
+    first, second = (
+        ground_cost(affinity, above_one="rescale", closure=True)
+        for affinity in (em.affinity, problem.moments())
+    )
+    return em._replace(affinity=np.exp(-(first + second) / 2), options=options)
