@@ -169,7 +169,7 @@ def _gather(w: Workspace, cost: Cost, m: int, n: int, supply: float, cap: float)
             whole = (lanes.minimum(true, cap) * scale + _ROUND) - _ROUND
             store(w.cost, i * width + j, whole)
             mean = mean + whole * get(w.mass, width + i)
-        store(w.potential, j, mean / -supply)
+        store(w.potential, j, 3 * cost.cost_units - mean / supply)
     for j in range(n, width):
         w.potential[j] = FAR
 

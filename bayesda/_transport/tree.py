@@ -70,7 +70,8 @@ def workspace(sources: int, sinks: int) -> Workspace:
 def optimise(w: Workspace, m: int, n: int) -> None:
     """Leave an optimal basis in the first ``m + n - 1`` slots.
 
-    Needs ``left``, ``cost``, and a guess at each sink's ``potential``.
+    Needs ``left``, ``cost``, and a guess at each sink's ``potential`` that makes every cost plus
+    potential positive. A tagged zero is subnormal, and XLA's threads flush those, tag and all.
     """
     width, slots = padded(n), m + n - 1
     words = (slots + 63) >> 6
