@@ -4,7 +4,6 @@ import numpy as np
 from common import heading, load, peak_gib, row, timed
 
 import bayesda
-from bayesda._inference.diagnostics import arviz
 
 
 def main() -> None:
@@ -20,7 +19,6 @@ def main() -> None:
         "shift of its means, in SDs: median, worst",
         "its SDs ÷ NUTS's: median, range",
     )
-    slowest, ess = {}, arviz().ess
     for name in ("caltech-20", "reuters-20"):
         x = load(name)[0]
         seconds, nuts = timed(bayesda.fit, x, "nuts", progress=False)
@@ -32,7 +30,6 @@ def main() -> None:
         shift = np.abs(rough.mean(axis=(0, 1)) - exact.mean(axis=(0, 1))) / spread
         ratio = rough.std(axis=(0, 1)) / spread
         found = nuts.diagnostics
-        slowest[name] = nuts.posterior["posterior"]["pair_affinity"]
         row(
             name,
             f"{seconds:.0f} s",
@@ -44,12 +41,6 @@ def main() -> None:
             f"{np.median(shift):.2f}, {shift.max():.2f}",
             f"{np.median(ratio):.2f}, {ratio.min():.2f} to {ratio.max():.2f}",
         )
-    for name, draws in slowest.items():
-        draws = draws.isel(
-            pair=np.argmin([ess(draws.values[..., k]) for k in range(draws.shape[2])])
-        )
-        print(f"\n{name}, slowest pair {draws['pair'].item()}: medians of 50 draws, by chain")
-        print(np.median(draws.values.reshape(len(draws), -1, 50), axis=2).round(2))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,10 @@
 
 The plain solver gets the same ε and precision, and the loosest threshold at which its 99th
 percentile of error is within the 3% that we promise. The pure JAX simplex is timed too.
+Usage: ``sinkhorn.py [TABLE ...]``.
 """
+
+import sys
 
 import jax
 import numpy as np
@@ -43,7 +46,7 @@ def main() -> None:
     """Print two tables."""
     heading("table", "median error", "99th percentile", "largest", "µs a pair")
     cases = {}
-    for name in TABLES:
+    for name in sys.argv[1:] or TABLES:
         x = shares(load(name)[0])
         fit, x = bayesda.fit(load(name)[0]), np.random.default_rng(0).permutation(x)
         a, b = x[:SIDE], x[SIDE : 2 * SIDE]
@@ -59,7 +62,7 @@ def main() -> None:
     heading(
         "table", "plain ott, µs a pair", "its 99th percentile", "speed-up", "JAX simplex, µs a pair"
     )
-    for name in ("reuters-50-proportions", "caltech-40"):
+    for name in sorted(cases.keys() & {"reuters-50-proportions", "caltech-40"}):
         fit, a, b, ours = cases[name]
         few = a[:PLAIN_SIDE], b[:PLAIN_SIDE]
         theirs, error = plain(*few, fit.ground_cost, fit.distances(*few))

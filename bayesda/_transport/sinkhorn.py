@@ -14,7 +14,7 @@ with warnings.catch_warnings():
     from ott.problems.linear.linear_problem import LinearProblem
     from ott.solvers.linear.sinkhorn import Sinkhorn
 
-_RELATIVE_EPSILON = 0.0125  # of the median cost
+_RELATIVE_EPSILON = 0.02
 _CHECK_EVERY = 20  # iterations
 
 
@@ -38,14 +38,15 @@ class Prepared(NamedTuple):
 
 
 def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Prepared:
-    """By default ε is a fixed share of the median cost, which a few huge entries do not move."""
+    """By default ε follows the median and the cheap end of the costs, and ignores huge ones."""
     offset = jnp.where(jnp.isfinite(cost).any(), cost.min(), 0)
     shifted = cost - offset
     ordered = jnp.sort(jnp.where(shifted > 0, shifted, jnp.inf), axis=None)
     count = jnp.isfinite(ordered).sum()
     # Entries a million times the smaller ones are walls, however many of them there are.
     count = jnp.sum(ordered < 1e6 * ordered[count // 8])
-    typical = jnp.where(count > 0, ordered[jnp.maximum(count - 1, 0) // 2], 1.0)
+    ends = jnp.where(count > 0, ordered[jnp.maximum(count - 1, 0) // jnp.array([2, 20])], 1.0)
+    typical = jnp.sqrt(ends).prod()
     ceiling = jax.lax.stop_gradient(
         2 * sum(cost.shape) * jnp.where(count > 0, ordered[jnp.maximum(count - 1, 0)], 1.0)
     )
