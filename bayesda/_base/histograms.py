@@ -30,6 +30,11 @@ class Histograms:
     def __len__(self) -> int:
         return int(self.values.shape[0])
 
+    def __sizeof__(self) -> int:
+        """Dask places and spills a partition by its size."""
+        held = self.values.data if sparse.issparse(self.values) else self.values
+        return int(held.nbytes)
+
     @property
     def width(self) -> int:
         """The number of bins."""

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,11 +83,22 @@ def partition(
     if not starts[-1]:
         raise ValueError(f"{name} has no rows")
     filled = [k for k, length in enumerate(lengths) if length]
-    parts = dask.persist(*(task(_checked, check, name, starts[k])(pieces[k]) for k in filled))
+    parts = []
+    for k, worker in zip(filled, itertools.cycle(_workers()), strict=False):
+        # Left alone, Dask keeps each part where it was read, which may be all on one worker.
+        with dask.annotate(**{"workers": [worker], "allow_other_workers": True} if worker else {}):
+            parts.append(task(_checked, check, name, starts[k])(pieces[k]))
+    parts = list(dask.persist(*parts, optimize_graph=False))
     (names, unpooled), *_ = dask.compute(*(task(_bins)(part) for part in parts))
-    return Partitioned(
-        list(parts), [slice(starts[k], starts[k + 1]) for k in filled], names, unpooled
-    )
+    return Partitioned(parts, [slice(starts[k], starts[k + 1]) for k in filled], names, unpooled)
+
+
+def _workers() -> list[Any]:
+    """The current cluster's workers, or ``[None]`` under a local scheduler."""
+    try:
+        return sorted(sys.modules["distributed"].get_client().nthreads()) or [None]
+    except (KeyError, ValueError):
+        return [None]
 
 
 def _fold(merge: Callable[[Any, Any], Any], *results: Any) -> Any:

@@ -66,6 +66,11 @@ class Likelihood:
         blocks = [logsumexp(scores, axis=1) for scores in self.scores(affinity)]
         return np.asarray(np.concatenate(blocks) - np.log(len(affinity)))
 
+    def __sizeof__(self) -> int:
+        return self.table.__sizeof__() + sum(
+            x.nbytes for block in self._cached or () for x in block
+        )
+
     def __getstate__(self) -> dict[str, object]:
         return {name: x for name, x in vars(self).items() if name != "_placed"}  # devices stay put
 
