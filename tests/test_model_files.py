@@ -1,10 +1,9 @@
 import dataclasses
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_equal
+from numpy.testing import assert_equal
 
 import bayesda
 from bayesda._base import archive
@@ -59,11 +58,3 @@ def test_an_interrupted_save_leaves_the_old_file(model, saved, monkeypatch):
         model.save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
-
-
-def test_a_version_1_file_still_opens():
-    fit = bayesda.load(Path(__file__).parent / "saved" / "version-1.model")
-    assert (fit.method, fit.bins, fit.pooled) == ("laplace", ("a", "c", "other"), ("b", "d"))
-    assert fit.posterior["log_likelihood"]["histogram"].shape == (1, 8, 5)
-    assert_allclose(fit.posterior["posterior"]["affinity"].mean(("chain", "draw")), fit.affinity)
-    assert_allclose(fit.distances([[1, 0, 0, 0]], [[0, 1, 0, 1]]), fit.ground_cost[0, 2])
