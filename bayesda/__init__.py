@@ -18,25 +18,27 @@ if TYPE_CHECKING:
     from bayesda._evaluation.synthetic import synthetic_table as synthetic_table
     from bayesda._features.images import VisualWords as VisualWords
     from bayesda._features.text import TextTopics as TextTopics
-    from bayesda._files.models import load as load
-    from bayesda._files.models import load_index as load_index
     from bayesda._files.tables import read_labels as read_labels
     from bayesda._files.tables import read_table as read_table
     from bayesda._fitting.api import fit as fit
-    from bayesda._fitting.index import Index as Index
     from bayesda._fitting.result import Fit as Fit
-    from bayesda._model.affinity import Prior as Prior
+    from bayesda._fitting.result import load as load
+    from bayesda._inference.pure_em import em as em
+    from bayesda._metric.index import Index as Index
+    from bayesda._metric.index import load_index as load_index
     from bayesda._model.api import log_prob as log_prob
     from bayesda._model.api import sample as sample
+    from bayesda._model.cost_api import ground_cost as ground_cost
     from bayesda._model.distributions import DirichletMixture as DirichletMixture
     from bayesda._model.distributions import (
         DirichletMultinomialMixture as DirichletMultinomialMixture,
     )
+    from bayesda._model.prior import Prior as Prior
     from bayesda._report.page import report as report
     from bayesda._transport.api import emd as emd
     from bayesda._transport.api import pairwise_emd as pairwise_emd
-    from bayesda._transport.api import solve_exact as solve_exact
     from bayesda._transport.api import transport_plan as transport_plan
+    from bayesda._transport.ott_problem import solve_exact as solve_exact
 
 __version__ = "0.1.0"
 
@@ -49,22 +51,24 @@ _HOMES = {
     "DirichletMultinomialMixture": "_model.distributions",
     "Evaluation": "_evaluation.evaluate",
     "Fit": "_fitting.result",
-    "Index": "_fitting.index",
-    "Prior": "_model.affinity",
+    "Index": "_metric.index",
+    "Prior": "_model.prior",
     "TextTopics": "_features.text",
     "VisualWords": "_features.images",
+    "em": "_inference.pure_em",
     "emd": "_transport.api",
     "evaluate": "_evaluation.evaluate",
     "fit": "_fitting.api",
-    "load": "_files.models",
-    "load_index": "_files.models",
+    "ground_cost": "_model.cost_api",
+    "load": "_fitting.result",
+    "load_index": "_metric.index",
     "log_prob": "_model.api",
     "pairwise_emd": "_transport.api",
     "read_labels": "_files.tables",
     "read_table": "_files.tables",
     "report": "_report.page",
     "sample": "_model.api",
-    "solve_exact": "_transport.api",
+    "solve_exact": "_transport.ott_problem",
     "synthetic_table": "_evaluation.synthetic",
     "transport_plan": "_transport.api",
 }

@@ -1,15 +1,16 @@
 """The scikit-learn adapter."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from bayesda._base.errors import check_choice
-from bayesda._base.histograms import Histograms
 from bayesda._fitting.api import fit
-from bayesda._fitting.index import as_graph
+from bayesda._fitting.methods import MethodName
+from bayesda._search.neighbours import as_graph
+from bayesda._tables.histograms import Histograms
 
 
 class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -33,11 +34,11 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def __init__(
         self,
-        method: str = "auto",
+        method: MethodName = "auto",
         *,
         output: str = "distances",
         n_neighbors: int = 10,
-        solver: str = "exact",
+        solver: Literal["exact", "sinkhorn"] = "exact",
         fit_options: dict[str, Any] | None = None,
     ) -> None:
         self.method = method
@@ -64,7 +65,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         if self._index is None:
             return self.model_.distances(rows, self._rows, self.solver)
         found = self._index.nearest(rows, min(self.n_neighbors + 1, len(self._index)))
-        return as_graph(found[0], found[1], len(self._index))
+        return as_graph(np.asarray(found[0]), np.asarray(found[1]), len(self._index))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit and transform, solving each pair once."""
@@ -75,7 +76,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-likelihood of each row."""
         check_is_fitted(self)
-        return self.model_.log_likelihood(self._checked(X, reset=False))
+        return np.asarray(self.model_.log_likelihood(self._checked(X, reset=False)))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows."""

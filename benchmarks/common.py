@@ -18,12 +18,16 @@ TABLES = (
 )
 
 
+def path_of(name: str) -> Path:
+    """Where a benchmark table is."""
+    for path in DATA.resolve().glob(f"*/{name}.csv.gz"):
+        return path
+    raise SystemExit(f"{name} is not in {DATA}; set BAYESDA_DATA (see docs/performance.md)")
+
+
 def load(name: str) -> tuple[np.ndarray, pd.Series]:
     """A benchmark table's histograms and labels."""
-    path = DATA / "tables" / f"{name}.csv.gz"
-    if not path.exists():
-        raise SystemExit(f"{path} is missing; set BAYESDA_DATA (see docs/performance.md)")
-    frame = pd.read_csv(path, keep_default_na=False)
+    frame = pd.read_csv(path_of(name), keep_default_na=False)
     return np.ascontiguousarray(frame.iloc[:, 2:], dtype=float), frame["label"]
 
 

@@ -13,11 +13,12 @@ from common import best, heading, load, peak_gib, row
 from scipy.optimize import minimize
 
 import bayesda
-from bayesda._base.histograms import as_histograms
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.estep import scores
-from bayesda._model.affinity import to_affinity
+from bayesda._inference.runs import as_runs
 from bayesda._model.mixture import mix
+from bayesda._model.parameters import to_affinity
+from bayesda._tables.checks import as_histograms
 
 CLOSE = 0.01  # nats
 
@@ -40,7 +41,7 @@ def lbfgs(x: np.ndarray, fit: bayesda.Fit) -> np.ndarray:
 
     start = np.full(x.shape[1] * (x.shape[1] - 1) // 2, np.log(fit.options["start"]))
     with jax.enable_x64(True):
-        block = jax.device_put(block)
+        block = jax.device_put(as_runs(block))
         jax.block_until_ready(loss(start, block))
         history, began = [], time.perf_counter()
         minimize(evaluate, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-13})

@@ -46,14 +46,14 @@ def open_table(path: Path) -> Any:
 
 def run_em(table: Any) -> tuple[float, float, int]:
     """Seconds for the whole fit, the median seconds of an iteration, and the iterations."""
-    from bayesda._inference import em
+    from bayesda._inference import drivers
 
-    stamps, run = [], em.run
+    stamps, run = [], drivers.in_python
 
     def stamped(*args: Any, **options: Any) -> Any:
         return run(*args, **options | {"advance": lambda _: stamps.append(time.perf_counter())})
 
-    em.run = stamped
+    drivers.in_python = stamped
     seconds, fit = timed(bayesda.fit, table, "em")
     assert fit.converged
     return seconds, float(np.median(np.diff(stamps))), fit.n_iter

@@ -1,12 +1,22 @@
+import importlib.util
 import os
 from pathlib import Path
 
 import jax
+import jaxtyping
 import pytest
 
-import bayesda
-from bayesda._cli.main import main
-from bayesda._evaluation.synthetic import synthetic_table
+# Check the annotated shapes. The hook has to be in place before the package is imported.
+PACKAGE = Path(importlib.util.find_spec("bayesda").origin).parent
+ANNOTATED = [
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+    for path in PACKAGE.rglob("*.py")
+    if "from jaxtyping" in path.read_text(encoding="utf-8")
+]
+jaxtyping.install_import_hook(ANNOTATED, "beartype.beartype")
+
+import bayesda  # noqa: E402
+from bayesda._cli.main import main  # noqa: E402
 
 # The tests' arrays are tiny, so nearly all of their time would go to XLA's optimiser.
 jax.config.update("jax_disable_most_optimizations", True)
@@ -24,17 +34,26 @@ def data():
 @pytest.fixture(scope="session")
 def words():
     """300 rows of counts over 20 named bins."""
-    return synthetic_table(300)[0]
+    return bayesda.synthetic_table(300)[0]
 
 
 @pytest.fixture(scope="session")
 def themes():
-    return synthetic_table(300)[1]
+    return bayesda.synthetic_table(300)[1]
 
 
 @pytest.fixture(scope="session")
 def model(words):
     return bayesda.fit(words, method="em")
+
+
+@pytest.fixture
+def optimised():
+    """Compile as users do, and not from what was compiled without XLA's optimiser."""
+    jax.clear_caches()
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

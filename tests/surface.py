@@ -49,3 +49,17 @@ def flags():
         name: [spelling for p in command.params for spelling in (*p.opts, *p.secondary_opts)]
         for name, command in commands.items()
     }
+
+
+def contents(fit):
+    """All that a fit shows without being given a table."""
+    names = [x for x in members(bayesda.Fit) if isinstance(getattr(bayesda.Fit, x), property)]
+    groups = () if fit.posterior is None else fit.posterior.groups
+    groups = groups() if callable(groups) else groups
+    draws = {
+        f"{group}/{name}": x.values
+        for group in groups
+        if group != "/"
+        for name, x in fit.posterior[group].data_vars.items()
+    }
+    return {name: getattr(fit, name) for name in names} | draws

@@ -8,10 +8,10 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import bayesda
-from bayesda._base.histograms import as_histograms
 from bayesda._inference import estep, likelihood
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.mstep import newton_solver
+from bayesda._tables.checks import as_histograms
 
 UPPER = np.triu_indices(4, 1)
 ORACLE = {None: component_logpdf, 30: component_logpmf}
@@ -86,7 +86,9 @@ def test_the_m_step_is_newtons_step():
         )
         assert_allclose(estep.by_pair(statistics.slope)[UPPER], gradient, rtol=1e-9)
         ours = jax.jit(
-            lambda g: newton_solver(np.log(values), np.zeros(6), statistics.curvature, 0.0)(g)
+            lambda g: newton_solver(
+                *map(jnp.asarray, (np.log(values), np.zeros(6), statistics.curvature)), 0.0
+            )(g)
         )(values * gradient)
         assert_allclose(values * ours, -np.linalg.solve(hessian, gradient), rtol=1e-8)
 
@@ -97,7 +99,8 @@ def test_the_backends_reach_the_same_fit():
     assert_allclose(fits[0].affinity, fits[1].affinity, rtol=1e-6)
 
 
-def test_a_new_table_of_the_same_width_compiles_nothing(model, words, caplog):
+def test_a_new_table_of_the_same_width_compiles_nothing(words, caplog):
+    bayesda.fit(words, method="em")
     with jax.log_compiles():
         bayesda.fit(words[:111], method="em", prior=bayesda.Prior(0.2, 1.0))
     assert "Compiling" not in caplog.text

@@ -1,3 +1,7 @@
+import inspect
+import json
+import typing
+
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -7,8 +11,11 @@ from oracles import TOY, assert_metric, component_logpdf, draw, mixture, shares
 from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.sparse.csgraph import floyd_warshall
+from scipy.spatial.distance import cdist
+from sklearn.preprocessing import normalize
 
 import bayesda
+from bayesda._fitting.methods import METHODS as RECORDS
 
 METHODS = ("auto", "moments", "em")
 COUNTS = draw(np.random.default_rng(0), TOY, 80, 25)
@@ -145,5 +152,50 @@ def test_ground_cost_options():
 def test_a_fit_is_immutable_and_prints_briefly(model):
     with pytest.raises(ValueError, match="read-only"):
         model.ground_cost[0, 1] = 0
+    with pytest.raises(AttributeError):
+        model.method = "nuts"
+    model.options["closure"] = False
+    model.options["prior"]["median"] = 5
+    assert (model.options["closure"], model.options["prior"]["median"]) == (True, 0.1)
     assert "300 rows × 20 bins" in repr(model)
     assert len(repr(model).splitlines()) <= 12
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+@pytest.mark.parametrize("method", [name for name in RECORDS if not RECORDS[name].slow])
+def test_options_record_every_choice(method):
+    options = bayesda.fit(COUNTS, method, top=np.int64(3), seed=4).options
+    parameters = inspect.signature(bayesda.fit).parameters.keys()
+    common = parameters - {"data", "method", "sample_weight", "progress", "options"}
+    assert options.keys() >= {"weighted", *common, *RECORDS[method].defaults}
+    assert (options["top"], options["seed"]) == (3, 4)
+    assert json.loads(json.dumps(options)) == options
+
+
+def test_an_editor_sees_every_method_and_option():
+    hints = typing.get_type_hints(bayesda.fit)
+    (options,) = typing.get_args(hints["options"])
+    assert typing.get_args(hints["method"]) == ("auto", *RECORDS)
+    assert options.__optional_keys__ == {name for x in RECORDS.values() for name in x.defaults}
+
+
+def test_profiles_are_chords_between_centred_rows_of_the_moments_cost(words):
+    cosines = 1 - cdist(shares(words).T, shares(words).T, "cosine")
+    cost = floyd_warshall(-np.log(np.maximum(cosines, 1e-12)))
+    centring = np.eye(20) - 1 / 20
+    left, strengths, _ = np.linalg.svd(centring @ cost @ centring)
+    points = normalize(left * strengths**1.25)
+    chords = cdist(points, points)
+    expected = chords * cost.mean() / chords.mean()
+    assert_allclose(bayesda.fit(words, "profiles").ground_cost, expected, atol=1e-9)
+
+
+def test_transform_gives_the_rows_that_are_transported(words):
+    fit = bayesda.fit(words, "moments", top=8)
+    rows = fit.transform(words.iloc[:9, ::-1])
+    assert (tuple(rows.columns), list(rows.index)) == (fit.bins, list(words.index[:9]))
+    assert_allclose(rows[fit.bins[0]], words[fit.bins[0]][:9] / 15)
+    assert_allclose(bayesda.pairwise_emd(rows, None, fit.ground_cost), fit.distances(words[:9]))
+    assert_allclose(fit.transform(sparse.csr_array(words[:9].to_numpy())).toarray(), rows)
+    thin = fit.transform(words[:9].astype(pd.SparseDtype(float, 0)))
+    assert_allclose(thin.sparse.to_dense(), rows)

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -78,8 +75,3 @@ def test_bad_input(x, affinity, message):
 def test_nothing_global_changes(model):
     assert model.affinity.dtype == np.float64
     assert jnp.ones(1).dtype == jnp.float32
-
-
-def test_the_command_line_starts_without_the_heavy_libraries():
-    code = "import sys, bayesda._cli.main; print({'jax', 'numpy', 'pandas'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

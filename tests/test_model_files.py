@@ -1,9 +1,9 @@
-import dataclasses
 import pickle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_equal
+from surface import contents
 
 import bayesda
 from bayesda._base import archive
@@ -17,7 +17,7 @@ def saved(model, tmp_path):
 
 def test_round_trip(model, words, saved):
     loaded = bayesda.load(saved)
-    assert_equal(dataclasses.asdict(loaded), dataclasses.asdict(model))
+    assert_equal(contents(loaded), contents(model))
     assert_equal(loaded.distances(words), model.distances(words))
     assert_equal(loaded.log_likelihood(words), model.log_likelihood(words))
 

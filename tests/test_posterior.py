@@ -1,5 +1,3 @@
-import dataclasses
-
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -10,15 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from oracles import TOY, component_logpdf, component_logpmf, draw, linprog_emd, mixture
 from scipy import stats
 from scipy.sparse.csgraph import floyd_warshall
+from surface import contents
 
 import bayesda
-from bayesda._base.histograms import as_histograms
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.diagnostics import arviz, complaint, diagnose
 from bayesda._inference.information import information
 from bayesda._inference.likelihood import Likelihood
 from bayesda._inference.target import make_target
 from bayesda._model.affinity import from_pairs
+from bayesda._tables.checks import as_histograms
 
 UPPER = np.triu_indices(4, 1)
 ORACLE = {None: component_logpdf, 20: component_logpmf}
@@ -37,14 +36,7 @@ def encoded(x, backend="numba"):
     return Likelihood(as_histograms(x), np.linspace(1, 2, len(x)), Encoding(kind), None, backend)
 
 
-@pytest.mark.parametrize(
-    ("total", "options", "prior"),
-    [
-        (20, {}, stats.lognorm(2, scale=0.1)),
-        (None, {"bounded": True, "prior": dist.Gamma(2.0, 1.0)}, stats.gamma(2)),
-    ],
-)
-def test_two_bins_match_quadrature(total, options, prior):
+def assert_two_bins_match_quadrature(total, options, prior):
     x = draw(np.random.default_rng(1), from_pairs(np.array([0.7])), 25, total)
     grid = np.linspace(0.002, 1 if options else 8, 1000)
     logs = [mixture(ORACLE[total](x, from_pairs(np.array([value])))).sum() for value in grid]
@@ -96,6 +88,11 @@ def test_the_curvature_is_the_hessian(total):
     assert_allclose(information(likelihood, TOY, dense=False), expected.diagonal(), 1e-4)
 
 
+def test_a_bounded_prior_on_proportions():
+    options = {"bounded": True, "prior": dist.Gamma(2.0, 1.0)}
+    assert_two_bins_match_quadrature(None, options, stats.gamma(2))
+
+
 def test_the_seed_fixes_the_draws(nuts):
     assert nuts.converged
     assert_array_equal(bayesda.fit(COUNTS, **SHORT).affinity, nuts.affinity)
@@ -134,7 +131,7 @@ def test_arviz_reads_it(nuts, tmp_path):
 
 def test_save_keeps_the_draws(nuts, tmp_path):
     nuts.save(tmp_path / "model")
-    assert_equal(dataclasses.asdict(bayesda.load(tmp_path / "model")), dataclasses.asdict(nuts))
+    assert_equal(contents(bayesda.load(tmp_path / "model")), contents(nuts))
 
 
 def test_uncertainty_reaches_distances_and_neighbours(nuts):
@@ -226,3 +223,7 @@ def test_the_command_prints_diagnostics_and_intervals(cli):
     assert "R-hat" in out
     assert "[90% interval]" in out
     assert bayesda.load("m").posterior["posterior"].sizes["chain"] == 2
+
+
+def test_nuts_under_xlas_optimiser(optimised):
+    assert_two_bins_match_quadrature(20, {}, stats.lognorm(2, scale=0.1))

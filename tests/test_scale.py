@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import bayesda
-from bayesda._base import histograms
 from bayesda._cli import distances as command
-from bayesda._fitting import matrix_file
 from bayesda._inference import likelihood
+from bayesda._metric import matrix_file
+from bayesda._tables import histograms
 from bayesda._transport import matrix
 
 
@@ -61,11 +61,11 @@ def test_an_interrupted_matrix_resumes(model, words, within, tmp_path, monkeypat
     expected, solved, solve = model.distances(a, b), [], matrix.distances
     path.write_text("an earlier result")
 
-    def interrupted(left, *rest):
-        solved.append(left.ids[0])
+    def interrupted(left, *rest, **options):
+        solved.append(left.place(0).split("'")[1])
         if solved.count("doc30") == 1 and solved[-1] == "doc30":
             raise KeyboardInterrupt
-        return solve(left, *rest)
+        return solve(left, *rest, **options)
 
     monkeypatch.setattr(matrix_file, "_STRIP_CELLS", 500)
     monkeypatch.setattr(matrix, "distances", interrupted)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from oracles import draw
 from scipy import sparse
 
 import bayesda
@@ -15,12 +16,31 @@ def scan(fit, queries, database):
     return order, np.take_along_axis(distances, order, axis=1)
 
 
-@pytest.mark.parametrize("options", [{}, {"closure": False}, {"above_one": "clip"}])
-@pytest.mark.parametrize(("bins", "total"), [(3, 4), (9, 3), (30, 500), (150, 20)])
-def test_equals_a_full_scan_with_ties_in_row_order(options, bins, total):
+def clustered(bins, total):
+    """Two near-duplicate bins, whose λ is above 1, and groups whose costs have shortcuts."""
     rng = np.random.default_rng(bins)
-    x = rng.multinomial(total, rng.dirichlet(np.full(bins, 0.3), 700))
-    fit = bayesda.fit(x, "moments", **options)
+    gaps = np.abs(np.subtract.outer(np.arange(bins), np.arange(bins)))
+    truth = np.select([gaps == 0, gaps == 1], [1.0, 0.6], 0.002)
+    truth[0, 1] = truth[1, 0] = 6
+    return draw(rng, truth, 700, total), truth
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.ConvergenceWarning")
+@pytest.mark.parametrize(("bins", "total"), [(4, 6), (9, 4), (30, 500), (150, 20)])
+def test_equals_a_full_scan_with_ties_in_row_order(bins, total):
+    x, truth = clustered(bins, total)
+    fits = [
+        bayesda.fit(x, "em", start=truth, max_iter=1, **options)
+        for options in ({}, {"closure": False}, {"above_one": "clip"})
+    ]
+    metric, shortcut, merged = (fit.ground_cost for fit in fits)
+    assert (shortcut > metric + 0.1).any()
+    assert merged[0, 1] == 0 < metric[0, 1]
+    for fit in fits:
+        assert_equals_a_scan(fit, x)
+
+
+def assert_equals_a_scan(fit, x):
     (order, distances), index = scan(fit, x[:25], x), fit.index(sparse.csr_array(x))
     for k in (1, 10, 700):
         assert_array_equal(index.nearest(x[:25], k), (order[:, :k], distances[:, :k]))

@@ -1,1 +1,1 @@
-"""Plumbing shared by every layer. It knows nothing of the model."""
+"""Errors, limits, atomic files, threads and progress. It knows nothing of histograms."""

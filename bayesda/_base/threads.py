@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import numba
-
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
 def thread_count() -> int:
     """All cores, unless ``NUMBA_NUM_THREADS`` or ``numba.set_num_threads`` says fewer."""
+    import numba
+
+    try:
+        numba.threading_layer()
+    except ValueError:  # nobody has set a number, and asking for it would start Numba's own pool
+        return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return int(numba.get_num_threads())
 
 

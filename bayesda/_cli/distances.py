@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_choice
-from bayesda._cli.cluster import Scheduler, placing
-from bayesda._cli.options import ModelPath, Output, TablePath, option
+from bayesda._cli.options import ModelPath, Output, TablePath, choice, option
 from bayesda._cli.reading import Reading, reads_tables
+from bayesda._cli.scheduler import Scheduler, placing
+
+SolverName = Literal["exact", "sinkhorn"]
 
 _MOST_IN_MEMORY = 2**24  # distances
 _MOST_PRINTED = 10**10
@@ -30,7 +32,7 @@ def distances(
     format: Annotated[
         str | None, option("square (as QIIME 2 reads), long, or npy. By default, by suffix.")
     ] = None,
-    solver: Annotated[str, option("exact or sinkhorn.")] = "exact",
+    solver: Annotated[SolverName, choice("exact or sinkhorn.")] = "exact",
     scheduler: Scheduler = None,
 ) -> None:
     """Write the distances between samples. If a long run is cut short, repeat it to resume."""
@@ -38,7 +40,7 @@ def distances(
 
     from bayesda._base.progress import track
     from bayesda._files.writing import rows_of, write_long, write_square
-    from bayesda._fitting.matrix_file import check_disk, strips, write_matrix
+    from bayesda._metric.matrix_file import check_disk, strips
 
     format = format or ("npy" if output and output.suffix.lower() == ".npy" else "square")
     check_choice("--format", format, ("square", "long", "npy"))
@@ -48,9 +50,9 @@ def distances(
     elif format == "npy":
         raise ValueError("--format npy needs a file: add -o")
     fit = bayesda.load(model)
-    a = fit._rows(reading.open(table, fit).values, str(table))
-    b = fit._rows(reading.open(other, fit).values, str(other)) if other else None
-    columns = b.ids if b else None
+    a = reading.open(table, fit).values
+    b = reading.open(other, fit).values if other else None
+    columns = b.row_names if b else None
     shape, write = (len(a), len(b or a)), write_long if format == "long" else write_square
     if not output and shape[0] * shape[1] > _MOST_PRINTED:
         raise ValueError(
@@ -59,25 +61,24 @@ def distances(
         )
 
     with placing(scheduler) as place:
-
-        def solve(left: Any, right: Any, progress: bool = False) -> np.ndarray:
-            return np.asarray(fit.distances(place(left), place(right), solver, progress=progress))
+        left, right = place(a), place(b)
 
         def streamed() -> Iterable[np.ndarray]:
             with track("Rows", len(a), show=True) as advance:
                 for rows in strips(*shape):
-                    yield from solve(a.part(rows), b or a)
+                    yield from np.asarray(fit.distances(left.part(rows), right or left, solver))
                     advance(rows.stop - rows.start)
 
         if output and format == "npy":
-            write_matrix(output, solve, a, b, fit._fingerprint(solver, {}), True)
+            fit.write_distances(output, left, right, solver, progress=True)
         elif shape[0] * shape[1] <= _MOST_IN_MEMORY:
-            write(output, a.ids, columns, solve(a, b, progress=True))
+            matrix = np.asarray(fit.distances(left, right, solver, progress=True))
+            write(output, a.row_names, columns, matrix)
         elif output:
             check_disk(output, shape, 8 + _TEXT_BYTES[format])
             numbers = Path(f"{output}.numbers")
-            write_matrix(numbers, solve, a, b, fit._fingerprint(solver, {}), True)
-            write(output, a.ids, columns, rows_of(numbers, *shape))
+            fit.write_distances(numbers, left, right, solver, progress=True)
+            write(output, a.row_names, columns, rows_of(numbers, *shape))
             numbers.unlink()
         else:
-            write(output, a.ids, columns, streamed())
+            write(output, a.row_names, columns, streamed())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._cli.options import TablePath, Top, option
+from bayesda._cli.options import MethodChoice, TablePath, Top, option
 from bayesda._cli.reading import Reading, reads_tables
 
 
@@ -14,7 +14,7 @@ def evaluate(
     reading: Reading,
     table: TablePath,
     model: Annotated[Path | None, option("Judge this model. By default, fit the table.")] = None,
-    method: Annotated[str, option("The method to fit with.")] = "auto",
+    method: MethodChoice = "auto",
     top: Top = None,
     queries: Annotated[int, option("How many labelled samples ask; 0 for all.")] = 500,
     k: Annotated[int, option("The number of neighbours.", "-k", "--k")] = 10,

@@ -20,7 +20,7 @@ def export(
     if output:
         check_target(output, inputs=[model])
     fit = bayesda.load(model)
-    frame = (
-        fit.pairs().set_index("bin") if what == "pairs" else fit.to_frame(what.replace("-", "_"))
-    )
-    write_frame(output, frame)
+    if what == "pairs":
+        write_frame(output, fit.pairs().set_index("bin"))
+    else:
+        write_frame(output, fit.to_frame("affinity" if what == "affinity" else "ground_cost"))

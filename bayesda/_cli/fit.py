@@ -2,14 +2,15 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import bayesda
 from bayesda._base.atomic import check_target, replacing
 from bayesda._base.errors import check_choice
-from bayesda._cli.cluster import Scheduler, placing
-from bayesda._cli.options import TablePath, Top, option, say
+from bayesda._cli.options import MethodChoice, TablePath, Top, choice, option, say
 from bayesda._cli.reading import Reading, reads_tables
+from bayesda._cli.scheduler import Scheduler, placing
+from bayesda._fitting.methods import with_posterior
 
 
 @reads_tables
@@ -17,11 +18,11 @@ def fit(
     reading: Reading,
     table: TablePath,
     output: Annotated[Path, option("The model file to write.", "--output", "-o")],
-    method: Annotated[
-        str, option("auto, profiles, blend, moments, em, em-literal, nuts or laplace.")
-    ] = "auto",
+    method: MethodChoice = "auto",
     top: Top = None,
-    likelihood: Annotated[str, option("auto, counts or proportions.")] = "auto",
+    likelihood: Annotated[
+        Literal["auto", "counts", "proportions"], choice("auto, counts or proportions.")
+    ] = "auto",
     zeros: Annotated[float | None, option("The share that stands for a zero.")] = None,
     resolution: Annotated[float | None, option("Round rows to counts of this total.")] = None,
     prior: Annotated[str | None, option("MEDIAN,SPREAD of a log-normal prior, or none.")] = None,
@@ -30,7 +31,9 @@ def fit(
     max_iter: Annotated[int | None, option("The most iterations.")] = None,
     restarts: Annotated[int | None, option("More starts of EM, to find a higher mode.")] = None,
     weights: Annotated[str | None, option("A column of sample weights.")] = None,
-    above_one: Annotated[str, option("rescale or clip affinities above 1.")] = "rescale",
+    above_one: Annotated[
+        Literal["rescale", "clip"], choice("rescale or clip affinities above 1.")
+    ] = "rescale",
     closure: Annotated[bool, option("Close the cost under shortest paths.")] = True,
     chains: Annotated[int | None, option("Posterior: the number of chains (4).")] = None,
     warmup: Annotated[int | None, option("NUTS: warm-up iterations a chain (500).")] = None,
@@ -43,13 +46,12 @@ def fit(
     scheduler: Scheduler = None,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
-    from bayesda._base.histograms import as_histograms
-    from bayesda._base.pooling import keep_top
+    from bayesda._tables.histograms import Source
 
     check_target(output, inputs=[table])
     if netcdf:
         check_target(netcdf, inputs=[table])
-        check_choice("with --netcdf, the method", method, ("nuts", "laplace"))
+        check_choice("with --netcdf, the method", method, with_posterior())
     optional = {
         "start": start,
         "tol": tol,
@@ -66,10 +68,12 @@ def fit(
     if prior is not None:
         options["prior"] = _prior(prior)
     read = reading.open(table, weights=weights)
+    values = dataclasses.replace(read.values, source=Source(table.name, read.left_out))
     with placing(scheduler) as place:
         model = bayesda.fit(
-            place(read.values if top is None else keep_top(as_histograms(read.values), top)),
+            place(values),
             method,
+            top=top,
             likelihood=likelihood,
             zeros=zeros,
             resolution=resolution,
@@ -80,12 +84,11 @@ def fit(
             progress=True,
             **options,
         )
-    model.options["source"] = {"name": table.name, "left_out": list(read.left_out)}
     model.save(output)
-    if netcdf:
+    if netcdf and model.posterior is not None:
         with replacing(netcdf) as scratch:
             model.posterior.to_netcdf(str(scratch))
-    print(dataclasses.replace(model, warnings=()))  # the warnings went to standard error
+    print(repr(model).partition("\n  warning: ")[0])  # the warnings went to standard error
     say(f"Saved {output}")
 
 

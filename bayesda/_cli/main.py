@@ -1,9 +1,11 @@
 """The entry point. It turns a user's mistake into one line and a non-zero exit."""
 
+import functools
 import os
 import sys
 import warnings
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -38,7 +40,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", bayesda.BayesdaWarning)
-        warnings.showwarning = _show_warning
+        warnings.showwarning = _warning_printer()
         try:
             code = app(arguments, prog_name="bayesda", standalone_mode=False)
         except BrokenPipeError:  # the reader, such as head, has seen enough
@@ -65,5 +67,7 @@ def _fail(message: object, code: int = 1) -> int:
     return code
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {message}")
+def _warning_printer() -> Callable[..., None]:
+    """Print each message once, however many strips of a table give rise to it."""
+    once = functools.cache(say)
+    return lambda message, *_, **__: once(f"warning: {message}")

@@ -5,11 +5,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.models import OptionInfo
+
+from bayesda._fitting.methods import METHODS, MethodName
 
 
-def option(help: str, *names: str, **settings: Any) -> Any:
+def option(help: str, *names: str, **settings: Any) -> OptionInfo:
     """A Typer option."""
     return typer.Option(*names, help=help, **settings)
+
+
+def choice(help: str) -> OptionInfo:
+    """An option whose value the library checks, so that a mistake gets the library's message."""
+    return option(help, parser=str, metavar="NAME")
 
 
 def say(message: object) -> None:
@@ -22,4 +30,5 @@ TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="One histogram a sample; - for standard input.")
 ]
 Output = Annotated[Path | None, option("Write here, not to standard output.", "--output", "-o")]
+MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]

@@ -3,61 +3,56 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
 
 import bayesda
 from bayesda._base.errors import listing, warn
 from bayesda._cli.options import option, say
+from bayesda._files.layout import Layout, ReadOptions
 
 if TYPE_CHECKING:
-    from bayesda._files.tables import Table
+    from bayesda._files.tables import Contents
+
+_Labels = Annotated[
+    Path | None, option("Take --label from this file, by sample id.", "--labels", "--metadata")
+]
 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-    """One field for each option."""
+    """What the user said about the tables, and the file of labels if there is one."""
 
-    transpose: Annotated[bool | None, option("Whether the bins are in rows.")] = None
-    id: Annotated[str | None, option("The column of sample ids.", "--id", "--id-column")] = None
-    label: Annotated[
-        str | None, option("The column of labels, which is no bin.", "--label", "--label-column")
-    ] = None
-    labels: Annotated[
-        Path | None, option("Take --label from this file, by sample id.", "--labels", "--metadata")
-    ] = None
-    columns: Annotated[list[str] | None, option("The bins to keep: A,B or FIRST:LAST.")] = None
-    drop: Annotated[list[str] | None, option("Columns to leave out: A,B or FIRST:LAST.")] = None
-    sep: Annotated[str | None, option("The separator, if it is not found.")] = None
-    decimal: Annotated[str | None, option("The decimal mark: . or ,")] = None
-    encoding: Annotated[str, option("The text encoding.")] = "utf-8"
-    header: Annotated[bool | None, option("Whether a first row of numbers is a header.")] = None
-    sheet: Annotated[str | None, option("The Excel sheet, .npz array or AnnData layer.")] = None
+    layout: Layout
+    labels: Path | None
 
-    def open(self, path: Path, model: "bayesda.Fit | None" = None, **extra: Any) -> "Table":
+    def open(
+        self, path: Path, model: "bayesda.Fit | None" = None, weights: str | None = None
+    ) -> "Contents":
         """Read a table, as the model's own was read if there is one, and say what was read."""
-        from bayesda._files.layout import Layout
         from bayesda._files.tables import open_table
 
-        given = {name: x for name, x in dataclasses.asdict(self).items() if x is not None}
-        if given.pop("labels", None) and not given.pop("label", None):
-            raise ValueError(
-                f"name the column of {self.labels} that holds the labels, with --label"
-            )
+        layout = dataclasses.replace(self.layout, weights=weights)
+        if self.labels:
+            if not layout.label:
+                raise ValueError(
+                    f"name the column of {self.labels} that holds the labels, with --label"
+                )
+            layout = dataclasses.replace(layout, label=None)
         if model:
-            source = model.options.get("source", {})
-            given |= {"model_bins": model.bins, "model_left_out": tuple(source.get("left_out", ()))}
-        table = open_table(path, Layout(**given, **extra))
+            left_out = tuple(model.options.get("source", {}).get("left_out", ()))
+            layout = dataclasses.replace(layout, model_bins=model.bins, model_left_out=left_out)
+        table = open_table(path, layout)
         say(f"Read {table.describe()}")
         return self._with_labels(table) if self.labels else table
 
-    def _with_labels(self, table: "Table") -> "Table":
+    def _with_labels(self, table: "Contents") -> "Contents":
         assert self.labels is not None
-        assert self.label is not None
+        assert self.layout.label is not None
         labels, ids = (
-            bayesda.read_labels(self.labels, self.label, encoding=self.encoding),
-            table.values.ids,
+            bayesda.read_labels(self.labels, self.layout.label, encoding=self.layout.encoding),
+            table.values.row_names,
         )
         missing = ids.difference(labels.index, sort=False)
         if len(missing) == len(ids):
@@ -71,16 +66,33 @@ class Reading:
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's ``reading`` parameter by one option for each field of ``Reading``."""
-    shared = inspect.signature(Reading).parameters
+    """Replace a command's ``reading`` parameter by ``--labels`` and the reader's own options."""
+    shared = list(_flags())
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
 
     @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        reading = Reading(**{name: arguments.pop(name) for name in shared})
-        command(reading=reading, **arguments)
+    def run(labels: Path | None, **arguments: Any) -> None:
+        given = {p.name: arguments.pop(p.name) for p in shared}
+        layout = Layout(**{name: x for name, x in given.items() if x is not None})
+        command(reading=Reading(layout, labels), **arguments)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
+    parameters += [*shared, _keyword("labels", None, _Labels)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
+
+
+def _flags() -> Iterator[inspect.Parameter]:
+    for name, hint in get_type_hints(ReadOptions, include_extras=True).items():
+        if hasattr(hint, "__metadata__"):
+            kind, flag = get_args(hint)
+            default = None if flag.kind else getattr(ReadOptions, name)
+            yield _keyword(
+                name, default, Annotated[flag.kind or kind, option(flag.help, *flag.spellings)]
+            )
+
+
+def _keyword(name: str, default: object, annotation: object) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=default, annotation=annotation)

@@ -18,7 +18,7 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a model."""
     check_target(output, inputs=[model, table, reading.labels])
-    if table is None and (reading.label or reading.labels):
+    if table is None and (reading.layout.label or reading.labels):
         raise ValueError("labels need their samples: add --table")
     fit = bayesda.load(model)
     read = reading.open(table, fit) if table else None

@@ -6,9 +6,9 @@ from typing import Annotated
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_whole
-from bayesda._cli.cluster import Scheduler, placing
 from bayesda._cli.options import ModelPath, Output, TablePath, option
 from bayesda._cli.reading import Reading, reads_tables
+from bayesda._cli.scheduler import Scheduler, placing
 
 
 @reads_tables
@@ -38,8 +38,9 @@ def search(
     most = min(k + (queries is None), len(database))
     with placing(scheduler) as place:
         found = fit.nearest(asked, place(database), most, radius=radius, progress=True)
+    query_ids, ids = list(asked.row_names), list(database.row_names)
     lines = (
-        (asked.ids[q], rank, database.ids[row], distance)
+        (query_ids[q], rank, ids[row], distance)
         for q, (rows, distances) in enumerate(zip(*found, strict=True))
         for rank, (row, distance) in enumerate(
             [hit for hit in zip(rows, distances.tolist(), strict=True) if queries or hit[0] != q][

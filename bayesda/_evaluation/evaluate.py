@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.errors import check_whole
-from bayesda._base.histograms import Histograms, as_histograms
 from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._base.threads import spans, thread_map
@@ -19,6 +18,8 @@ from bayesda._evaluation.labels import label_sets, membership
 from bayesda._evaluation.ranking import RECALLS, nearest_shares, precision_recall
 from bayesda._fitting import api
 from bayesda._fitting.result import Fit
+from bayesda._tables.checks import as_histograms
+from bayesda._tables.histograms import Histograms
 
 _MEASURES = ("mean_average_precision", "precision_at_k", "knn_accuracy")
 _RESAMPLES = 2000
@@ -99,9 +100,7 @@ def evaluate(
     fixed = baselines(table.proportions())
     if not fits or fits.keys() & fixed.keys():
         raise ValueError("fit must name at least one model, and not after a fixed distance")
-    learned = {
-        name: functools.partial(_learned, x, x._rows(table, "data")) for name, x in fits.items()
-    }
+    learned = {name: functools.partial(_learned, x, table) for name, x in fits.items()}
     distances: dict[str, Distances] = {**learned, **fixed}
 
     def score(rows: np.ndarray) -> np.ndarray:
@@ -123,7 +122,7 @@ def evaluate(
 
 
 def _learned(model: Fit, table: Histograms, rows: np.ndarray) -> np.ndarray:
-    return model.distances(Histograms(table.values[rows], table.bins), table)
+    return np.asarray(model.distances(table.take(rows), table))
 
 
 def _queries(members: sparse.csr_array, count: int | None) -> np.ndarray:

@@ -7,15 +7,15 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.errors import listing
-from bayesda._base.histograms import Histograms
+from bayesda._tables.histograms import Histograms
 
 
 def label_sets(labels: Any, table: Histograms) -> list[list[str]]:
     """Each row's labels. A Series is matched to a DataFrame's rows by its index."""
     if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1:
         raise ValueError("labels must hold one entry for each row")
-    ids = table.ids
-    indexed = isinstance(labels, pd.Series) and isinstance(ids, pd.Index)
+    ids = table.row_names
+    indexed = isinstance(labels, pd.Series) and isinstance(table.ids, pd.Index)
     # Row numbers beside text ids say nothing, so such labels go by position.
     if indexed and isinstance(labels.index, pd.RangeIndex) and ids.dtype.kind not in "iu":
         indexed = False

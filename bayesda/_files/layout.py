@@ -1,29 +1,54 @@
-"""How a file is to be read."""
+"""How a file is to be read. ``read_table`` and the commands both take their options from here."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Annotated, Concatenate, NamedTuple, ParamSpec, TypeVar, get_type_hints
 
 from bayesda._base.atomic import PathLike
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_Keywords = ParamSpec("_Keywords")
+_Read = TypeVar("_Read")
+
+
+class Flag(NamedTuple):
+    """An option's help, and how it differs on the command line."""
+
+    help: str
+    spellings: tuple[str, ...] = ()
+    kind: object = None  # its type there, if that is another
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Layout:
-    """``read_table`` documents the fields that users set."""
+class ReadOptions:
+    """What a user can say about a file. One without a ``Flag`` is not offered by every command."""
 
-    transpose: bool | None = None
-    id: str | None = None
-    label: str | None = None
-    columns: str | Sequence[str] = ()
-    drop: str | Sequence[str] = ()
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    header: bool | None = None
-    sheet: str | None = None
-    # Set by the command line.
+    transpose: Annotated[bool | None, Flag("Whether the bins are in rows.")] = None
+    id: Annotated[str | None, Flag("The column of sample ids.", ("--id", "--id-column"))] = None
+    label: Annotated[
+        str | None, Flag("The column of labels, which is no bin.", ("--label", "--label-column"))
+    ] = None
+    columns: Annotated[
+        str | Sequence[str], Flag("The bins to keep: A,B or FIRST:LAST.", kind=list[str])
+    ] = ()
+    drop: Annotated[
+        str | Sequence[str], Flag("Columns to leave out: A,B or FIRST:LAST.", kind=list[str])
+    ] = ()
+    top: int | None = None
+    sep: Annotated[str | None, Flag("The separator, if it is not found.")] = None
+    decimal: Annotated[str | None, Flag("The decimal mark: . or ,")] = None
+    encoding: Annotated[str, Flag("The text encoding.")] = "utf-8"
+    header: Annotated[bool | None, Flag("Whether a first row of numbers is a header.")] = None
+    sheet: Annotated[str | None, Flag("The Excel sheet, .npz array or AnnData layer.")] = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Layout(ReadOptions):
+    """The user's options, and what a command knows besides."""
+
     weights: str | None = None
     model_bins: tuple[str, ...] = ()  # settles which way round the table is
     model_left_out: tuple[str, ...] = ()  # dropped again, wherever they appear
@@ -33,3 +58,28 @@ def format_of(path: PathLike) -> str:
     """The lower-case suffix that names a file's format, under any compression."""
     name = Path(str(path).lower())
     return name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix
+
+
+def spelled_out(
+    options: Callable[_Keywords, ReadOptions],
+) -> Callable[
+    [Callable[[PathLike, Layout], _Read]],
+    Callable[Concatenate[PathLike, _Keywords], _Read],
+]:
+    """Give a reader one keyword for each option, in a way that ``help`` and editors can see."""
+
+    def decorate(read: Callable[[PathLike, Layout], _Read]) -> Callable[..., _Read]:
+        @functools.wraps(read)
+        def run(path: PathLike, *args: _Keywords.args, **kwargs: _Keywords.kwargs) -> _Read:
+            return read(path, Layout(**vars(options(*args, **kwargs))))
+
+        own, hints = inspect.signature(read), get_type_hints(options)
+        keywords = inspect.signature(options).parameters.values()
+        parameters = [
+            own.parameters["path"],
+            *(p.replace(annotation=hints[p.name]) for p in keywords),
+        ]
+        run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return run
+
+    return decorate

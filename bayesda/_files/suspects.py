@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesda._base.errors import listing
-from bayesda._base.histograms import Histograms
+from bayesda._tables.histograms import Histograms
 
 _TOTAL = re.compile(
     r"((grand|row|col|column)[ _.]?)?(totals?|sum)([ _.]?(reads|counts?|\(?%\)?))?:?", re.I
@@ -28,8 +28,8 @@ def suspects(table: Histograms, *, picked: bool) -> Iterator[str]:
     ends = [0, len(table) - 1]
     sums = sum(table.dense(rows).sum(axis=0) for rows in table.blocks())
     halves = _is_half(table.dense(ends), np.asarray(sums)) & (len(table) > 3)
-    found = [table.ids[row] for row, half in zip(ends, halves, strict=True) if half]
-    if found := found or [name for name in table.ids if _TOTAL.fullmatch(name)]:
+    found = [table.row_names[row] for row, half in zip(ends, halves, strict=True) if half]
+    if found := found or [name for name in table.row_names if _TOTAL.fullmatch(name)]:
         yield f"the sample {listing(found)} looks like a total of the others; remove it"
     if (
         not picked

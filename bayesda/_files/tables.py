@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,19 @@ from scipy import sparse
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, listing, warn
-from bayesda._base.histograms import UNPOOLED, Histograms, check_entries, wrap
 from bayesda._base.limits import check_memory
-from bayesda._base.pooling import keep_top
 from bayesda._files import columns, samples
-from bayesda._files.layout import Layout
+from bayesda._files.layout import Layout, ReadOptions, spelled_out
 from bayesda._files.matrices import Matrix, read_matrix
 from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
+from bayesda._tables.checks import UNPOOLED, check_entries, wrap
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.pooling import keep_top
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class Contents:
     """What a file held."""
 
     values: Histograms
@@ -40,21 +41,8 @@ class Table:
         return line + (f"; left out {listing(self.left_out, 12)}" if self.left_out else "")
 
 
-def read_table(
-    path: PathLike,
-    *,
-    transpose: bool | None = None,
-    id: str | None = None,
-    label: str | None = None,
-    columns: str | Sequence[str] = (),
-    drop: str | Sequence[str] = (),
-    top: int | None = None,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-    header: bool | None = None,
-    sheet: str | None = None,
-) -> pd.DataFrame:
+@spelled_out(ReadOptions)
+def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     """Read a DataFrame of samples by bins, indexed by sample id.
 
     Columns of text are left out, and listed in ``attrs["left_out"]``. Nothing is guessed: an
@@ -75,23 +63,11 @@ def read_table(
         header: Whether a first row of numbers is a header.
         sheet: The Excel sheet, the array of a ``.npz``, or the AnnData layer.
     """
-    layout = Layout(
-        transpose=transpose,
-        id=id,
-        label=label,
-        columns=columns,
-        drop=drop,
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        header=header,
-        sheet=sheet,
-    )
     read = open_table(path, layout)
     table = read.values
-    if top is not None:
+    if layout.top is not None:
         check_entries(table, str(path))
-        table = keep_top(table, top)
+        (table,) = keep_top(table, layout.top).parts
     check_memory(
         8 * len(table) * table.width,
         f"{path} as a DataFrame",
@@ -121,7 +97,7 @@ def read_labels(path: PathLike, column: str, **options: Any) -> pd.Series:
         return columns.as_text(cells.iloc[:, columns.locate(list(cells.columns), column)])
 
 
-def open_table(path: PathLike, layout: Layout) -> Table:
+def open_table(path: PathLike, layout: Layout) -> Contents:
     """``read_table``, with the labels, and without making the values dense."""
     if layout.decimal is not None:
         check_choice("decimal", layout.decimal, (".", ","))
@@ -142,7 +118,7 @@ def open_table(path: PathLike, layout: Layout) -> Table:
             notes.iloc[:, [columns.locate(names, name, others=bins)]] if name else None
             for name in (label, layout.weights)
         )
-        read = Table(
+        read = Contents(
             table,
             None if labels is None else columns.as_text(labels.iloc[:, 0]),
             None

@@ -1,1 +1,1 @@
-"""``fit`` and its result: checks the input, picks the method, owns the warnings."""
+"""``fit``, one record for each of its methods, its result, and the result's saved form."""

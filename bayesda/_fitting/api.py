@@ -1,43 +1,43 @@
 """``bayesda.fit``."""
 
 import dataclasses
-import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from typing import Literal, Unpack
 
+import numpy as np
+
+from bayesda._base.arrays import TableLike
 from bayesda._base.errors import ConvergenceWarning, check_choice, warn
-from bayesda._base.partitions import is_dask
-from bayesda._fitting import default, methods, sampling
-from bayesda._fitting.problem import prepare
+from bayesda._fitting import auto, problem
+from bayesda._fitting.cautions import cautions
+from bayesda._fitting.methods import METHODS, MethodName, MethodOptions
+from bayesda._fitting.model import Model, plain
+from bayesda._fitting.problem import Problem
 from bayesda._fitting.result import Fit
+from bayesda._metric.bins import Bins
+from bayesda._metric.metric import Metric
+from bayesda._metric.scales import Scale
 from bayesda._model.affinity import from_pairs, pairs, with_unused
-from bayesda._model.ground_cost import ground_cost
-
-_METHODS: dict[str, Callable[..., methods.Outcome]] = {
-    "profiles": default.fit_profiles,
-    "blend": default.fit_blend,
-    "moments": methods.fit_moments,
-    "em": methods.fit_em,
-    "em-literal": methods.fit_literal,
-    "nuts": sampling.fit_nuts,
-    "laplace": sampling.fit_laplace,
-}
+from bayesda._model.ground_cost import AboveOne, ground_cost
+from bayesda._tables.checks import as_histograms
+from bayesda._tables.table import as_table
+from bayesda._tables.weights import as_weights
 
 
 def fit(
-    data: Any,
-    method: str = "auto",
+    data: TableLike,
+    method: MethodName = "auto",
     *,
-    likelihood: str = "auto",
+    likelihood: Literal["auto", "counts", "proportions"] = "auto",
     zeros: float | None = None,
     resolution: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: TableLike | None = None,
     top: int | None = None,
-    above_one: str = "rescale",
+    above_one: AboveOne = "rescale",
     closure: bool = True,
     seed: int = 0,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[MethodOptions],
 ) -> Fit:
     """Learn the affinities between bins, and the ground cost that they give.
 
@@ -67,55 +67,71 @@ def fit(
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
     """
-    check_choice("method", method, ("auto", *_METHODS))
+    _check_options(method, options)
     check_choice("above_one", above_one, ("rescale", "clip"))
-    accepted = [] if method == "auto" else inspect.getfullargspec(_METHODS[method]).kwonlyargs
-    for name in options.keys() - accepted:
-        takes = f"it takes {', '.join(accepted)}" if accepted else "try method 'em'"
-        raise ValueError(f"method {method!r} has no option {name!r}; {takes}")
-    if "seed" in accepted:
-        options["seed"] = seed
-
-    if is_dask(data) and method in ("em-literal", "nuts", "laplace"):
+    table = as_table(data, "data", problem.fittable if top is None else as_histograms)
+    if not (table.local or method == "auto" or METHODS[method].on_dask):
         raise ValueError(f"method {method!r} runs on one machine; compute the Dask table first")
-    problem = prepare(data, sample_weight, top)
-    method, reason = default.choose(problem) if method == "auto" else (method, "")
-    if method == "em-literal" and likelihood == "auto":
-        likelihood = "proportions"
-    encoding = problem.encoding(likelihood, zeros, resolution)
-    cautions = list(problem.cautions())
-    for message in cautions:
+    weights = None
+    if sample_weight is not None:
+        weights = as_weights(sample_weight, len(table), table, "sample_weight")
+    table = problem.pooled(table, top)
+    survey = problem.surveyed(table, weights)
+
+    name, reason = auto.choose(survey) if method == "auto" else (method, "")
+    chosen = METHODS[name]
+    kind = chosen.likelihood if likelihood == "auto" else likelihood
+    encoding = problem.encoding(survey, kind, zeros, resolution)
+    show = chosen.slow if progress is None else progress
+    posed = Problem(table, weights, survey, encoding, seed, show)
+    messages = list(cautions(posed))
+    for message in messages:
         warn(message)
 
-    progress = method == "nuts" if progress is None else progress
-    outcome = _METHODS[method](problem, encoding, progress, **options)
+    settings = chosen.defaults | options
+    outcome = chosen.run(posed, settings)
     for message in outcome.cautions:
         warn(message)
     if outcome.failure:
         warn(outcome.failure, ConvergenceWarning)
 
-    affinity = from_pairs(with_unused(outcome.affinity[pairs(len(outcome.affinity))], problem.used))
-    draws = outcome.draws or {}
+    affinity = from_pairs(with_unused(outcome.affinity[pairs(len(outcome.affinity))], survey.used))
+    cost = ground_cost(affinity, above_one=above_one, closure=closure)
+    draws = dict(outcome.draws)
     if draws:
-        draws["affinity"] = with_unused(draws["affinity"], problem.used)
-    return Fit(
-        method=method,
-        reason=reason,
-        bins=problem.bins,
+        draws["affinity"] = with_unused(draws["affinity"], survey.used)
+    choices = {
+        **dataclasses.asdict(encoding),
+        "weighted": weights is not None,
+        "top": top,
+        "above_one": above_one,
+        "closure": bool(closure),
+        "seed": seed,
+        **settings,
+        **outcome.settled,
+        **({"source": table.source._asdict()} if table.source else {}),
+    }
+    model = Model(
+        metric=Metric(Bins(table.names, table.unpooled), Scale(), cost, bool(closure)),
         affinity=affinity,
-        ground_cost=ground_cost(affinity, above_one=above_one, closure=closure),
+        method=name,
+        reason=reason,
         converged=outcome.failure is None,
-        trace=outcome.trace,
-        n_samples=len(problem.table),
-        options={
-            **dataclasses.asdict(encoding),
-            "weighted": sample_weight is not None,
-            "above_one": above_one,
-            "closure": bool(closure),
-            **outcome.options,
-        },
-        warnings=(*cautions, *outcome.cautions, *filter(None, [outcome.failure])),
-        diagnostics=outcome.diagnostics or {},
-        _draws=draws,
-        _unpooled=problem.table.unpooled,
+        trace=np.zeros(0) if outcome.trace is None else outcome.trace,
+        n_samples=len(table),
+        options={key: plain(x) for key, x in choices.items()},
+        warnings=(*messages, *outcome.cautions, *filter(None, [outcome.failure])),
+        diagnostics={key: plain(x) for key, x in outcome.diagnostics.items()},
+        draw_arrays=draws,
     )
+    return Fit(model)
+
+
+def _check_options(method: str, options: Mapping[str, object]) -> None:
+    check_choice("method", method, ("auto", *METHODS))
+    accepted = [] if method == "auto" else list(METHODS[method].defaults)
+    for name in options.keys() - accepted:
+        takers = [other for other, record in METHODS.items() if name in record.defaults]
+        hint = f"try method {takers[0]!r}" if takers else "nor has any other"
+        takes = f"it takes {', '.join(accepted)}" if accepted else hint
+        raise ValueError(f"method {method!r} has no option {name!r}; {takes}")

@@ -1,113 +1,78 @@
-"""The methods of ``fit`` that give a posterior."""
+"""What the methods that give a posterior share: the mode, and the Gaussian there."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from bayesda._base.errors import check_between, check_whole
+from bayesda._base.errors import check_whole
 from bayesda._base.limits import check_memory
-from bayesda._base.progress import track
-from bayesda._fitting.methods import DEFAULT_PRIOR, DEFAULT_START, Outcome, fit_em
+from bayesda._fitting import climbing
+from bayesda._fitting.methods import em
+from bayesda._fitting.options import Sampling
 from bayesda._fitting.problem import Problem
-from bayesda._inference.blocks import Encoding
-from bayesda._inference.diagnostics import complaint, diagnose
+from bayesda._fitting.record import Outcome
+from bayesda._inference import laplace
 from bayesda._inference.likelihood import Likelihood
-from bayesda._model.affinity import Prior, from_pairs, pairs
+from bayesda._inference.target import Target, make_target
+from bayesda._model.affinity import from_pairs, pairs
+from bayesda._model.prior import DEFAULT_PRIOR, Prior
 
 _RIVAL = 3.0  # nats below the best mode, within which another may hold real mass
 
 
-class _Setup(NamedTuple):
+class Setup(NamedTuple):
+    """A posterior, ready to be sampled."""
+
     likelihood: Likelihood
-    target: Any
-    gaussian: Any
-    peaks: list[Any]  # highest first
+    target: Target
+    gaussian: laplace.Gaussian
+    peaks: list[laplace.Peak]  # highest first
     at_peak: bool
-    options: dict[str, Any]
+    restarts: int
+
+    def outcome(self, draws: dict[str, np.ndarray], options: Sampling) -> Outcome:
+        """The draws' mean, with each row's log-likelihood if it was asked for."""
+        values = draws["affinity"]
+        if options["log_likelihood"]:
+            draws["log_likelihood"] = np.empty((*values.shape[:2], len(self.likelihood.table)))
+            for at in np.ndindex(values.shape[:2]):
+                rows = self.likelihood.pointwise(from_pairs(values[at]))
+                draws["log_likelihood"][at] = rows * self.likelihood.weights
+        mean = from_pairs(values.mean(axis=(0, 1)))
+        return Outcome(mean, {"restarts": self.restarts}, draws=draws)
 
 
-def fit_nuts(
-    problem: Problem,
-    encoding: Encoding,
-    progress: bool,
-    *,
-    chains: int = 4,
-    warmup: int = 500,
-    draws: int = 500,
-    seed: int = 0,
-    target_accept: float = 0.85,
-    max_tree_depth: int = 10,
-    prior: Any = DEFAULT_PRIOR,
-    bounded: bool = False,
-    dense_mass: bool = True,
-    log_likelihood: bool = False,
-    start: Any = DEFAULT_START,
-    restarts: int | None = None,
-    backend: str = "auto",
-) -> Outcome:
-    """Sample with NUTS."""
-    from bayesda._inference import nuts
-
-    check_whole("warmup", warmup)
-    check_whole("max_tree_depth", max_tree_depth)
-    check_between("target_accept", target_accept, 0, 1)
-    _check_size(problem, chains, draws, seed, dense_mass, log_likelihood)
-    search = {"start": start, "restarts": restarts, "seed": seed, "backend": backend}
-    setup = _set_up(problem, encoding, progress, prior, bounded, dense_mass, search)
-    settings = nuts.Settings(int(warmup), float(target_accept), int(max_tree_depth))
-    run = {"chains": int(chains), "draws": int(draws), "seed": int(seed)}
-    with track("NUTS iterations", chains * (warmup + draws), show=progress) as advance:
-        found = nuts.sample(
-            setup.target, setup.gaussian, setup.peaks, settings, **run, advance=advance
-        )
-    diagnostics = diagnose(found["affinity"], found["lp"], found["diverging"])
-    return _outcome(setup, found, {**run, **settings._asdict()}, log_likelihood)._replace(
-        trace=found["lp"].mean(axis=0),
-        failure=complaint(diagnostics, chains),
-        diagnostics=diagnostics,
+def set_up(problem: Problem, options: Sampling) -> Setup:
+    """Run EM from several starts, and find the curvature at the best mode."""
+    _check_size(problem, options)
+    bins, prior, bounded = int(problem.used.sum()), options["prior"], options["bounded"]
+    ours, restarts = isinstance(prior, Prior), options["restarts"]
+    if restarts is None:  # as many as stay cheap beside the sampling
+        restarts = int(np.clip(16_000 // bins**2, 0, 40))
+    search = em.METHOD.defaults.copy()
+    search.update(
+        {"prior": prior if ours else DEFAULT_PRIOR, "start": options["start"], "restarts": restarts}
     )
-
-
-def fit_laplace(
-    problem: Problem,
-    encoding: Encoding,
-    progress: bool,
-    *,
-    chains: int = 4,
-    draws: int = 500,
-    seed: int = 0,
-    prior: Any = DEFAULT_PRIOR,
-    bounded: bool = False,
-    dense_mass: bool = True,
-    log_likelihood: bool = False,
-    start: Any = DEFAULT_START,
-    restarts: int | None = None,
-    backend: str = "auto",
-) -> Outcome:
-    """Draw independently from the Gaussian at the mode."""
-    _check_size(problem, chains, draws, seed, dense_mass, log_likelihood)
-    search = {"start": start, "restarts": restarts, "seed": seed, "backend": backend}
-    setup = _set_up(problem, encoding, progress, prior, bounded, dense_mass, search)
-    noise = np.random.default_rng(seed).standard_normal((chains, draws, len(setup.gaussian.mode)))
+    held = climbing.likelihood(problem, options["backend"])
+    (likelihood,) = held.values
     with jax.enable_x64(True):
-        found = {"affinity": np.array(setup.target.transform(setup.gaussian.at(noise)))}
-    run = {"chains": int(chains), "draws": int(draws), "seed": int(seed)}
-    failure = (
-        "the fit did not converge to a peak of the posterior, so the Laplace approximation is "
-        "not reliable. Use a tighter prior, or method='nuts'"
-    )
-    outcome = _outcome(setup, found, run, log_likelihood)
-    return outcome if setup.at_peak else outcome._replace(failure=failure)
+        target = make_target(likelihood, prior, bins, bounded=bounded)
+        modes = climbing.modes(problem, held, search)
+        least = -np.inf if bounded or not ours else modes[0].trace[-1] - _RIVAL
+        rivals = [mode.affinity[pairs(bins)] for mode in modes if mode.trace[-1] > least]
+        peaks = sorted((laplace.find_mode(target, x) for x in rivals), key=lambda x: x.potential)
+        gaussian, peaked = laplace.approximate(
+            target, likelihood, peaks[0].mode, dense=options["dense_mass"]
+        )
+    return Setup(likelihood, target, gaussian, peaks, peaks[0].converged and peaked, restarts)
 
 
-def _check_size(
-    problem: Problem, chains: int, draws: int, seed: int, dense: bool, pointwise: bool
-) -> None:
-    check_whole("chains", chains)
-    check_whole("draws", draws, least=8)
-    check_whole("seed", seed, least=0)
-    bins, kept, rows = len(problem.bins), int(chains) * int(draws), len(problem.table)
+def _check_size(problem: Problem, options: Sampling) -> None:
+    check_whole("chains", options["chains"])
+    check_whole("draws", options["draws"], least=8)
+    kept, pointwise = int(options["chains"]) * int(options["draws"]), options["log_likelihood"]
+    rows, bins = problem.table.shape
     check_memory(
         8 * kept * (3 * bins**2 + pointwise * rows),
         f"Keeping {kept:,} draws of {bins:,} × {bins:,} affinities"
@@ -116,61 +81,7 @@ def _check_size(
     )
     size = len(pairs(problem.used.sum())[0])
     check_memory(
-        dense * 8 * 4 * size**2,
+        options["dense_mass"] * 8 * 4 * size**2,
         f"A dense mass matrix over {size:,} affinities",
         "Pass dense_mass=False, pool rare bins, or use method='em'",
     )
-
-
-def _set_up(
-    problem: Problem,
-    encoding: Encoding,
-    progress: bool,
-    prior: Any,
-    bounded: bool,
-    dense: bool,
-    search: dict[str, Any],
-) -> _Setup:
-    """Run EM from several starts, and find the curvature at the best mode."""
-    from bayesda._inference import laplace
-    from bayesda._inference.target import make_target
-
-    bins, ours = int(problem.used.sum()), isinstance(prior, Prior)
-    likelihood = problem.likelihood(encoding, search["backend"])
-    if search["restarts"] is None:  # as many as stay cheap beside the sampling
-        search["restarts"] = int(np.clip(16_000 // bins**2, 0, 40))
-    with jax.enable_x64(True):
-        target = make_target(likelihood, prior, bins, bounded=bounded)
-        em_prior = prior if ours else DEFAULT_PRIOR
-        em = fit_em(problem, encoding, progress, prior=em_prior, **search)
-        rivals = [x for x in em.modes if x.trace[-1] > em.trace[-1] - _RIVAL or bounded or not ours]
-        peaks = sorted(
-            (laplace.find_mode(target, x.affinity[pairs(bins)]) for x in rivals),
-            key=lambda peak: peak.potential,
-        )
-        gaussian, peaked = laplace.approximate(target, likelihood, peaks[0].mode, dense=dense)
-    options = {
-        "prior": em.options["prior"] if ours else _describe(prior),
-        "start": em.options["start"],
-        "restarts": em.options["restarts"],
-        "bounded": bool(bounded),
-        "dense_mass": bool(dense),
-    }
-    return _Setup(likelihood, target, gaussian, peaks, peaks[0].converged and peaked, options)
-
-
-def _describe(prior: Any) -> dict[str, Any]:
-    values = {name: np.asarray(getattr(prior, name)).tolist() for name in prior.arg_constraints}
-    return {"distribution": type(prior).__name__, **values}
-
-
-def _outcome(
-    setup: _Setup, draws: dict[str, np.ndarray], options: dict[str, Any], pointwise: bool
-) -> Outcome:
-    values = draws["affinity"]
-    if pointwise:
-        draws["log_likelihood"] = np.empty((*values.shape[:2], len(setup.likelihood.table)))
-        for at in np.ndindex(values.shape[:2]):
-            rows = setup.likelihood.pointwise(from_pairs(values[at]))
-            draws["log_likelihood"][at] = rows * setup.likelihood.weights
-    return Outcome(from_pairs(values.mean(axis=(0, 1))), {**setup.options, **options}, draws=draws)

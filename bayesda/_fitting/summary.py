@@ -3,10 +3,26 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import pandas as pd
+
 from bayesda._base.names import shortened
+from bayesda._fitting.frames import pair_table
+from bayesda._fitting.model import Model
 
 
-def closest_pairs(pairs: Any, bins: tuple[str, ...]) -> Iterator[str]:
+def describe(model: Model) -> str:
+    """What ran, how it ended, the closest bins, and then any warnings."""
+    bins = model.metric.bins.names
+    how = f"{model.method} on {model.n_samples:,} rows × {len(bins):,} bins"
+    lines = [f"bayesda fit: {how} of {model.options['likelihood']}"]
+    if model.reason:
+        lines.append(f"chosen because {model.reason}")
+    lines += _convergence(model.converged, len(model.trace), model.options | model.diagnostics)
+    lines += _closest_pairs(pair_table(model, 0.9, top=8), bins)
+    return "\n  ".join(lines + [f"warning: {message}" for message in model.warnings])
+
+
+def _closest_pairs(pairs: pd.DataFrame, bins: tuple[str, ...]) -> Iterator[str]:
     """Lines for the rows of ``Fit.pairs``."""
     short, uncertain = dict(zip(bins, shortened(bins), strict=True)), "lower" in pairs
     yield "closest bins, by affinity" + (" [90% interval]:" if uncertain else ":")
@@ -15,7 +31,7 @@ def closest_pairs(pairs: Any, bins: tuple[str, ...]) -> Iterator[str]:
         yield f"  {pair.affinity:.3f}{interval}  {short[pair.bin]} ~ {short[pair.other]}"
 
 
-def convergence(converged: bool, steps: int, facts: Mapping[str, Any]) -> Iterator[str]:
+def _convergence(converged: bool, steps: int, facts: Mapping[str, Any]) -> Iterator[str]:
     """How the iteration or the sampler ended, given the fit's options and diagnostics."""
     if "max_rhat" in facts:
         yield (

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesda._base.histograms import Histograms
+from bayesda._tables.histograms import Histograms
 
 _LARGEST_COUNT = 2.0**53
 

@@ -1,49 +1,54 @@
 """Spread a block's rows over the local devices, in shapes that rarely change."""
 
 import itertools
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float
 
 from bayesda._inference import estep
-from bayesda._inference.blocks import Block, Counts, Proportions
+from bayesda._inference.blocks import Block, Proportions
+from bayesda._inference.estep import DeviceBlock
+from bayesda._inference.runs import as_runs
 
 
 @jax.jit
-def statistics(affinity: Any, shards: Block) -> estep.Statistics:
+def statistics(affinity: Float[Array, "N N"], shards: DeviceBlock) -> estep.Statistics:
     """Each device runs the E-step on its shard. Only the N × N sums cross between them."""
     parts = jax.vmap(estep.statistics, (None, 0))(affinity, shards)
     return jax.tree.map(lambda x: x.sum(axis=0), parts)
 
 
-def spread(block: Block) -> Block:
+def spread(block: Block) -> DeviceBlock:
     """Cut a block into one shard for each device, along a new first axis."""
     devices = jax.local_devices()
-    edges = np.linspace(0, len(block.weights), len(devices) + 1).astype(int)
-    shards = [_rows(block, start, stop) for start, stop in itertools.pairwise(edges)]
-    longest = jax.tree.map(lambda *arrays: max(arrays, key=len), *shards)
-    stacked = jax.tree.map(lambda *x: np.stack(x), *(pad(shard, longest) for shard in shards))
+    edges = np.linspace(0, len(block.weights), len(devices) + 1).astype(int).tolist()
+    shards = [_laid_out(_rows(block, start, stop)) for start, stop in itertools.pairwise(edges)]
     with jax.enable_x64(True):
         return jax.device_put(
-            stacked, NamedSharding(Mesh(devices, ("rows",)), PartitionSpec("rows"))
+            stack(shards), NamedSharding(Mesh(devices, ("rows",)), PartitionSpec("rows"))
         )
 
 
-def pad(block: Block, like: Block | None = None) -> Block:
-    """Round every length up, with rows of no weight, so that similar blocks share compiled code."""
+def for_device(block: Block) -> DeviceBlock:
+    """A block as the JAX pass reads it."""
+    return jax.tree.map(lambda x: _grown(x, len(x)), _laid_out(block))
 
-    def grow(array: np.ndarray, model: np.ndarray) -> np.ndarray:
-        grain = max(64, 1 << max(len(model).bit_length() - 4, 0))
-        extra = len(model) - len(array) + -len(model) % grain
-        return np.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1))
 
-    padded = jax.tree.map(grow, block, block if like is None else like)
-    if isinstance(block, Counts):
-        extra = len(padded.weights) - len(block.weights)
-        return padded._replace(starts=np.pad(block.starts, (0, extra), mode="edge"))
-    return padded
+def stack(blocks: list[DeviceBlock]) -> DeviceBlock:
+    """Pad blocks to one size, and join them along a new first axis."""
+    return jax.tree.map(lambda *xs: np.stack([_grown(x, max(map(len, xs))) for x in xs]), *blocks)
+
+
+def _laid_out(block: Block) -> DeviceBlock:
+    return block if isinstance(block, Proportions) else as_runs(block)
+
+
+def _grown(array: np.ndarray, length: int) -> np.ndarray:
+    """Round a length up, so that similar blocks share compiled code. Zeros add nothing."""
+    grain = max(64, 1 << max(length.bit_length() - 4, 0))
+    return np.pad(array, [(0, length - len(array) + -length % grain)] + [(0, 0)] * (array.ndim - 1))
 
 
 def _rows(block: Block, start: int, stop: int) -> Block:

@@ -1,39 +1,51 @@
-"""Accelerated EM for Λ.
+"""Accelerated EM for Λ, as a pure ``init`` and ``step``. ``drivers`` has the two loops.
 
 An EM step is the gradient times the inverse of the complete-data curvature. It is slow where
 that curvature overstates the true one. Following Jamshidian and Jennrich (1997), the last few
 steps supply a quasi-Newton correction, here by the limited-memory BFGS recursion. A step is
-kept only if it raises the objective.
+kept only if it raises the objective, and is otherwise halved.
 
-Every piece is jitted. The loop itself is Python, so that the E-step can stream over blocks,
-devices or machines, and report its progress.
+``step`` takes the E-step's statistics at ``State.trial``, and names the next trial. So the line
+search needs no loop of its own, and the step never touches the table.
 """
 
-from collections.abc import Callable
+import enum
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from bayesda._base.progress import Advance, silent
 from bayesda._inference.estep import Statistics, by_pair
 from bayesda._inference.mstep import newton_solver
-from bayesda._model.affinity import FLOOR, Prior, pairs, to_affinity, to_theta
+from bayesda._model.affinity import FLOOR, pairs
+from bayesda._model.parameters import to_affinity
 
 _MEMORY = 12  # steps remembered
 _LONGEST_STEP = 2.0  # in any one log λ
-_BOUND = -np.log(FLOOR)
+_BOUND = -math.log(FLOOR)
 _HALVINGS = 25
+_ROUNDING = 45  # units in the objective's last place, within which it cannot show a gain
 
 
-class Estimate(NamedTuple):
-    """A fitted Λ, and why the iteration stopped."""
+class Status(enum.IntEnum):
+    """Why the iteration has stopped, if it has."""
 
-    affinity: np.ndarray
-    trace: np.ndarray  # the objective after each iteration
-    status: str  # "converged", "max_iter" or "stalled"
+    RUNNING = 0
+    CONVERGED = 1
+    MAX_ITER = 2
+    STALLED = 3
+
+
+class Goal(NamedTuple):
+    """The prior on θ, and when to stop. All of it may be traced."""
+
+    centre: float | Array
+    precision: float | Array  # zero for no prior
+    tolerance: float | Array  # stop when neither the last step nor the next gains this many nats
+    max_iter: int | Array
+    free: bool | Array = True  # which pairs are fitted; the others stay where they start
 
 
 class _Point(NamedTuple):
@@ -48,82 +60,109 @@ class _History(NamedTuple):
     bends: Float[Array, "memory P"]  # the matching falls in the gradient
 
 
-def run(
-    statistics: Callable[[np.ndarray], Statistics],
-    start: np.ndarray,
-    prior: Prior | None,
-    *,
-    tolerance: float,
-    max_iter: int,
-    advance: Advance = silent,
-) -> Estimate:
-    """Climb until neither the last step nor the next would gain ``tolerance`` nats."""
-    centre, precision = (np.log(prior.median), prior.spread**-2.0) if prior else (0.0, 0.0)
+class State(NamedTuple):
+    """The best point so far, and the search for a better one."""
 
-    def evaluate(theta: Array) -> _Point:
-        return _point(theta, statistics(np.asarray(to_affinity(theta))), centre, precision)
+    point: _Point
+    history: _History
+    direction: Float[Array, " P"]
+    halvings: Int[Array, ""]
+    plain: Bool[Array, ""]  # the direction is EM's own, with no correction
+    n_iter: Int[Array, ""]  # −1 until the start has been evaluated
+    status: Int[Array, ""]
 
-    with jax.enable_x64(True):
-        point = evaluate(jax.device_put(np.clip(to_theta(start), -_BOUND, _BOUND)))
-        blank = _History(*jax.device_put([np.zeros((_MEMORY, len(point.theta)))] * 2))
-        history, status = blank, "max_iter"
-        trace: list[float] = []
-        step, promise = _propose(point, history, precision)
-        while len(trace) < max_iter:
-            better = _climb(evaluate, point, step)
-            gain = float(better.objective) - float(point.objective)
-            # A step that fails may be the correction's fault: try plain EM before giving up.
-            stalled = gain == 0 and history is blank
-            history = _remember(history, point, better) if gain > 0 else blank
-            point = better
-            trace.append(float(point.objective))
-            advance(1)
-            step, promise = _propose(point, history, precision)
-            if max(gain, float(promise)) <= max(tolerance, 1e-14 * abs(trace[-1])):
-                status = "converged"
-                break
-            if stalled:
-                status = "stalled"
-                break
-        return Estimate(np.array(to_affinity(point.theta)), np.array(trace), status)
-
-
-def _climb(evaluate: Callable[[Array], _Point], point: _Point, step: Array) -> _Point:
-    """Halve the step until the objective rises. Stay put if it never does."""
-    for halvings in range(_HALVINGS):
-        trial = evaluate(_move(point.theta, step, 0.5**halvings))
-        if float(trial.objective) > float(point.objective):
-            return trial
-    return point
+    @property
+    def trial(self) -> Float[Array, " P"]:
+        """The θ to try next."""
+        length = 0.5 ** self.halvings.astype(self.direction.dtype)
+        return jnp.clip(self.point.theta + length * self.direction, -_BOUND, _BOUND)
 
 
 @jax.jit
-def _move(theta: Array, step: Array, length: float) -> Array:
-    return jnp.clip(theta + length * step, -_BOUND, _BOUND)
+def init(start: Float[Array, "N N"]) -> State:
+    """A state whose first trial is ``start``."""
+    theta = jnp.clip(jnp.log(start[pairs(len(start))]), -_BOUND, _BOUND)
+    flat, blank = jnp.zeros_like(theta), jnp.zeros((_MEMORY, len(theta)), theta.dtype)
+    curvature = jnp.zeros((len(start) + 1, len(start)), theta.dtype)
+    point = _Point(theta, jnp.array(-jnp.inf, theta.dtype), flat, curvature)
+    halvings, n_iter, status = jnp.array([0, -1, Status.RUNNING], jnp.int32)
+    return State(point, _History(blank, blank), flat, halvings, jnp.array(True), n_iter, status)
 
 
 @jax.jit
-def _point(theta: Array, statistics: Statistics, centre: float, precision: float) -> _Point:
+def trial_affinity(state: State) -> Float[Array, "N N"]:
+    """The Λ whose statistics ``step`` needs."""
+    return to_affinity(state.trial)
+
+
+@jax.jit
+def step(state: State, statistics: Statistics, goal: Goal) -> State:
+    """Move to the trial if it is higher, and otherwise halve the step."""
+    trial = _point(state.trial, statistics, goal)
+    gain = _gain(state.point, trial)
+    return jax.lax.cond(
+        (gain > 0) | (state.halvings == _HALVINGS - 1),
+        lambda: _next_iteration(state, trial, jnp.where(gain > 0, gain, 0), goal),
+        lambda: state._replace(halvings=state.halvings + 1),
+    )
+
+
+def _point(theta: Float[Array, " P"], statistics: Statistics, goal: Goal) -> _Point:
     slope = by_pair(statistics.slope)[pairs(statistics.slope.shape[1])]
-    gradient = jnp.exp(theta) * slope - precision * (theta - centre)
-    pinned = (jnp.abs(theta) >= _BOUND) & (theta * gradient > 0)
-    objective = statistics.log_likelihood - precision * jnp.sum((theta - centre) ** 2) / 2
-    return _Point(theta, objective, jnp.where(pinned, 0.0, gradient), statistics.curvature)
+    offset = jnp.where(goal.free, theta - goal.centre, 0)
+    gradient = jnp.exp(theta) * slope - goal.precision * offset
+    pinned = ((jnp.abs(theta) >= _BOUND) & (theta * gradient > 0)) | jnp.logical_not(goal.free)
+    objective = statistics.log_likelihood - goal.precision * jnp.sum(offset**2) / 2
+    point = _Point(theta, objective, jnp.where(pinned, 0, gradient), statistics.curvature)  # type: ignore[arg-type]
+    return jax.tree.map(lambda x: x.astype(theta.dtype), point)
 
 
-@jax.jit
+def _noise(point: _Point) -> Float[Array, ""]:
+    return _ROUNDING * jnp.finfo(point.theta.dtype).eps * jnp.abs(point.objective)
+
+
+def _gain(old: _Point, new: _Point) -> Float[Array, ""]:
+    """The rise in the objective or, where rounding hides that, the integral of its slope.
+
+    Single precision reaches that point long before Λ has settled.
+    """
+    rise = new.objective - old.objective
+    integral = jnp.sum((old.gradient + new.gradient) * (new.theta - old.theta)) / 2
+    return jnp.where(jnp.abs(rise) < _noise(new), integral, rise)
+
+
+def _next_iteration(state: State, trial: _Point, gain: Float[Array, ""], goal: Goal) -> State:
+    rose, first, n_iter = gain > 0, state.n_iter < 0, state.n_iter + 1
+    trial = trial._replace(objective=jnp.maximum(trial.objective, state.point.objective))
+    point = jax.tree.map(lambda new, old: jnp.where(rose, new, old), trial, state.point)
+    history = _remember(state.history, state.point, point)
+    direction, promise = _propose(point, history, goal.precision)
+    tolerance = jnp.maximum(goal.tolerance, 1e-14 * jnp.abs(point.objective))
+    # A step that fails may be the correction's fault: try plain EM before giving up.
+    stalled = ~rose & state.plain
+    settled = jnp.maximum(gain, promise) <= jnp.where(stalled, tolerance + _noise(point), tolerance)
+    status = jnp.select(
+        [settled & jnp.isfinite(point.objective), stalled, n_iter >= goal.max_iter],
+        [Status.CONVERGED, Status.STALLED, Status.MAX_ITER],
+        Status.RUNNING,
+    ).astype(jnp.int32)
+    return State(point, history, direction, 0 * state.halvings, first | ~rose, n_iter, status)
+
+
 def _remember(history: _History, old: _Point, new: _Point) -> _History:
     move, bend = new.theta - old.theta, old.gradient - new.gradient
     newest = _History(move, bend)
     pushed = jax.tree.map(lambda past, x: jnp.vstack([x, past[:-1]]), history, newest)
-    # A step along which the objective curves upward makes the remembered curvature stale.
+    # No move, or one along which the objective curves upward, makes what is remembered stale.
     return jax.tree.map(lambda x: jnp.where(move @ bend > 0, x, 0.0), pushed)
 
 
-@jax.jit
-def _propose(point: _Point, history: _History, precision: float) -> tuple[Array, Array]:
-    """The next step, and the gain that a quadratic model promises for it."""
-    m_step = newton_solver(point.theta, point.gradient, point.curvature, jnp.asarray(precision))
+def _propose(
+    point: _Point, history: _History, precision: float | Array
+) -> tuple[Float[Array, " P"], Float[Array, ""]]:
+    """The next direction, and the gain that a quadratic model promises for it."""
+    precision = jnp.asarray(precision, point.theta.dtype)
+    m_step = newton_solver(point.theta, point.gradient, point.curvature, precision)
     products = jnp.sum(history.moves * history.bends, axis=1)
     scales = jnp.where(products > 0, 1 / products, 0.0)
 

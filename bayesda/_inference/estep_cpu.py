@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesda._base import lanes
-from bayesda._base.compiling import kernel, step
-from bayesda._base.lane_math import exp, log, log1p, polynomial
-from bayesda._base.lanes import WIDTH, get, load, splat, store
 from bayesda._inference.blocks import Counts
 from bayesda._inference.estep import Statistics
+from bayesda._kernels import lanes
+from bayesda._kernels.compiling import kernel, step
+from bayesda._kernels.lane_math import exp, log, log1p, polynomial
+from bayesda._kernels.lanes import WIDTH, get, load, splat, store
 
 # Stirling's series holds to 1e-14 from here on. Below it, and for short gaps, we multiply.
 _ASYMPTOTIC, _SHORT_GAP = 10.0, 6.0

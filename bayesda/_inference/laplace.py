@@ -15,7 +15,8 @@ from bayesda._inference.estep import by_pair
 from bayesda._inference.information import information
 from bayesda._inference.likelihood import Likelihood
 from bayesda._inference.target import Target
-from bayesda._model.affinity import pairs, symmetric
+from bayesda._model.affinity import pairs
+from bayesda._model.parameters import symmetric
 
 _LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from scipy.special import logsumexp
 
-from bayesda._base.histograms import Histograms
+from bayesda._base.arrays import choose_backend
 from bayesda._base.precision import in_double
 from bayesda._base.threads import thread_map
 from bayesda._inference import devices, estep, estep_cpu
 from bayesda._inference.blocks import Block, Counts, Encoding
 from bayesda._inference.estep import Statistics
+from bayesda._tables.histograms import Histograms
 
 # Cells × components in a block of counts. JAX holds that many doubles; Numba holds far fewer.
 _BUDGET = {"numba": 2**25, "jax": 2**23}
@@ -31,11 +32,12 @@ class Likelihood:
         weights: np.ndarray,
         encoding: Encoding,
         used: np.ndarray | None,
-        backend: str,
+        backend: str = "auto",
     ) -> None:
         self.table, self.weights, self.encoding, self.used = table, weights, encoding, used
-        self.backend, counts = backend, encoding.likelihood == "counts"
-        self.fused = backend == "numba" and counts
+        self.backend = choose_backend(backend, table.platform)
+        counts = encoding.likelihood == "counts"
+        self.fused = self.backend == "numba" and counts
         small = type(table.values) is np.ndarray and table.values.size <= _MOST_CACHED
         self._cached = list(self._encode()) if counts or small or len(table.blocks()) == 1 else None
 
@@ -59,7 +61,9 @@ class Likelihood:
             if self.fused and isinstance(block, Counts):
                 yield estep_cpu.scores(affinity, block)
             else:
-                yield in_double(estep.scores, affinity, devices.pad(block))[: len(block.weights)]
+                yield in_double(estep.scores, affinity, devices.for_device(block))[
+                    : len(block.weights)
+                ]
 
     def pointwise(self, affinity: np.ndarray) -> np.ndarray:
         """The log-likelihood of each row."""
@@ -78,5 +82,5 @@ class Likelihood:
         return self.encoding.blocks(self.table, self.weights, self.used, _BUDGET[self.backend])
 
     @functools.cached_property
-    def _placed(self) -> list[Block]:
+    def _placed(self) -> list[estep.DeviceBlock]:
         return [devices.spread(block) for block in self.blocks()]

@@ -9,7 +9,8 @@ from jax.scipy.special import digamma, polygamma
 from jaxtyping import Array, Float
 
 from bayesda._base.progress import Advance, silent
-from bayesda._inference.em import Estimate
+from bayesda._inference.drivers import Estimate
+from bayesda._inference.em import Status
 from bayesda._model.affinity import FLOOR
 from bayesda._model.mixture import dirichlet_scores, mix
 
@@ -25,15 +26,15 @@ class _Step(NamedTuple):
 
 def run(
     log_shares: np.ndarray,
-    weights: np.ndarray,
+    weights: np.ndarray | None,
     start: np.ndarray,
-    *,
     tolerance: float,
     max_iter: int,
     advance: Advance = silent,
 ) -> tuple[Estimate, float]:
     """Iterate until Λ stops moving. Also return the effective size of the last weights."""
-    trace, status = [], "max_iter"
+    trace, status = [], Status.MAX_ITER
+    weights = np.ones(len(log_shares)) if weights is None else weights
     with jax.enable_x64(True):
         affinity, *data = jax.device_put((start, log_shares, weights))
         for _ in range(max_iter):
@@ -42,7 +43,7 @@ def run(
             trace.append(float(last.log_likelihood))
             advance(1)
             if float(last.change) <= tolerance:
-                status = "converged"
+                status = Status.CONVERGED
                 break
     return Estimate(np.array(affinity), np.array(trace), status), float(last.sample_size)
 
@@ -65,7 +66,7 @@ def _step(affinity: Array, log_shares: Array, weights: Array) -> _Step:
 def _fit_rows(alpha: Array, mean_logs: Array) -> Array:
     """Minka's Newton iteration for a Dirichlet, with the diagonal's step set to zero."""
 
-    def newton(state: tuple[Array, Array, int]) -> tuple[Array, Array, int]:
+    def newton(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         alpha, _, count = state
         total = alpha.sum(axis=1, keepdims=True)
         g, q = digamma(total) - digamma(alpha) + mean_logs, -polygamma(1, alpha)
@@ -77,5 +78,5 @@ def _fit_rows(alpha: Array, mean_logs: Array) -> Array:
         new = jnp.clip(alpha - step, jnp.maximum(alpha / 10, FLOOR), jnp.minimum(10 * alpha, 1e6))
         return new, jnp.abs(jnp.log(new / alpha)).max(), count + 1
 
-    state = (alpha, jnp.asarray(jnp.inf), 0)
+    state = (alpha, jnp.asarray(jnp.inf), jnp.asarray(0))
     return jax.lax.while_loop(lambda s: (s[1] > 1e-9) & (s[2] < _NEWTON_STEPS), newton, state)[0]

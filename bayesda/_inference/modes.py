@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesda._inference.em import Estimate
+from bayesda._inference.drivers import Estimate
+from bayesda._inference.em import Status
 from bayesda._model.affinity import from_pairs, pairs, to_theta
 
 _SAME = 0.2  # in every log λ
@@ -30,7 +31,7 @@ def explore(
             guess = from_pairs(rng.lognormal(np.log(0.3), 1.5, len(i)))
         new = climb(guess)
         gaps = (np.abs(to_theta(new.affinity) - to_theta(old.affinity)).max() for old in found)
-        if new.status == "converged" and min(gaps) > _SAME:
+        if new.status == Status.CONVERGED and min(gaps) > _SAME:
             trades = 0 if new.trace[-1] > found[0].trace[-1] else trades
             found = sorted([*found, new], key=lambda estimate: -estimate.trace[-1])[:8]
     return found

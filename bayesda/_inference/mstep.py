@@ -7,19 +7,20 @@ rank-one term for each component. Woodbury's identity turns its inverse into one
 from collections.abc import Callable
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
-from bayesda._model.affinity import pairs, symmetric
+from bayesda._model.affinity import pairs
+from bayesda._model.parameters import symmetric
 
 _TINY = 1e-12  # curvature of a pair that neither data nor prior speak about
-_MARGIN = 1e-6
+_MARGIN = 1e-6  # in the eigenvalues of the coupling
 
 
 def newton_solver(
     theta: Float[Array, " P"],
     gradient: Float[Array, " P"],
-    curvature: Float[Array, "N+1 N"],
-    prior_precision: Float[Array, ""],
+    curvature: Float[Array, "M N"],
+    prior_precision: Float[ArrayLike, ""],
 ) -> Callable[[Array], Array]:
     """Return the map from a gradient in θ to the Newton step in θ.
 

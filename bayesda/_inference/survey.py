@@ -1,16 +1,15 @@
-"""One pass over a table, and the closed-form estimate of Λ that it gives."""
+"""One pass over a table, for what the estimators need to know before they start."""
 
 import functools
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesda._base.histograms import Histograms
-from bayesda._model.affinity import FLOOR
+from bayesda._tables.histograms import Histograms
 
 
 class Survey(NamedTuple):
-    """What the estimators need to know of a table before they start."""
+    """Sums and extremes, so blocks and machines combine."""
 
     gram: np.ndarray  # Σₘ weightₘ dₘᵢ dₘⱼ
     mass: np.ndarray  # Σₘ weightₘ dₘᵢ
@@ -21,6 +20,11 @@ class Survey(NamedTuple):
     cells: int  # that are not zero
     rows: int  # of positive weight
     weight: float
+
+    @property
+    def used(self) -> np.ndarray:
+        """Which bins ever hold mass."""
+        return self.highest > 0
 
     def merge(self, other: "Survey") -> "Survey":
         """The survey of two tables stacked."""
@@ -58,11 +62,3 @@ def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
         rows=len(block),
         weight=float(weights.sum()),
     )
-
-
-def moments(gram: np.ndarray) -> np.ndarray:
-    """λᵢⱼ = Σ dᵢdⱼ / √(Σ dᵢ² Σ dⱼ²): the cosine between two bins' columns."""
-    norms = np.sqrt(np.maximum(gram.diagonal(), np.finfo(float).tiny))
-    affinity = np.clip((gram + gram.T) / 2 / np.outer(norms, norms), FLOOR, 1.0)
-    np.fill_diagonal(affinity, 1.0)
-    return affinity

@@ -10,12 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpyro import distributions
 
-from bayesda._base.callback import host_call
 from bayesda._inference import estep
-from bayesda._inference.devices import pad
+from bayesda._inference.devices import for_device
 from bayesda._inference.likelihood import Likelihood
-from bayesda._model.affinity import Prior, pairs, symmetric
+from bayesda._kernels.callback import host_call
+from bayesda._model.affinity import pairs
 from bayesda._model.mixture import mix
+from bayesda._model.parameters import symmetric
+from bayesda._model.prior import Prior
 
 # A compiled sampler finds its table by number, so a new table needs no new compilation.
 _TABLES: weakref.WeakValueDictionary[int, Likelihood] = weakref.WeakValueDictionary()
@@ -82,7 +84,7 @@ def make_target(likelihood: Likelihood, prior: Any, bins: int, *, bounded: bool)
         _TABLES[id(likelihood)] = likelihood
         evaluate: _Fused | _Autodiff = _Fused(float(id(likelihood)))
     else:
-        evaluate = _Autodiff(jax.device_put([pad(block) for block in likelihood.blocks()]))
+        evaluate = _Autodiff(jax.device_put([for_device(block) for block in likelihood.blocks()]))
     return Target(evaluate, prior, distributions.biject_to(interval))
 
 

@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesda._base.arrays import any_jax, is_traced
 from bayesda._base.errors import check_whole
-from bayesda._base.histograms import as_histograms
-from bayesda._base.precision import any_jax, as_floats, in_double, is_traced
+from bayesda._base.precision import as_floats, in_double
 from bayesda._model.mixture import draw, log_density
+from bayesda._tables.checks import as_histograms
 
 
 def log_prob(x: Any, affinity: Any) -> Any:

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln, logsumexp
 from jaxtyping import Array, Float, Shaped
 
+from bayesda._model.gamma import log_multiset
+
 
 def dirichlet_scores(
     log_x: Float[Array, "*rows N"], affinity: Float[Array, "N N"]
@@ -15,15 +17,6 @@ def dirichlet_scores(
     """Log-density of each row of proportions under each component: equation (3)."""
     log_normaliser = gammaln(affinity.sum(axis=1)) - gammaln(affinity).sum(axis=1)
     return log_normaliser + jnp.matmul(log_x, affinity.T - 1, precision="highest")
-
-
-def log_multiset(alpha: Float[Array, "..."], count: Float[Array, "..."]) -> Float[Array, "..."]:
-    """Return log Γ(α + x) / (Γ(α) x!), which is zero for a count of zero.
-
-    A Dirichlet-multinomial's log-probability is the sum of this over the bins, less the same
-    function of the parameters' sum and the row's total.
-    """
-    return gammaln(alpha + count) - gammaln(alpha) - gammaln(count + 1)
 
 
 def count_scores(

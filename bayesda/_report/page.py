@@ -5,7 +5,7 @@ import io
 import warnings
 from collections.abc import Callable
 from importlib import metadata, resources
-from typing import Any
+from typing import Any, cast
 
 import jinja2
 import numpy as np
@@ -15,12 +15,14 @@ from matplotlib.figure import Figure
 from bayesda import plots
 from bayesda._base.atomic import PathLike, check_target, replacing
 from bayesda._base.errors import BayesdaWarning
-from bayesda._base.histograms import Histograms
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
 from bayesda._evaluation.evaluate import evaluate
 from bayesda._fitting import api
+from bayesda._fitting.methods import METHODS, MethodName
 from bayesda._fitting.result import Fit
+from bayesda._tables.checks import as_histograms
+from bayesda._tables.histograms import Histograms
 from bayesda.plots._layout import groups
 from bayesda.plots._style import list_height
 
@@ -46,7 +48,7 @@ def report(
     check_target(path)
     if data is None and labels is not None:
         raise ValueError("labels need their table: pass data too")
-    table = None if data is None else fit._rows(data, "data")
+    table = None if data is None else as_histograms(data)
     evaluation = None if labels is None else evaluate(table, labels, fit, progress=progress)
     pairs, group, tall = fit.pairs(top=_PAIRS), groups(fit.ground_cost), list_height(len(fit.bins))
 
@@ -66,7 +68,7 @@ def report(
         ends = pairs[["lower", "upper"]].to_numpy()
     else:
         ends = _bootstrap(fit, table, pairs, progress) if table else None
-    likelihood_fit = fit.method in ("em", "nuts", "laplace")
+    likelihood_fit = METHODS[fit.method].fits_likelihood
 
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
@@ -97,17 +99,22 @@ def _picture(plot: Callable[..., Any], inches: tuple[float, float], *arguments: 
 
 def _bootstrap(fit: Fit, table: Histograms, pairs: pd.DataFrame, progress: bool) -> Any:
     """90% intervals for the pairs, from refitting under random row weights, where that is quick."""
-    direct = fit.method in ("moments", "profiles", "blend") and not fit.options["weighted"]
-    small = len(table) * table.width <= _MOST_RESAMPLED and table.width <= _MOST_BINS
+    method = METHODS[fit.method]
+    direct = not method.defaults and not fit.options["weighted"]
+    small = len(table) * len(fit.bins) <= _MOST_RESAMPLED and len(fit.bins) <= _MOST_BINS
     if not (direct and small and len(table) == fit.n_samples):
         return None
     rng, names, values = np.random.default_rng(0), pd.Index(fit.bins), []
+    rows = fit.transform(table)
     i, j = names.get_indexer(pairs["bin"]), names.get_indexer(pairs["other"])
     with warnings.catch_warnings(), track("Resamples", _RESAMPLES, show=progress) as advance:
         warnings.simplefilter("ignore", BayesdaWarning)  # the page shows the fit's own
         for weights in rng.exponential(size=(_RESAMPLES, len(table))):
             refit = api.fit(
-                table, fit.method, resolution=fit.options["resolution"], sample_weight=weights
+                rows,
+                cast(MethodName, fit.method),
+                resolution=fit.options["resolution"],
+                sample_weight=weights,
             )
             values.append(refit.affinity[i, j])
             advance(1)

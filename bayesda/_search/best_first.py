@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesda._base.compiling import kernel, step
-from bayesda._base.lanes import WIDTH, get, store
+from bayesda._kernels.compiling import kernel, step
+from bayesda._kernels.lanes import WIDTH, get, store
 from bayesda._search.bounds import Routes, box_bound, fill_bound
-from bayesda._search.index import Tree
+from bayesda._search.box_tree import BoxTree
+from bayesda._transport.basis import Workspace
 from bayesda._transport.cost import Cost
 from bayesda._transport.simplex import distance
-from bayesda._transport.tree import Workspace
 
 # An entry of the queue is 4 × number + kind: a node, or a row after each of its three bounds.
 _NODE, _EMBEDDED, _FILLED_ONE_WAY, _FILLED = 0, 1, 2, 3
@@ -28,7 +28,7 @@ class Scratch(NamedTuple):
 def search(
     w: Workspace,
     scratch: Scratch,
-    tree: Tree,
+    tree: BoxTree,
     cost: Cost,
     routes: Routes,
     queries: np.ndarray,
@@ -68,7 +68,7 @@ def search(
 
 
 @step
-def _row(tree: Tree, number: int, out: np.ndarray) -> np.ndarray:
+def _row(tree: BoxTree, number: int, out: np.ndarray) -> np.ndarray:
     for k in range(0, len(out), WIDTH):
         store(out, k, 0.0)
     for cell in range(tree.starts[number], tree.starts[number + 1]):

@@ -4,62 +4,62 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesda._base.histograms import Histograms
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._model.ground_cost import shortest_paths
 from bayesda._search.best_first import Scratch, search
 from bayesda._search.bounds import Routes, routes
-from bayesda._search.index import Tree, build
+from bayesda._search.box_tree import BoxTree, build
+from bayesda._search.neighbours import Neighbours
+from bayesda._tables.prepared import PreparedRows
+from bayesda._transport.basis import workspace
 from bayesda._transport.cost import Cost
 from bayesda._transport.cpu import pad
-from bayesda._transport.tree import workspace
-
-Neighbours = tuple[list[np.ndarray], list[np.ndarray]]
 
 
 class Searcher(NamedTuple):
     """A tree, with the cost that it answers under."""
 
-    tree: Tree
+    tree: BoxTree
     cost: Cost
     routes: Routes
 
     def query(
-        self, queries: Histograms, k: int, radius: float, advance: Advance = silent
+        self, queries: PreparedRows, k: int, radius: float, advance: Advance = silent
     ) -> Neighbours:
         """For each query, up to ``k`` rows within ``radius``, by distance and then by row."""
         rows, room = len(self.tree.starts) - 1, len(self.tree.order) + len(self.tree.boxes)
 
         def answer(block: slice) -> Neighbours:
-            x = queries.proportions(block)
+            x = queries.masses(block)
             indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
             scratch = Scratch(np.empty(room), np.empty(room, np.int64), pad(x[:1])[0])
             w, points = workspace(*self.cost.matrix.shape), x @ self.tree.anchors
             search(w, scratch, *self, pad(x), points, indices, distances)
-            real = indices < rows
-            return tuple(
-                [row[keep] for row, keep in zip(both, real, strict=True)]
-                for both in (indices, distances)
-            )  # type: ignore[return-value]
+            hits = (indices < rows).sum(axis=1)
+            return Neighbours(_leading(indices, hits), _leading(distances, hits), rows)
 
-        found: Neighbours = ([], [])
+        found, k = Neighbours([], [], rows), min(k, rows)
         size = min(32, 2**20 // k, -(-len(queries) // thread_count()))
-        for indices, distances in thread_map(answer, spans(len(queries), size)):
-            found[0].extend(indices)
-            found[1].extend(distances)
-            advance(len(indices))
+        for some in thread_map(answer, spans(len(queries), size)):
+            found.indices.extend(some.indices)
+            found.distances.extend(some.distances)
+            advance(len(some.indices))
         return found
 
 
-def searcher(source: Histograms | Tree, cost: Cost) -> Searcher:
+def searcher(source: PreparedRows | BoxTree, cost: Cost) -> Searcher:
     """Index a table, or take its tree. The cost is symmetric and non-negative.
 
     Bounds come from the cost's shortest paths. They are never above it, so they hold whether
     or not it is a metric.
     """
     metric = cost.matrix if cost.metric else shortest_paths(cost.matrix)
-    tree = source if isinstance(source, Tree) else build(source, metric)
+    tree = source if isinstance(source, BoxTree) else build(source, metric)
     for array in tree:  # as from a memory map, so that one compiled kernel serves both
         array.flags.writeable = False
     return Searcher(tree, cost, routes(metric))
+
+
+def _leading(lines: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    return [line[:length].copy() for line, length in zip(lines, lengths, strict=True)]

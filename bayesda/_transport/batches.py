@@ -9,8 +9,9 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
-from bayesda._base.histograms import Histograms
 from bayesda._base.progress import Advance
+from bayesda._tables.prepared import PreparedRows
+from bayesda._transport.one_pair import bind
 from bayesda._transport.solvers import Solver
 from bayesda._transport.tiles import fill
 
@@ -27,7 +28,7 @@ def _block_size(cells: int, callback: bool = False) -> int:
 @jax.jit(static_argnames="solver")
 def single(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver) -> Float[Array, ""]:
     """One pair."""
-    return solver.bind(cost, epsilon)(a, b)
+    return bind(solver, cost, epsilon)(a, b)
 
 
 @jax.jit(static_argnames="solver")
@@ -35,7 +36,7 @@ def traced_pairwise(
     a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver
 ) -> Float[Array, "rows columns"]:
     """All pairs, inside the caller's JAX program. The backward pass solves each block again."""
-    pair, count = jax.vmap(solver.bind(cost, epsilon)), len(a) * len(b)
+    pair, count = jax.vmap(bind(solver, cost, epsilon)), len(a) * len(b)
     size = min(
         count, _block_size(cost.size * 4, solver.name == "exact" and solver.backend != "jax")
     )
@@ -49,8 +50,8 @@ def traced_pairwise(
 
 
 def pairwise(
-    a: Histograms,
-    b: Histograms | None,
+    a: PreparedRows,
+    b: PreparedRows | None,
     cost: np.ndarray,
     epsilon: Any,
     solver: Solver,
@@ -61,13 +62,14 @@ def pairwise(
 
     A tile is padded to a power of 16 blocks, so that at most a few shapes are ever compiled.
     """
+    dtype = np.float32 if jax.default_backend() == "tpu" else dtype
     mirror = b is None and np.array_equal(cost, cost.T)
     b = a if b is None else b
     devices, size = jax.local_device_count(), _block_size(cost.size)
     most = size * devices * (16 if jax.default_backend() == "cpu" else 1)
 
     def solve(rows: slice, columns: slice) -> np.ndarray:
-        left, right = a.proportions(rows).astype(dtype), b.proportions(columns).astype(dtype)
+        left, right = a.masses(rows).astype(dtype), b.masses(columns).astype(dtype)
         values = np.zeros((len(left), len(right)))
         i, j = np.nonzero(np.triu(values == 0) if mirror and rows == columns else values == 0)
         padded = most if len(i) > most // 16 else max(most // 16 // devices, 1) * devices
@@ -85,7 +87,7 @@ def pairwise(
 @functools.partial(jax.jit, static_argnames=("solver", "size"))
 def _aligned(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver, size: int) -> Array:
     def on_device(a: Array, b: Array, cost: Array, epsilon: Any) -> Array:
-        pair = solver.bind(cost, epsilon)
+        pair = bind(solver, cost, epsilon)
         return jax.lax.map(lambda rows: pair(*rows), (a, b), batch_size=min(size, len(a)))
 
     split, whole = PartitionSpec("pairs"), PartitionSpec()

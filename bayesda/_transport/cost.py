@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesda._base.compiling import kernel
 from bayesda._base.limits import check_bins
 
 _ROUNDING = 1e-13  # relative slack in the triangle inequality, for a closure's own rounding
@@ -22,7 +21,7 @@ class Cost(NamedTuple):
     symmetric: bool
     noise: float  # the precision of the histograms: so little mass is never charged a huge cost
     mass_bits: int  # a problem's mass is 2**mass_bits units
-    spare_bits: int  # below each unit, for the perturbation
+    spare_bits: int  # below each unit, for the crumbs that ``simplex`` defines
     cost_units: float  # the largest cost, in whole units
 
 
@@ -46,7 +45,7 @@ def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> 
     square = matrix.shape[0] == matrix.shape[1]
     if metric is None:
         hollow = square and finite.min() >= 0 and not matrix.diagonal().any()
-        metric = bool(hollow and _no_shortcut(matrix))
+        metric = bool(hollow and _obeys_triangle(matrix))
     spare_bits = max(matrix.shape).bit_length() + 1
     return Cost(
         matrix,
@@ -62,15 +61,7 @@ def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> 
     )
 
 
-@kernel
-def _no_shortcut(matrix: np.ndarray) -> bool:
-    size = len(matrix)
-    for i in range(size):
-        shortcuts = 0
-        for via in range(size):
-            first_leg = matrix[i, via]
-            for j in range(size):
-                shortcuts += (first_leg + matrix[via, j]) * (1 + _ROUNDING) < matrix[i, j]
-        if shortcuts:
-            return False
-    return True
+def _obeys_triangle(matrix: np.ndarray) -> bool:
+    from bayesda._kernels.paths import has_shortcut
+
+    return not any(has_shortcut(matrix, i, 1 + _ROUNDING) for i in range(len(matrix)))

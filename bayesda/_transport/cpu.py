@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from bayesda._base.histograms import Histograms
-from bayesda._base.lanes import padded_size
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
+from bayesda._kernels.lanes import padded_size
+from bayesda._tables.prepared import PreparedRows
+from bayesda._transport.basis import workspace
 from bayesda._transport.cost import Cost
 from bayesda._transport.simplex import solve_aligned, solve_plans, solve_tile
 from bayesda._transport.tiles import fill
-from bayesda._transport.tree import workspace
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
@@ -20,14 +20,14 @@ def pad(rows: np.ndarray) -> np.ndarray:
 
 
 def pairwise(
-    a: Histograms, b: Histograms | None, cost: Cost, advance: Advance = silent
+    a: PreparedRows, b: PreparedRows | None, cost: Cost, advance: Advance = silent
 ) -> np.ndarray:
     """All distances from ``a`` to ``b``, or within ``a``."""
     mirror = b is None and cost.symmetric
     b = a if b is None else b
 
     def solve(rows: slice, columns: slice) -> np.ndarray:
-        left, right = pad(a.proportions(rows)), pad(b.proportions(columns))
+        left, right = pad(a.masses(rows)), pad(b.masses(columns))
         out = np.zeros((len(left), len(right)))
         upper = mirror and rows == columns
         solve_tile(workspace(*cost.matrix.shape), cost, left, right, upper, out)

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from bayesda._base.callback import host_call
+from bayesda._base.arrays import choose_backend
+from bayesda._kernels.callback import host_call
 from bayesda._transport import cpu, jax_simplex
 from bayesda._transport.cost import as_cost
 
@@ -86,9 +87,12 @@ def solve(backend: str, a: Array, b: Array, cost: Array, metric: Array) -> Exact
 
 
 def _dispatch(backend: str, numba: Any, pure: Any, *problem: Array) -> Any:
-    if backend == "auto":
-        return jax.lax.platform_dependent(*problem, cpu=numba, default=pure)
-    return (numba if backend == "numba" else pure)(*problem)
+    """Traced data has no place until the program is lowered, so choose for each platform."""
+    branches = {"numba": numba, "jax": pure}
+    on_cpu, elsewhere = (branches[choose_backend(backend, x)] for x in ("cpu", "accelerator"))
+    if on_cpu is elsewhere:
+        return on_cpu(*problem)
+    return jax.lax.platform_dependent(*problem, cpu=on_cpu, default=elsewhere)
 
 
 def _jax_solution(a: Array, b: Array, cost: Array, metric: Array) -> tuple[Array, ...]:

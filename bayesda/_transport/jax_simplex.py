@@ -3,7 +3,7 @@
 Row ``v`` of the tableau writes node ``v``'s dual as a signed sum of the basic arcs' costs. The
 cycle that arc (i, j) closes is the sum of two rows, and a pivot is a rank-one update of small
 integers. Flows are perturbed integers too. Only the duals are floats, and each pivot derives
-them afresh, so no error builds up.
+them afresh, so no error builds up. ``simplex`` defines units, crumbs and dust.
 """
 
 from typing import NamedTuple

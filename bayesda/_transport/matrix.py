@@ -1,29 +1,26 @@
 """Distances between checked, concrete tables."""
 
-from typing import Any
-
-import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
+from bayesda._base.arrays import choose_backend
 from bayesda._base.errors import ConvergenceError
-from bayesda._base.histograms import Histograms
 from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
-from bayesda._transport import batches, cpu
+from bayesda._tables.prepared import PreparedRows
+from bayesda._transport import cpu
 from bayesda._transport.cost import Cost
-from bayesda._transport.solvers import Solver
-
-EXACT = Solver("exact")
+from bayesda._transport.solvers import EXACT, Epsilon, Solver
 
 
 def distances(
-    a: Histograms,
-    b: Histograms | None,
+    a: PreparedRows,
+    b: PreparedRows | None,
     cost: Cost,
     solver: Solver = EXACT,
-    epsilon: Any = None,
+    epsilon: Epsilon = None,
     *,
-    dtype: Any = np.float64,
+    dtype: DTypeLike = np.float64,
     progress: bool = False,
 ) -> np.ndarray:
     """All distances from ``a`` to ``b``, or within ``a``. A failure to converge raises."""
@@ -33,17 +30,17 @@ def distances(
         f"A {shape[0]:,} × {shape[1]:,} matrix",
         "Write it to a file with Fit.write_distances, or keep only neighbours with Fit.nearest",
     )
-    platform = jax.default_backend()
-    on_cpu = solver.backend == "numba" or (solver.backend == "auto" and platform == "cpu")
+    platform = b.platform if b and a.platform == "cpu" else a.platform
     with track("Distances", shape[0] * shape[1], show=progress) as advance:
-        if solver.name == "exact" and on_cpu:
+        if choose_backend(solver.backend, platform) == "numba":
             return cpu.pairwise(a, b, cost, advance)
-        dtype = np.float32 if platform == "tpu" else dtype
+        from bayesda._transport import batches
+
         values = batches.pairwise(a, b, cost.matrix, epsilon, solver, dtype, advance)
     b = a if b is None else b
     for i, j in np.argwhere(np.isnan(values)):
         # Sinkhorn cannot tell a slow problem from one with no plan; the exact solver can.
-        if np.isfinite(cpu.aligned(a.proportions([i]), b.proportions([j]), cost)[0]):
+        if np.isfinite(cpu.aligned(a.masses([i]), b.masses([j]), cost)[0]):
             remedy = "Raise max_iter or epsilon, or use solver='exact'"
             raise ConvergenceError(
                 f"the {solver.name} solver did not converge from {a.place(i)} to {b.place(j)}. "
@@ -53,11 +50,11 @@ def distances(
     return values
 
 
-def plan(a: Histograms, b: Histograms, cost: Cost) -> np.ndarray:
+def plan(a: PreparedRows, b: PreparedRows, cost: Cost) -> np.ndarray:
     """An optimal plan between two rows."""
     if len(a) * len(b) > 1:
         raise ValueError("a and b must be one histogram each")
-    values, plans, _ = cpu.plans(a.proportions(), b.proportions(), cost)
+    values, plans, _ = cpu.plans(a.masses(), b.masses(), cost)
     if np.isinf(values[0]):
         raise ValueError("no plan exists: some mass could only move where the cost is inf")
     return plans[0]

@@ -1,12 +1,21 @@
-"""From two histograms and any cost to the exact integer problem of ``tree``, and back."""
+"""From two histograms and any cost to the exact integer problem of ``basis``, and back.
+
+Mass is counted in whole *units*. Two smaller things have names:
+
+- A *crumb* is the fraction of a unit that Orden's perturbation adds at each source, so that no
+  flow in a basis is ever zero. All the crumbs together come to less than half a unit, so rounding
+  the flows at the end removes them.
+- *Dust* is a flow so small that rounding the input could have made it. It is never the reason
+  for charging a huge or infinite cost.
+"""
 
 import numpy as np
 
-from bayesda._base import lanes
-from bayesda._base.compiling import kernel, routine, step
-from bayesda._base.lanes import WIDTH, get, load, padded, splat, store
+from bayesda._kernels import lanes
+from bayesda._kernels.compiling import kernel, routine, step
+from bayesda._kernels.lanes import WIDTH, get, load, padded, splat, store
+from bayesda._transport.basis import FAR, Workspace, optimise
 from bayesda._transport.cost import Cost
-from bayesda._transport.tree import FAR, Workspace, optimise
 
 _ROUND = 1.5 * 2.0**52  # adding and subtracting this rounds a double to a whole number
 

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from bayesda._transport.solvers import Settings
+
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
     from ott.geometry.geometry import Geometry
@@ -16,14 +18,6 @@ with warnings.catch_warnings():
 
 _RELATIVE_EPSILON = 0.02
 _CHECK_EVERY = 20  # iterations
-
-
-class Settings(NamedTuple):
-    """What compiled code depends on."""
-
-    debias: bool = False
-    tol: float = 5e-3  # error in the marginals, as a share of the mass that has to move
-    max_iter: int = 20_000
 
 
 class Prepared(NamedTuple):

@@ -9,6 +9,7 @@ from matplotlib.transforms import Bbox
 from scipy.cluster import hierarchy
 
 from bayesda._base.errors import check_whole
+from bayesda._fitting.methods import with_posterior
 from bayesda._fitting.result import Fit
 from bayesda._model.affinity import FLOOR
 from bayesda.plots import _layout
@@ -21,7 +22,7 @@ def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
     """Λ as a heat map on a log scale, with the bins ordered by clustering."""
     size = len(fit.bins)
     ax = axis(ax, list_height(size) + 2.5, list_height(size) + 1.5)
-    order = hierarchy.leaves_list(_layout.tree(fit.ground_cost))
+    order = hierarchy.leaves_list(_layout.linkage(fit.ground_cost))
     values = np.ma.masked_array(fit.affinity[np.ix_(order, order)], np.eye(size, dtype=bool))
     seen = values.compressed()
     low, high = np.quantile(seen[(seen > 2 * FLOOR) | (seen == seen.max())], [0.02, 1])
@@ -43,7 +44,7 @@ def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
     size = len(fit.bins)
     ax = axis(ax, 8, list_height(size))
     drawn = hierarchy.dendrogram(
-        _layout.tree(fit.ground_cost),
+        _layout.linkage(fit.ground_cost),
         ax=ax,
         orientation="right",
         labels=short_names(fit.bins),
@@ -93,7 +94,8 @@ def intervals(fit: Fit, ax: Axes | None = None, *, top: int = 20, level: float =
     check_whole("top", top)
     pairs = fit.pairs(level, top=top)
     if "lower" not in pairs:
-        raise ValueError(f"method {fit.method!r} gives no posterior; use 'nuts' or 'laplace'")
+        methods = " or ".join(map(repr, with_posterior()))
+        raise ValueError(f"method {fit.method!r} gives no posterior; use {methods}")
     ax, rows = axis(ax, 9, list_height(2 * len(pairs))), range(len(pairs))
     short = dict(zip(fit.bins, short_names(fit.bins), strict=True))
     ax.hlines(rows, pairs["lower"], pairs["upper"], color=COLOURS[0])

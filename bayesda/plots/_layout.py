@@ -9,7 +9,7 @@ from sklearn.metrics import silhouette_score
 _MOST_GROUPS = 10  # as many as there are distinct colours
 
 
-def tree(cost: np.ndarray) -> np.ndarray:
+def linkage(cost: np.ndarray) -> np.ndarray:
     """Ward's linkage, with neighbouring leaves as close as they can be."""
     condensed = squareform(cost, checks=False)
     return np.asarray(hierarchy.linkage(condensed, "ward", optimal_ordering=len(cost) <= 300))
@@ -17,7 +17,7 @@ def tree(cost: np.ndarray) -> np.ndarray:
 
 def groups(cost: np.ndarray) -> np.ndarray:
     """Number the bins by group, largest first, cutting the tree where the silhouette is best."""
-    links = tree(cost)
+    links = linkage(cost)
     cuts = [hierarchy.fcluster(links, k, "maxclust") for k in range(2, _MOST_GROUPS + 1)]
     cuts = [cut for cut in cuts if 1 < cut.max() < len(cost)]
     # Splitting off a few outliers separates well, but says nothing of the rest.

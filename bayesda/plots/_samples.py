@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesda._base.errors import check_whole
-from bayesda._base.histograms import Histograms, as_histograms
 from bayesda._evaluation.labels import label_sets
 from bayesda._fitting.result import Fit
+from bayesda._tables.checks import as_histograms
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, short_names
 
@@ -28,7 +28,7 @@ def samples(
     if len(table) < 2:
         raise ValueError("it takes at least two samples to draw their distances")
     rows = np.linspace(0, len(table) - 1, min(most, len(table))).astype(int)
-    points, titles = _layout.plane(fit.distances(Histograms(table.values[rows], table.bins)))
+    points, titles = _layout.plane(np.asarray(fit.distances(table.take(rows))))
     ax = axis(ax, 7.5, 5.5)
     ax.set(xlabel=titles[0], ylabel=titles[1])
     if len(rows) < len(table):

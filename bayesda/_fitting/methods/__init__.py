@@ -1,0 +1,32 @@
+"""The list of ``fit``'s methods. To add one, write its file and name it here.
+
+The command line reads this list for its help, so a method imports its numerics when it runs.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from bayesda._fitting.methods import blend, em, laplace, literal, moments, nuts, profiles
+from bayesda._fitting.record import Method
+
+MethodName: TypeAlias = Literal[
+    "auto", "profiles", "blend", "moments", "em", "em-literal", "nuts", "laplace"
+]
+
+METHODS: dict[str, Method[Any]] = {
+    "profiles": profiles.METHOD,
+    "blend": blend.METHOD,
+    "moments": moments.METHOD,
+    "em": em.METHOD,
+    "em-literal": literal.METHOD,
+    "nuts": nuts.METHOD,
+    "laplace": laplace.METHOD,
+}
+
+
+class MethodOptions(em.Options, literal.Options, nuts.Options, laplace.Options, total=False):
+    """Every method's own options."""
+
+
+def with_posterior() -> list[str]:
+    """The names of the methods that give a posterior."""
+    return [name for name, method in METHODS.items() if method.uncertainty == "posterior"]

@@ -1,0 +1,37 @@
+"""``method="em"``: accelerated EM."""
+
+from typing import TYPE_CHECKING
+
+from bayesda._fitting.options import Search, Stopping
+from bayesda._fitting.record import Method, Outcome
+from bayesda._model.prior import DEFAULT_PRIOR
+
+if TYPE_CHECKING:
+    from bayesda._fitting.problem import Problem
+
+
+class Options(Search, Stopping, total=False):
+    """docs/reference.md describes them."""
+
+
+def _run(problem: "Problem", options: Options) -> Outcome:
+    from bayesda._fitting import climbing
+
+    likelihood = climbing.likelihood(problem, options["backend"])
+    best = climbing.modes(problem, likelihood, options)[0]
+    return climbing.outcome(best)._replace(settled={"restarts": options["restarts"] or 0})
+
+
+METHOD = Method(
+    _run,
+    Options(
+        prior=DEFAULT_PRIOR,
+        start=DEFAULT_PRIOR.median,
+        tol=1e-9,
+        max_iter=2000,
+        restarts=0,
+        backend="auto",
+    ),
+    on_dask=True,
+    fits_likelihood=True,
+)

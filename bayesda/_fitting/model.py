@@ -1,0 +1,63 @@
+"""All that a fit found, as plain data."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesda._fitting.record import Json
+from bayesda._inference.blocks import Encoding
+from bayesda._metric.metric import Metric
+from bayesda._posterior.draws import Draws
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """What ``Fit`` presents, and ``schema`` saves."""
+
+    metric: Metric
+    affinity: np.ndarray
+    method: str
+    reason: str
+    converged: bool
+    trace: np.ndarray
+    n_samples: int
+    options: dict[str, Any]  # as ``plain`` leaves them
+    warnings: tuple[str, ...]
+    diagnostics: dict[str, Any]  # likewise
+    draw_arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
+
+    def __post_init__(self) -> None:
+        for array in (self.affinity, self.trace, *self.draw_arrays.values()):
+            array.flags.writeable = False
+
+    @property
+    def encoding(self) -> Encoding:
+        """How the fitted rows were read."""
+        options = self.options
+        return Encoding(options["likelihood"], options["zeros"], options["resolution"])
+
+    @property
+    def draws(self) -> Draws | None:
+        """The draws, if there are any."""
+        rule = self.options["above_one"], self.options["closure"]
+        return Draws(self.draw_arrays, self.metric, *rule) if self.draw_arrays else None
+
+
+def plain(value: object) -> Json:
+    """A choice as JSON's types, so that it can be saved and shares nothing with the caller."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): plain(x) for name, x in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(x) for x in value]
+    if constraints := getattr(value, "arg_constraints", None):  # a NumPyro distribution
+        parameters = {name: plain(getattr(value, name)) for name in constraints}
+        return {"distribution": type(value).__name__, **parameters}
+    if hasattr(value, "arg_constraints"):
+        return {"distribution": type(value).__name__}
+    if dataclasses.is_dataclass(value):
+        return plain(vars(value))
+    return np.asarray(value).tolist()

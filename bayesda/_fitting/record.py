@@ -1,0 +1,37 @@
+"""What a method of ``fit`` declares, and what it returns."""
+
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from bayesda._fitting.problem import Problem
+
+Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
+_Options = TypeVar("_Options")
+
+
+class Outcome(NamedTuple):
+    """What a method found, over the used bins."""
+
+    affinity: "np.ndarray"
+    settled: Mapping[str, object] = MappingProxyType({})  # choices that it made for itself
+    trace: "np.ndarray | None" = None
+    failure: str | None = None  # why it did not converge
+    cautions: tuple[str, ...] = ()
+    draws: "Mapping[str, np.ndarray]" = MappingProxyType({})  # each with axes (chain, draw, ...)
+    diagnostics: Mapping[str, object] = MappingProxyType({})
+
+
+class Method(NamedTuple, Generic[_Options]):
+    """All that the rest of the package knows of a method."""
+
+    run: Callable[["Problem", _Options], Outcome]
+    defaults: _Options  # a TypedDict, with every option that it takes
+    on_dask: bool
+    uncertainty: Literal["posterior"] | None = None
+    fits_likelihood: bool = False  # so a predictive check is a fair test of it
+    likelihood: str = "auto"  # what likelihood="auto" means to it
+    slow: bool = False  # shows progress unless asked not to

@@ -1,0 +1,62 @@
+"""What a model file holds, in both directions. These names are the format: never change one."""
+
+from bayesda._base.archive import read_archive, write_archive
+from bayesda._base.atomic import PathLike
+from bayesda._fitting.model import Model
+from bayesda._metric.bins import Bins
+from bayesda._metric.metric import Metric
+from bayesda._metric.scales import Scale
+
+_DRAWS = "draws/"
+
+
+def write_model(path: PathLike, model: Model) -> None:
+    """Write atomically."""
+    fields = {
+        "method": model.method,
+        "reason": model.reason,
+        "bins": model.metric.bins.names,
+        "_unpooled": model.metric.bins.unpooled,
+        "converged": model.converged,
+        "n_samples": model.n_samples,
+        "options": model.options,
+        "warnings": model.warnings,
+        "diagnostics": model.diagnostics,
+    }
+    arrays = {
+        "affinity": model.affinity,
+        "ground_cost": model.metric.ground_cost,
+        "trace": model.trace,
+        **{_DRAWS + name: x for name, x in model.draw_arrays.items()},
+    }
+    write_archive(path, "model", {"fields": fields}, arrays)
+
+
+def read_model(path: PathLike) -> Model:
+    """Read a file of any released version."""
+    header, arrays = read_archive(path, "model")
+    try:
+        fields = header["fields"]
+        bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]))
+        model = Model(
+            metric=Metric(bins, Scale(), arrays["ground_cost"], fields["options"]["closure"]),
+            affinity=arrays["affinity"],
+            method=fields["method"],
+            reason=fields["reason"],
+            converged=fields["converged"],
+            trace=arrays["trace"],
+            n_samples=fields["n_samples"],
+            options=fields["options"],
+            warnings=tuple(fields["warnings"]),
+            diagnostics=fields["diagnostics"],
+            draw_arrays={
+                name.removeprefix(_DRAWS): x
+                for name, x in arrays.items()
+                if name.startswith(_DRAWS)
+            },
+        )
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: its header does not describe a model") from error
+    if not model.affinity.shape == model.metric.ground_cost.shape == (len(bins.names),) * 2:
+        raise ValueError(f"{path} is damaged: its matrices do not match its bins")
+    return model

@@ -1,0 +1,1 @@
+"""What Numba kernels are made of: vector lanes, compilation, and the way in from JAX."""

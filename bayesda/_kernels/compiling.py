@@ -1,0 +1,64 @@
+"""How our Numba code is compiled. Callers allocate, so reference counting is off throughout."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a step of a kernel, to be inlined into its callers."""
+    options = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a large step that several kernels share, and that is not worth inlining."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile an entry point: cached on disk, and free of the GIL so that threads scale."""
+    # Numba checks only the kernel's own file for changes. Naming the cache after all the
+    # compiled sources keeps an upgrade from running stale steps.
+    function.__qualname__ += f"_{_source_digest()}"
+    compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+    @functools.wraps(function)
+    def run(*arguments: object) -> object:
+        if compiled.overloads:
+            return compiled(*arguments)
+        with event.install_listener("numba:compile", _Notice()):
+            return compiled(*arguments)
+
+    return run
+
+
+class _Notice(event.Listener):
+    """Explains the wait, once. Loading a kernel from the cache raises no event."""
+
+    given = False
+
+    def on_start(self, event: event.Event) -> None:
+        if not _Notice.given:
+            _Notice.given = True
+            message = "bayesda: compiling kernels for first use; later runs will not wait for this"
+            print(message, file=sys.stderr, flush=True)
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiled = b"".join(text for text in sources if b"_base.compiling" in text)
+    return hashlib.sha256(compiled).hexdigest()[:8]

@@ -1,0 +1,79 @@
+"""A table made ready for many searches."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.atomic import PathLike
+from bayesda._base.progress import track
+from bayesda._metric import schema
+from bayesda._metric.metric import Metric
+from bayesda._search.neighbours import Found, as_graph, request, without_self
+from bayesda._tables.prepared import PreparedRows
+
+if TYPE_CHECKING:
+    from bayesda._search.searcher import Searcher
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Index:
+    """Exact nearest neighbours in one table. Get one from ``Fit.index`` or ``load_index``."""
+
+    _metric: Metric
+    _searcher: "Searcher"
+
+    def __len__(self) -> int:
+        return len(self._searcher.tree.starts) - 1
+
+    def __repr__(self) -> str:
+        return f"bayesda index of {len(self):,} rows × {len(self._metric.bins.names):,} bins"
+
+    def nearest(
+        self,
+        queries: TableLike,
+        k: int | None = None,
+        *,
+        radius: float | None = None,
+        progress: bool = False,
+    ) -> Found:
+        """The nearest rows to each query, exactly as a full scan finds them.
+
+        Args:
+            queries: One histogram a row.
+            k: How many. By default 10, or with ``radius`` all that are within it.
+            radius: Keep only rows at most this far away.
+            progress: Show progress on standard error.
+
+        Returns:
+            Row positions and distances, nearest first, with ties in row order. They are
+            (len(queries), k) arrays or, with ``radius``, lists of one array a query.
+        """
+        return self._search(self._metric.prepare(queries, "queries"), k, radius, progress)
+
+    def graph(self, k: int = 10, *, progress: bool = False) -> sparse.csr_matrix:
+        """Each row's distances to its ``k`` nearest other rows. Zero distances are stored."""
+        request(k, None, len(self), len(self) - 1)
+        found = self._search(self._searcher.tree.rows(), k + 1, None, progress)
+        return as_graph(*without_self(*map(np.asarray, found)), len(self))
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
+        schema.write_index(path, self._metric, self._searcher.tree)
+
+    def _search(
+        self, queries: PreparedRows, k: int | None, radius: float | None, progress: bool
+    ) -> Found:
+        wanted = request(k, radius, len(queries), len(self))
+        with track("Queries", len(queries), show=progress) as advance:
+            return wanted.result([self._searcher.query(queries, wanted.k, wanted.reach, advance)])
+
+
+def load_index(path: PathLike) -> Index:
+    """Open a file written by ``Index.save``, by memory map. It needs no model beside it."""
+    from bayesda._search.searcher import searcher
+
+    metric, tree = schema.read_index(path)
+    return Index(metric, searcher(tree, metric.cost))

@@ -1,0 +1,112 @@
+"""Write a distance matrix to a ``.npy`` file a strip at a time, and resume if interrupted."""
+
+import hashlib
+import json
+import operator
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesda._base.atomic import PathLike, check_target, replacing
+from bayesda._base.progress import track
+from bayesda._base.threads import spans
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.table import Table
+
+_STRIP_CELLS = 2**22
+_HEADER = 128  # bytes, in version 1.0 of the format
+
+
+def strips(rows: int, columns: int) -> list[slice]:
+    """Runs of rows whose distances take some tens of megabytes."""
+    return spans(rows, _STRIP_CELLS // columns)
+
+
+def write_matrix(
+    path: PathLike,
+    solve: Callable[[Histograms, Histograms | None], np.ndarray],
+    a: Table,
+    b: Table | None,
+    model: bytes,
+    progress: bool,
+) -> None:
+    """Work in ``PATH.partial``, note each finished strip in ``PATH.progress``, then rename."""
+    check_target(path)
+    partial, record = Path(f"{path}.partial"), Path(f"{path}.progress")
+    shape = len(a), len(b or a)
+    written = partial.stat().st_size if partial.exists() else 0
+    check_disk(path, shape, 8, written)
+    job = {"model": hashlib.sha256(model).hexdigest(), "table": [_digest(x) for x in (a, b) if x]}
+    done = _rows_done(record, job) if written and record.exists() else 0
+    done = min(done, max(written - _HEADER, 0) // (8 * shape[1]))
+    if not done:
+        record.unlink(missing_ok=True)
+        with partial.open("wb") as new:
+            np.lib.format.write_array_header_1_0(
+                new, {"descr": "<f8", "fortran_order": False, "shape": shape}
+            )
+
+    with partial.open("r+b", buffering=0) as file, track("Rows", len(a), show=progress) as advance:
+        advance(done)
+        for strip in strips(len(a) - done, shape[1]):
+            rows = slice(strip.start + done, strip.stop + done)
+            pieces = [a.part(rows).pairwise(solve, b)] if b else _within(file, solve, a, rows)
+            block = np.hstack([np.asarray(piece) for piece in pieces])
+            file.seek(_HEADER + 8 * shape[1] * rows.start)
+            np.asarray(block, "<f8").tofile(file)
+            os.fsync(file.fileno())
+            with replacing(record) as scratch:
+                scratch.write_text(json.dumps({**job, "rows": rows.stop}))
+            advance(rows.stop - rows.start)
+    partial.replace(path)
+    record.unlink(missing_ok=True)
+
+
+def check_disk(path: PathLike, shape: tuple[int, int], cell: int, written: int = 0) -> None:
+    """Refuse a matrix of ``cell`` bytes an entry that the disk cannot hold."""
+    size, free = cell * shape[0] * shape[1], shutil.disk_usage(Path(path).parent).free
+    if size - written > free:
+        raise ValueError(
+            f"a {shape[0]:,} × {shape[1]:,} matrix needs {size / 2**30:,.1f} GiB of disk, and "
+            f"{free / 2**30:,.1f} GiB is free. Keep only each row's nearest neighbours instead "
+            "(Fit.nearest, bayesda search)"
+        )
+
+
+def _within(
+    file: IO[bytes], solve: Callable[..., np.ndarray], table: Table, rows: slice
+) -> Iterator[ArrayLike]:
+    """A strip of a symmetric matrix: read left of the diagonal, and solve the rest."""
+    above = np.empty((rows.start, rows.stop - rows.start), "<f8")
+    for k, line in enumerate(above):
+        file.seek(_HEADER + 8 * (len(table) * k + rows.start))
+        line[:] = np.frombuffer(file.read(line.nbytes), "<f8")
+    yield above.T
+    yield table.part(rows).pairwise(solve, None)
+    if rows.stop < len(table):
+        yield table.part(rows).pairwise(solve, table.part(slice(rows.stop, None)))
+
+
+def _digest(table: Table) -> str:
+    """Row by row, so that it does not depend on how the table is partitioned."""
+    return hashlib.sha256(table.map(_row_digests).merged(operator.add)).hexdigest()
+
+
+def _row_digests(part: Histograms, _weights: object) -> bytes:
+    rows = (row for block in part.blocks() for row in part.dense(block))
+    return b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in rows)
+
+
+def _rows_done(record: Path, job: Mapping[str, object]) -> int:
+    earlier = json.loads(record.read_text())
+    if changed := [name for name in job if earlier[name] != job[name]]:
+        raise ValueError(
+            f"cannot resume: the {' and the '.join(changed)} changed since the interrupted run. "
+            f"Restore it, or delete {record} to start again"
+        )
+    return int(earlier["rows"])

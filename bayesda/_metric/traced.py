@@ -1,0 +1,29 @@
+"""A ``Metric``'s preparation of rows, for those that are being traced."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.precision import as_floats
+from bayesda._metric.bins import Bins
+from bayesda._metric.scales import Scale
+from bayesda._tables.pooling import destinations
+
+
+def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
+    """Check the shape and pool the columns, which go by position. A bad row becomes NaN."""
+    x = jnp.atleast_2d(as_floats(data)[0])
+    if x.ndim != 2 or not len(x):
+        raise ValueError(f"{name} must hold one histogram a row, but has shape {x.shape}")
+    x *= jnp.where((x >= 0).all(axis=1, keepdims=True), 1, jnp.nan)  # before a pool can hide it
+    if bins.unpooled and x.shape[1] == len(bins.unpooled):
+        pooled = jnp.zeros((len(x), len(bins.names)), x.dtype)
+        return pooled.at[:, destinations(bins.unpooled, bins.names)].add(x)
+    if x.shape[1] != len(bins.names):
+        raise ValueError(f"{name} has {x.shape[1]} bins, where {len(bins.names)} are expected")
+    return x
+
+
+def prepare(bins: Bins, scale: Scale, data: TableLike, name: str) -> Float[Array, "rows N"]:
+    """The histograms that are transported."""
+    return jnp.asarray(scale(align(bins, data, name)))  # type: ignore[arg-type]

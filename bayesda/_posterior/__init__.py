@@ -1,0 +1,1 @@
+"""From draws to intervals, predictive checks and ArviZ data."""

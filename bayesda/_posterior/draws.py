@@ -1,0 +1,79 @@
+"""Carry the draws of Λ through to distances and neighbours."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import check_between, check_whole
+from bayesda._base.limits import check_memory
+from bayesda._metric.metric import Metric
+from bayesda._model.affinity import from_pairs
+from bayesda._model.ground_cost import AboveOne, ground_cost
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws of the free affinities, and the rule that turns each into a metric."""
+
+    arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
+    metric: Metric
+    above_one: AboveOne
+    closure: bool
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The affinities of all chains, with axes (draw, pair)."""
+        return self.arrays["affinity"].reshape(-1, self.arrays["affinity"].shape[-1])
+
+    def thinned(self, count: int | None) -> Self:
+        """At most ``count`` of them, evenly spaced, as one chain."""
+        if count is None:
+            return self
+        check_whole("draws", count)
+        kept = np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)
+        at = np.unravel_index(kept[None], self.arrays["affinity"].shape[:2])
+        return dataclasses.replace(self, arrays={k: x[at] for k, x in self.arrays.items()})
+
+    def metrics(self) -> Iterator[Metric]:
+        """The metric of each draw."""
+        for affinity in map(from_pairs, self.values):
+            cost = ground_cost(affinity, above_one=self.above_one, closure=self.closure)
+            yield dataclasses.replace(self.metric, ground_cost=cost)
+
+    def distances(self, a: TableLike, b: TableLike | None) -> np.ndarray:
+        """One matrix a draw."""
+        left, right = self.metric.bins.align(a, "a"), None
+        if b is not None:
+            right = self.metric.bins.align(b, "b")
+        shape = len(self), len(left), len(right or left)
+        size = " × ".join(f"{length:,}" for length in shape)
+        check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
+        matrices = (metric.distances(left, right) for metric in self.metrics())
+        return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
+
+    def neighbour_probabilities(
+        self, queries: TableLike, database: TableLike, k: int
+    ) -> np.ndarray:
+        """The share of draws in which each database row is among the ``k`` nearest."""
+        check_whole("k", k)
+        a, b = map(self.metric.bins.align, (queries, database), ("queries", "database"))
+        check_memory(24 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
+        votes = np.zeros((len(a), len(b)))
+        for metric in self.metrics():
+            nearest = np.argsort(metric.distances(a, b), kind="stable")[:, :k]
+            votes[np.arange(len(a))[:, None], nearest] += 1
+        return votes / len(self)
+
+
+def interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of a central interval along the first axis, whose order is not kept."""
+    check_between("level", level, 0, 1)
+    ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, overwrite_input=True)
+    return ends[0], ends[1]

@@ -1,0 +1,79 @@
+"""What a search asks for, and what it finds."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._base.errors import check_whole
+from bayesda._base.limits import check_memory
+
+#: Row positions and distances: two matrices or, for a radius, two lists of one array a query.
+Found: TypeAlias = tuple[np.ndarray, np.ndarray] | tuple[list[np.ndarray], list[np.ndarray]]
+
+
+class Neighbours(NamedTuple):
+    """One array a query, nearest first, with ties in row order."""
+
+    indices: list[np.ndarray]
+    distances: list[np.ndarray]
+    searched: int  # rows
+
+
+class Request(NamedTuple):
+    """Up to ``k`` rows for each query, and only those within ``radius`` if there is one."""
+
+    k: int
+    radius: float | None
+
+    @property
+    def reach(self) -> float:
+        """The greatest distance that is kept."""
+        return math.inf if self.radius is None else self.radius
+
+    def best(self, first: Neighbours, second: Neighbours) -> Neighbours:
+        """The answer over two runs of rows, one after the other."""
+        merged = Neighbours([], [], first.searched + second.searched)
+        for i, d, j, e in zip(*first[:2], *second[:2], strict=True):
+            indices, distances = np.concatenate([i, j + first.searched]), np.concatenate([d, e])
+            order = np.lexsort((indices, distances))[: self.k]
+            merged.indices.append(indices[order])
+            merged.distances.append(distances[order])
+        return merged
+
+    def result(self, answers: Sequence[Neighbours]) -> Found:
+        """The answers to successive runs of queries, as the user gets them."""
+        indices = [x for answer in answers for x in answer.indices]
+        distances = [x for answer in answers for x in answer.distances]
+        if self.radius is None:
+            return np.stack(indices), np.stack(distances)
+        return indices, distances
+
+
+def request(k: int | None, radius: float | None, queries: int, rows: int) -> Request:
+    """Check a search's arguments."""
+    if radius is not None and not (isinstance(radius, numbers.Real) and float(radius) >= 0):
+        raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
+    k = k if k is not None else 10 if radius is None else rows
+    check_whole("k", k)
+    if radius is None:
+        if k > rows:
+            raise ValueError(f"k is {k}, but there are only {rows} rows to choose from")
+        check_memory(32 * queries * int(k), f"{queries:,} × {k:,} neighbours", "Ask for fewer")
+    return Request(min(int(k), rows), radius)
+
+
+def without_self(indices: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Drop each row from its own neighbours or, if its duplicates crowd it out, the last."""
+    own = indices == np.arange(len(indices))[:, None]
+    own[:, -1] |= ~own.any(axis=1)
+    return indices[~own].reshape(len(own), -1), distances[~own].reshape(len(own), -1)
+
+
+def as_graph(indices: np.ndarray, distances: np.ndarray, columns: int) -> sparse.csr_matrix:
+    """Neighbours in the form that scikit-learn takes as ``metric="precomputed"``."""
+    starts = np.arange(0, indices.size + 1, indices.shape[1])
+    return sparse.csr_matrix((distances.ravel(), indices.ravel(), starts), (len(indices), columns))

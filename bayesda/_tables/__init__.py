@@ -1,0 +1,1 @@
+"""Checked histograms, local or in Dask partitions, behind the one interface of ``table``."""

@@ -1,0 +1,133 @@
+"""From what a user passes to checked ``Histograms``."""
+
+import dataclasses
+import sys
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._base.arrays import is_traced, platform_of
+from bayesda._base.errors import listing
+from bayesda._tables.histograms import Histograms
+
+#: The key in a pooled DataFrame's ``attrs`` that holds its bins before pooling.
+UNPOOLED = "unpooled_bins"
+
+_TRACEABLE = (
+    "bayesda.em, ground_cost, emd, pairwise_emd, solve_exact, log_prob and sample, and a fit's "
+    "distances, transform, log_likelihood and responsibilities"
+)
+
+
+def as_histograms(data: Any, name: str = "data") -> Histograms:
+    """Wrap and check an array, a pandas object or a sparse matrix. A vector is one row."""
+    table = wrap(data, name)
+    check_entries(table, name)
+    return table
+
+
+def wrap(data: Any, name: str) -> Histograms:
+    """Check the shape and the type, without reading the entries."""
+    table = data if isinstance(data, Histograms) else _convert(data, name)
+    if table.values.ndim != 2:
+        raise ValueError(
+            f"{name} must hold one histogram a row, but has shape {table.values.shape}"
+        )
+    if table.values.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {table.values.dtype}")
+    if len(table) == 0:
+        raise ValueError(f"{name} has no rows")
+    if table.width == 0:
+        raise ValueError(f"{name} has no bins")
+    return table
+
+
+def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) -> None:
+    """Refuse negative and non-finite entries, and rows with no mass."""
+    for rows in table.blocks():
+        block = table.dense(rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals = block.sum(axis=1)
+        if block.min() >= 0 and (allow_empty or totals.min() > 0) and totals.max() < np.inf:
+            continue
+        for row, column in np.argwhere(~np.isfinite(block) | (block < 0))[:1]:
+            value = block[row, column]
+            cause = (
+                "NaN" if np.isnan(value) else "infinite" if value > 0 else f"negative ({value:g})"
+            )
+            raise ValueError(
+                f"{name}: {table.place(rows.start + row, column)} is {cause}; "
+                "a histogram holds finite amounts of zero or more"
+            )
+        row = int(np.argmax((totals == 0) | np.isinf(totals)))
+        cause = "is empty: all its bins are zero" if totals[row] == 0 else "is too large to sum"
+        raise ValueError(f"{name}: {table.place(rows.start + row)} {cause}")
+
+
+def _convert(data: Any, name: str) -> Histograms:
+    if sparse.issparse(data):
+        return Histograms(sparse.csr_array(data.reshape(1, -1) if data.ndim == 1 else data))
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.Series | pandas.DataFrame):
+        return _from_frame(data.to_frame().T if data.ndim == 1 else data, name)
+    if isinstance(data, str) or hasattr(data, "__fspath__"):
+        raise ValueError(f"{name} is a path; read the file with bayesda.read_table first")
+    if is_traced(data):
+        raise ValueError(
+            f"{name} is being traced, but this call has to read its values. Make it outside jit, "
+            f"vmap and grad. What can be traced: {_TRACEABLE}"
+        )
+    if np.ma.is_masked(data):
+        data = np.ma.filled(data.astype(float), np.nan)
+    try:
+        values = np.asarray(data)
+        if values.dtype.kind in "OV":
+            values = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a rectangular table of numbers: {error}") from None
+    values = values[None] if values.ndim == 1 and values.size else _no_rows(values)
+    return Histograms(values, platform=platform_of(data))
+
+
+def _no_rows(values: np.ndarray) -> np.ndarray:
+    return values.reshape(0, 0) if values.shape == (0,) else values
+
+
+def _from_frame(frame: Any, name: str) -> Histograms:
+    bins = tuple(map(str, frame.columns))
+    if repeated := [key for key, count in Counter(bins).items() if count > 1]:
+        raise ValueError(f"{name} has more than one bin named {listing(repeated)}")
+    frame = frame.infer_objects()
+    text = [key for key, dtype in zip(bins, frame.dtypes, strict=True) if dtype.kind not in "biuf"]
+    if text and len(frame):
+        raise ValueError(f"{name} has columns that are not numbers: {listing(text)}; drop them")
+    if bins and all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes):
+        return Histograms(sparse.csr_array(frame.sparse.to_coo()), bins, frame.index)
+    values = frame.to_numpy()
+    if values.dtype == object:
+        values = frame.astype(np.float64).to_numpy()
+    unpooled = tuple(frame.attrs.get(UNPOOLED, ()))
+    still_pooled = set(bins) - set(unpooled) == set(bins[-1:])  # attrs outlive a change of columns
+    return Histograms(values, bins, frame.index, unpooled=unpooled if still_pooled else ())
+
+
+def reorder(table: Histograms, bins: tuple[str, ...], name: str) -> Histograms:
+    """Put named columns in the order of ``bins``. Unnamed ones must already be in it."""
+    if table.bins is None:
+        if table.width != len(bins):
+            raise ValueError(f"{name} has {table.width} bins, where {len(bins)} are expected")
+        return dataclasses.replace(table, bins=bins)
+    if table.bins == bins:
+        return table
+    position, known = {key: column for column, key in enumerate(table.bins)}, set(bins)
+    problems = []
+    if missing := [key for key in bins if key not in position]:
+        problems.append(f"lacks the bins {listing(missing)}")
+    if unknown := [key for key in table.bins if key not in known]:
+        problems.append(f"has the unknown bins {listing(unknown)}")
+    if problems:
+        raise ValueError(f"{name} {', and '.join(problems)}")
+    values = table.values[:, [position[key] for key in bins]]
+    return dataclasses.replace(table, values=values, bins=bins, unpooled=())

@@ -1,0 +1,152 @@
+"""A table of histograms in this process's memory, read a block at a time."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._base.threads import spans
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BLOCK_CELLS = 2**20
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
+Selection: TypeAlias = slice | Sequence[int] | np.ndarray
+_T = TypeVar("_T")
+_Argument = TypeVar("_Argument")
+_Answer = TypeVar("_Answer")
+
+
+class Source(NamedTuple):
+    """The file that a table was read from, and the columns that were not taken as bins."""
+
+    name: str
+    left_out: tuple[str, ...]
+
+
+def name_row(name: object) -> str:
+    """A row's id or number, for a message."""
+    return f"row {name!r}" if isinstance(name, str) else f"row {name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Histograms:
+    """The local ``Table``. Sparse and memory-mapped values are held as they came."""
+
+    values: Matrix
+    bins: tuple[str, ...] | None = None
+    ids: "pd.Index | Sequence[Hashable] | None" = None
+    unpooled: tuple[str, ...] = ()  # if the last bin is a pool, the bins before pooling
+    source: Source | None = None
+    platform: str = "cpu"  # where the caller's array lives
+
+    local: ClassVar[bool] = True
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def __sizeof__(self) -> int:
+        """Dask places and spills a partition by its size."""
+        held = self.values.data if sparse.issparse(self.values) else self.values
+        return int(held.nbytes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and bins."""
+        return len(self), self.width
+
+    @property
+    def width(self) -> int:
+        """The number of bins."""
+        return int(self.values.shape[1])
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        """The bins' names or, if they have none, their numbers."""
+        return self.bins or tuple(map(str, range(self.width)))
+
+    @property
+    def row_names(self) -> "pd.Index":
+        """The rows' ids or, if they have none, their numbers."""
+        import pandas as pd
+
+        return pd.RangeIndex(len(self)) if self.ids is None else pd.Index(self.ids)
+
+    @property
+    def parts(self) -> list[Self]:
+        """A local table is its own only part."""
+        return [self]
+
+    def blocks(self) -> list[slice]:
+        """Runs of rows that are small enough to make dense."""
+        return spans(len(self), _BLOCK_CELLS // self.width)
+
+    def dense(self, rows: Selection = slice(None)) -> np.ndarray:
+        """The chosen rows in double precision."""
+        block = self.values[rows]
+        block = block if isinstance(block, np.ndarray) else block.toarray()
+        return np.ascontiguousarray(block, dtype=np.float64)
+
+    def proportions(self, rows: Selection = slice(None)) -> np.ndarray:
+        """The chosen rows, each divided by its total."""
+        block = self.dense(rows)
+        return np.asarray(block / block.sum(axis=1, keepdims=True))
+
+    def part(self, rows: slice) -> Self:
+        """A run of rows, which keep the names that they have here."""
+        ids = range(len(self)) if self.ids is None else self.ids
+        return dataclasses.replace(self, values=self.values[rows], ids=ids[rows])
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Any rows, likewise."""
+        ids = rows.tolist() if self.ids is None else [self.ids[row] for row in rows]
+        return dataclasses.replace(self, values=self.values[rows], ids=ids)
+
+    def place(self, row: int, column: int | None = None) -> str:
+        """Name a row or a cell for a message."""
+        where = name_row(row if self.ids is None else self.ids[row])
+        if column is None:
+            return where
+        return f"{where}, bin {column if self.bins is None else repr(self.bins[column])}"
+
+    def map(
+        self, function: Callable[["Histograms", np.ndarray], _T], weights: np.ndarray | None = None
+    ) -> "HeldHere[_T]":
+        """See ``Table.map``."""
+        weights = np.broadcast_to(1.0, len(self)) if weights is None else weights
+        return HeldHere((function(self, weights),))
+
+    def rowwise(self, function: Callable[["Histograms"], Matrix], width: int) -> Matrix:
+        """See ``Table.rowwise``."""
+        return function(self)
+
+    def pairwise(
+        self, solve: Callable[["Histograms", "Histograms | None"], np.ndarray], other: Self | None
+    ) -> np.ndarray:
+        """See ``Table.pairwise``."""
+        return solve(self, other)
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldHere(Generic[_T]):
+    """The ``Held`` of a local table. With one part, there is nothing to merge."""
+
+    values: tuple[_T]
+
+    def merged(self, merge: Callable[[_T, _T], _T]) -> _T:
+        """See ``Held.merged``."""
+        return self.values[0]
+
+    def ask(
+        self,
+        function: Callable[[_T, _Argument], _Answer],
+        merge: Callable[[_Answer, _Answer], _Answer],
+        arguments: Sequence[_Argument],
+    ) -> list[_Answer]:
+        """See ``Held.ask``."""
+        return [function(self.values[0], argument) for argument in arguments]

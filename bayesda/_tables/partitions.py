@@ -1,0 +1,240 @@
+"""A table whose runs of rows live on a Dask cluster."""
+
+import dataclasses
+import functools
+import itertools
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.threads import spans
+from bayesda._tables.checks import as_histograms, wrap
+from bayesda._tables.histograms import Histograms, Matrix, Source, name_row
+
+if TYPE_CHECKING:
+    import dask.array as da
+    from dask.delayed import Delayed
+
+_FAN_IN = 8
+_PART_CELLS = 2**22
+_SIDE = 2048  # rows and columns in a block of a pairwise matrix
+
+#: Takes a local table and its name in messages, and returns it fit for use.
+Check: TypeAlias = Callable[[TableLike, str], Histograms]
+_T = TypeVar("_T")
+_Argument = TypeVar("_Argument")
+_Answer = TypeVar("_Answer")
+
+
+def is_dask(data: object) -> bool:
+    """Whether a table is, or came from, a Dask collection."""
+    return isinstance(data, Partitioned) or hasattr(data, "__dask_graph__")
+
+
+@dataclasses.dataclass(frozen=True)
+class Partitioned:
+    """The ``Table`` on a cluster. Dask keeps each part's recipe, and rebuilds one that is lost."""
+
+    parts: list[Any]  # each a delayed ``Histograms``
+    rows: list[slice]
+    names: tuple[str, ...]
+    unpooled: tuple[str, ...]
+    source: Source | None
+
+    local: ClassVar[bool] = False
+
+    def __len__(self) -> int:
+        return self.rows[-1].stop
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and bins."""
+        return len(self), len(self.names)
+
+    def place(self, row: int) -> str:
+        """Name a row for a message."""
+        return name_row(row)
+
+    def part(self, rows: slice) -> Self:
+        """A run of rows."""
+        start, stop, _ = rows.indices(len(self))
+        parts, kept = [], []
+        for part, held in zip(self.parts, self.rows, strict=True):
+            if (first := max(start, held.start)) < (last := min(stop, held.stop)):
+                within = slice(first - held.start, last - held.start)
+                parts.append(_task(Histograms.part)(part, within))
+                kept.append(slice(first - start, last - start))
+        return dataclasses.replace(self, parts=parts, rows=kept)
+
+    def map(
+        self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None
+    ) -> "HeldOnCluster[_T]":
+        """See ``Table.map``."""
+        import dask
+
+        sent = _send(function)
+        tasks = [
+            _task(_map)(sent, part, None if weights is None else weights[rows])
+            for part, rows in zip(self.parts, self.rows, strict=True)
+        ]
+        return HeldOnCluster(dask.persist(*tasks))
+
+    def rowwise(self, function: Callable[[Histograms], Matrix], width: int) -> "da.Array":
+        """See ``Table.rowwise``."""
+        import dask.array as da
+
+        sent = _send(function)
+        return da.concatenate(
+            [
+                da.from_delayed(_task(_call)(sent, part), (rows.stop - rows.start, width), float)
+                for part, rows in zip(self.parts, self.rows, strict=True)
+            ]
+        )
+
+    def pairwise(
+        self, solve: Callable[[Histograms, Histograms | None], np.ndarray], other: Self | None
+    ) -> "da.Array":
+        """See ``Table.pairwise``. Within one table, blocks below the diagonal are mirrored."""
+        import dask.array as da
+
+        sent, rows = _send(solve), self._strips()
+        columns = rows if other is None else other._strips()
+        grid: list[list[da.Array]] = [[] for _ in rows]
+        for (i, left), (j, right) in itertools.product(enumerate(rows), enumerate(columns)):
+            if other is None and j < i:
+                grid[i].append(grid[j][i].T)
+                continue
+            against = None if other is None and i == j else right.parts[0]
+            block = _task(_call)(sent, left.parts[0], against)
+            grid[i].append(da.from_delayed(block, (len(left), len(right)), float))
+        return da.block(grid)
+
+    def _strips(self) -> list[Self]:
+        return [
+            self.part(slice(start, min(start + _SIDE, rows.stop)))
+            for rows in self.rows
+            for start in range(rows.start, rows.stop, _SIDE)
+        ]
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldOnCluster(Generic[_T]):
+    """The ``Held`` of a partitioned table. Only arguments and merged answers travel."""
+
+    values: Sequence[Any]  # each a delayed ``_T``
+
+    def merged(self, merge: Callable[[_T, _T], _T]) -> _T:
+        """See ``Held.merged``."""
+        return _combine(merge, self.values).compute()
+
+    def ask(
+        self,
+        function: Callable[[_T, _Argument], _Answer],
+        merge: Callable[[_Answer, _Answer], _Answer],
+        arguments: Sequence[_Argument],
+    ) -> list[_Answer]:
+        """See ``Held.ask``."""
+        import dask
+
+        call, sent = _task(_call), _send(function)
+        answers = [
+            _combine(merge, [call(sent, value, argument) for value in self.values])
+            for argument in map(_send, arguments)
+        ]
+        return list(dask.compute(*answers))
+
+
+def partition(data: Any, name: str, check: Check = as_histograms, least: int = 1) -> Partitioned:
+    """Check each run of rows where it is. A local table is cut into ``least`` runs or more."""
+    import dask
+
+    if isinstance(data, Partitioned):
+        pieces, lengths = data.parts, [rows.stop - rows.start for rows in data.rows]
+    elif not is_dask(data):
+        table = wrap(data, name)
+        cuts = spans(len(table), min(_PART_CELLS // table.width, -(-len(table) // least)))
+        pieces = [dask.delayed(table.part(rows), traverse=False, pure=False) for rows in cuts]
+        lengths = [rows.stop - rows.start for rows in cuts]
+    else:
+        if data.ndim != 2:
+            raise ValueError(f"{name} must hold one histogram a row, but has {data.ndim} axes")
+        if hasattr(data, "rechunk"):
+            pieces = (data.rechunk({1: -1}) if data.numblocks[1] > 1 else data).to_delayed().ravel()
+        else:
+            pieces = data.to_delayed()
+        pieces = dask.persist(*pieces)
+        lengths = dask.compute(*(_task(_length)(piece) for piece in pieces))
+    starts = np.cumsum([0, *lengths]).tolist()
+    if not starts[-1]:
+        raise ValueError(f"{name} has no rows")
+    filled = [k for k, length in enumerate(lengths) if length]
+    parts = []
+    for k, worker in zip(filled, itertools.cycle(_workers()), strict=False):
+        # Left alone, Dask keeps each part where it was read, which may be all on one worker.
+        with dask.annotate(**{"workers": [worker], "allow_other_workers": True} if worker else {}):
+            parts.append(_task(_checked, check, name, starts[k])(pieces[k]))
+    parts = list(dask.persist(*parts, optimize_graph=False))
+    heading, *_ = dask.compute(*(_task(_heading)(part) for part in parts))
+    return Partitioned(parts, [slice(starts[k], starts[k + 1]) for k in filled], *heading)
+
+
+def _task(function: Callable[..., object], *constants: object) -> "Delayed":
+    """A delayed function whose first arguments Dask does not look into."""
+    import dask
+
+    return dask.delayed(functools.partial(function, *constants), pure=False)
+
+
+def _send(value: object) -> "Delayed":
+    """Put a value in the graph once, however many tasks take it."""
+    return value if is_dask(value) else _task(_same, value)()  # type: ignore[return-value]
+
+
+def _combine(merge: Callable[[_T, _T], _T], tasks: Sequence["Delayed"]) -> "Delayed":
+    """Merge results on the cluster in a fixed tree, so that the answer ignores the scheduling."""
+    while len(tasks) > 1:
+        tasks = [_task(_fold, merge)(*tasks[group]) for group in spans(len(tasks), _FAN_IN)]
+    return tasks[0]
+
+
+def _workers() -> list[Any]:
+    """The current cluster's workers, or ``[None]`` under a local scheduler."""
+    try:
+        return sorted(sys.modules["distributed"].get_client().nthreads()) or [None]
+    except (KeyError, ValueError):
+        return [None]
+
+
+def _same(value: _T) -> _T:
+    return value
+
+
+def _call(function: Callable[..., _T], *arguments: object) -> _T:
+    return function(*arguments)
+
+
+def _map(
+    function: Callable[[Histograms, np.ndarray], _T], part: Histograms, weights: np.ndarray | None
+) -> _T:
+    return part.map(function, weights).values[0]
+
+
+def _fold(merge: Callable[[_T, _T], _T], *results: _T) -> _T:
+    return functools.reduce(merge, results)
+
+
+def _length(piece: Matrix) -> int:
+    return int(piece.shape[0])
+
+
+def _heading(part: Histograms) -> tuple[tuple[str, ...], tuple[str, ...], Source | None]:
+    return part.names, part.unpooled, part.source
+
+
+def _checked(check: Check, name: str, start: int, piece: TableLike) -> Histograms:
+    table = wrap(piece, name)
+    ids = range(start, start + len(table)) if table.ids is None else table.ids
+    return check(dataclasses.replace(table, ids=ids), name)

@@ -1,0 +1,55 @@
+"""Keep the most abundant bins, and pool the rest into one."""
+
+import dataclasses
+import functools
+import operator
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import check_whole
+from bayesda._tables.checks import wrap
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.table import Table, as_table
+
+
+def keep_top(table: Table, top: int) -> Table:
+    """Rank bins by mean share. The pool comes last, and the result remembers the old bins."""
+    check_whole("top", top)
+    if top >= len(table.names):
+        return table
+    abundance = table.map(_abundance).merged(operator.add)
+    chosen = np.sort(np.argsort(-abundance, kind="stable")[:top])
+    pool_name = "other"
+    while pool_name in table.names:
+        pool_name += "_"
+    bins = (*(table.names[k] for k in chosen), pool_name)
+    return as_table(table, "data", functools.partial(_pooled, bins))
+
+
+def pool(table: Histograms, bins: tuple[str, ...]) -> Histograms:
+    """Add each column to the bin of its name or, if there is none, to the last bin."""
+    shape = (table.width, len(bins))
+    cells = range(table.width), destinations(table.names, bins)
+    adder = sparse.csr_array((np.ones(table.width), cells), shape)
+    if sparse.issparse(table.values):
+        values = table.values @ adder
+    else:
+        values = np.concatenate([table.dense(rows) @ adder for rows in table.blocks()])
+    unpooled = table.unpooled or table.names
+    return dataclasses.replace(table, values=values, bins=bins, unpooled=unpooled)
+
+
+def destinations(columns: tuple[str, ...], bins: tuple[str, ...]) -> np.ndarray:
+    """The position in ``bins`` that each column is pooled into."""
+    position = {name: k for k, name in enumerate(bins)}
+    return np.array([position.get(name, len(bins) - 1) for name in columns])
+
+
+def _abundance(part: Histograms, weights: np.ndarray) -> np.ndarray:
+    return np.asarray(sum(part.proportions(rows).sum(axis=0) for rows in part.blocks()))
+
+
+def _pooled(bins: tuple[str, ...], part: TableLike, name: str) -> Histograms:
+    return pool(wrap(part, name), bins)

@@ -1,0 +1,99 @@
+"""The one interface to a table, whether it is in memory or spread over a Dask cluster.
+
+Callers hand it functions of one local part, and so never ask where the parts are.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, TypeVar
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._tables.checks import as_histograms
+from bayesda._tables.histograms import Histograms, Matrix, Source
+from bayesda._tables.partitions import Check, is_dask, partition
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+_T = TypeVar("_T")
+_Argument = TypeVar("_Argument")
+_Answer = TypeVar("_Answer")
+
+
+class Held(Protocol[_T]):
+    """One value for each part of a table, kept where the part is. Merges go in row order."""
+
+    @property
+    def values(self) -> Sequence[_T]:
+        """The values or, on a cluster, stand-ins for them."""
+
+    def merged(self, merge: Callable[[_T, _T], _T]) -> _T:
+        """Bring the values here, as one."""
+
+    def ask(
+        self,
+        function: Callable[[_T, _Argument], _Answer],
+        merge: Callable[[_Answer, _Answer], _Answer],
+        arguments: Sequence[_Argument],
+    ) -> list[_Answer]:
+        """For each argument, the merged answers of all the values."""
+
+
+class Table(Protocol):
+    """Checked histograms, in one or more parts."""
+
+    local: ClassVar[bool]
+
+    def __len__(self) -> int: ...
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and bins."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The bins' names or, if they have none, their numbers."""
+
+    @property
+    def unpooled(self) -> tuple[str, ...]:
+        """If the last bin is a pool, the bins before pooling."""
+
+    @property
+    def source(self) -> Source | None:
+        """The file that it came from, if the command line read it."""
+
+    @property
+    def parts(self) -> Sequence[Histograms]:
+        """The parts, or stand-ins for them that are good only as arguments of ``Held.ask``."""
+
+    def place(self, row: int) -> str:
+        """Name a row for a message."""
+
+    def part(self, rows: slice) -> Self:
+        """A run of rows."""
+
+    def map(
+        self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None
+    ) -> Held[_T]:
+        """Call a function with each part and its rows' weights, which by default are 1."""
+
+    def rowwise(self, function: Callable[[Histograms], Matrix], width: int) -> "Matrix | da.Array":
+        """Stack a function's results, ``width`` columns wide. On a cluster it is lazy."""
+
+    def pairwise(
+        self, solve: Callable[[Histograms, Histograms | None], np.ndarray], other: Self | None
+    ) -> "np.ndarray | da.Array":
+        """A matrix against another table or, symmetric, within this. On a cluster it is lazy."""
+
+
+def as_tables(named: Mapping[str, TableLike], check: Check = as_histograms) -> list[Table]:
+    """Check several tables. If one is on a cluster, the others join it."""
+    if any(map(is_dask, named.values())):
+        return [partition(data, name, check) for name, data in named.items()]
+    return [check(data, name) for name, data in named.items()]
+
+
+def as_table(data: TableLike, name: str, check: Check = as_histograms) -> Table:
+    """Check one table, where it is."""
+    return as_tables({name: data}, check)[0]

@@ -1,0 +1,20 @@
+"""A weight for each row."""
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._tables.histograms import name_row
+from bayesda._tables.table import Table
+
+
+def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) -> np.ndarray:
+    """Check one weight for each row. The table, if there is one, names a row that is wrong."""
+    values = np.asarray(weights, dtype=np.float64)
+    if values.shape != (rows,):
+        raise ValueError(f"{name} has shape {values.shape}, but data has {rows} rows")
+    for row in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1].tolist():
+        place = name_row(row) if table is None else table.place(row)
+        raise ValueError(f"{name} of {place} is {values[row]}; weights are finite and not negative")
+    if not values.any():
+        raise ValueError(f"every {name.removesuffix('s')} is zero")
+    return values

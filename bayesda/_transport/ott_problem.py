@@ -1,0 +1,44 @@
+"""``bayesda.solve_exact``: the exact solver behind ott's interface."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayesda._base.arrays import Backend, is_traced
+from bayesda._base.precision import as_floats
+from bayesda._transport import exact
+from bayesda._transport.inputs import checked
+from bayesda._transport.one_pair import normalise
+from bayesda._transport.solvers import choose_solver
+
+
+def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput:
+    """Solve an ott ``LinearProblem`` without regularisation, under ``jit`` and ``vmap`` too.
+
+    The two sides must have the same total, which need not be 1; if they do not, ``converged``
+    is false. ``primal_cost`` can be differentiated.
+    """
+    choose_solver("exact", {"backend": backend})
+    if not problem.is_balanced:
+        raise ValueError("the exact solver takes balanced problems: tau_a and tau_b must be 1")
+    a, b, cost = problem.a, problem.b, problem.geom.cost_matrix
+    if not is_traced(a, b, cost):
+        checked(a, b, cost)
+        if not np.isclose(a.sum(), b.sum(), rtol=1e-4, atol=0):
+            raise ValueError(f"a sums to {a.sum():g} and b to {b.sum():g}; they must be equal")
+    return _solve_exact(*as_floats(a, b, cost), backend)
+
+
+@jax.jit(static_argnames="backend")
+def _solve_exact(a: jax.Array, b: jax.Array, cost: jax.Array, backend: str) -> exact.ExactOutput:
+    (p, a_sound), (q, b_sound) = normalise(a), normalise(b)
+    sound = a_sound & b_sound & (cost > -jnp.inf).all() & jnp.isclose(a.sum(), b.sum(), 1e-4, 0)
+    cost = jnp.where(sound, cost, 0)
+    out = exact.solve(backend, p, q, cost, exact.is_metric(cost))
+    value = out.primal_cost + exact.first_order(
+        out, *(x - jax.lax.stop_gradient(x) for x in (p, q, jnp.where(jnp.isfinite(cost), cost, 0)))
+    )
+    total = jnp.where(sound, a.sum(), jnp.nan)
+    return exact.ExactOutput(value * total, out.matrix * total, out.f, out.g, out.converged & sound)

@@ -1,0 +1,79 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import bayesda
+from bayesda._tables.partitions import HeldOnCluster
+
+distributed = pytest.importorskip("distributed", reason="needs the dask extra")
+da, dd = (pytest.importorskip(name) for name in ("dask.array", "dask.dataframe"))
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")  # from the killed worker
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    options["worker_dashboard_address"] = None
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        cluster.get_client() as client,
+    ):
+        yield client
+
+
+def test_fit_equals_one_machines(client, model, words):
+    fit = bayesda.fit(dd.from_pandas(words, 3, sort=False), "em")
+    assert fit.bins == model.bins
+    assert_allclose(fit.affinity, model.affinity, rtol=1e-5)
+    array, weights = da.from_array(words.to_numpy(), (17, 7)), np.arange(300) % 3
+    for method in ("moments", "auto"):
+        fits = [bayesda.fit(x, method, sample_weight=weights) for x in (array, words)]
+        assert_allclose(fits[0].affinity, fits[1].affinity, rtol=1e-9)
+
+
+def test_distances_and_neighbours_equal_one_machines(client, model, words):
+    frame = dd.from_pandas(words.iloc[:, ::-1], 3, sort=False)
+    assert_array_equal(model.distances(frame).compute(), model.distances(words))
+    assert_array_equal(model.distances(words[:5], frame), model.distances(words[:5], words))
+    assert_array_equal(model.nearest(frame, frame, 120), model.nearest(words, words, 120))
+    found, expected = (model.nearest(words[:5], x, radius=0.6)[0] for x in (frame, words))
+    assert list(map(list, found)) == list(map(list, expected))
+
+
+def test_a_bad_row_is_named_by_its_place_in_the_whole(client, words):
+    x = words.to_numpy().copy()
+    x[250] = 0
+    with pytest.raises(ValueError, match="row 250 is empty"):
+        bayesda.fit(da.from_array(x, (100, 20)))
+
+
+def test_the_commands_take_an_address(client, cli, words):
+    words.to_csv("t.csv")
+    address = ("--scheduler", client.scheduler.address)
+    assert cli("fit", "t.csv", "-o", "m", "--top", 15, *address)[0] == 0
+    assert_allclose(bayesda.load("m").affinity, bayesda.fit(words, top=15).affinity)
+    for command in ("distances", "search"):
+        assert cli(command, "m", "t.csv", *address)[:2] == cli(command, "m", "t.csv")[:2]
+    assert cli("distances", "m", "t.csv", "-o", "d.npy", *address)[0] == 0
+    assert_array_equal(np.load("d.npy"), bayesda.load("m").distances(words))
+    assert bayesda.load("m").options["source"]["name"] == "t.csv"
+
+
+def test_a_worker_killed_in_mid_run_changes_nothing(client, model, words, monkeypatch):
+    statistics, passes = HeldOnCluster.ask, []
+
+    def sabotaged(self, *arguments):
+        passes.append(None)
+        if len(passes) == 5:
+            holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+            os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
+        return statistics(self, *arguments)
+
+    monkeypatch.setattr(HeldOnCluster, "ask", sabotaged)
+    fit = bayesda.fit(da.from_array(words.to_numpy(), (75, 20)), "em")
+    assert len(passes) > 5
+    assert_allclose(fit.affinity, model.affinity, rtol=1e-5)
