@@ -1,56 +1,66 @@
 """Exact distances and search, beside an earlier commit's. Usage: ``regression.py COMMIT``.
 
-The two take turns in fresh processes on one thread, and the quickest run of each counts.
+Each has a process with one thread. They take short turns, and the median of the ratios counts.
 """
 
-import json
+import functools
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from common import best, heading, load, row
+from common import heading, load, row, timed
 
-ROWS = {
-    "reuters-50-proportions": 300,
-    "reuters-50": 800,
-    "caltech-40": 300,
-    "caltech-words-100": 100,
-}
-TURNS = 3
+ROWS = {"reuters-50-proportions": 90, "reuters-50": 220, "caltech-40": 90, "caltech-words-100": 30}
+TURNS = 40
 
 
-def measure() -> None:
-    """Print the seconds that the importable ``bayesda`` takes for each case."""
+@functools.cache
+def cases(name: str) -> dict[str, functools.partial]:
+    """The work on one table, by whichever ``bayesda`` this process finds."""
     import bayesda
 
-    seconds = {}
-    for name, rows in ROWS.items():
-        x = np.random.default_rng(0).permutation(load(name)[0])
-        fit, a, b = bayesda.fit(x, "moments"), x[:rows], x[rows : 2 * rows]
-        seconds[f"{name} | distances"] = best(3, fit.distances, a, b)[0]
-        seconds[f"{name} | search, with the build"] = best(3, fit.nearest, x[:100], x)[0]
-    print(json.dumps(seconds))
+    x, rows = np.random.default_rng(0).permutation(load(name)[0]), ROWS[name]
+    fit = bayesda.fit(x, "moments")
+    return {
+        "distances": functools.partial(fit.distances, x[:rows], x[rows : 2 * rows]),
+        "search": functools.partial(fit.nearest, x[: rows // 3], x),
+    }
+
+
+def seconds(name: str, case: str) -> float:
+    """One turn."""
+    return timed(cases(name)[case])[0]
+
+
+def prefer(source: str) -> None:
+    """Import from this folder first."""
+    sys.path.insert(0, source)
 
 
 def main(commit: str) -> None:
-    """Print one row a case."""
-    here = Path(__file__).resolve().parents[1]
+    """Print one row a table. The search's time includes building its index."""
+    here, os.environ["NUMBA_NUM_THREADS"] = Path(__file__).resolve().parents[1], "1"
+    process = functools.partial(
+        ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), prefer
+    )
+    heading("table", f"distances, time ÷ {commit}'s", "search")
     with tempfile.TemporaryDirectory() as earlier:
         archive = subprocess.check_output(["git", "archive", commit, "bayesda"], cwd=here)
         subprocess.run(["tar", "-x"], input=archive, cwd=earlier, check=True)
-        runs: dict[str, list[dict[str, float]]] = {earlier: [], str(here): []}
-        for source in list(runs) * TURNS:
-            settings = {"PYTHONPATH": source, "NUMBA_NUM_THREADS": "1"}
-            printed = subprocess.check_output([sys.executable, __file__], env=os.environ | settings)
-            runs[source].append(json.loads(printed))
-    heading("table", "case", f"{commit}, ms", "now", "ratio")
-    for case in runs[earlier][0]:
-        then, now = (min(run[case] for run in found) for found in runs.values())
-        row(case, f"{then * 1e3:.0f}", f"{now * 1e3:.0f}", f"{now / then:.2f}")
+        with process((earlier,)) as then, process((str(here),)) as now:
+
+            def ratio(name: str, case: str) -> str:
+                turns = [x.submit(seconds, name, case).result() for x in (then, now) * TURNS]
+                return f"{np.median(np.divide(turns[1::2], turns[::2])):.2f}"
+
+            for name in ROWS:
+                row(name, ratio(name, "distances"), ratio(name, "search"))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1]) if len(sys.argv) > 1 else measure()
+    main(sys.argv[1])

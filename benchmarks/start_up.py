@@ -7,7 +7,7 @@ from pathlib import Path
 
 from common import heading, path_of, row, timed
 
-REPEATS = 7
+REPEATS = 5
 PEER = "import pandas, scipy.spatial"
 
 

@@ -57,7 +57,7 @@ def test_finds_the_optimum_of_scipys_likelihood(total, prior):
 
 @pytest.mark.parametrize("total", [3, 200, 10**7])
 def test_the_fused_pass_equals_pure_jax_and_scipy(total, monkeypatch):
-    monkeypatch.setitem(likelihood._BUDGET, "numba", 500)  # many blocks
+    monkeypatch.setattr(likelihood, "_BUDGET", 500)  # many blocks
     rng = np.random.default_rng(3)
     affinity = np.exp(rng.normal(-1, 3, (5, 5)))
     x = draw(rng, np.full((5, 5), 0.4), 60, total)

@@ -22,7 +22,7 @@ def test_streaming_changes_nothing(words, options, tmp_path, monkeypatch):
     expected = bayesda.fit(words, **options).affinity
     np.save(tmp_path / "x.npy", words.to_numpy())
     monkeypatch.setattr(histograms, "_BLOCK_CELLS", 1200)
-    monkeypatch.setitem(likelihood._BUDGET, "numba", 20_000)
+    monkeypatch.setattr(likelihood, "_BUDGET", 20_000)
     for table in (np.load(tmp_path / "x.npy", mmap_mode="r"), sparse.csr_array(words.to_numpy())):
         assert_allclose(bayesda.fit(table, **options).affinity, expected, rtol=1e-4)
 
@@ -31,7 +31,7 @@ def test_streaming_changes_nothing(words, options, tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["counts", "proportions"])
 def test_a_sparse_table_is_never_dense_as_a_whole(words, kind, monkeypatch):
     monkeypatch.setattr(histograms, "_BLOCK_CELLS", 2**14)
-    monkeypatch.setitem(likelihood._BUDGET, "numba", 2**18)
+    monkeypatch.setattr(likelihood, "_BUDGET", 2**18)
     rows = 100_000
     cells = np.arange(rows), np.random.default_rng(0).integers(20, size=rows)
     table = sparse.csr_array((np.ones(rows), cells))

@@ -1,6 +1,8 @@
 """The entry point. It turns a user's mistake into one line and a non-zero exit."""
 
+import atexit
 import functools
+import gc
 import os
 import sys
 import warnings
@@ -38,6 +40,9 @@ def _top(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit."""
+    if arguments is None:  # the process is ours, and sweeping the libraries' objects is wasted
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.simplefilter("always", bayesda.BayesdaWarning)
         warnings.showwarning = _warning_printer()

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import itertools
 import os
 import sys
@@ -56,8 +57,14 @@ def write_square(
     values: Iterable[np.ndarray],
 ) -> None:
     """Write a matrix under a header whose first cell is empty, as scikit-bio expects."""
-    lines = ([name, *row.tolist()] for name, row in zip(rows, values, strict=True))
-    write_rows(path, ["", *(rows if columns is None else columns)], lines)
+    with text_output(path) as (file, sep):
+        header = ["", *map(as_cell, rows if columns is None else columns)]
+        csv.writer(file, delimiter=sep, lineterminator="\n").writerow(header)
+        for name, row in zip(rows, values, strict=True):
+            # Only the name can need quotes, and the csv module is slow over the numbers.
+            csv.writer(cell := io.StringIO(), delimiter=sep).writerow([as_cell(name)])
+            file.write(sep.join([cell.getvalue().removesuffix("\r\n"), *map(repr, row.tolist())]))
+            file.write("\n")
 
 
 def write_long(

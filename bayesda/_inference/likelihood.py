@@ -14,8 +14,7 @@ from bayesda._inference.blocks import Block, Counts, Encoding
 from bayesda._inference.estep import Statistics
 from bayesda._tables.histograms import Histograms
 
-# Cells × components in a block of counts. JAX holds that many doubles; Numba holds far fewer.
-_BUDGET = {"numba": 2**25, "jax": 2**23}
+_BUDGET = 2**25  # cells × components in a block of counts
 _MOST_CACHED = 2**26  # logs of shares
 
 
@@ -79,7 +78,7 @@ class Likelihood:
         return {name: x for name, x in vars(self).items() if name != "_placed"}  # devices stay put
 
     def _encode(self) -> Iterator[Block]:
-        return self.encoding.blocks(self.table, self.weights, self.used, _BUDGET[self.backend])
+        return self.encoding.blocks(self.table, self.weights, self.used, _BUDGET)
 
     @functools.cached_property
     def _placed(self) -> list[estep.DeviceBlock]:

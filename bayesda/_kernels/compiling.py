@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -31,6 +31,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     # compiled sources keeps an upgrade from running stale steps.
     function.__qualname__ += f"_{_source_digest()}"
     compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    compiled._cache = _QuickCache(function)
 
     @functools.wraps(function)
     def run(*arguments: object) -> object:
@@ -40,6 +41,28 @@ def kernel(function: Callable[..., Any]) -> Any:
             return compiled(*arguments)
 
     return run
+
+
+class _QuickCache(caching.FunctionCache):
+    """Loads a kernel without first importing all that Numba needs to compile one.
+
+    That takes about as long as importing pandas. A kernel with no reference counting links to
+    nothing that it sets up, and after a miss the compiler sets it up for itself.
+    """
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        return super().load_overload(sig, _Unrefreshed(target_context))
+
+
+class _Unrefreshed:
+    def __init__(self, context: object) -> None:
+        self._context = context
+
+    def refresh(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._context, name)
 
 
 class _Notice(event.Listener):

@@ -55,19 +55,21 @@ class BoxTree(NamedTuple):
 def build(table: PreparedRows, metric: np.ndarray) -> BoxTree:
     """Index a table under a symmetric cost that obeys the triangle inequality."""
     rows, width = len(table), min(padded_size(table.width), _ANCHORS)
-    starts, bins, shares = _non_zero_cells(table, spare=9 * rows * width)
-    # Where not every bin can be an anchor, the heaviest are.
-    mass = np.bincount(bins, shares, table.width) if table.width > width else np.zeros(table.width)
-    anchors = np.ascontiguousarray(metric[:, np.resize(np.argsort(-mass, kind="stable"), width)])
+    counts = (table.filled(block).sum(axis=1) for block in table.blocks())
+    starts = np.cumsum(np.concatenate([[0], *counts]))
+    check_memory(
+        10 * starts[-1] + 9 * rows * width,
+        f"An index of {rows:,} rows",
+        "Index the rows in parts, or search a Dask array",
+    )
+    anchors = np.ascontiguousarray(metric[:, np.resize(_heaviest_first(table), width)])
     points = np.empty((rows, width), np.float32)
+    bins, shares = np.empty(starts[-1], np.int16), np.empty(starts[-1])
     for block in table.blocks():
-        cells, edges = (
-            slice(*starts[[block.start, block.stop]]),
-            starts[block.start : block.stop + 1],
-        )
-        shape = (len(edges) - 1, table.width)
-        x = sparse.csr_array((shares[cells], bins[cells], edges - edges[0]), shape)
-        points[block] = x.toarray() @ anchors
+        x, filled = table.masses(block), table.filled(block)
+        cells = slice(starts[block.start], starts[block.stop])
+        points[block], shares[cells] = x @ anchors, x[filled]
+        bins[cells] = np.broadcast_to(np.arange(table.width, dtype=np.int16), x.shape)[filled]
 
     leaves = 1 << ((rows - 1) // _LEAF).bit_length()
     order = _split(points, leaves)
@@ -75,19 +77,12 @@ def build(table: PreparedRows, metric: np.ndarray) -> BoxTree:
     return BoxTree(anchors, order, points, _boxes(points, leaves), starts, bins, shares)
 
 
-def _non_zero_cells(table: PreparedRows, spare: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Scale each block once, and keep it in compressed rows. ``spare`` bytes must remain."""
-    starts = np.cumsum(np.concatenate([[0], *map(table.filled, table.blocks())]))
-    check_memory(
-        10 * starts[-1] + spare,
-        f"An index of {len(table):,} rows",
-        "Index the rows in parts, or search a Dask array",
-    )
-    bins, shares = np.empty(starts[-1], np.int16), np.empty(starts[-1])
-    for block in table.blocks():
-        cells = slice(starts[block.start], starts[block.stop])
-        bins[cells], shares[cells] = table.cells(block)
-    return starts, bins, shares
+def _heaviest_first(table: PreparedRows) -> np.ndarray:
+    """The order in which bins become anchors. It matters only where not all can."""
+    if table.width <= _ANCHORS:
+        return np.arange(table.width)
+    sample = np.linspace(0, len(table) - 1, table.blocks()[0].stop).astype(int)
+    return np.argsort(-table.masses(sample).sum(axis=0), kind="stable")
 
 
 def _split(points: np.ndarray, leaves: int) -> np.ndarray:

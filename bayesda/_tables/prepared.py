@@ -47,14 +47,8 @@ class PreparedRows:
         return self._scale(self._table.dense(rows))
 
     def filled(self, rows: slice) -> np.ndarray:
-        """How many of each row's bins are not empty. No scale fills an empty bin."""
-        return np.asarray(np.count_nonzero(self._table.dense(rows), axis=1))
-
-    def cells(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """Those bins and their masses, row after row."""
-        block = self._table.dense(rows)
-        bins = np.broadcast_to(np.arange(self.width, dtype=np.int32), block.shape)
-        return bins[filled := block != 0], self._scale(block)[filled]
+        """Which cells are not empty. That needs no scaling, since no scale fills an empty one."""
+        return np.asarray(self._table.dense(rows) != 0)
 
     def place(self, row: int) -> str:
         """Name a row for a message."""
