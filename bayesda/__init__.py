@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from bayesda._base.errors import ConvergenceError as ConvergenceError
     from bayesda._base.errors import ConvergenceWarning as ConvergenceWarning
     from bayesda._estimator import DirichletAggregation as DirichletAggregation
-    from bayesda._evaluation.evaluate import Evaluation as Evaluation
     from bayesda._evaluation.evaluate import evaluate as evaluate
+    from bayesda._evaluation.evaluation import Evaluation as Evaluation
     from bayesda._evaluation.synthetic import synthetic_table as synthetic_table
     from bayesda._features.images import VisualWords as VisualWords
     from bayesda._features.text import TextTopics as TextTopics
@@ -49,7 +49,7 @@ _HOMES = {
     "DirichletAggregation": "_estimator",
     "DirichletMixture": "_model.distributions",
     "DirichletMultinomialMixture": "_model.distributions",
-    "Evaluation": "_evaluation.evaluate",
+    "Evaluation": "_evaluation.evaluation",
     "Fit": "_fitting.result",
     "Index": "_metric.index",
     "Prior": "_model.prior",

@@ -16,6 +16,11 @@ TABLES = (
     *("caltech-20", "caltech-40", "caltech-80", "caltech-words-100"),
     *("ravel-100", "hydrochem", "bronze"),
 )
+TEXT_AND_IMAGES = TABLES[:8]
+#: The default was designed on the first part of the panel, and checked on the second.
+DESIGN = ("twins", "sokol", "cho", "mites", "olive", "honey", "hydrochem", "mutations")
+CHECK = ("david", "cirrhosis", "hmp", "glass", "plants", "ravel-100", "bronze")
+PANEL = (*DESIGN, *CHECK)
 
 
 def path_of(name: str) -> Path:
@@ -27,13 +32,19 @@ def path_of(name: str) -> Path:
 
 def load(name: str) -> tuple[np.ndarray, pd.Series]:
     """A benchmark table's histograms and labels."""
-    frame = pd.read_csv(path_of(name), keep_default_na=False)
+    frame = pd.read_csv(path_of(name), keep_default_na=False, dtype={"label": str})
     return np.ascontiguousarray(frame.iloc[:, 2:], dtype=float), frame["label"]
 
 
 def shares(x: np.ndarray) -> np.ndarray:
     """Rows scaled to sum to 1."""
     return x / x.sum(axis=1, keepdims=True)
+
+
+def shuffled(x: np.ndarray, seed: int) -> np.ndarray:
+    """Each column in an order of its own, which destroys every link between bins."""
+    x = np.random.default_rng(seed).permuted(x, axis=0)
+    return x[x.any(axis=1)]
 
 
 def timed(work: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, Any]:

@@ -1,4 +1,4 @@
-"""Mean average precision over 100 evenly spaced queries, for each method and its rivals.
+"""Mean average precision on text and images, over 100 evenly spaced queries.
 
 The rival is Wasserstein Singular Vectors (Huizing, Cantini and Peyré, 2022): five rounds of its
 iteration on our solver, on a sample of the rows, since its cost is quadratic in them. With
@@ -6,19 +6,25 @@ iteration on our solver, on a sample of the rows, since its cost is quadratic in
 """
 
 import argparse
-import dataclasses
+import functools
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import DATA, TABLES, heading, load, row, timed
+from common import TEXT_AND_IMAGES, heading, load, row, shares, timed
 from scipy.spatial.distance import cdist
 
 import bayesda
+from bayesda._evaluation.baselines import baselines
+from bayesda._search.retrieval import choose_queries, retrieve
+from bayesda._tables.checks import as_histograms
+from bayesda._tables.labels import label_sets, membership
+
+Rival = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 SAMPLE, ROUNDS = 300, 5
 PACKAGE = f"""
@@ -45,50 +51,32 @@ def singular_vectors(x: np.ndarray) -> np.ndarray:
     return cost
 
 
-def with_cost(fit: bayesda.Fit, cost: np.ndarray) -> bayesda.Fit:
-    """The same model, under another ground cost."""
-    return dataclasses.replace(fit, ground_cost=cost)
+def areas(x: np.ndarray, labels: pd.Series, distances: dict[str, Rival]) -> pd.Series:
+    """Each distance's score, and the nine fixed ones', by the paper's protocol."""
+    members = membership(label_sets(labels, as_histograms(x)))
+    rivals = {name: lambda rows, f=f: f(x[rows], x) for name, f in distances.items()}
+    rivals |= baselines(shares(x))
+    return pd.Series(
+        retrieve(rivals, members, choose_queries(members, 100), 10, False).area, rivals
+    )
 
 
-def areas(x: np.ndarray, labels: pd.Series, fits: dict[str, bayesda.Fit]) -> list[str]:
-    """Each fit's score, the best fixed distance's, and the first fit's lead over that."""
-    scores = bayesda.evaluate(x, labels, fits, queries=100).scores["mean_average_precision"]
-    fixed = scores.drop(list(fits))
-    lead = f"{scores.iloc[0] / fixed.max() - 1:+.0%}"
-    return [*(f"{scores[name]:.3f}" for name in fits), f"{fixed.max():.3f} {fixed.idxmax()}", lead]
-
-
-def untuned() -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
-    """Tables and labels that played no part in the choice of the recipe."""
-    folder = DATA / "as-published"
-    twins = bayesda.read_table(folder / "Twins.csv", transpose=True)
-    yield "Twins, by person", twins, twins.index.to_series().str.removesuffix(".2")
-    ravel = bayesda.read_table(folder / "ravel-taxatable.txt")
-    for column in ("Nugent_score_category", "Community_group", "Ethnic_Group"):
-        yield (
-            f"Ravel's 305 taxa, by {column}",
-            ravel,
-            bayesda.read_labels(folder / "ravel-mapping.txt", column),
-        )
-    for name, parts, column in (
-        ("Hydrochem.txt", "H:TOC", "Site"),
-        ("Bronze.csv", "Cu:Sb", "GROUP"),
-    ):
-        table = bayesda.read_table(folder / name, columns=parts)
-        yield f"{name}, by {column}", table, bayesda.read_labels(folder / name, column)
+def under(cost: np.ndarray) -> Rival:
+    """The exact distance under a cost."""
+    return functools.partial(bayesda.pairwise_emd, cost=cost)
 
 
 def check_package(python: str) -> None:
     """The package beside our version of its iteration, on the same small sample."""
     x, labels = load("caltech-20")
-    few, fit = sample(x, 150), bayesda.fit(x)
+    few = sample(x, 150)
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder) / "x.npy", few)
         theirs = timed(subprocess.run, [python, "-c", PACKAGE, path], check=True)[0], np.load(path)
     runs = {"wsingular": theirs, "its iteration on our solver": timed(singular_vectors, few)}
-    scores = areas(x, labels, {name: with_cost(fit, cost) for name, (_, cost) in runs.items()})
+    scores = areas(x, labels, {name: under(cost) for name, (_, cost) in runs.items()})
     for (name, (seconds, _)), score in zip(runs.items(), scores, strict=False):
-        print(f"caltech-20, 150 rows, {name}: {score} in {seconds:.1f} s")
+        print(f"caltech-20, 150 rows, {name}: {score:.3f} in {seconds:.1f} s")
 
 
 def main() -> None:
@@ -97,30 +85,24 @@ def main() -> None:
     parser.add_argument("--wsingular", metavar="PYTHON")
     python = parser.parse_args().wsingular
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # about duplicate rare taxa
-    heading(
-        "table",
-        "`auto`",
-        "`moments`",
-        "`em`",
-        "WSV",
-        "best fixed",
-        "`auto`'s lead",
-        "seconds to fit: `auto`, WSV",
-    )
-    for name in TABLES:
+    names = ["auto", "constant", "moments", "em", "WSV"]
+    heading("table", *names, "best fixed", "`auto`'s lead", "seconds to fit: `auto`, WSV")
+    for name in TEXT_AND_IMAGES:
         x, labels = load(name)
-        fits = {method: bayesda.fit(x, method) for method in ("auto", "moments", "em")}
-        ours, (theirs, cost) = timed(bayesda.fit, x)[0], timed(singular_vectors, sample(x, SAMPLE))
+        (ours, fit), (theirs, cost) = (
+            timed(bayesda.fit, x),
+            timed(singular_vectors, sample(x, SAMPLE)),
+        )
+        fits = {method: bayesda.fit(x, method, scale=fit.options["scale"]) for method in names[:-1]}
+        scores = areas(x, labels, {k: y.distances for k, y in fits.items()} | {"WSV": under(cost)})
+        fixed = scores.drop(names)
         row(
             name,
-            *areas(x, labels, fits | {"WSV": with_cost(fits["auto"], cost)}),
+            *(f"{y:.3f}" for y in scores[names]),
+            f"{fixed.max():.3f} {fixed.idxmax()}",
+            f"{scores['auto'] / fixed.max() - 1:+.0%}",
             f"{ours:.2f}, {theirs:.1f}",
         )
-    print()
-    heading("table", "chosen", "`auto`", "best fixed", "`auto`'s lead")
-    for name, table, labels in untuned():
-        fit = bayesda.fit(table)
-        row(name, fit.method, *areas(table, labels, {"auto": fit}))
     if python:
         check_package(python)
 

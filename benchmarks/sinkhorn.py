@@ -9,7 +9,7 @@ import sys
 
 import jax
 import numpy as np
-from common import TABLES, best, heading, load, row, shares, timed
+from common import TABLES, TEXT_AND_IMAGES, best, heading, load, row, shares, timed
 from ott.geometry.geometry import Geometry
 from ott.solvers.linear import solve
 
@@ -47,8 +47,8 @@ def main() -> None:
     heading("table", "median error", "99th percentile", "largest", "µs a pair")
     cases = {}
     for name in sys.argv[1:] or TABLES:
-        x = shares(load(name)[0])
-        fit, x = bayesda.fit(load(name)[0]), np.random.default_rng(0).permutation(x)
+        x, method = shares(load(name)[0]), "profiles" if name in TEXT_AND_IMAGES else "blend"
+        fit, x = bayesda.fit(load(name)[0], method), np.random.default_rng(0).permutation(x)
         a, b = x[:SIDE], x[SIDE : 2 * SIDE]
         seconds, values = best(2, fit.distances, a, b, "sinkhorn")
         error = errors(values, fit.distances(a, b))

@@ -60,7 +60,7 @@ def compare(table: pd.DataFrame, labels: pd.Series, queries: int | None) -> baye
     with warnings.catch_warnings():
         warnings.simplefilter("always")
         fits = {method: bayesda.fit(table, method) for method in METHODS}
-    return bayesda.evaluate(table, labels, fits, queries=queries, progress=True)
+    return bayesda.evaluate(table, labels, fits, unlabelled="wrong", queries=queries, progress=True)
 
 
 def draw_curves(result: bayesda.Evaluation, title: str, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Reference answers that share no code with the package."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, stats
 from scipy.optimize import linprog
 from scipy.sparse.csgraph import floyd_warshall
@@ -98,3 +99,15 @@ def assert_metric(cost):
     assert not cost.diagonal().any()
     np.testing.assert_array_equal(cost, cost.T)
     assert (cost[:, None, :] <= cost[:, :, None] + cost[None] + 1e-12).all()
+
+
+def survey_like(rows, bins=24, seed=0):
+    """Counts whose bins differ a thousandfold in size, and vary in four guilds; and each site."""
+    rng, guild = np.random.default_rng(seed), np.arange(bins) % 4
+    sites = rng.integers(3, size=rows)
+    factors = rng.normal(size=(rows, 4)) + 2 * np.eye(4)[sites]
+    logs = np.linspace(0, -7, bins) + 0.7 * factors[:, guild] + rng.normal(0, 0.7, (rows, bins))
+    ids = pd.Index([f"s{k}" for k in range(rows)], name="id")
+    counts = rng.multinomial(5000, shares(np.exp(logs)))
+    table = pd.DataFrame(counts, ids, [f"taxon{k}" for k in range(bins)])
+    return table, pd.Series(sites, ids, name="site").map("site{}".format)

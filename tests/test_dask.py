@@ -4,6 +4,7 @@ import signal
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import survey_like
 
 import bayesda
 from bayesda._tables.partitions import HeldOnCluster
@@ -42,6 +43,17 @@ def test_distances_and_neighbours_equal_one_machines(client, model, words):
     assert_array_equal(model.nearest(frame, frame, 120), model.nearest(words, words, 120))
     found, expected = (model.nearest(words[:5], x, radius=0.6)[0] for x in (frame, words))
     assert list(map(list, found)) == list(map(list, expected))
+
+
+def test_scales_and_tuning_equal_one_machines(client):
+    table = survey_like(90)[0]
+    sites = table["taxon14"] > table["taxon14"].median()
+    frame = dd.from_pandas(table, 3, sort=False)
+    fit, local = (bayesda.fit(x, labels=sites[::-1], top=15) for x in (frame, table))
+    assert (fit.options["scale"], fit.reason) == ("log-ratios", local.reason)
+    assert_allclose(fit.transform(frame).compute(), local.transform(table))
+    assert_array_equal(fit.distances(frame).compute(), fit.distances(table))
+    assert_array_equal(fit.nearest(table, frame), fit.nearest(table, table))
 
 
 def test_a_bad_row_is_named_by_its_place_in_the_whole(client, words):

@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from oracles import shares
-from scipy.spatial.distance import cdist
+from oracles import shares, survey_like
+from scipy.spatial.distance import cdist, squareform
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import bayesda
+from bayesda._search import ranking
 
 
 def area(distances, sets):
@@ -23,20 +24,25 @@ def area(distances, sets):
 
 def test_scores_match_scikit_learn_with_several_labels_or_none():
     rng = np.random.default_rng(0)
-    x = rng.dirichlet(np.ones(8), 60)
+    x = shares(raw := rng.dirichlet(np.ones(8), 60) * (rng.random((60, 8)) < 0.8))
     sets = [{name for name in "pqr" if rng.random() < 0.4} for _ in x]
-    fit, logs = bayesda.fit(x), np.log(x) - np.log(x).mean(axis=1, keepdims=True)
+    fit, logs = bayesda.fit(x), np.log(np.where(x > 0, x, x[x > 0].min() / 2))
+    logs -= logs.mean(axis=1, keepdims=True)
+    robust = (np.ma.log(x) - np.ma.log(x).mean(axis=1)[:, None]).filled(0)
     matrices = {
-        "learned": fit.distances(x),
+        "learned": fit.distances(raw),
         "L1": cdist(x, x, "cityblock"),
         "L2": cdist(x, x),
         "cosine": cdist(x, x, "cosine"),
         "Jeffrey": cdist(x, x, "jensenshannon"),
         "Hellinger": cdist(x**0.5, x**0.5),
         "Aitchison": cdist(logs, logs),
+        "robust Aitchison": cdist(robust, robust),
+        "Pearson": 1 - np.corrcoef(x),
+        "Jaccard": cdist(x > 0, x > 0, "jaccard"),
     }
     for labels in (sets, ["|".join(names) or None for names in sets]):
-        result = bayesda.evaluate(x, labels, fit)
+        result = bayesda.evaluate(raw, labels, fit, unlabelled="wrong")
         assert result.n_queries == sum(map(bool, sets))
         assert list(result.scores.index) == list(matrices)
         expected = [area(matrix, sets) for matrix in matrices.values()]
@@ -67,11 +73,14 @@ def test_ties_do_not_depend_on_row_order(model, words, themes):
 def test_the_verdict_is_plain_either_way(model, words, themes):
     result = bayesda.evaluate(words, themes[::-1], model)
     assert result.verdict.startswith("The learned distance wins")
+    assert result.winner == "learned"
     assert (result.scores["gain_lower"] <= result.scores["gain"]).all()
     # The label lies in a trace part, which only a log-ratio sees.
     rng, labels = np.random.default_rng(2), np.arange(80) % 2
     x = np.column_stack([rng.dirichlet(np.ones(8), 80), np.where(labels, 1e-4, 1e-9)])
-    assert bayesda.evaluate(x, labels).verdict.startswith("A fixed distance wins: Aitchison")
+    result = bayesda.evaluate(x, labels, bayesda.fit(x, scale="shares"))
+    assert result.verdict.startswith("A fixed distance wins: Aitchison")
+    assert result.winner == "Aitchison"
 
 
 @pytest.mark.parametrize(
@@ -100,13 +109,68 @@ def test_the_command_joins_labels_by_id(cli, words, themes):
     assert "--label" in cli("evaluate", "t.csv")[2]
 
 
-def test_the_default_follows_the_table_and_not_its_names_or_order(words):
-    fit = bayesda.fit(words)
-    assert (fit.method, "effective bins" in fit.reason) == ("profiles", True)
-    assert_allclose(bayesda.fit(words.to_numpy()[::-1, ::-1]).affinity[::-1, ::-1], fit.affinity)
-    assert_allclose(
-        fit.distances(words[:5]), bayesda.pairwise_emd(words[:5], None, fit.ground_cost)
+def test_rows_with_no_label_are_left_out_unless_asked_for(model, words, themes):
+    blanks = np.resize(np.array([None, np.nan, pd.NA, "", "NA", "None", " n/a "], object), 150)
+    labels = pd.Series([*themes[:150], *blanks], themes.index, name="theme")
+    result, alone = (bayesda.evaluate(x, labels, model) for x in (words, words[:150]))
+    assert_allclose(result.scores, alone.scores)
+    assert "by 'theme' over 150 queries; 150 rows with no label are left out" in repr(result)
+    paper = bayesda.evaluate(words, labels, model, unlabelled="wrong")
+    assert (paper.scores.iloc[:, 0] < 0.7 * result.scores.iloc[:, 0]).all()
+
+
+def test_chance_is_what_random_distances_score():
+    rng, labels = np.random.default_rng(3), np.repeat(list("abc"), [15, 6, 3])
+    x = rng.dirichlet(np.ones(4), 24)
+    own = {str(k): rng.random((24, 24)) * (1 - np.eye(24)) for k in range(100)}
+    result = bayesda.evaluate(x, labels, distances=own)
+    assert_allclose(result.scores.loc[list(own)].mean()[:2], result.chance[:2], atol=0.006)
+    assert result.chance["knn_accuracy"] == pytest.approx(15 / 24)
+    assert "majority vote" in repr(result)
+
+
+def test_shuffled_labels_name_no_winner():
+    (table, sites), rng = survey_like(40), np.random.default_rng(4)
+    fit = bayesda.fit(table)
+    results = [bayesda.evaluate(table, rng.permutation(sites), fit) for _ in range(40)]
+    assert sum(result.winner is not None for result in results) <= 2
+    assert sum("No distance beats chance" in result.verdict for result in results) >= 35
+
+
+def test_a_weak_signal_is_told_from_chance():
+    rng, labels = np.random.default_rng(6), np.arange(60) % 2
+    x = np.exp(rng.normal(size=(60, 8)) + 0.45 * np.outer(labels, [1, -1] * 4))
+    assert "beats chance" not in bayesda.evaluate(x, labels).verdict
+
+
+def test_a_rows_influence_is_the_slope_of_the_weighted_precision():
+    rng = np.random.default_rng(5)
+    distances, relevant = rng.integers(12, size=30).astype(float), rng.random(30) < 0.4
+
+    def weighted(step):
+        return average_precision_score(relevant, -distances, sample_weight=1 + step)
+
+    expected = [(weighted(step) - weighted(-step)) / 2e-5 for step in 1e-5 * np.eye(30)]
+    assert_allclose(ranking.influence(distances, relevant), expected, atol=1e-8)
+
+
+def test_the_users_own_distances(cli, model, words, themes):
+    words, themes = words[:60], themes[:60]
+    perfect = pd.DataFrame(
+        themes.to_numpy()[:, None] != themes.to_numpy(), words.index, words.index
     )
-    dominated = words + 30 * np.eye(20)[np.arange(300) % 2]
-    parts = bayesda.fit(dominated, "em", resolution=30), bayesda.fit(dominated, "moments")
-    assert_allclose(2 * bayesda.fit(dominated).ground_cost, sum(x.ground_cost for x in parts))
+    perfect = perfect.astype(float)
+    for matrix in (perfect.iloc[::-1], perfect.to_numpy(), squareform(perfect)):
+        result = bayesda.evaluate(words, themes, model, distances={"tree": matrix})
+        assert (result.scores.at["tree", "mean_average_precision"], result.winner) == (1, "tree")
+    for matrix, message in (
+        (perfect[1:], "lack the samples 'doc0'"),
+        (np.eye(3), "shape"),
+        (1 - perfect, "not zero"),
+        (-perfect, "negative"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            bayesda.evaluate(words, themes, model, distances={"tree": matrix})
+    words.assign(label=themes).to_csv("t.csv")
+    perfect.iloc[::-1].rename_axis(None).to_csv("unifrac.tsv", sep="\t")
+    assert "unifrac scores 1.000" in cli("evaluate", "t.csv", "--distances", "unifrac.tsv")[1]

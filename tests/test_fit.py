@@ -166,8 +166,8 @@ def test_a_fit_is_immutable_and_prints_briefly(model):
 def test_options_record_every_choice(method):
     options = bayesda.fit(COUNTS, method, top=np.int64(3), seed=4).options
     parameters = inspect.signature(bayesda.fit).parameters.keys()
-    common = parameters - {"data", "method", "sample_weight", "progress", "options"}
-    assert options.keys() >= {"weighted", *common, *RECORDS[method].defaults}
+    common = parameters - {"data", "method", "labels", "sample_weight", "progress", "options"}
+    assert options.keys() >= {"weighted", "tuning", *common, *RECORDS[method].defaults}
     assert (options["top"], options["seed"]) == (3, 4)
     assert json.loads(json.dumps(options)) == options
 

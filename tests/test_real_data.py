@@ -1,18 +1,9 @@
-import jax
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
 
 import bayesda
-
-
-@pytest.fixture(autouse=True)
-def _optimise():
-    """These tables are large enough to repay XLA's optimiser."""
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield
-    jax.config.update("jax_disable_most_optimizations", True)
 
 
 def mean_average_precision(path, method):
@@ -40,16 +31,17 @@ def mean_average_precision(path, method):
         ("caltech-40", "em", 0.67),
         ("reuters-20", "auto", 0.55),
         ("caltech-20", "auto", 0.76),
-        ("ravel-100", "auto", 0.74),
+        ("ravel-100", "blend", 0.74),
+        ("hydrochem", "blend", 0.535),
         ("hydrochem", "auto", 0.535),
-        ("bronze", "auto", 0.445),
+        ("bronze", "auto", 0.475),
     ],
 )
 def test_retrieval(data, name, method, floor):
     assert mean_average_precision(data / "tables" / f"{name}.csv.gz", method) >= floor
 
 
-def test_em_converges_on_every_table(data):
+def test_em_converges_on_every_table(data, optimised):
     paths = sorted((data / "tables").glob("*.csv.gz"))
     assert paths
     for path in paths:
@@ -73,3 +65,12 @@ def test_files_as_their_authors_saved_them(data):
     path = folder / "sokol-otutable.biom"
     theirs = pytest.importorskip("biom").load_table(str(path)).to_dataframe(dense=True).T
     pd.testing.assert_frame_equal(bayesda.read_table(path), theirs, check_names=False)
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+def test_unlabelled_samples_do_not_lower_the_score(data):
+    table = bayesda.read_table(data / "as-published" / "sokol-taxatable.txt")
+    labels = bayesda.read_labels(data / "as-published" / "sokol-healthy-cd.txt", "Var")
+    result = bayesda.evaluate(table, labels.reindex(table.index))
+    assert result.scores.at["learned", "mean_average_precision"] > 0.65
+    assert "beats chance" not in result.verdict

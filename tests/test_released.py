@@ -111,3 +111,13 @@ def test_an_index(reopen):
     assert_allclose(distances, answers["distances"], rtol=1e-13)
     assert_array_equal(graph.indices, answers["graph_rows"])
     assert_allclose(graph.data, answers["graph_distances"], rtol=1e-13)
+
+
+def test_a_scaled_model_and_index(reopen):
+    answers = json.loads((SAVED / "version-2.json").read_text())
+    fit, index = (
+        reopen(bayesda.load, "version-2.model"),
+        reopen(bayesda.load_index, "version-2.index"),
+    )
+    assert_allclose(fit.distances(TABLE[:2], TABLE[4:7]), answers["distances"], rtol=1e-12)
+    assert_allclose(index.nearest(TABLE[:2], 3)[1], answers["nearest"], atol=1e-13)

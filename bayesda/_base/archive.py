@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesda._base.atomic import PathLike, replacing
 
-#: Raise this, and migrate in ``read_archive``, whenever a saved field changes its meaning.
-VERSION = 1
+#: Raise this, and migrate in the ``schema`` modules, whenever an older reader would go wrong.
+VERSION = 2
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra fields
 _ZIP64_FIELD, _PADDING_FIELD = 20, 0xD935

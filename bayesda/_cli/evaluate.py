@@ -1,11 +1,11 @@
 """``bayesda evaluate``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._cli.options import MethodChoice, TablePath, Top, option
+from bayesda._cli.options import MethodChoice, ScaleChoice, TablePath, Top, choice, option
 from bayesda._cli.reading import Reading, reads_tables
 
 
@@ -15,25 +15,44 @@ def evaluate(
     table: TablePath,
     model: Annotated[Path | None, option("Judge this model. By default, fit the table.")] = None,
     method: MethodChoice = "auto",
+    scale: ScaleChoice = None,
     top: Top = None,
+    distances: Annotated[
+        list[Path] | None, option("Also score this square matrix of distances, such as UniFrac's.")
+    ] = None,
+    unlabelled: Annotated[
+        Literal["omit", "wrong"], choice("omit samples with no label, or count them as wrong.")
+    ] = "omit",
     queries: Annotated[int, option("How many labelled samples ask; 0 for all.")] = 500,
     k: Annotated[int, option("The number of neighbours.", "-k", "--k")] = 10,
-    seed: Annotated[int, option("Seeds the bootstrap.", min=0)] = 0,
+    seed: Annotated[int, option("Seeds the intervals.", min=0)] = 0,
     output: Annotated[Path | None, option("Also write the scores here.", "--output", "-o")] = None,
     curves: Annotated[Path | None, option("Write the precision-recall curves here.")] = None,
 ) -> None:
     """Say whether the learned distance beats the fixed ones at finding samples like a query."""
+    from bayesda._files.tables import read_square
     from bayesda._files.writing import write_frame
 
     for path in filter(None, (output, curves)):
-        check_target(path, inputs=[model, table, reading.labels])
+        check_target(path, inputs=[model, table, reading.labels, *(distances or ())])
     fit = bayesda.load(model) if model else None
     read = reading.open(table, fit)
     if read.labels is None:
         raise ValueError("name the column that holds the labels, with --label")
-    fit = fit or bayesda.fit(read.values, method, top=top, progress=True)
+    own = {path.stem: read_square(path, reading.layout.encoding) for path in distances or ()}
+    if len(own) < len(distances or ()):
+        raise ValueError("the files of distances need different names, which label their scores")
+    fit = fit or bayesda.fit(read.values, method, scale=scale, top=top, progress=True)
     result = bayesda.evaluate(
-        read.values, read.labels, fit, queries=queries or None, k=k, seed=seed, progress=True
+        read.values,
+        read.labels,
+        fit,
+        distances=own,
+        unlabelled=unlabelled,
+        queries=queries or None,
+        k=k,
+        seed=seed,
+        progress=True,
     )
     print(result)
     for target, frame in ((output, result.scores), (curves, result.curves)):

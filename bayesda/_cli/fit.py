@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import bayesda
 from bayesda._base.atomic import check_target, replacing
 from bayesda._base.errors import check_choice
-from bayesda._cli.options import MethodChoice, TablePath, Top, choice, option, say
+from bayesda._cli.options import MethodChoice, ScaleChoice, TablePath, Top, choice, option, say
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._cli.scheduler import Scheduler, placing
 from bayesda._fitting.methods import with_posterior
@@ -19,6 +19,10 @@ def fit(
     table: TablePath,
     output: Annotated[Path, option("The model file to write.", "--output", "-o")],
     method: MethodChoice = "auto",
+    scale: ScaleChoice = None,
+    tune: Annotated[
+        bool, option("Choose the method and the scale by cross-validation on --label.", "--tune")
+    ] = False,
     top: Top = None,
     likelihood: Annotated[
         Literal["auto", "counts", "proportions"], choice("auto, counts or proportions.")
@@ -48,9 +52,9 @@ def fit(
     """Learn the affinities between a table's bins, and save the model."""
     from bayesda._tables.histograms import Source
 
-    check_target(output, inputs=[table])
+    check_target(output, inputs=[table, reading.labels])
     if netcdf:
-        check_target(netcdf, inputs=[table])
+        check_target(netcdf, inputs=[table, reading.labels])
         check_choice("with --netcdf, the method", method, with_posterior())
     optional = {
         "start": start,
@@ -68,11 +72,15 @@ def fit(
     if prior is not None:
         options["prior"] = _prior(prior)
     read = reading.open(table, weights=weights)
+    if tune and read.labels is None:
+        raise ValueError("--tune needs labels: name their column with --label")
     values = dataclasses.replace(read.values, source=Source(table.name, read.left_out))
     with placing(scheduler) as place:
         model = bayesda.fit(
             place(values),
             method,
+            scale=scale,
+            labels=read.labels if tune else None,
             top=top,
             likelihood=likelihood,
             zeros=zeros,

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer.models import OptionInfo
@@ -32,3 +32,7 @@ TablePath = Annotated[
 Output = Annotated[Path | None, option("Write here, not to standard output.", "--output", "-o")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
+ScaleChoice = Annotated[
+    Literal["auto", "shares", "roots", "log-ratios"] | None,
+    choice("How rows are weighed: auto, shares, roots or log-ratios. Named methods use shares."),
+]

@@ -1,187 +1,145 @@
 """Does the learned metric help on this table?"""
 
-import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from bayesda._base.errors import check_whole
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import check_choice, check_whole, warn
 from bayesda._base.limits import check_memory
-from bayesda._base.progress import track
-from bayesda._base.threads import spans, thread_map
-from bayesda._evaluation.baselines import Distances, baselines
-from bayesda._evaluation.labels import label_sets, membership
-from bayesda._evaluation.ranking import RECALLS, nearest_shares, precision_recall
+from bayesda._evaluation.baselines import baselines, own_matrix
+from bayesda._evaluation.evaluation import MEASURES, Evaluation
 from bayesda._fitting import api
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, tuned_rows
+from bayesda._search.ranking import RECALLS
+from bayesda._search.retrieval import Distances, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
-
-_MEASURES = ("mean_average_precision", "precision_at_k", "knn_accuracy")
-_RESAMPLES = 2000
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
-    """How well each distance retrieves rows that share a label.
-
-    Attributes:
-        scores: A row for each distance, learned ones first. ``mean_average_precision`` is the
-            area under the precision-recall curve. ``gain`` is the first learned distance's
-            lead in it over that row's; ``gain_lower`` and ``gain_upper`` bound a paired 95%
-            bootstrap interval. There are also ``precision_at_k`` and ``knn_accuracy``.
-        curves: Mean precision by recall, a column for each distance.
-        verdict: The first learned distance against the best fixed one, in a sentence.
-        learned: The names of the learned distances.
-        n_queries: The number of queries.
-        k: The number of neighbours.
-    """
-
-    scores: pd.DataFrame
-    curves: pd.DataFrame
-    verdict: str
-    learned: tuple[str, ...]
-    n_queries: int
-    k: int
-
-    def summary(self) -> pd.DataFrame:
-        """``scores`` as text, for reading."""
-        table = self.scores[list(_MEASURES)].map("{:.3f}".format)
-        table.columns = ["area (mAP)", f"precision at {self.k}", f"{self.k}-NN accuracy"]
-        gain = "{gain:+.3f} [{gain_lower:+.3f}, {gain_upper:+.3f}]"
-        gains = [gain.format_map(row) for row in self.scores.to_dict("records")]
-        table["gain over it [95%]"] = ["", *gains[1:]]
-        return table.rename_axis(None)
-
-    def __repr__(self) -> str:
-        table = self.summary().to_string()
-        return f"Retrieval over {self.n_queries:,} queries\n{table}\n{self.verdict}"
+from bayesda._tables.labels import Labels, label_name, label_sets, membership
 
 
 def evaluate(
-    data: Any,
-    labels: Any,
+    data: TableLike,
+    labels: Labels,
     fit: Fit | Mapping[str, Fit] | None = None,
     *,
+    distances: Mapping[str, TableLike] | None = None,
+    unlabelled: Literal["omit", "wrong"] = "omit",
     queries: int | None = 500,
     k: int = 10,
     seed: int = 0,
     progress: bool = False,
 ) -> Evaluation:
-    """Compare the learned distance with L1, L2, cosine, Jeffrey, Hellinger and Aitchison.
+    """Compare the learned distance with nine fixed ones, and with any of your own.
 
-    Each query ranks all other rows, and a row is relevant if it shares a label. Aitchison's
-    distance is left out of a table with zeros, where it is not defined.
+    Each query ranks all other rows, and a row is relevant if it shares a label.
 
     Args:
         data: One histogram a row.
         labels: One entry a row: a label, a list of them, text with ``|`` between them, or
-            nothing (``None``, NaN or empty text). A row with none is never a query.
+            nothing (``None``, NaN, empty text, or text such as ``"NA"`` and ``"None"``).
         fit: The model to judge, or several by name. By default ``bayesda.fit(data)``.
+        distances: Your own matrices by name, such as ``{"UniFrac": matrix}``. A DataFrame or a
+            scikit-bio matrix is matched to a DataFrame's rows by id.
+        unlabelled: Rows with no label are never queries. ``"omit"`` leaves them out of the
+            answers too; ``"wrong"`` counts them as wrong answers, as the paper does.
         queries: How many labelled rows to use, evenly spaced; ``None`` for all.
         k: The number of neighbours, for precision and for the vote.
-        seed: Seeds the bootstrap.
+        seed: Seeds the simulations behind the intervals and the test against chance.
         progress: Show progress on standard error.
     """
     check_whole("k", k)
-    table = as_histograms(data)
-    members = membership(label_sets(labels, table))
-    asked = _queries(members, queries)
+    check_choice("unlabelled", unlabelled, ("omit", "wrong"))
+    if distances is not None and not isinstance(distances, Mapping):
+        raise ValueError("distances must name each matrix, as in {'UniFrac': matrix}")
+    whole = as_histograms(data)
+    members = membership(label_sets(labels, whole))
+    labelled = np.flatnonzero(members.sum(axis=1))
+    kept = labelled if unlabelled == "omit" else np.arange(len(whole))
+    table, members = whole.take(kept), members[kept]
+    asked = choose_queries(members, queries)
     check_memory(
-        40 * len(table) * table.width,
+        64 * len(table) * table.width,
         "Comparing with the fixed distances",
         "Use a sample of the rows",
     )
-    fits = fit if isinstance(fit, Mapping) else {"learned": fit or api.fit(table)}
-    fixed = baselines(table.proportions())
-    if not fits or fits.keys() & fixed.keys():
-        raise ValueError("fit must name at least one model, and not after a fixed distance")
+    own = {name: own_matrix(x, name, whole, kept) for name, x in (distances or {}).items()}
+    fits = fit if isinstance(fit, Mapping) else {"learned": fit or api.fit(whole)}
     learned = {name: functools.partial(_learned, x, table) for name, x in fits.items()}
-    distances: dict[str, Distances] = {**learned, **fixed}
+    fixed = baselines(table.proportions())
+    rivals: dict[str, Distances] = {**learned, **fixed, **own}
+    if not fits or len(rivals) < len(fits) + len(fixed) + len(own):
+        raise ValueError("fit must name at least one model, and no two distances may share a name")
 
-    def score(rows: np.ndarray) -> np.ndarray:
-        relevant = (members[rows] @ members.T).toarray() > 0
-        return np.array([_score(f(rows), rows, relevant, members, k) for f in distances.values()])
-
-    parts = []
-    with track("Queries", len(asked), show=progress) as advance:
-        blocks = [asked[block] for block in spans(len(asked), min(32, 2**22 // len(table)))]
-        for part in thread_map(score, blocks):
-            parts.append(part)
-            advance(part.shape[1])
-    results = np.concatenate(parts, axis=1)  # (distance, query, measures and curve)
-    names, means = pd.Index(list(distances), name="distance"), results.mean(axis=1)
-    scores = pd.DataFrame(means[:, :3], names, list(_MEASURES))
-    scores[["gain", "gain_lower", "gain_upper"]] = _gains(results[:, :, 0], seed)
-    curves = pd.DataFrame(means[:, 3:].T, pd.Index(RECALLS, name="recall"), names)
-    return Evaluation(scores, curves, _verdict(scores, list(fixed)), tuple(fits), len(asked), k)
+    found = retrieve(rivals, members, asked, k, progress)
+    names = pd.Index(list(rivals), name="distance")
+    scores = pd.DataFrame(dict(zip(MEASURES, found[:3], strict=True)), names)
+    gain, margin = found.leads(0, seed)
+    scores["gain"], scores["gain_lower"], scores["gain_upper"] = gain, gain - margin, gain + margin
+    informative = names[found.beats_chance(seed)]
+    winner, verdict = _verdict(scores, [*fixed, *own], informative, found.chance)
+    majority = members[asked][:, [members.sum(axis=0).argmax()]].mean()
+    fate = "left out" if unlabelled == "omit" else "counted as wrong answers"
+    blank = len(whole) - len(labelled)
+    return Evaluation(
+        scores=scores,
+        curves=pd.DataFrame(found.curve.T, pd.Index(RECALLS, name="recall"), names),
+        verdict=verdict + _disclosure(fits, whole.take(labelled)),
+        learned=tuple(fits),
+        n_queries=len(asked),
+        k=k,
+        winner=winner,
+        chance=pd.Series([found.chance, found.prevalence, majority], list(MEASURES)),
+        label=label_name(labels),
+        _unlabelled=f"; {blank:,} rows with no label are {fate}" if blank else "",
+    )
 
 
 def _learned(model: Fit, table: Histograms, rows: np.ndarray) -> np.ndarray:
     return np.asarray(model.distances(table.take(rows), table))
 
 
-def _queries(members: sparse.csr_array, count: int | None) -> np.ndarray:
-    """Evenly spaced among the labelled rows, less any that no other row shares a label with."""
-    rows = np.flatnonzero(members.sum(axis=1))
-    if count is not None:
-        check_whole("queries", count)
-        rows = rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)]
-    rows = rows[members[rows] @ (members.sum(axis=0) > 1) > 0]
-    if not len(rows):
-        raise ValueError(
-            "no query shares a label with another row, so there is nothing to retrieve"
-        )
-    return rows
-
-
-def _score(
-    matrix: np.ndarray, rows: np.ndarray, relevant: np.ndarray, members: sparse.csr_array, k: int
-) -> list[list[float]]:
-    labelled, scores = np.flatnonzero(np.diff(members.indptr)), []
-    for query, distances, hits in zip(rows, matrix, relevant, strict=True):
-        others, matches = np.delete(distances, query), np.delete(hits, query)
-        area, curve = precision_recall(others, matches)
-        near, chance = nearest_shares(others, k)
-        precision = chance @ matches[near] / chance.sum()
-        # Only labelled rows vote. A tied vote earns the share of its winners that are right.
-        voters = labelled[labelled != query]
-        near, chance = nearest_shares(distances[voters], k)
-        votes = chance @ members[voters[near]]
-        own = members.indices[members.indptr[query] : members.indptr[query + 1]]
-        winners = votes > votes.max() - 1e-9
-        scores.append([area, precision, winners[own].sum() / winners.sum(), *curve])
-    return scores
-
-
-def _gains(areas: np.ndarray, seed: int) -> np.ndarray:
-    """The first distance's lead over each, with an interval from resampling the queries."""
-    leads, rng = areas[0] - areas, np.random.default_rng(seed)
-    count = leads.shape[1]
-    resampled = [leads[:, rng.integers(count, size=count)].mean(axis=1) for _ in range(_RESAMPLES)]
-    return np.column_stack([leads.mean(axis=1), *np.quantile(resampled, [0.025, 0.975], axis=0)])
-
-
-def _verdict(scores: pd.DataFrame, fixed: list[str]) -> str:
+def _verdict(
+    scores: pd.DataFrame, fixed: list[str], informative: pd.Index, chance: float
+) -> tuple[str | None, str]:
+    """A winner has to beat chance too: where labels are noise, ties alone part the scores."""
     areas = scores["mean_average_precision"]
-    rival = areas[fixed].idxmax()
-    ours, theirs = areas.iloc[0], areas[rival]
-    if scores.at[rival, "gain_lower"] > 0:
-        near = scores["precision_at_k"][[scores.index[0], *fixed]].idxmax()
-        return (
+    first, rival = scores.index[0], areas[fixed].idxmax()
+    ours, theirs = areas[first], areas[rival]
+    if informative.empty:
+        return None, (
+            f"No distance beats chance: the best scores {areas.max():.3f}, and a random order "
+            f"{chance:.3f}. Neighbours in this table say nothing clear about these labels."
+        )
+    if first in informative and (scores.loc[fixed, "gain_lower"] > 0).all():
+        near = scores["precision_at_k"][[first, *fixed]].idxmax()
+        return first, (
             f"The learned distance wins: {ours:.3f} against {theirs:.3f} for {rival}, the best "
             "fixed distance."
         ) + (f" Among the very nearest rows, {near} is more precise." if near in fixed else "")
-    if scores.at[rival, "gain_upper"] < 0:
-        return (
+    if rival in informative and scores.at[rival, "gain_upper"] < 0:
+        return rival, (
             f"A fixed distance wins: {rival} scores {theirs:.3f} against {ours:.3f} for the "
             f"learned distance. Use {rival} for these labels."
         )
-    return (
-        f"No clear winner: the learned distance scores {ours:.3f} and {rival} {theirs:.3f}, "
-        "which is within the noise of the queries."
+    return None, (
+        f"No clear winner: the learned distance scores {ours:.3f} and {rival}, the best fixed "
+        f"one, {theirs:.3f}. Another sample of rows could change the order."
     )
+
+
+def _disclosure(fits: Mapping[str, Fit], labelled: Histograms) -> str:
+    """Warn of each model that these rows' labels helped to choose, and say so in the verdict."""
+    said = ""
+    for name, fit in fits.items():
+        if seen := tuned_rows(fit, labelled):
+            message = (
+                f"the model {name!r} was tuned on the labels of {seen:,} of these "
+                f"{len(labelled):,} rows, so its score is optimistic"
+            )
+            warn(message)
+            said += f" Note that {message}."
+    return said

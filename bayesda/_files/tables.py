@@ -97,6 +97,14 @@ def read_labels(path: PathLike, column: str, **options: Any) -> pd.Series:
         return columns.as_text(cells.iloc[:, columns.locate(list(cells.columns), column)])
 
 
+def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
+    """A matrix of distances, with the samples' ids on both sides."""
+    layout = Layout(encoding=encoding, header=True, transpose=False)
+    with _naming(path):
+        values, names, notes = samples.from_cells(read_cells(path, layout), layout)
+    return pd.DataFrame(values, notes.index, names)
+
+
 def open_table(path: PathLike, layout: Layout) -> Contents:
     """``read_table``, with the labels, and without making the values dense."""
     if layout.decimal is not None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Literal, Unpack
+from typing import Literal, Unpack, get_args
 
 import numpy as np
 
@@ -11,15 +11,16 @@ from bayesda._base.errors import ConvergenceWarning, check_choice, warn
 from bayesda._fitting import auto, problem
 from bayesda._fitting.cautions import cautions
 from bayesda._fitting.methods import METHODS, MethodName, MethodOptions
-from bayesda._fitting.model import Model, plain
+from bayesda._fitting.model import NOT_TUNED, Model, plain
 from bayesda._fitting.problem import Problem
+from bayesda._fitting.recipe import estimate
 from bayesda._fitting.result import Fit
-from bayesda._metric.bins import Bins
-from bayesda._metric.metric import Metric
-from bayesda._metric.scales import Scale
-from bayesda._model.affinity import from_pairs, pairs, with_unused
-from bayesda._model.ground_cost import AboveOne, ground_cost
+from bayesda._fitting.tuning import tune
+from bayesda._model.affinity import from_pairs, with_unused
+from bayesda._model.ground_cost import AboveOne
+from bayesda._model.scales import ScaleName
 from bayesda._tables.checks import as_histograms
+from bayesda._tables.labels import Labels
 from bayesda._tables.table import as_table
 from bayesda._tables.weights import as_weights
 
@@ -28,6 +29,8 @@ def fit(
     data: TableLike,
     method: MethodName = "auto",
     *,
+    scale: ScaleName | Literal["auto"] | None = None,
+    labels: Labels | None = None,
     likelihood: Literal["auto", "counts", "proportions"] = "auto",
     zeros: float | None = None,
     resolution: float | None = None,
@@ -44,8 +47,13 @@ def fit(
     Args:
         data: One histogram a row: NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum
             to 1.
-        method: ``"auto"``, which picks ``"profiles"`` or ``"blend"``; or ``"moments"``,
-            ``"em"``, ``"em-literal"``, ``"nuts"`` or ``"laplace"``.
+        method: ``"auto"``, which picks ``"correlation"`` or ``"profiles"``, or one of the others
+            that docs/method.md describes.
+        scale: How rows are weighed before transport: ``"shares"`` as in the paper, or
+            ``"roots"`` or ``"log-ratios"``, which let rare bins count. The default is ``"auto"``
+            with ``method="auto"``, and otherwise ``"shares"``.
+        labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
+            recipes by cross-validation, and ``Fit.reason`` says which won.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
             ``"auto"``: counts if every entry is a whole number.
         zeros: The share that stands for a zero in proportions. By default, half the least
@@ -68,7 +76,11 @@ def fit(
         ValueError: The data or an option is unusable. The message names the place.
     """
     _check_options(method, options)
+    scale = ("auto" if method == "auto" else "shares") if scale is None else scale
+    check_choice("scale", scale, ("auto", *get_args(ScaleName)))
     check_choice("above_one", above_one, ("rescale", "clip"))
+    if labels is not None and method != "auto":
+        raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     table = as_table(data, "data", problem.fittable if top is None else as_histograms)
     if not (table.local or method == "auto" or METHODS[method].on_dask):
         raise ValueError(f"method {method!r} runs on one machine; compute the Dask table first")
@@ -78,8 +90,8 @@ def fit(
     table = problem.pooled(table, top)
     survey = problem.surveyed(table, weights)
 
-    name, reason = auto.choose(survey) if method == "auto" else (method, "")
-    chosen = METHODS[name]
+    recipe, reason = auto.choose(survey, method, scale)
+    chosen = METHODS[recipe.method]
     kind = chosen.likelihood if likelihood == "auto" else likelihood
     encoding = problem.encoding(survey, kind, zeros, resolution)
     show = chosen.slow if progress is None else progress
@@ -87,20 +99,25 @@ def fit(
     messages = list(cautions(posed))
     for message in messages:
         warn(message)
+    tuned = None
+    if labels is not None:
+        tuned = tune(posed, labels, recipe, scale == "auto", (above_one, closure))
+        recipe, reason = tuned.recipe, tuned.reason
 
-    settings = chosen.defaults | options
-    outcome = chosen.run(posed, settings)
+    settings = METHODS[recipe.method].defaults | options
+    found = estimate(posed, recipe, settings)
+    outcome = found.outcome
     for message in outcome.cautions:
         warn(message)
     if outcome.failure:
         warn(outcome.failure, ConvergenceWarning)
 
-    affinity = from_pairs(with_unused(outcome.affinity[pairs(len(outcome.affinity))], survey.used))
-    cost = ground_cost(affinity, above_one=above_one, closure=closure)
     draws = dict(outcome.draws)
     if draws:
         draws["affinity"] = with_unused(draws["affinity"], survey.used)
     choices = {
+        "scale": recipe.scale,
+        "tuning": tuned and tuned.record,
         **dataclasses.asdict(encoding),
         "weighted": weights is not None,
         "top": top,
@@ -112,9 +129,9 @@ def fit(
         **({"source": table.source._asdict()} if table.source else {}),
     }
     model = Model(
-        metric=Metric(Bins(table.names, table.unpooled), Scale(), cost, bool(closure)),
-        affinity=affinity,
-        method=name,
+        metric=found.metric(posed, above_one, closure),
+        affinity=from_pairs(found.values),
+        method=recipe.method,
         reason=reason,
         converged=outcome.failure is None,
         trace=np.zeros(0) if outcome.trace is None else outcome.trace,
@@ -123,6 +140,7 @@ def fit(
         warnings=(*messages, *outcome.cautions, *filter(None, [outcome.failure])),
         diagnostics={key: plain(x) for key, x in outcome.diagnostics.items()},
         draw_arrays=draws,
+        tuned_on=tuned.rows if tuned else NOT_TUNED,
     )
     return Fit(model)
 

@@ -31,7 +31,9 @@ def move_table(metric: Metric, a: TableLike, b: TableLike) -> pd.DataFrame:
     i, j = plan.nonzero()
     moves = pd.DataFrame({"source": names[i], "target": names[j], "mass": plan[i, j]})
     moves["cost"] = plan[i, j] * metric.ground_cost[i, j]
-    return moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
+    moves = moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
+    moves.attrs["scale"] = scale = metric.scale.name
+    return moves if scale == "shares" else moves.rename_axis(columns=f"on the {scale} scale")
 
 
 def named_like(data: pd.DataFrame, rows: object, bins: tuple[str, ...]) -> pd.DataFrame:

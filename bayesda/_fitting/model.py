@@ -11,6 +11,8 @@ from bayesda._inference.blocks import Encoding
 from bayesda._metric.metric import Metric
 from bayesda._posterior.draws import Draws
 
+NOT_TUNED = np.zeros(0, np.uint64)
+
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
@@ -27,6 +29,7 @@ class Model:
     warnings: tuple[str, ...]
     diagnostics: dict[str, Any]  # likewise
     draw_arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
+    tuned_on: np.ndarray  # a fingerprint of each row whose label chose the recipe
 
     def __post_init__(self) -> None:
         for array in (self.affinity, self.trace, *self.draw_arrays.values()):

@@ -1,6 +1,7 @@
 """A table made ready for fitting."""
 
-from typing import NamedTuple
+import dataclasses
+import functools
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_between, check_choice
 from bayesda._base.limits import check_bins, check_memory
 from bayesda._inference.blocks import Encoding
+from bayesda._inference.log_ratios import LogRatioFit, fit_log_ratios
 from bayesda._inference.moments import moments
 from bayesda._inference.survey import Survey, survey
 from bayesda._tables.checks import as_histograms, wrap
@@ -16,7 +18,8 @@ from bayesda._tables.pooling import keep_top
 from bayesda._tables.table import Table
 
 
-class Problem(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Problem:
     """All that a method is given, apart from its own options."""
 
     table: Table
@@ -30,6 +33,11 @@ class Problem(NamedTuple):
     def used(self) -> np.ndarray:
         """Which bins ever hold mass. The others are left out of the fit."""
         return self.survey.used
+
+    @functools.cached_property
+    def log_ratios(self) -> LogRatioFit:
+        """The log-ratio scale and the correlations on it, which a scale and a method both use."""
+        return fit_log_ratios(self.table, self.weights)
 
     def moments(self) -> np.ndarray:
         """The closed-form Λ of the used bins."""

@@ -14,18 +14,18 @@ from bayesda._base.errors import check_choice, check_whole
 from bayesda._fitting import frames, schema, summary
 from bayesda._fitting.methods import with_posterior
 from bayesda._fitting.model import Model
+from bayesda._fitting.tuning import fingerprints
 from bayesda._metric.index import Index
 from bayesda._model.affinity import from_pairs
 from bayesda._posterior.draws import Draws, interval
 from bayesda._search.neighbours import Found
+from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._transport.solvers import SolverOptions, choose_solver
 
 if TYPE_CHECKING:
     import dask.array as da
     import jax
     import xarray as xr
-
-    from bayesda._tables.histograms import Matrix
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +170,8 @@ class Fit:
 
         Returns:
             One row for each move, dearest first: ``source``, ``target``, the ``mass`` moved,
-            and its ``cost``. The costs sum to the distance.
+            and its ``cost``. The costs sum to the distance. The masses are those of
+            ``transform``, on the scale that ``attrs["scale"]`` names.
         """
         return frames.move_table(self._model.metric, a, b)
 
@@ -253,6 +254,13 @@ class Fit:
             methods = " or ".join(map(repr, with_posterior()))
             raise ValueError(f"method {self.method!r} gives no posterior; use {methods}")
         return self._model.draws.thinned(count)
+
+
+def tuned_rows(fit: Fit, table: Histograms) -> int:
+    """How many of a table's rows had a label that chose this fit's recipe."""
+    if not len(seen := fit._model.tuned_on):
+        return 0
+    return int(np.isin(fingerprints(fit._model.metric.bins.align(table, "data")), seen).sum())
 
 
 def load(path: PathLike) -> Fit:

@@ -2,10 +2,10 @@
 
 from bayesda._base.archive import read_archive, write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._fitting.model import Model
+from bayesda._fitting.model import NOT_TUNED, Model
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric
-from bayesda._metric.scales import Scale
+from bayesda._model.scales import Shares, scale_arrays, scale_from
 
 _DRAWS = "draws/"
 
@@ -27,6 +27,8 @@ def write_model(path: PathLike, model: Model) -> None:
         "affinity": model.affinity,
         "ground_cost": model.metric.ground_cost,
         "trace": model.trace,
+        "tuned_on": model.tuned_on,
+        **scale_arrays(model.metric.scale),
         **{_DRAWS + name: x for name, x in model.draw_arrays.items()},
     }
     write_archive(path, "model", {"fields": fields}, arrays)
@@ -37,9 +39,12 @@ def read_model(path: PathLike) -> Model:
     header, arrays = read_archive(path, "model")
     try:
         fields = header["fields"]
+        if header["version"] == 1:  # before scales and tuning
+            fields["options"]["scale"], arrays["tuned_on"] = Shares.name, NOT_TUNED
+        scale = scale_from(fields["options"]["scale"], arrays)
         bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]))
         model = Model(
-            metric=Metric(bins, Scale(), arrays["ground_cost"], fields["options"]["closure"]),
+            metric=Metric(bins, scale, arrays["ground_cost"], fields["options"]["closure"]),
             affinity=arrays["affinity"],
             method=fields["method"],
             reason=fields["reason"],
@@ -47,6 +52,7 @@ def read_model(path: PathLike) -> Model:
             trace=arrays["trace"],
             n_samples=fields["n_samples"],
             options=fields["options"],
+            tuned_on=arrays["tuned_on"],
             warnings=tuple(fields["warnings"]),
             diagnostics=fields["diagnostics"],
             draw_arrays={

@@ -8,6 +8,7 @@ import pandas as pd
 from bayesda._base.names import shortened
 from bayesda._fitting.frames import pair_table
 from bayesda._fitting.model import Model
+from bayesda._model.affinity import is_flat
 
 
 def describe(model: Model) -> str:
@@ -15,10 +16,15 @@ def describe(model: Model) -> str:
     bins = model.metric.bins.names
     how = f"{model.method} on {model.n_samples:,} rows × {len(bins):,} bins"
     lines = [f"bayesda fit: {how} of {model.options['likelihood']}"]
+    if (scale := model.metric.scale.name) != "shares":
+        lines[0] += f", on the {scale} scale"
     if model.reason:
         lines.append(f"chosen because {model.reason}")
     lines += _convergence(model.converged, len(model.trace), model.options | model.diagnostics)
-    lines += _closest_pairs(pair_table(model, 0.9, top=8), bins)
+    if is_flat(model.affinity):
+        lines.append("all bins are equally far apart")
+    else:
+        lines += _closest_pairs(pair_table(model, 0.9, top=8), bins)
     return "\n  ".join(lines + [f"warning: {message}" for message in model.warnings])
 
 

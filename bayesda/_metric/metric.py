@@ -16,7 +16,7 @@ from bayesda._base.atomic import PathLike
 from bayesda._base.progress import Advance, track
 from bayesda._metric.bins import Bins
 from bayesda._metric.matrix_file import write_matrix
-from bayesda._metric.scales import Scale
+from bayesda._model.scales import Scale, scale_arrays
 from bayesda._search.neighbours import Found, Neighbours, Request, request
 from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.prepared import PreparedRows
@@ -91,7 +91,8 @@ class Metric:
     ) -> None:
         """Write ``distances`` to a ``.npy`` file, or go on with one that was interrupted."""
         solve = functools.partial(self._solve, solver, epsilon, False)
-        job = self.ground_cost.tobytes() + repr((self.scale, solver, epsilon)).encode()
+        job = b"".join(x.tobytes() for x in (self.ground_cost, *scale_arrays(self.scale).values()))
+        job += repr((self.scale.name, solver, epsilon)).encode()
         write_matrix(path, solve, *self._pair(a, b), job, progress)
 
     def plan(self, a: TableLike, b: TableLike) -> np.ndarray:

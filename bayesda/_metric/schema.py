@@ -6,7 +6,7 @@ from bayesda._base.archive import read_archive, write_archive
 from bayesda._base.atomic import PathLike
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric
-from bayesda._metric.scales import Scale
+from bayesda._model.scales import Shares, scale_arrays, scale_from
 
 if TYPE_CHECKING:
     from bayesda._search.box_tree import BoxTree
@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 def write_index(path: PathLike, metric: Metric, tree: "BoxTree") -> None:
     """Write atomically."""
-    header = {"names": metric.bins.names, "unpooled": metric.bins.unpooled}
+    header = {
+        "names": metric.bins.names,
+        "unpooled": metric.bins.unpooled,
+        "scale": metric.scale.name,
+    }
     arrays = {
         "cost": metric.ground_cost,
         "anchors": tree.anchors,
@@ -24,6 +28,7 @@ def write_index(path: PathLike, metric: Metric, tree: "BoxTree") -> None:
         "starts": tree.starts,
         "bins": tree.bins,
         "shares": tree.shares,
+        **scale_arrays(metric.scale),
     }
     write_archive(path, "index", header, arrays)
 
@@ -35,7 +40,8 @@ def read_index(path: PathLike) -> tuple[Metric, "BoxTree"]:
     header, arrays = read_archive(path, "index", mapped=True)
     try:
         bins = Bins(tuple(header["names"]), tuple(header["unpooled"]))
-        metric = Metric(bins, Scale(), arrays["cost"])
+        scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
+        metric = Metric(bins, scale, arrays["cost"])
         tree = BoxTree(
             anchors=arrays["anchors"],
             order=arrays["order"],

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 from bayesda._base.arrays import TableLike
 from bayesda._base.precision import as_floats
 from bayesda._metric.bins import Bins
-from bayesda._metric.scales import Scale
+from bayesda._model.scales import Scale
 from bayesda._tables.pooling import destinations
 
 
@@ -15,7 +15,8 @@ def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
     x = jnp.atleast_2d(as_floats(data)[0])
     if x.ndim != 2 or not len(x):
         raise ValueError(f"{name} must hold one histogram a row, but has shape {x.shape}")
-    x *= jnp.where((x >= 0).all(axis=1, keepdims=True), 1, jnp.nan)  # before a pool can hide it
+    sound = ((x >= 0) & (x < jnp.inf)).all(axis=1, keepdims=True)
+    x *= jnp.where(sound, 1, jnp.nan)  # before a pool or a scale can hide it
     if bins.unpooled and x.shape[1] == len(bins.unpooled):
         pooled = jnp.zeros((len(x), len(bins.names)), x.dtype)
         return pooled.at[:, destinations(bins.unpooled, bins.names)].add(x)

@@ -35,6 +35,13 @@ def with_unused(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     return full
 
 
+def is_flat(affinity: np.ndarray) -> bool:
+    """Whether several pairs of used bins all have the same affinity."""
+    values = affinity[pairs(len(affinity))]
+    values = values[values > FLOOR]
+    return len(values) > 1 and bool(np.ptp(values) < 1e-12)
+
+
 def bin_count(free: int) -> int:
     """N, from the number of free parameters."""
     return (1 + math.isqrt(1 + 8 * free)) // 2

@@ -49,7 +49,9 @@ def report(
     if data is None and labels is not None:
         raise ValueError("labels need their table: pass data too")
     table = None if data is None else as_histograms(data)
-    evaluation = None if labels is None else evaluate(table, labels, fit, progress=progress)
+    evaluation = (
+        None if labels is None or not table else evaluate(table, labels, fit, progress=progress)
+    )
     pairs, group, tall = fit.pairs(top=_PAIRS), groups(fit.ground_cost), list_height(len(fit.bins))
 
     pictures = {
@@ -105,7 +107,7 @@ def _bootstrap(fit: Fit, table: Histograms, pairs: pd.DataFrame, progress: bool)
     if not (direct and small and len(table) == fit.n_samples):
         return None
     rng, names, values = np.random.default_rng(0), pd.Index(fit.bins), []
-    rows = fit.transform(table)
+    rows = table if fit.options["scale"] != "shares" else fit.transform(table)
     i, j = names.get_indexer(pairs["bin"]), names.get_indexer(pairs["other"])
     with warnings.catch_warnings(), track("Resamples", _RESAMPLES, show=progress) as advance:
         warnings.simplefilter("ignore", BayesdaWarning)  # the page shows the fit's own

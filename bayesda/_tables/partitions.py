@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
@@ -16,6 +17,7 @@ from bayesda._tables.histograms import Histograms, Matrix, Source, name_row
 
 if TYPE_CHECKING:
     import dask.array as da
+    import pandas as pd
     from dask.delayed import Delayed
 
 _FAN_IN = 8
@@ -53,6 +55,23 @@ class Partitioned:
     def shape(self) -> tuple[int, int]:
         """Rows and bins."""
         return len(self), len(self.names)
+
+    @functools.cached_property
+    def ids(self) -> "pd.Index | None":
+        """A DataFrame's index, fetched from the workers."""
+        import dask
+        import pandas as pd
+
+        first, *rest = dask.compute(*map(_task(operator.attrgetter("ids")), self.parts))
+        index = first.append(rest) if isinstance(first, pd.Index) else None
+        return index if index is not None and index.is_unique else None  # each part may count anew
+
+    def take(self, rows: np.ndarray) -> Histograms:
+        """See ``Table.take``."""
+        chosen = np.zeros(len(self), bool)
+        chosen[rows] = True
+        values = self.map(_chosen_rows, chosen).merged(operator.add)
+        return Histograms(np.concatenate(values), self.names, rows.tolist(), self.unpooled)
 
     def place(self, row: int) -> str:
         """Name a row for a message."""
@@ -220,6 +239,10 @@ def _map(
     function: Callable[[Histograms, np.ndarray], _T], part: Histograms, weights: np.ndarray | None
 ) -> _T:
     return part.map(function, weights).values[0]
+
+
+def _chosen_rows(part: Histograms, chosen: np.ndarray) -> list[np.ndarray]:
+    return [part.dense(np.flatnonzero(chosen))]
 
 
 def _fold(merge: Callable[[_T, _T], _T], *results: _T) -> _T:

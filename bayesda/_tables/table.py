@@ -3,7 +3,7 @@
 Callers hand it functions of one local part, and so never ask where the parts are.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from bayesda._tables.partitions import Check, is_dask, partition
 
 if TYPE_CHECKING:
     import dask.array as da
+    import pandas as pd
 
 _T = TypeVar("_T")
 _Argument = TypeVar("_Argument")
@@ -56,6 +57,10 @@ class Table(Protocol):
         """The bins' names or, if they have none, their numbers."""
 
     @property
+    def ids(self) -> "pd.Index | Sequence[Hashable] | None":
+        """The rows' names, if they have any."""
+
+    @property
     def unpooled(self) -> tuple[str, ...]:
         """If the last bin is a pool, the bins before pooling."""
 
@@ -72,6 +77,9 @@ class Table(Protocol):
 
     def part(self, rows: slice) -> Self:
         """A run of rows."""
+
+    def take(self, rows: np.ndarray) -> Histograms:
+        """Some rows, given in ascending order, as a local table."""
 
     def map(
         self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None

@@ -19,6 +19,7 @@ class Cost(NamedTuple):
     forbids: bool
     metric: bool  # zero diagonal and the triangle inequality, so only a - b has to move
     symmetric: bool
+    constant: bool  # a metric under which every move costs the same, so nothing needs solving
     noise: float  # the precision of the histograms: so little mass is never charged a huge cost
     mass_bits: int  # a problem's mass is 2**mass_bits units
     spare_bits: int  # below each unit, for the crumbs that ``simplex`` defines
@@ -54,6 +55,7 @@ def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> 
         forbids=not allowed.all(),
         metric=metric,
         symmetric=bool(square and (matrix == matrix.T).all()),
+        constant=bool(metric and np.sum(matrix == finite.max()) == matrix.size - len(matrix)),
         noise=float(noise),
         mass_bits=min(52, 62 - spare_bits),
         spare_bits=spare_bits,

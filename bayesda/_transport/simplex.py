@@ -68,6 +68,11 @@ def distance(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray) -> float:
         if get(a, k) < get(b, k):
             a, b = b, a
     _split(w, cost, a, b)
+    if cost.constant:
+        moved = splat(0.0)
+        for k in range(0, len(a), WIDTH):
+            moved = moved + lanes.maximum(load(w.surplus, k), load(w.deficit, k))
+        return lanes.total(moved) / 2 * cost.highest
     return _solve(w, cost)[0]
 
 

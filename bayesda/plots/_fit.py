@@ -1,5 +1,6 @@
 """Pictures of a fit and its worth."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesda._evaluation.evaluate import Evaluation
+from bayesda._evaluation.evaluation import Evaluation
 from bayesda._fitting.result import Fit
 from bayesda._model.api import log_prob
-from bayesda.plots._style import axis, short_names
+from bayesda.plots._style import COLOURS, axis, short_names
 
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
 _GRID = 120
@@ -38,11 +39,18 @@ def precision_recall(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     """Mean precision against recall. Learned distances are solid, and fixed ones dashed."""
     ax, names = axis(ax), list(evaluation.curves.columns)
     areas = evaluation.scores["mean_average_precision"]
-    for name, short in zip(names, short_names(names), strict=True):
+    for name, short, colour in zip(names, short_names(names), itertools.cycle(COLOURS)):
         style, width = ("-", 2.0) if name in evaluation.learned else ("--", 1.0)
         ax.plot(
-            evaluation.curves[name], style, linewidth=width, label=f"{short} ({areas[name]:.3f})"
+            evaluation.curves[name],
+            style,
+            color=colour,
+            linewidth=width,
+            label=f"{short} ({areas[name]:.3f})",
         )
+    level = evaluation.chance
+    label = f"chance ({level['mean_average_precision']:.3f})"
+    ax.axhline(level["precision_at_k"], color="black", linestyle=":", linewidth=1, label=label)
     ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     ax.legend(title="area", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax

@@ -6,6 +6,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_score
 
+from bayesda._model.affinity import is_flat
+
 _MOST_GROUPS = 10  # as many as there are distinct colours
 
 
@@ -17,6 +19,8 @@ def linkage(cost: np.ndarray) -> np.ndarray:
 
 def groups(cost: np.ndarray) -> np.ndarray:
     """Number the bins by group, largest first, cutting the tree where the silhouette is best."""
+    if is_flat(np.exp(-cost - 1e-9)):
+        return np.zeros(len(cost), int)
     links = linkage(cost)
     cuts = [hierarchy.fcluster(links, k, "maxclust") for k in range(2, _MOST_GROUPS + 1)]
     cuts = [cut for cut in cuts if 1 < cut.max() < len(cost)]

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesda._base.errors import check_whole
-from bayesda._evaluation.labels import label_sets
 from bayesda._fitting.result import Fit
 from bayesda._tables.checks import as_histograms
+from bayesda._tables.labels import label_sets
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, short_names
 
@@ -31,6 +31,7 @@ def samples(
     points, titles = _layout.plane(np.asarray(fit.distances(table.take(rows))))
     ax = axis(ax, 7.5, 5.5)
     ax.set(xlabel=titles[0], ylabel=titles[1])
+    ax.set_title(_scale_note(fit).removeprefix(", "), loc="left", fontsize=9)
     if len(rows) < len(table):
         ax.set_title(f"{len(rows):,} of {len(table):,} samples", loc="right", fontsize=9)
     if labels is None:
@@ -81,6 +82,11 @@ def transport(fit: Fit, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15
         ax.plot(t, path, lw=width, color=colours[source], alpha=0.7, solid_capstyle="butt")
     total, shown = plan["cost"].sum(), moves["cost"].sum()
     share = f"; these moves are {shown / total:.0%} of it" if shown < total else ""
-    ax.set(title=f"Distance {total:.3g}{share}", xlim=(-0.9, 1.9), ylim=(0, 1))
+    ax.set(title=f"Distance {total:.3g}{_scale_note(fit)}{share}", xlim=(-0.9, 1.9), ylim=(0, 1))
     ax.set_axis_off()
     return ax
+
+
+def _scale_note(fit: Fit) -> str:
+    scale = fit.options["scale"]
+    return "" if scale == "shares" else f", masses on the {scale} scale"

@@ -5,15 +5,36 @@ The command line reads this list for its help, so a method imports its numerics 
 
 from typing import Any, Literal, TypeAlias
 
-from bayesda._fitting.methods import blend, em, laplace, literal, moments, nuts, profiles
+from bayesda._fitting.methods import (
+    blend,
+    constant,
+    correlation,
+    em,
+    laplace,
+    literal,
+    moments,
+    nuts,
+    profiles,
+)
 from bayesda._fitting.record import Method
 
 MethodName: TypeAlias = Literal[
-    "auto", "profiles", "blend", "moments", "em", "em-literal", "nuts", "laplace"
+    "auto",
+    "correlation",
+    "profiles",
+    "constant",
+    "blend",
+    "moments",
+    "em",
+    "em-literal",
+    "nuts",
+    "laplace",
 ]
 
 METHODS: dict[str, Method[Any]] = {
+    "correlation": correlation.METHOD,
     "profiles": profiles.METHOD,
+    "constant": constant.METHOD,
     "blend": blend.METHOD,
     "moments": moments.METHOD,
     "em": em.METHOD,

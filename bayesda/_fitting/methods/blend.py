@@ -1,5 +1,6 @@
 """``method="blend"``: the mean of the moments' ground cost and that of EM on coarse counts."""
 
+import dataclasses
 from typing import TYPE_CHECKING
 
 from bayesda._fitting.methods import em
@@ -18,7 +19,7 @@ def _run(problem: "Problem", options: object) -> Outcome:
     from bayesda._model.ground_cost import ground_cost
 
     coarse = Encoding("counts", resolution=problem.encoding.resolution or _COARSE)
-    found = em.METHOD.run(problem._replace(encoding=coarse), em.METHOD.defaults)
+    found = em.METHOD.run(dataclasses.replace(problem, encoding=coarse), em.METHOD.defaults)
     cost = (ground_cost(found.affinity) + ground_cost(problem.moments())) / 2
     settled = {**em.METHOD.defaults, **found.settled, "em_resolution": coarse.resolution}
     return found._replace(affinity=np.exp(-cost), settled=settled)

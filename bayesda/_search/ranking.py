@@ -24,3 +24,23 @@ def nearest_shares(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
     rows = np.flatnonzero(distances <= edge)
     tied = distances[rows] == edge
     return rows, np.where(tied, (k - np.sum(~tied)) / tied.sum(), 1.0)
+
+
+def influence(distances: np.ndarray, relevant: np.ndarray) -> np.ndarray:
+    """How fast the average precision moves with the weight of each row that is ranked."""
+    hits = np.sort(distances[relevant])
+    retrieved = np.searchsorted(np.sort(distances), hits, side="right")
+    precision = np.searchsorted(hits, hits, side="right") / retrieved
+    # A row adds to what is retrieved at every hit that is no nearer, and if relevant, to the hits.
+    first = np.searchsorted(hits, distances, side="left")
+    lift, drag = (np.append(np.cumsum((x / retrieved)[::-1])[::-1], 0) for x in (1, precision))
+    own = np.append(precision, 0)[first] - precision.mean()
+    return np.asarray((relevant * (own + lift[first]) - drag[first]) / len(hits))
+
+
+def chance_area(hits: int, rows: int) -> float:
+    """The expected average precision of a random order."""
+    if rows == 1:
+        return 1.0
+    harmonic = np.sum(1 / np.arange(1, rows + 1))
+    return float((hits - 1 + (rows - hits) * harmonic / rows) / (rows - 1))

@@ -1,0 +1,100 @@
+"""Fit the log-ratio scale, and the correlations between bins on it, from sums over rows."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesda._model.scales import LogRatios, log_shares
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.table import Table
+
+_ROUNDS = 3  # of finding the rows' levels from the bins' spreads, and the reverse
+_LEAST_SPREAD = 1e-3
+_UNSHARED = 0.1  # what a bin that shares nothing with the others is credited with
+_UNUSED = 0.025  # a bin that no row used costs some twenty times the others to move
+_HALF_TRUST = 5.0  # rows that must hold a bin for its correlations to count half
+
+
+class LogRatioFit(NamedTuple):
+    """What the passes found."""
+
+    scale: LogRatios
+    correlation: np.ndarray  # (N, N), zero for a bin that never varies
+    support: np.ndarray  # the weight of the rows that hold each bin
+
+
+def fit_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatioFit:
+    """Five passes over the table."""
+    bins, scale = len(table.names), None
+    for _ in range(1 + _ROUNDS):
+        sums = table.map(functools.partial(_bin_sums, scale), weights).merged(operator.add)
+        scale = _standardised(np.zeros(bins) if scale is None else scale.centre, *sums)
+    assert scale is not None
+    products = table.map(functools.partial(_products, scale), weights).merged(operator.add)
+    correlation, support = correlations(products), sums[0]
+    # A bin that varies with others carries more than its own noise, so it gets more mass.
+    chance = (np.count_nonzero(support) - 1) / products[0, 0]
+    shared = np.maximum(np.sum(correlation**2, axis=0) - 1 - chance, 0) + _UNSHARED
+    weight = np.where(support > 0, shared**0.25, _UNUSED)
+    return LogRatioFit(dataclasses.replace(scale, weight=weight), correlation, support)
+
+
+def correlation_affinity(found: LogRatioFit) -> np.ndarray:
+    """Λ = exp(−(1 − ρ)^¼). The cost is the root of a chord between columns, and so a metric.
+
+    A bin that few rows hold has its correlations shrunk, or two that share their only row would
+    be the closest pair of all.
+    """
+    trust = np.sqrt(found.support / (found.support + _HALF_TRUST))
+    affinity = np.exp(-((1 - found.correlation * np.outer(trust, trust)) ** 0.25))
+    np.fill_diagonal(affinity, 1.0)
+    return affinity
+
+
+def correlations(products: np.ndarray) -> np.ndarray:
+    """Pearson's, from the weighted products of the columns, after a first column of ones."""
+    moments = products / products[0, 0]
+    covariance = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])
+    variance = covariance.diagonal()
+    varies = variance > 1e-12 * moments.diagonal()[1:]
+    inverse = np.where(varies, variance, np.inf) ** -0.5
+    return np.clip((covariance + covariance.T) / 2 * np.outer(inverse, inverse), -1, 1)
+
+
+def _standardised(
+    centre: np.ndarray, count: np.ndarray, total: np.ndarray, squares: np.ndarray
+) -> LogRatios:
+    """Each bin gets one more row's worth of the pooled variance, so a rare one has a spread."""
+    used = count > 0
+    shift = total / np.where(used, count, 1)
+    scatter = np.maximum(squares - shift * total, 0)
+    pooled = scatter.sum() / max(np.maximum(count - 1, 0).sum(), 1)
+    spread = np.maximum(np.sqrt((scatter + pooled) / np.maximum(count, 1)), _LEAST_SPREAD)
+    centre = np.where(used, centre + shift, (centre + shift)[used].min())
+    return LogRatios(centre, spread, np.ones(len(count)))
+
+
+def _blocks(part: Histograms, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return ((part.dense(rows), weights[rows]) for rows in part.blocks())
+
+
+def _bin_sums(scale: LogRatios | None, part: Histograms, weights: np.ndarray) -> np.ndarray:
+    """Over the rows that hold each bin: their weight, and the sums of x and x²."""
+    sums = np.zeros((3, part.width))
+    for block, w in _blocks(part, weights):
+        x, present = log_shares(block), block > 0
+        x = x if scale is None else scale.deviations(x, present)
+        sums += [w @ present, w @ x, w @ x**2]
+    return sums
+
+
+def _products(scale: LogRatios, part: Histograms, weights: np.ndarray) -> np.ndarray:
+    products = np.zeros((part.width + 1,) * 2)
+    for block, w in _blocks(part, weights):
+        columns = np.column_stack([np.ones(len(block)), scale(block)]) * np.sqrt(w)[:, None]
+        products += columns.T @ columns
+    return products

@@ -1,0 +1,110 @@
+"""How a row's amounts are weighed before they are transported.
+
+A scale takes dense rows, in NumPy or JAX, to histograms. It treats each row alone, leaves an
+empty bin empty, and never takes two different histograms to the same one. So a table streams
+and stays sparse, and the distance stays a metric.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from bayesda._tables.prepared import close
+
+ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios"]
+
+_SLOPE = 0.5  # of the softplus, for each standard deviation
+_POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shares:
+    """The paper's scale: each bin's share of its row."""
+
+    name: ClassVar[ScaleName] = "shares"
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Weigh rows."""
+        return close(rows)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Roots:
+    """Cube roots of the shares."""
+
+    name: ClassVar[ScaleName] = "roots"
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Weigh rows."""
+        xp, present = rows.__array_namespace__(), rows > 0
+        return close(xp.where(present, close(rows), 1) ** (1 / 3) * present)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LogRatios:
+    """How high each bin is for that bin, nearly whatever its abundance.
+
+    The standard score of its log-ratio goes through a softplus, to be a positive mass. Two rows
+    cannot meet: their masses would be in proportion, so one row's log-ratios would all be higher,
+    but each row's have the same weighted mean.
+    """
+
+    centre: np.ndarray  # each bin's mean log-ratio, where it is present
+    spread: np.ndarray  # and its standard deviation
+    weight: np.ndarray
+
+    name: ClassVar[ScaleName] = "log-ratios"
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Weigh rows."""
+        xp, present = rows.__array_namespace__(), rows > 0
+        centre, spread, weight = (
+            xp.asarray(x, dtype=rows.dtype) for x in (self.centre, self.spread, self.weight)
+        )
+        deviations = self.deviations(log_shares(rows), present)
+        scores = deviations * (_SLOPE / spread)
+        size = xp.maximum(scores, -scores)  # unlike JAX's abs, this has no slope at zero
+        softplus = (scores + size) / 2 + xp.log1p(xp.exp(-size))
+        return close(softplus * xp.exp(_POWER * (deviations + centre)) * weight * present)
+
+    def deviations(self, logs: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """Each log-ratio less its bin's centre; zero for an empty bin.
+
+        The ratio is to the row's level: the mean over the bins that it holds, in which steady
+        bins count most. One bin that swings therefore does not move all the others with it.
+        """
+        xp = logs.__array_namespace__()
+        offsets = logs - xp.asarray(self.centre, dtype=logs.dtype)
+        precision = present * xp.asarray(self.spread**-2, dtype=logs.dtype)
+        level = (offsets * precision).sum(axis=-1) / precision.sum(axis=-1)
+        return (offsets - level[..., None]) * present
+
+
+Scale: TypeAlias = Shares | Roots | LogRatios
+
+
+def log_shares(rows: np.ndarray) -> np.ndarray:
+    """The log of each share; zero for an empty bin."""
+    xp, shares = rows.__array_namespace__(), close(rows)
+    return xp.log(xp.where(shares > 0, shares, 1))
+
+
+def scale_arrays(scale: Scale) -> dict[str, np.ndarray]:
+    """A scale's parameters, under the names that they are saved by."""
+    if not isinstance(scale, LogRatios):
+        return {}
+    return {
+        "scale/centre": scale.centre,
+        "scale/spread": scale.spread,
+        "scale/weight": scale.weight,
+    }
+
+
+def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
+    """The inverse of ``scale_arrays``."""
+    if name == LogRatios.name:
+        return LogRatios(arrays["scale/centre"], arrays["scale/spread"], arrays["scale/weight"])
+    plain: dict[str, Scale] = {Shares.name: Shares(), Roots.name: Roots()}
+    return plain[name]
