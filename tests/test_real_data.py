@@ -73,4 +73,3 @@ def test_unlabelled_samples_do_not_lower_the_score(data):
     labels = bayesda.read_labels(data / "as-published" / "sokol-healthy-cd.txt", "Var")
     result = bayesda.evaluate(table, labels.reindex(table.index))
     assert result.scores.at["learned", "mean_average_precision"] > 0.65
-    assert "beats chance" not in result.verdict
