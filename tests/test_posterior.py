@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import floyd_warshall
 from surface import contents
 
 import bayesda
+from bayesda._fitting.model import plain
 from bayesda._inference.blocks import Encoding
 from bayesda._inference.diagnostics import arviz, complaint, diagnose
 from bayesda._inference.information import information
@@ -127,6 +128,54 @@ def test_arviz_reads_it(nuts, tmp_path):
     nuts.posterior.to_netcdf(str(tmp_path / "draws.nc"))
     with xr.open_dataset(tmp_path / "draws.nc", group="posterior") as saved:
         assert_array_equal(saved["affinity"], affinity)
+
+
+def test_arvizs_predictive_plots_work(nuts):
+    import matplotlib.pyplot as plt
+
+    az, data = arviz(), nuts.predictive(COUNTS[:50], draws=20)
+    assert_array_equal(data["observed_data"]["histogram"], COUNTS[:50])
+    for group in ("prior_predictive", "posterior_predictive"):
+        assert_array_equal(data[group]["histogram"].sum("bin"), np.full((1, 20, 50), 20))
+    logs = np.log(data["prior"]["pair_affinity"].values.ravel())
+    assert stats.kstest(logs, stats.norm(np.log(0.1), 2).cdf).pvalue > 0.01
+    if az.__version__.startswith("0."):
+        az.plot_ppc(data)
+        az.plot_ppc(data, group="prior")
+    else:
+        az.plot_ppc_dist(data, kind="ecdf", num_samples=5)
+        az.plot_prior_posterior(data, var_names=["pair_affinity"])
+    assert plt.get_fignums()
+    plt.close("all")
+
+
+def test_a_matrix_of_medians_is_matched_by_name_and_helps():
+    table, _, truth = bayesda.synthetic_table(60)
+    known = truth.where(truth < 0.1, 0.3).where(truth >= 0.1, 0.03).iloc[::-1, np.arange(20) - 3]
+
+    def error(method, prior):
+        return np.abs(np.log(bayesda.fit(table, method, prior=prior).affinity / truth)).mean(
+            axis=None
+        )
+
+    assert error("em", bayesda.Prior(known, 1)) < 0.75 * error("em", bayesda.Prior(0.1, 1))
+    tight, few = bayesda.Prior(known, 1e-3), table.iloc[:, 3:7] + 1
+    for found in (bayesda.fit(few, "laplace", prior=tight), bayesda.em(few, prior=tight)):
+        assert_allclose(found.affinity[UPPER], [0.3, 0.03, 0.03, 0.03, 0.03, 0.3], rtol=0.01)
+    assert bayesda.fit(table, "em", top=3, prior=tight).affinity[0, -1] == pytest.approx(0.1, 0.01)
+    with pytest.raises(ValueError, match="lacks the bins 'bank'"):
+        bayesda.fit(table, "em", prior=bayesda.Prior(known.drop(columns="bank")))
+
+
+def test_a_wrapped_prior_is_recorded_with_its_parameters():
+    exponential = dist.TransformedDistribution(
+        dist.Normal(-2.0, 0.5), dist.transforms.ExpTransform()
+    )
+    truncated = dist.TruncatedNormal(-2.0, 0.5, low=0.0).expand([6])
+    for prior in (exponential, truncated):
+        assert "'distribution': 'Normal', 'loc': -2.0, 'scale': 0.5" in str(plain(prior))
+    record = bayesda.fit(COUNTS, "laplace", prior=exponential, restarts=0).options["prior"]
+    assert record["transforms"][0]["type"] == "ExpTransform"
 
 
 def test_save_keeps_the_draws(nuts, tmp_path):

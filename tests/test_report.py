@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from oracles import survey_like
 
 import bayesda
 from bayesda import plots
@@ -20,9 +21,12 @@ NAMES = {
 
 
 @pytest.fixture(scope="module")
-def page(words, themes, tmp_path_factory):
+def page(tmp_path_factory):
+    words, themes, _ = bayesda.synthetic_table(900, words=25)
     path, table = tmp_path_factory.mktemp("report") / "report.html", words.rename(columns=NAMES)
-    bayesda.report(bayesda.fit(table, "laplace"), path, table, themes.replace("land", "<i>land"))
+    bayesda.report(
+        bayesda.fit(table, "laplace"), path, table[:200], themes.replace("land", "<i>land")
+    )
     return path
 
 
@@ -35,6 +39,8 @@ def test_the_page_is_complete_and_self_contained(page):
     text = page.read_text(encoding="utf-8")
     for part in ("Whether to trust it", "simulations", "90% interval", "learned distance wins"):
         assert part in text
+    assert "cannot fail" not in text
+    assert "of draws" in text
     assert set(re.findall(r'(?:src|href)="(\w*)', text)) == {"data"}
     assert "http" not in re.sub(r'base64,[^"]*|http-equiv', "", text)
 
@@ -53,11 +59,15 @@ def test_names_stay_text_in_a_browser(page, tmp_path):
     assert dom.count("<img") == 6
 
 
-def test_the_command_gives_the_default_fit_intervals(cli, words, tmp_path):
-    words.to_csv("t.csv")
-    cli("fit", "t.csv", "-o", "m")
-    assert cli("report", "m", "--table", "t.csv", "-o", "r.html")[0] == 0
-    assert "resamples" in (tmp_path / "r.html").read_text(encoding="utf-8")
+def test_the_page_lists_nothing_that_is_untested_or_fails(cli, tmp_path):
+    table = survey_like(100, 8)[0]
+    table[:] = np.random.default_rng(0).permuted(table, axis=0)
+    table.to_csv("t.csv")
+    for flags, said in (([], "not tested"), (["--resamples", 20], "No pair of bins goes together")):
+        cli("fit", "t.csv", "-o", "m", *flags)
+        assert cli("report", "m", "-o", "r.html")[0] == 0
+        text = (tmp_path / "r.html").read_text(encoding="utf-8")
+        assert (said in text, "taxon" in text) == (True, False)
     assert "--table" in cli("report", "m", "--label", "x", "-o", "r.html")[2]
 
 

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal
 
 import bayesda
 from bayesda._base.atomic import check_target, replacing
-from bayesda._base.errors import check_choice
 from bayesda._cli.options import MethodChoice, ScaleChoice, TablePath, Top, choice, option, say
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._cli.scheduler import Scheduler, placing
-from bayesda._fitting.methods import with_posterior
+from bayesda._fitting.methods import no_draws, with_posterior
 
 
 @reads_tables
@@ -23,6 +22,10 @@ def fit(
     tune: Annotated[
         bool, option("Choose the method and the scale by cross-validation on --label.", "--tune")
     ] = False,
+    resamples: Annotated[int | None, option("Refit this often, for intervals and tests.")] = None,
+    resample_by: Annotated[
+        str | None, option("A column of groups to resample whole, in --labels if that is given.")
+    ] = None,
     top: Top = None,
     likelihood: Annotated[
         Literal["auto", "counts", "proportions"], choice("auto, counts or proportions.")
@@ -45,7 +48,7 @@ def fit(
     target_accept: Annotated[float | None, option("NUTS: raise this to avoid divergences.")] = None,
     bounded: Annotated[bool | None, option("Posterior: keep λ within (0, 1].", "--bounded")] = None,
     dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
-    netcdf: Annotated[Path | None, option("Posterior: also write it here, for ArviZ.")] = None,
+    netcdf: Annotated[Path | None, option("Also write the draws here, for ArviZ.")] = None,
     seed: Annotated[int, option("Seeds the restarts and the draws.")] = 0,
     scheduler: Scheduler = None,
 ) -> None:
@@ -55,7 +58,8 @@ def fit(
     check_target(output, inputs=[table, reading.labels])
     if netcdf:
         check_target(netcdf, inputs=[table, reading.labels])
-        check_choice("with --netcdf, the method", method, with_posterior())
+        if not resamples and method not in with_posterior():
+            raise ValueError(f"--netcdf has no draws to write: {no_draws(method)}")
     optional = {
         "start": start,
         "tol": tol,
@@ -71,7 +75,7 @@ def fit(
     options: dict[str, Any] = {name: x for name, x in optional.items() if x is not None}
     if prior is not None:
         options["prior"] = _prior(prior)
-    read = reading.open(table, weights=weights)
+    read = reading.open(table, weights=weights, groups=resample_by)
     if tune and read.labels is None:
         raise ValueError("--tune needs labels: name their column with --label")
     values = dataclasses.replace(read.values, source=Source(table.name, read.left_out))
@@ -81,6 +85,8 @@ def fit(
             method,
             scale=scale,
             labels=read.labels if tune else None,
+            resamples=resamples,
+            resample_by=read.groups,
             top=top,
             likelihood=likelihood,
             zeros=zeros,

@@ -13,6 +13,8 @@ from bayesda._cli.options import option, say
 from bayesda._files.layout import Layout, ReadOptions
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bayesda._files.tables import Contents
 
 _Labels = Annotated[
@@ -28,32 +30,38 @@ class Reading:
     labels: Path | None
 
     def open(
-        self, path: Path, model: "bayesda.Fit | None" = None, weights: str | None = None
+        self,
+        path: Path,
+        model: "bayesda.Fit | None" = None,
+        weights: str | None = None,
+        groups: str | None = None,
     ) -> "Contents":
         """Read a table, as the model's own was read if there is one, and say what was read."""
         from bayesda._files.tables import open_table
 
-        layout = dataclasses.replace(self.layout, weights=weights)
+        layout = dataclasses.replace(self.layout, weights=weights, groups=groups)
         if self.labels:
-            if not layout.label:
+            if not (layout.label or groups):
                 raise ValueError(
                     f"name the column of {self.labels} that holds the labels, with --label"
                 )
-            layout = dataclasses.replace(layout, label=None)
+            layout = dataclasses.replace(layout, label=None, groups=None)
         if model:
             left_out = tuple(model.options.get("source", {}).get("left_out", ()))
             layout = dataclasses.replace(layout, model_bins=model.bins, model_left_out=left_out)
         table = open_table(path, layout)
         say(f"Read {table.describe()}")
-        return self._with_labels(table) if self.labels else table
-
-    def _with_labels(self, table: "Contents") -> "Contents":
-        assert self.labels is not None
-        assert self.layout.label is not None
-        labels, ids = (
-            bayesda.read_labels(self.labels, self.layout.label, encoding=self.layout.encoding),
-            table.values.row_names,
+        if not self.labels:
+            return table
+        labels, grouping = (
+            self._joined(self.labels, column, table) if column else None
+            for column in (self.layout.label, groups)
         )
+        return dataclasses.replace(table, labels=labels, groups=grouping)
+
+    def _joined(self, path: Path, column: str, table: "Contents") -> "pd.Series":
+        labels = bayesda.read_labels(path, column, encoding=self.layout.encoding)
+        ids = table.values.row_names
         missing = ids.difference(labels.index, sort=False)
         if len(missing) == len(ids):
             raise ValueError(
@@ -62,7 +70,7 @@ class Reading:
             )
         if len(missing):
             warn(f"{self.labels} has no row for the samples {listing(missing)}; they get no label")
-        return dataclasses.replace(table, labels=labels.reindex(ids, fill_value=""))
+        return labels.reindex(ids, fill_value="")
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:

@@ -50,6 +50,7 @@ class Layout(ReadOptions):
     """The user's options, and what a command knows besides."""
 
     weights: str | None = None
+    groups: str | None = None
     model_bins: tuple[str, ...] = ()  # settles which way round the table is
     model_left_out: tuple[str, ...] = ()  # dropped again, wherever they appear
 

@@ -30,7 +30,7 @@ def from_cells(cells: pd.DataFrame, layout: Layout) -> Matrix:
 def indexed(cells: pd.DataFrame, layout: Layout, rows: str) -> pd.DataFrame:
     """Move the rows' names, or else their numbers, into the index."""
     names = list(cells.columns)
-    spoken_for = [layout.label or "label", layout.weights or "label"]
+    spoken_for = [layout.label or "label", layout.weights or "label", layout.groups or "label"]
     at = columns.locate(names, layout.id) if layout.id else columns.find_id(cells, spoken_for)
     if at is None and rows == "bin" and columns.is_note(cells.iloc[:, 0]):
         at = 0  # so that repeated names are reported
@@ -43,7 +43,9 @@ def indexed(cells: pd.DataFrame, layout: Layout, rows: str) -> pd.DataFrame:
 
 def left_out(names: list[str], layout: Layout) -> list[str]:
     """The columns that the options exclude from the bins."""
-    roles = {name.lower() for name in (layout.label or "label", layout.weights) if name}
+    roles = {
+        name.lower() for name in (layout.label or "label", layout.weights, layout.groups) if name
+    }
     dropped = {*columns.select(names, layout.drop), *layout.model_left_out}
     wanted = set(columns.select(names, layout.columns) or names)
     return [x for x in names if x not in wanted or x in dropped or x.lower() in roles]

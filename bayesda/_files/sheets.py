@@ -20,7 +20,9 @@ def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> pd.
     elif suffix in (".parquet", ".pq"):
         cells = _parquet(path)
     else:
-        named = {name.lower() for name in (layout.id, layout.label, "id", "label") if name}
+        named = {
+            name.lower() for name in (layout.id, layout.label, layout.groups, "id", "label") if name
+        }
         cells = read_text(
             path,
             sep=layout.sep,

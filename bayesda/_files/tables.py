@@ -29,6 +29,7 @@ class Contents:
     values: Histograms
     labels: pd.Series | None
     weights: np.ndarray | None
+    groups: pd.Series | None
     left_out: tuple[str, ...]
 
     def describe(self) -> str:
@@ -122,9 +123,9 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
             check_entries(table, "it", allow_empty=True)
         names = list(notes.columns)
         label = layout.label or next((name for name in names if name.lower() == "label"), None)
-        labels, weights = (
+        labels, weights, groups = (
             notes.iloc[:, [columns.locate(names, name, others=bins)]] if name else None
-            for name in (label, layout.weights)
+            for name in (label, layout.weights, layout.groups)
         )
         read = Contents(
             table,
@@ -132,6 +133,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
             None
             if weights is None
             else columns.to_numbers(weights, layout.decimal).to_numpy()[:, 0],
+            None if groups is None else columns.as_text(groups.iloc[:, 0]),
             tuple(names),
         )
     for message in suspects(table, picked=bool(layout.columns or layout.model_bins)):
@@ -146,7 +148,11 @@ def _picked(matrix: Matrix, layout: Layout) -> Matrix:
     if not (unwanted := set(samples.left_out(matrix.bins, layout))):
         return matrix
     keep = [k for k, name in enumerate(matrix.bins) if name not in unwanted]
-    roles = [k for k, name in enumerate(matrix.bins) if name in (layout.label, layout.weights)]
+    roles = [
+        k
+        for k, name in enumerate(matrix.bins)
+        if name in (layout.label, layout.weights, layout.groups)
+    ]
     notes = matrix.notes.assign(**dict.fromkeys(sorted(unwanted), np.int8(0)))
     for k in roles:
         notes[matrix.bins[k]] = Histograms(matrix.values[:, [k]]).dense()[:, 0]

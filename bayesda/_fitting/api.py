@@ -7,20 +7,24 @@ from typing import Literal, Unpack, get_args
 import numpy as np
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.errors import ConvergenceWarning, check_choice, warn
-from bayesda._fitting import auto, problem
-from bayesda._fitting.cautions import cautions
+from bayesda._base.errors import ConvergenceWarning, check_choice, check_whole, warn
+from bayesda._fitting import auto, problem, resampling
+from bayesda._fitting.cautions import cautions, thin_caution
 from bayesda._fitting.methods import METHODS, MethodName, MethodOptions
 from bayesda._fitting.model import NOT_TUNED, Model, plain
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipe import estimate
 from bayesda._fitting.result import Fit
 from bayesda._fitting.tuning import tune
+from bayesda._inference.matrices import matched
 from bayesda._model.affinity import from_pairs, with_unused
 from bayesda._model.ground_cost import AboveOne
+from bayesda._model.prior import Prior
 from bayesda._model.scales import ScaleName
+from bayesda._posterior.evidence import weigh
 from bayesda._tables.checks import as_histograms
-from bayesda._tables.labels import Labels
+from bayesda._tables.depth import shallow_rows
+from bayesda._tables.labels import Labels, label_name
 from bayesda._tables.table import as_table
 from bayesda._tables.weights import as_weights
 
@@ -31,6 +35,8 @@ def fit(
     *,
     scale: ScaleName | Literal["auto"] | None = None,
     labels: Labels | None = None,
+    resamples: int | None = None,
+    resample_by: Labels | None = None,
     likelihood: Literal["auto", "counts", "proportions"] = "auto",
     zeros: float | None = None,
     resolution: float | None = None,
@@ -54,6 +60,9 @@ def fit(
             with ``method="auto"``, and otherwise ``"shares"``.
         labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
             recipes by cross-validation, and ``Fit.reason`` says which won.
+        resamples: Fit this many resamples of the rows too, which gives intervals, and tests the
+            pairs. 200 is usual. It is for the methods that give no posterior.
+        resample_by: Each row's group, such as its subject. Groups are resampled whole.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
             ``"auto"``: counts if every entry is a whole number.
         zeros: The share that stands for a zero in proportions. By default, half the least
@@ -81,13 +90,16 @@ def fit(
     check_choice("above_one", above_one, ("rescale", "clip"))
     if labels is not None and method != "auto":
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
+    _check_resampling(method, resamples, resample_by)
     table = as_table(data, "data", problem.fittable if top is None else as_histograms)
     if not (table.local or method == "auto" or METHODS[method].on_dask):
         raise ValueError(f"method {method!r} runs on one machine; compute the Dask table first")
     weights = None
     if sample_weight is not None:
         weights = as_weights(sample_weight, len(table), table, "sample_weight")
-    table = problem.pooled(table, top)
+    thin = shallow_rows(table)
+    messages = [thin_caution(table, thin)] if len(thin) else []
+    table = problem.pooled(table, top, weights)
     survey = problem.surveyed(table, weights)
 
     recipe, reason = auto.choose(survey, method, scale)
@@ -96,7 +108,10 @@ def fit(
     encoding = problem.encoding(survey, kind, zeros, resolution)
     show = chosen.slow if progress is None else progress
     posed = Problem(table, weights, survey, encoding, seed, show)
-    messages = list(cautions(posed))
+    unit = resampling.units(posed, resample_by) if resamples else None
+    if resamples:
+        resampling.check_resamples(resamples, len(table.names))
+    messages += cautions(posed)
     for message in messages:
         warn(message)
     tuned = None
@@ -105,19 +120,31 @@ def fit(
         recipe, reason = tuned.recipe, tuned.reason
 
     settings = METHODS[recipe.method].defaults | options
+    if isinstance(settings.get("prior"), Prior):
+        settings["prior"] = matched(settings["prior"], table.names, bool(table.unpooled))
     found = estimate(posed, recipe, settings)
     outcome = found.outcome
+    draws, prior_draws = dict(outcome.draws), outcome.prior_draws
+    if draws and prior_draws is not None:
+        draws["affinity"] = with_unused(draws["affinity"], survey.used)
+        prior_draws = with_unused(prior_draws, survey.used)
+    if resamples and unit is not None:
+        draws, failure = resampling.resample(posed, recipe, settings, int(resamples), unit)
+        outcome = outcome._replace(failure=outcome.failure or failure)
+    independent = survey.rows if unit is None else unit.max() + 1
+    evidence = weigh(table, weights, posed.log_ratios.scale, independent) if draws else None
     for message in outcome.cautions:
         warn(message)
     if outcome.failure:
         warn(outcome.failure, ConvergenceWarning)
 
-    draws = dict(outcome.draws)
-    if draws:
-        draws["affinity"] = with_unused(draws["affinity"], survey.used)
     choices = {
         "scale": recipe.scale,
         "tuning": tuned and tuned.record,
+        "resamples": resamples or None,
+        "resample_by": None
+        if resample_by is None
+        else {"name": label_name(resample_by), "groups": independent},
         **dataclasses.asdict(encoding),
         "weighted": weights is not None,
         "top": top,
@@ -140,6 +167,8 @@ def fit(
         warnings=(*messages, *outcome.cautions, *filter(None, [outcome.failure])),
         diagnostics={key: plain(x) for key, x in outcome.diagnostics.items()},
         draw_arrays=draws,
+        evidence=evidence,
+        prior_draws=prior_draws,
         tuned_on=tuned.rows if tuned else NOT_TUNED,
     )
     return Fit(model)
@@ -153,3 +182,12 @@ def _check_options(method: str, options: Mapping[str, object]) -> None:
         hint = f"try method {takers[0]!r}" if takers else "nor has any other"
         takes = f"it takes {', '.join(accepted)}" if accepted else hint
         raise ValueError(f"method {method!r} has no option {name!r}; {takes}")
+
+
+def _check_resampling(method: str, resamples: int | None, groups: Labels | None) -> None:
+    if resamples is not None:
+        check_whole("resamples", resamples, least=0)
+    if groups is not None and not resamples:
+        raise ValueError("resample_by needs resamples, such as resamples=200")
+    if resamples and method != "auto" and METHODS[method].uncertainty != "resampling":
+        raise ValueError(f"method {method!r} has draws of its own; for resamples, use method 'em'")

@@ -6,6 +6,8 @@ import numpy as np
 
 from bayesda._base.errors import listing
 from bayesda._fitting.problem import Problem
+from bayesda._tables.depth import SHALLOWER
+from bayesda._tables.table import Table
 
 
 def cautions(problem: Problem) -> Iterator[str]:
@@ -27,3 +29,13 @@ def cautions(problem: Problem) -> Iterator[str]:
             "many affinities are poorly determined. Pool rare bins (top=, --top), "
             "or check that the samples are in rows"
         )
+
+
+def thin_caution(table: Table, rows: np.ndarray) -> str:
+    """The message about shallow rows."""
+    names = rows if (ids := table.ids) is None else [ids[row] for row in rows]
+    return (
+        f"the samples {listing(names)} have under 1/{SHALLOWER} of the median sample's counts, so "
+        "their shares are mostly noise. They do not decide which bins top= keeps, but they are "
+        "fitted; consider leaving them out"
+    )

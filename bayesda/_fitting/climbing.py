@@ -15,8 +15,8 @@ from bayesda._inference import drivers
 from bayesda._inference.drivers import Estimate
 from bayesda._inference.estep import Statistics
 from bayesda._inference.likelihood import Likelihood
+from bayesda._inference.matrices import first_affinity
 from bayesda._inference.modes import explore
-from bayesda._inference.start import first_affinity
 from bayesda._model.prior import check_prior
 from bayesda._tables.table import Held
 
@@ -44,7 +44,7 @@ def modes(problem: Problem, likelihood: Held[Likelihood], options: "Options") ->
     check_whole("restarts", restarts, least=0)
     check_whole("seed", problem.seed, least=0)
     tol, max_iter = stopping(options)
-    goal = drivers.goal(prior, tol * problem.survey.weight, max_iter)
+    goal = drivers.goal(prior, tol * problem.survey.weight, max_iter, problem.used)
 
     def statistics(affinity: np.ndarray) -> Statistics:
         return likelihood.ask(Likelihood.statistics, Statistics.merge, [affinity])[0]
@@ -64,7 +64,7 @@ def stopping(options: Stopping) -> tuple[float, int]:
 def start(problem: Problem, given: Start) -> np.ndarray:
     """The first Λ of the used bins."""
     if not isinstance(given, str):
-        return first_affinity(given, len(problem.used))[np.ix_(problem.used, problem.used)]
+        return first_affinity(given, problem.table.names)[np.ix_(problem.used, problem.used)]
     if given != "moments":
         raise ValueError(f"start must be 'moments', a number or a matrix, not {given!r}")
     return problem.moments()

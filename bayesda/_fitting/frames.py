@@ -7,21 +7,48 @@ from scipy import sparse
 from bayesda._base.arrays import TableLike
 from bayesda._fitting.model import Model
 from bayesda._metric.metric import Metric
-from bayesda._model.affinity import pairs
+from bayesda._model.affinity import is_flat, pairs
 from bayesda._posterior.draws import interval
+from bayesda._posterior.evidence import PASS, Evidence
 
 
-def pair_table(model: Model, level: float, top: int | None) -> pd.DataFrame:
+def pair_table(
+    model: Model, level: float, top: int | None, max_q: float | None = None
+) -> pd.DataFrame:
     """See ``Fit.pairs``."""
     names = np.array(model.metric.bins.names, dtype=object)
     i, j = pairs(len(names))
-    order = np.argsort(-model.affinity[i, j], kind="stable")[:top]
+    order = np.argsort(-model.affinity[i, j], kind="stable")
+    if max_q is not None:
+        order = order[_evidence(model).q_value[order] <= max_q]
+    order = order[:top]
     i, j = i[order], j[order]
     table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": model.affinity[i, j]})
     if model.draws:
         table["lower"], table["upper"] = interval(model.draws.values[:, order], level)
     table["cost"] = model.metric.ground_cost[i, j]
+    if model.evidence:
+        table["support"], table["q_value"] = (x[order] for x in model.evidence)
     return table
+
+
+def group_table(model: Model) -> pd.DataFrame:
+    """See ``Fit.groups``."""
+    from bayesda._posterior.groups import recurrence, supported_groups
+
+    passes, names = _evidence(model).q_value <= PASS, np.array(model.metric.bins.names, object)
+    groups = supported_groups(model.metric.ground_cost, passes & (not is_flat(model.affinity)))
+    shares = np.zeros(0)
+    if groups and model.draws:
+        shares = recurrence(groups, (x.ground_cost for x in model.draws.thinned(100).metrics()))
+    members = pd.Series([tuple(names[group]) for group in groups], dtype=object)
+    return pd.DataFrame({"bins": members, "recurrence": shares}).rename_axis("group")
+
+
+def _evidence(model: Model) -> Evidence:
+    if model.evidence is None:
+        raise ValueError("this fit's pairs were not tested; fit with resamples=200 (--resamples)")
+    return model.evidence
 
 
 def move_table(metric: Metric, a: TableLike, b: TableLike) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """All that a fit found, as plain data."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from bayesda._fitting.record import Json
 from bayesda._inference.blocks import Encoding
 from bayesda._metric.metric import Metric
 from bayesda._posterior.draws import Draws
+from bayesda._posterior.evidence import Evidence
 
 NOT_TUNED = np.zeros(0, np.uint64)
 
@@ -29,6 +31,8 @@ class Model:
     warnings: tuple[str, ...]
     diagnostics: dict[str, Any]  # likewise
     draw_arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
+    evidence: Evidence | None  # comes with the draws
+    prior_draws: np.ndarray | None  # of the free affinities, for a posterior
     tuned_on: np.ndarray  # a fingerprint of each row whose label chose the recipe
 
     def __post_init__(self) -> None:
@@ -56,11 +60,17 @@ def plain(value: object) -> Json:
         return {str(name): plain(x) for name, x in value.items()}
     if isinstance(value, list | tuple):
         return [plain(x) for x in value]
-    if constraints := getattr(value, "arg_constraints", None):  # a NumPyro distribution
-        parameters = {name: plain(getattr(value, name)) for name in constraints}
-        return {"distribution": type(value).__name__, **parameters}
-    if hasattr(value, "arg_constraints"):
-        return {"distribution": type(value).__name__}
+    if hasattr(value, "arg_constraints") or type(value).__module__.startswith("numpyro"):
+        return _numpyro(value)
     if dataclasses.is_dataclass(value):
         return plain(vars(value))
     return np.asarray(value).tolist()
+
+
+def _numpyro(value: object) -> Json:
+    """A distribution, a transform or a constraint, with whatever it was made from."""
+    made_from = inspect.signature(type(value).__init__).parameters
+    names = [*getattr(value, "arg_constraints", ()), *made_from]
+    names = ["base_dist" if name == "base_distribution" else name for name in names]
+    parts = {name: plain(getattr(value, name)) for name in names if hasattr(value, name)}
+    return {"distribution" if hasattr(value, "log_prob") else "type": type(value).__name__, **parts}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias, TypedDict
 
-from bayesda._model.prior import DEFAULT_PRIOR, Prior
+from bayesda._model.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
 
 
 class _Array(Protocol):
@@ -54,7 +54,7 @@ SAMPLING = Sampling(
     bounded=False,
     dense_mass=True,
     log_likelihood=False,
-    start=DEFAULT_PRIOR.median,
+    start=DEFAULT_MEDIAN,
     restarts=None,
     backend="auto",
 )

@@ -51,9 +51,9 @@ def fittable(data: TableLike, name: str) -> Histograms:
     return as_histograms(table, name)
 
 
-def pooled(table: Table, top: int | None) -> Table:
+def pooled(table: Table, top: int | None, weights: np.ndarray | None) -> Table:
     """The table that is fitted."""
-    table = table if top is None else keep_top(table, top)
+    table = table if top is None else keep_top(table, top, weights)
     _check_width(len(table.names))
     return table
 

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     failure: str | None = None  # why it did not converge
     cautions: tuple[str, ...] = ()
     draws: "Mapping[str, np.ndarray]" = MappingProxyType({})  # each with axes (chain, draw, ...)
+    prior_draws: "np.ndarray | None" = None  # with axes (draw, pair)
     diagnostics: Mapping[str, object] = MappingProxyType({})
 
 
@@ -31,7 +32,7 @@ class Method(NamedTuple, Generic[_Options]):
     run: Callable[["Problem", _Options], Outcome]
     defaults: _Options  # a TypedDict, with every option that it takes
     on_dask: bool
-    uncertainty: Literal["posterior"] | None = None
+    uncertainty: Literal["resampling", "posterior"] = "resampling"
     fits_likelihood: bool = False  # so a predictive check is a fair test of it
     likelihood: str = "auto"  # what likelihood="auto" means to it
     slow: bool = False  # shows progress unless asked not to

@@ -12,7 +12,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, check_whole
 from bayesda._fitting import frames, schema, summary
-from bayesda._fitting.methods import with_posterior
+from bayesda._fitting.methods import no_draws
 from bayesda._fitting.model import Model
 from bayesda._fitting.tuning import fingerprints
 from bayesda._metric.index import Index
@@ -59,7 +59,7 @@ class Fit:
 
     @property
     def affinity(self) -> np.ndarray:
-        """The (N, N) matrix Λ: symmetric, with a unit diagonal. With a posterior, its mean."""
+        """The (N, N) matrix Λ: symmetric, with a unit diagonal. Of a posterior, the mean."""
         return self._model.affinity
 
     @property
@@ -175,12 +175,23 @@ class Fit:
         """
         return frames.move_table(self._model.metric, a, b)
 
-    def pairs(self, level: float = 0.9, *, top: int | None = None) -> pd.DataFrame:
+    def pairs(
+        self, level: float = 0.9, *, top: int | None = None, max_q: float | None = None
+    ) -> pd.DataFrame:
         """Every pair of bins, or the ``top`` few, with ``affinity`` and ``cost``, strongest first.
 
-        With a posterior, ``lower`` and ``upper`` bound a central interval of mass ``level``.
+        With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``,
+        ``support`` counts the rows that hold both bins, and ``q_value`` is the false discovery
+        rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
         """
-        return frames.pair_table(self._model, level, top)
+        return frames.pair_table(self._model, level, top, max_q)
+
+    def groups(self) -> pd.DataFrame:
+        """Groups of close ``bins`` that passing pairs hold together, largest first. Needs draws.
+
+        ``recurrence`` is the share of draws whose tree of bins has nearly the same group.
+        """
+        return frames.group_table(self._model)
 
     def log_likelihood(self, data: TableLike) -> "np.ndarray | jax.Array":
         """The log-likelihood of each row, which is read as the fitted rows were. It traces."""
@@ -196,7 +207,7 @@ class Fit:
 
     @functools.cached_property
     def posterior(self) -> "xr.DataTree | None":
-        """The draws as ArviZ data, or ``None`` if the method gives no posterior."""
+        """The draws as ArviZ data, or ``None`` if there are none. Resamples are one chain."""
         from bayesda._posterior.arviz_data import to_arviz
 
         return to_arviz(self._model.draw_arrays, self.bins) if self._model.draws else None
@@ -204,7 +215,7 @@ class Fit:
     def distance_draws(
         self, a: TableLike, b: TableLike | None = None, *, draws: int | None = None
     ) -> np.ndarray:
-        """The (draws, len(a), len(b)) distances under each draw of Λ, or an even subset."""
+        """The (draws, len(a), len(b)) distances under each draw, or an even subset."""
         return self._draws(draws).distances(a, b)
 
     def distance_intervals(
@@ -215,7 +226,7 @@ class Fit:
         level: float = 0.9,
         draws: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends of each distance's central credible interval."""
+        """The lower and upper ends of each distance's central interval."""
         return interval(self.distance_draws(a, b, draws=draws), level)
 
     def neighbour_probabilities(
@@ -225,7 +236,7 @@ class Fit:
         return self._draws(draws).neighbour_probabilities(queries, database, k)
 
     def predictive_check(self, data: TableLike, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
-        """Does the model reproduce this table? Without a posterior, ``affinity`` stands in.
+        """Does the model reproduce this table? Without draws, ``affinity`` stands in.
 
         Returns:
             A row for each statistic: its ``observed`` value, the ``lower`` and ``upper`` ends
@@ -242,6 +253,17 @@ class Fit:
         table = model.metric.bins.align(data, "data")
         return predictive_check(table, model.encoding, affinities, seed)
 
+    def predictive(self, data: TableLike, *, draws: int = 100, seed: int = 0) -> "xr.DataTree":
+        """ArviZ data for its predictive plots, over ``draws`` of the draws.
+
+        Beside ``posterior`` it has ``observed_data`` and ``posterior_predictive``, whose variable
+        is ``histogram``. After NUTS or Laplace it also has ``prior`` and ``prior_predictive``.
+        """
+        from bayesda._posterior.predictive import predictive_data
+
+        model, table = self._model, self._model.metric.bins.align(data, "data")
+        return predictive_data(table, model.encoding, self._draws(draws), model.prior_draws, seed)
+
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
         schema.write_model(path, self._model)
@@ -251,8 +273,7 @@ class Fit:
 
     def _draws(self, count: int | None) -> Draws:
         if not self._model.draws:
-            methods = " or ".join(map(repr, with_posterior()))
-            raise ValueError(f"method {self.method!r} gives no posterior; use {methods}")
+            raise ValueError(no_draws(self.method))
         return self._model.draws.thinned(count)
 
 

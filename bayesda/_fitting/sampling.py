@@ -18,6 +18,7 @@ from bayesda._inference.target import Target, make_target
 from bayesda._model.affinity import from_pairs, pairs
 from bayesda._model.prior import DEFAULT_PRIOR, Prior
 
+_PRIOR_DRAWS = 100
 _RIVAL = 3.0  # nats below the best mode, within which another may hold real mass
 
 
@@ -30,6 +31,7 @@ class Setup(NamedTuple):
     peaks: list[laplace.Peak]  # highest first
     at_peak: bool
     restarts: int
+    prior_draws: np.ndarray
 
     def outcome(self, draws: dict[str, np.ndarray], options: Sampling) -> Outcome:
         """The draws' mean, with each row's log-likelihood if it was asked for."""
@@ -40,7 +42,7 @@ class Setup(NamedTuple):
                 rows = self.likelihood.pointwise(from_pairs(values[at]))
                 draws["log_likelihood"][at] = rows * self.likelihood.weights
         mean = from_pairs(values.mean(axis=(0, 1)))
-        return Outcome(mean, {"restarts": self.restarts}, draws=draws)
+        return Outcome(mean, {"restarts": self.restarts}, draws=draws, prior_draws=self.prior_draws)
 
 
 def set_up(problem: Problem, options: Sampling) -> Setup:
@@ -65,7 +67,9 @@ def set_up(problem: Problem, options: Sampling) -> Setup:
         gaussian, peaked = laplace.approximate(
             target, likelihood, peaks[0].mode, dense=options["dense_mass"]
         )
-    return Setup(likelihood, target, gaussian, peaks, peaks[0].converged and peaked, restarts)
+    from_prior = target.prior_draws(problem.seed, _PRIOR_DRAWS, len(gaussian.mode))
+    at_peak = peaks[0].converged and peaked
+    return Setup(likelihood, target, gaussian, peaks, at_peak, restarts, from_prior)
 
 
 def _check_size(problem: Problem, options: Sampling) -> None:

@@ -6,6 +6,7 @@ from bayesda._fitting.model import NOT_TUNED, Model
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric
 from bayesda._model.scales import Shares, scale_arrays, scale_from
+from bayesda._posterior.evidence import Evidence
 
 _DRAWS = "draws/"
 
@@ -31,6 +32,10 @@ def write_model(path: PathLike, model: Model) -> None:
         **scale_arrays(model.metric.scale),
         **{_DRAWS + name: x for name, x in model.draw_arrays.items()},
     }
+    if model.evidence:
+        arrays |= {"support": model.evidence.support, "q_value": model.evidence.q_value}
+    if model.prior_draws is not None:
+        arrays["prior_draws"] = model.prior_draws
     write_archive(path, "model", {"fields": fields}, arrays)
 
 
@@ -52,6 +57,10 @@ def read_model(path: PathLike) -> Model:
             trace=arrays["trace"],
             n_samples=fields["n_samples"],
             options=fields["options"],
+            evidence=Evidence(arrays["support"], arrays["q_value"])
+            if "support" in arrays
+            else None,
+            prior_draws=arrays.get("prior_draws"),
             tuned_on=arrays["tuned_on"],
             warnings=tuple(fields["warnings"]),
             diagnostics=fields["diagnostics"],

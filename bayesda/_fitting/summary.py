@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import pandas as pd
-
 from bayesda._base.names import shortened
 from bayesda._fitting.frames import pair_table
 from bayesda._fitting.model import Model
 from bayesda._model.affinity import is_flat
+from bayesda._posterior.evidence import PASS
 
 
 def describe(model: Model) -> str:
@@ -21,17 +20,25 @@ def describe(model: Model) -> str:
     if model.reason:
         lines.append(f"chosen because {model.reason}")
     lines += _convergence(model.converged, len(model.trace), model.options | model.diagnostics)
-    if is_flat(model.affinity):
-        lines.append("all bins are equally far apart")
-    else:
-        lines += _closest_pairs(pair_table(model, 0.9, top=8), bins)
+    lines += _closest_pairs(model)
     return "\n  ".join(lines + [f"warning: {message}" for message in model.warnings])
 
 
-def _closest_pairs(pairs: pd.DataFrame, bins: tuple[str, ...]) -> Iterator[str]:
-    """Lines for the rows of ``Fit.pairs``."""
-    short, uncertain = dict(zip(bins, shortened(bins), strict=True)), "lower" in pairs
-    yield "closest bins, by affinity" + (" [90% interval]:" if uncertain else ":")
+def _closest_pairs(model: Model) -> Iterator[str]:
+    if is_flat(model.affinity):
+        yield "all bins are equally far apart"
+        return
+    bins, uncertain = model.metric.bins.names, model.draws is not None
+    short = dict(zip(bins, shortened(bins), strict=True))
+    pairs = pair_table(model, 0.9, top=8, max_q=PASS if model.evidence else None)
+    heading = "closest bins, by affinity" + " [90% interval]" * uncertain
+    if not model.evidence:
+        yield f"{heading} (untested, so perhaps chance; resamples=200 tests them):"
+    elif pairs.empty:
+        yield f"no pair of bins goes together more than chance would have it (q ≤ {PASS})"
+    else:
+        q = model.evidence.q_value
+        yield f"{heading}, among the {(q <= PASS).sum():,} of {len(q):,} pairs with q ≤ {PASS}:"
     for pair in pairs.itertuples():
         interval = f" [{pair.lower:.3f}, {pair.upper:.3f}]" if uncertain else ""
         yield f"  {pair.affinity:.3f}{interval}  {short[pair.bin]} ~ {short[pair.other]}"

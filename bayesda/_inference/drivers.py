@@ -1,6 +1,5 @@
 """The two loops round ``em.step``."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from bayesda._base.progress import Advance, silent
 from bayesda._inference import em
 from bayesda._inference.em import Goal, State, Status
 from bayesda._inference.estep import Statistics
+from bayesda._inference.matrices import log_medians
 from bayesda._model.parameters import to_affinity
 from bayesda._model.prior import Prior
 
@@ -24,11 +24,13 @@ class Estimate(NamedTuple):
     status: Status
 
 
-def goal(prior: Prior | None, tolerance: float | Array, max_iter: int) -> Goal:
-    """What to climb, and how far."""
+def goal(
+    prior: Prior | None, tolerance: float | Array, max_iter: int, used: np.ndarray | None = None
+) -> Goal:
+    """What to climb, and how far. A prior's matrix is already matched to the bins."""
     if prior is None:
         return Goal(0.0, 0.0, tolerance, int(max_iter))
-    return Goal(math.log(prior.median), float(prior.spread) ** -2, tolerance, int(max_iter))
+    return Goal(log_medians(prior, used), float(prior.spread) ** -2, tolerance, int(max_iter))
 
 
 def in_jax(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from bayesda._inference.estep import Statistics, by_pair
@@ -41,7 +42,7 @@ class Status(enum.IntEnum):
 class Goal(NamedTuple):
     """The prior on θ, and when to stop. All of it may be traced."""
 
-    centre: float | Array
+    centre: float | np.ndarray | Array
     precision: float | Array  # zero for no prior
     tolerance: float | Array  # stop when neither the last step nor the next gains this many nats
     max_iter: int | Array

@@ -1,7 +1,6 @@
 """Fit the log-ratio scale, and the correlations between bins on it, from sums over rows."""
 
 import dataclasses
-import functools
 import operator
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from bayesda._model.scales import LogRatios, log_shares
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.table import Table
+from bayesda._tables.weights import weighted_blocks
 
 _ROUNDS = 3  # of finding the rows' levels from the bins' spreads, and the reverse
 _LEAST_SPREAD = 1e-3
@@ -29,15 +29,15 @@ class LogRatioFit(NamedTuple):
 
 def fit_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatioFit:
     """Five passes over the table."""
-    bins, scale = len(table.names), None
+    held, bins, scale = table.map(_Logs, weights), len(table.names), None
     for _ in range(1 + _ROUNDS):
-        sums = table.map(functools.partial(_bin_sums, scale), weights).merged(operator.add)
+        (sums,) = held.ask(_Logs.bin_sums, operator.add, [scale])
         scale = _standardised(np.zeros(bins) if scale is None else scale.centre, *sums)
     assert scale is not None
-    products = table.map(functools.partial(_products, scale), weights).merged(operator.add)
-    correlation, support = correlations(products), sums[0]
+    (gram,) = held.ask(_Logs.products, operator.add, [scale])
+    correlation, support = correlations(gram), sums[0]
     # A bin that varies with others carries more than its own noise, so it gets more mass.
-    chance = (np.count_nonzero(support) - 1) / products[0, 0]
+    chance = (np.count_nonzero(support) - 1) / gram[0, 0]
     shared = np.maximum(np.sum(correlation**2, axis=0) - 1 - chance, 0) + _UNSHARED
     weight = np.where(support > 0, shared**0.25, _UNUSED)
     return LogRatioFit(dataclasses.replace(scale, weight=weight), correlation, support)
@@ -55,9 +55,15 @@ def correlation_affinity(found: LogRatioFit) -> np.ndarray:
     return affinity
 
 
-def correlations(products: np.ndarray) -> np.ndarray:
-    """Pearson's, from the weighted products of the columns, after a first column of ones."""
-    moments = products / products[0, 0]
+def products(masses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted products of the columns, after a first column of ones."""
+    columns = np.column_stack([np.ones(len(masses)), masses]) * np.sqrt(weights)[:, None]
+    return np.asarray(columns.T @ columns)
+
+
+def correlations(gram: np.ndarray) -> np.ndarray:
+    """Pearson's, from ``products``."""
+    moments = gram / gram[0, 0]
     covariance = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])
     variance = covariance.diagonal()
     varies = variance > 1e-12 * moments.diagonal()[1:]
@@ -78,23 +84,26 @@ def _standardised(
     return LogRatios(centre, spread, np.ones(len(count)))
 
 
-def _blocks(part: Histograms, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    return ((part.dense(rows), weights[rows]) for rows in part.blocks())
+class _Logs:
+    """One part's logs of shares. Those of a small part are kept from pass to pass."""
 
+    def __init__(self, part: Histograms, weights: np.ndarray) -> None:
+        self._part, self._weights = part, weights
+        self._kept = list(self._read()) if len(part.blocks()) == 1 else None
 
-def _bin_sums(scale: LogRatios | None, part: Histograms, weights: np.ndarray) -> np.ndarray:
-    """Over the rows that hold each bin: their weight, and the sums of x and x²."""
-    sums = np.zeros((3, part.width))
-    for block, w in _blocks(part, weights):
-        x, present = log_shares(block), block > 0
-        x = x if scale is None else scale.deviations(x, present)
-        sums += [w @ present, w @ x, w @ x**2]
-    return sums
+    def bin_sums(self, scale: LogRatios | None) -> np.ndarray:
+        """Over the rows that hold each bin: their weight, and the sums of x and x²."""
+        sums = np.zeros((3, self._part.width))
+        for logs, present, w in self._kept or self._read():
+            x = logs if scale is None else scale.deviations(logs, present)
+            sums += [w @ present, w @ x, w @ x**2]
+        return sums
 
+    def products(self, scale: LogRatios) -> np.ndarray:
+        """What ``correlations`` takes."""
+        blocks = self._kept or self._read()
+        return np.asarray(sum(products(scale.masses(x, present), w) for x, present, w in blocks))
 
-def _products(scale: LogRatios, part: Histograms, weights: np.ndarray) -> np.ndarray:
-    products = np.zeros((part.width + 1,) * 2)
-    for block, w in _blocks(part, weights):
-        columns = np.column_stack([np.ones(len(block)), scale(block)]) * np.sqrt(w)[:, None]
-        products += columns.T @ columns
-    return products
+    def _read(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        for block, w in weighted_blocks(self._part, self._weights):
+            yield log_shares(block), (block > 0).astype(float), w

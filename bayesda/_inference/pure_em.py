@@ -17,11 +17,11 @@ from bayesda._inference.blocks import Encoding, Proportions
 from bayesda._inference.cells import as_cells
 from bayesda._inference.em import Goal, Status
 from bayesda._inference.estep import DeviceBlock
+from bayesda._inference.matrices import first_affinity, matched
 from bayesda._inference.runs import CountRuns, as_runs
-from bayesda._inference.start import first_affinity
 from bayesda._model.affinity import FLOOR, pairs
 from bayesda._model.parameters import to_affinity
-from bayesda._model.prior import DEFAULT_PRIOR, Prior, check_prior
+from bayesda._model.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior, check_prior
 from bayesda._tables.checks import check_entries, wrap
 from bayesda._tables.weights import as_weights
 
@@ -48,7 +48,7 @@ def em(
     likelihood: Literal["counts", "proportions"] = "counts",
     *,
     prior: Prior | None = DEFAULT_PRIOR,
-    start: float | TableLike = DEFAULT_PRIOR.median,
+    start: float | TableLike = DEFAULT_MEDIAN,
     zeros: float | None = None,
     tol: float = 1e-9,
     max_iter: int = 2000,
@@ -83,7 +83,8 @@ def em(
         if likelihood == "counts":
             raise ValueError("zeros applies to proportions; with counts a zero needs no value")
     given = [x for x in (data, weights, start) if any_jax(x)]
-    *arrays, runs = _checked(data, weights, start, likelihood)
+    *arrays, runs, bins = _checked(data, weights, start, likelihood)
+    prior = prior and matched(prior, bins)
     fit = functools.partial(_fit, goal=drivers.goal(prior, float(tol), max_iter), zeros=zeros)
     if given:
         dtype = as_floats(*given)[0].dtype
@@ -97,7 +98,9 @@ def em(
 
 def _checked(
     data: TableLike, weights: TableLike | None, start: float | TableLike, likelihood: str
-) -> tuple[np.ndarray | Array, np.ndarray | Array, np.ndarray | Array, CountRuns | None]:
+) -> tuple[
+    np.ndarray | Array, np.ndarray | Array, np.ndarray | Array, CountRuns | None, tuple[str, ...]
+]:
     """Check whichever arguments are concrete, and the shapes of all. Tabulate concrete counts."""
     table, runs = None, None
     x: np.ndarray | Array
@@ -119,10 +122,11 @@ def _checked(
         raise ValueError(f"weights has shape {w.shape}, but data has {len(x)} rows")
     if table is not None and not is_traced(w):
         check_entries(table.take(np.flatnonzero(w)), "data")
-    first = jnp.asarray(start) if is_traced(start) else first_affinity(start, x.shape[1])
+    bins = tuple(map(str, range(x.shape[1]))) if table is None else table.names
+    first = jnp.asarray(start) if is_traced(start) else first_affinity(start, bins)
     if first.shape not in ((), (x.shape[1],) * 2):
         raise ValueError(f"start has shape {first.shape}, but data has {x.shape[1]} bins")
-    return x, w, first, runs
+    return x, w, first, runs, bins
 
 
 @jax.jit(static_argnames="likelihood")

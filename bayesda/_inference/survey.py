@@ -1,11 +1,13 @@
 """One pass over a table, for what the estimators need to know before they start."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.weights import weighted_blocks
 
 
 class Survey(NamedTuple):
@@ -43,12 +45,11 @@ class Survey(NamedTuple):
 
 def survey(table: Histograms, weights: np.ndarray) -> Survey:
     """Survey the rows of positive weight."""
-    blocks = (_survey_block(table.dense(rows), weights[rows]) for rows in table.blocks())
+    blocks = itertools.starmap(_survey_block, weighted_blocks(table, weights))
     return functools.reduce(Survey.merge, blocks)
 
 
 def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
-    block, weights = block[weights > 0], weights[weights > 0]
     shares = block / block.sum(axis=1, keepdims=True)
     scaled = shares * np.sqrt(weights)[:, None]
     return Survey(
@@ -56,7 +57,7 @@ def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
         mass=weights @ shares,
         lowest=shares.min(axis=0, initial=1.0),
         highest=shares.max(axis=0, initial=0.0),
-        smallest=float(shares.min(where=shares > 0, initial=1.0)),
+        smallest=float(np.where(shares > 0, shares, 1.0).min(initial=1.0)),
         whole=bool((block == np.rint(block)).all()),
         cells=int(np.count_nonzero(block)),
         rows=len(block),

@@ -13,11 +13,14 @@ from numpyro import distributions
 from bayesda._inference import estep
 from bayesda._inference.devices import for_device
 from bayesda._inference.likelihood import Likelihood
+from bayesda._inference.matrices import log_medians
 from bayesda._kernels.callback import host_call
 from bayesda._model.affinity import pairs
 from bayesda._model.mixture import mix
 from bayesda._model.parameters import symmetric
 from bayesda._model.prior import Prior
+
+_REDRAWS = 1000
 
 # A compiled sampler finds its table by number, so a new table needs no new compilation.
 _TABLES: weakref.WeakValueDictionary[int, Likelihood] = weakref.WeakValueDictionary()
@@ -72,11 +75,25 @@ class Target(NamedTuple):
         """The negated log-posterior, up to a constant."""
         return -self.log_likelihood(symmetric(self.transform(u), 1.0)) - self.log_prior(u)
 
+    def prior_draws(self, seed: int, count: int, parameters: int) -> np.ndarray:
+        """Draws of the free affinities from the prior, redrawn until they are in range."""
+        kept, high = (
+            np.full((count, parameters), np.inf),
+            getattr(self.transform.codomain, "upper_bound", 1e300),
+        )
+        with jax.enable_x64(True):
+            for key in jax.random.split(jax.random.key(seed), _REDRAWS):
+                new = self.prior.sample(key, kept.shape[: 2 - len(self.prior.batch_shape)])
+                kept = np.where(kept > high, new, kept)
+                if (kept <= high).all():
+                    break
+        return np.minimum(kept, high)  # a prior with next to no mass in range piles up at its end
+
 
 def make_target(likelihood: Likelihood, prior: Any, bins: int, *, bounded: bool) -> Target:
     """Build the target. Call this in double precision, and keep ``likelihood`` alive."""
     if isinstance(prior, Prior):
-        prior = distributions.LogNormal(np.log(prior.median), float(prior.spread))
+        prior = distributions.LogNormal(log_medians(prior, likelihood.used), float(prior.spread))
     low, high = support(prior, len(pairs(bins)[0]), bounded=bounded)
     constraints = distributions.constraints
     interval = constraints.interval(low, high) if high < np.inf else constraints.greater_than(low)

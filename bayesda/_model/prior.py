@@ -1,8 +1,14 @@
 """The prior on Λ."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from bayesda._base.errors import check_between
+
+if TYPE_CHECKING:
+    from bayesda._base.arrays import TableLike
+
+DEFAULT_MEDIAN = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -10,15 +16,17 @@ class Prior:
     """An independent log-normal prior on each off-diagonal affinity.
 
     Attributes:
-        median: The prior median of λ.
+        median: The prior median of λ: one number, or a symmetric matrix of what is already known
+            of the bins. A DataFrame is matched to them by name, and NaN stands for the default.
         spread: The standard deviation of log λ. The default puts 95% between 0.002 and 5.
     """
 
-    median: float = 0.1
+    median: "float | TableLike" = DEFAULT_MEDIAN
     spread: float = 2.0
 
     def __post_init__(self) -> None:
-        check_between("the prior's median", self.median)
+        if not hasattr(self.median, "__len__"):
+            check_between("the prior's median", self.median)
         check_between("the prior's spread", self.spread)
 
 

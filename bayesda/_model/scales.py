@@ -59,11 +59,15 @@ class LogRatios:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Weigh rows."""
-        xp, present = rows.__array_namespace__(), rows > 0
+        return self.masses(log_shares(rows), (rows > 0).astype(rows.dtype))
+
+    def masses(self, logs: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """The same, from the logs of the shares and a 1 for each bin that is not empty."""
+        xp = logs.__array_namespace__()
         centre, spread, weight = (
-            xp.asarray(x, dtype=rows.dtype) for x in (self.centre, self.spread, self.weight)
+            xp.asarray(x, dtype=logs.dtype) for x in (self.centre, self.spread, self.weight)
         )
-        deviations = self.deviations(log_shares(rows), present)
+        deviations = self.deviations(logs, present)
         scores = deviations * (_SLOPE / spread)
         size = xp.maximum(scores, -scores)  # unlike JAX's abs, this has no slope at zero
         softplus = (scores + size) / 2 + xp.log1p(xp.exp(-size))

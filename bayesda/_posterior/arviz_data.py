@@ -1,35 +1,49 @@
 """Draws as ArviZ data."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from bayesda._inference.diagnostics import arviz
 from bayesda._model.affinity import from_pairs, pairs
 
+_AXES = ("chain", "draw")
 
-def to_arviz(draws: Mapping[str, np.ndarray], bins: tuple[str, ...]) -> Any:
+
+def to_arviz(
+    draws: Mapping[str, np.ndarray], bins: tuple[str, ...], **more: xr.Dataset
+) -> xr.DataTree:
     """An ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x."""
-    import xarray as xr
-
-    values, axes = draws["affinity"], ("chain", "draw")
-    shared = {axis: np.arange(size) for axis, size in zip(axes, values.shape, strict=False)}
-    names = [f"{bins[i]} ~ {bins[j]}" for i, j in zip(*pairs(len(bins)), strict=True)]
-    groups = {
-        "posterior": xr.Dataset(
-            {
-                "affinity": ((*axes, "bin", "other"), from_pairs(values)),
-                "pair_affinity": ((*axes, "pair"), values.copy()),
-            },
-            {**shared, "bin": list(bins), "other": list(bins), "pair": names},
-        )
-    }
-    if statistics := {name: (axes, x.copy()) for name, x in draws.items() if x.ndim == 2}:
-        groups["sample_stats"] = xr.Dataset(statistics, shared)
+    groups = {"posterior": affinities(draws["affinity"], bins), **more}
+    if statistics := {name: (_AXES, x.copy()) for name, x in draws.items() if x.ndim == 2}:
+        groups["sample_stats"] = _numbered(xr.Dataset(statistics))
     if (rows := draws.get("log_likelihood")) is not None:
-        coords = {**shared, "row": np.arange(rows.shape[2])}
-        groups["log_likelihood"] = xr.Dataset({"histogram": ((*axes, "row"), rows.copy())}, coords)
+        pointwise = xr.Dataset({"histogram": ((*_AXES, "row"), rows.copy())})
+        groups["log_likelihood"] = _numbered(pointwise)
     if arviz().__version__.startswith("0."):
         return arviz().InferenceData(**groups)
     return xr.DataTree.from_dict(groups)
+
+
+def affinities(values: np.ndarray, bins: tuple[str, ...]) -> xr.Dataset:
+    """Draws of the free affinities, as matrices and as a list of pairs."""
+    names = [f"{bins[i]} ~ {bins[j]}" for i, j in zip(*pairs(len(bins)), strict=True)]
+    variables = {
+        "affinity": ((*_AXES, "bin", "other"), from_pairs(values)),
+        "pair_affinity": ((*_AXES, "pair"), values.copy()),
+    }
+    return _numbered(xr.Dataset(variables, {"bin": list(bins), "other": list(bins), "pair": names}))
+
+
+def histograms(values: np.ndarray, bins: tuple[str, ...]) -> xr.Dataset:
+    """One table, or one for each draw."""
+    axes = (*_AXES, "row", "bin")[-values.ndim :]
+    return _numbered(xr.Dataset({"histogram": (axes, values)}, {"bin": list(bins)}))
+
+
+def _numbered(data: xr.Dataset) -> xr.Dataset:
+    unnamed = {
+        axis: np.arange(size) for axis, size in data.sizes.items() if axis not in data.coords
+    }
+    return data.assign_coords(unnamed)

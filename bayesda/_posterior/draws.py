@@ -13,11 +13,12 @@ from bayesda._base.limits import check_memory
 from bayesda._metric.metric import Metric
 from bayesda._model.affinity import from_pairs
 from bayesda._model.ground_cost import AboveOne, ground_cost
+from bayesda._model.scales import scale_arrays, scale_from
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Draws:
-    """Draws of the free affinities, and the rule that turns each into a metric."""
+    """Draws of the free affinities, and of the scale if it was refitted, as metrics."""
 
     arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
     metric: Metric
@@ -43,9 +44,13 @@ class Draws:
 
     def metrics(self) -> Iterator[Metric]:
         """The metric of each draw."""
-        for affinity in map(from_pairs, self.values):
+        for at in np.ndindex(self.arrays["affinity"].shape[:2]):
+            draw = {name: x[at] for name, x in self.arrays.items()}
+            refitted = scale_arrays(self.metric.scale).keys() <= draw.keys()
+            scale = scale_from(self.metric.scale.name, draw) if refitted else self.metric.scale
+            affinity = from_pairs(draw["affinity"])
             cost = ground_cost(affinity, above_one=self.above_one, closure=self.closure)
-            yield dataclasses.replace(self.metric, ground_cost=cost)
+            yield dataclasses.replace(self.metric, scale=scale, ground_cost=cost)
 
     def distances(self, a: TableLike, b: TableLike | None) -> np.ndarray:
         """One matrix a draw."""

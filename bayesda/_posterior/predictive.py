@@ -1,13 +1,20 @@
 """Compare a table with tables drawn from the fitted model."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from bayesda._base.limits import check_memory
 from bayesda._inference.blocks import Encoding
+from bayesda._model.affinity import from_pairs
+from bayesda._posterior.draws import Draws
 from bayesda._tables.histograms import Histograms
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _MOST_CELLS = 200_000  # larger tables are checked on a random sample of their rows
 _ALARM = 0.01
@@ -20,15 +27,9 @@ def predictive_check(
     rng = np.random.default_rng(seed)
     chosen = rng.permutation(len(table))[: max(_MOST_CELLS // table.width, 200)]
     sample = table.take(np.sort(chosen))
-    x, counts = encoding.read(sample, slice(0, len(sample))), encoding.likelihood == "counts"
-
-    def replicate(affinity: np.ndarray) -> np.ndarray:
-        shares = rng.gamma(affinity[rng.integers(len(affinity), size=len(x))])
-        shares /= shares.sum(axis=1, keepdims=True)
-        return rng.multinomial(x.sum(axis=1).astype(np.int64), shares) if counts else shares
-
-    observed = pd.Series(_statistics(x if counts else np.exp(x), counts))
-    replicas = pd.DataFrame([_statistics(replicate(affinity), counts) for affinity in affinities])
+    x, counts = _as_modelled(sample, encoding), encoding.likelihood == "counts"
+    observed = pd.Series(_statistics(x, counts))
+    replicas = pd.DataFrame([_statistics(_like(x, counts, y, rng), counts) for y in affinities])
     tails = np.minimum((replicas <= observed).mean(), (replicas >= observed).mean())
     result = {
         "observed": observed,
@@ -38,6 +39,45 @@ def predictive_check(
         "fits": 2 * tails >= _ALARM,
     }
     return pd.DataFrame(result).rename_axis("statistic")
+
+
+def predictive_data(
+    table: Histograms, encoding: Encoding, draws: Draws, prior: np.ndarray | None, seed: int
+) -> "xr.DataTree":
+    """The table, and a replicate of it for each draw of the posterior and of the prior."""
+    from bayesda._posterior import arviz_data
+
+    size = 2 * 8 * 2 * len(draws) * len(table) * table.width
+    check_memory(size, f"{len(draws):,} replicates of the table", "Pass fewer rows or draws")
+    rng, x = np.random.default_rng(seed), _as_modelled(table, encoding)
+
+    def replicates(values: np.ndarray) -> "xr.Dataset":
+        tables = [_like(x, encoding.likelihood == "counts", from_pairs(y), rng) for y in values]
+        return arviz_data.histograms(np.array([tables]), table.names)
+
+    groups = {
+        "observed_data": arviz_data.histograms(x, table.names),
+        "posterior_predictive": replicates(draws.values),
+    }
+    if prior is not None:
+        groups["prior"] = arviz_data.affinities(prior[None, : len(draws)], table.names)
+        groups["prior_predictive"] = replicates(prior[: len(draws)])
+    arrays = {name: y for name, y in draws.arrays.items() if name != "log_likelihood"}
+    return arviz_data.to_arviz(arrays, table.names, **groups)
+
+
+def _as_modelled(table: Histograms, encoding: Encoding) -> np.ndarray:
+    x = encoding.read(table, slice(0, len(table)))
+    return x.astype(np.int64) if encoding.likelihood == "counts" else np.exp(x)
+
+
+def _like(
+    x: np.ndarray, counts: bool, affinity: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A table from the model, with the size of ``x`` and, for counts, its totals."""
+    shares = rng.gamma(affinity[rng.integers(len(affinity), size=len(x))])
+    shares /= shares.sum(axis=1, keepdims=True)
+    return rng.multinomial(x.sum(axis=1), shares) if counts else shares
 
 
 def _statistics(x: np.ndarray, counts: bool) -> dict[str, float]:

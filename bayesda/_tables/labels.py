@@ -17,14 +17,14 @@ _NO_LABEL = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "mis
 _NO_LABEL |= {"not applicable", "not collected", "not provided", "not available"}
 
 
-def label_sets(labels: Labels, table: Table) -> list[list[str]]:
+def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[str]]:
     """Each row's labels. A Series is matched to a DataFrame's rows by its index."""
     if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1:
-        raise ValueError("labels must hold one entry for each row")
-    labels = by_row(labels, table, "labels")
+        raise ValueError(f"{name} must hold one entry for each row")
+    labels = by_row(labels, table, name)
     entries = list(map(_split, labels.tolist() if hasattr(labels, "tolist") else labels))
     if len(entries) != len(table):
-        raise ValueError(f"there are {len(entries)} labels for {len(table)} rows")
+        raise ValueError(f"{name}: there are {len(entries)} labels for {len(table)} rows")
     return entries
 
 

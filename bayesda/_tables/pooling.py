@@ -10,16 +10,22 @@ from scipy import sparse
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_whole
 from bayesda._tables.checks import wrap
+from bayesda._tables.depth import shallow_rows
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.table import Table, as_table
 
 
-def keep_top(table: Table, top: int) -> Table:
-    """Rank bins by mean share. The pool comes last, and the result remembers the old bins."""
+def keep_top(table: Table, top: int, weights: np.ndarray | None = None) -> Table:
+    """Rank bins by mean share, over the rows that are not shallow.
+
+    The pool comes last, and the result remembers the old bins.
+    """
     check_whole("top", top)
     if top >= len(table.names):
         return table
-    abundance = table.map(_abundance).merged(operator.add)
+    weights = np.ones(len(table)) if weights is None else weights.copy()
+    weights[shallow_rows(table)] *= 1e-12  # they only break ties
+    abundance = table.map(_abundance, weights).merged(operator.add)
     chosen = np.sort(np.argsort(-abundance, kind="stable")[:top])
     pool_name = "other"
     while pool_name in table.names:
@@ -48,7 +54,9 @@ def destinations(columns: tuple[str, ...], bins: tuple[str, ...]) -> np.ndarray:
 
 
 def _abundance(part: Histograms, weights: np.ndarray) -> np.ndarray:
-    return np.asarray(sum(part.proportions(rows).sum(axis=0) for rows in part.blocks()))
+    return np.asarray(
+        sum((part.proportions(rows) * weights[rows, None]).sum(axis=0) for rows in part.blocks())
+    )
 
 
 def _pooled(bins: tuple[str, ...], part: TableLike, name: str) -> Histograms:

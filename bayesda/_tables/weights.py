@@ -1,9 +1,11 @@
 """A weight for each row."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bayesda._base.arrays import TableLike
-from bayesda._tables.histograms import name_row
+from bayesda._tables.histograms import Histograms, name_row
 from bayesda._tables.table import Table
 
 
@@ -18,3 +20,12 @@ def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) ->
     if not values.any():
         raise ValueError(f"every {name.removesuffix('s')} is zero")
     return values
+
+
+def weighted_blocks(
+    part: Histograms, weights: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows that count, dense, with their weights."""
+    for rows in part.blocks():
+        counted = weights[rows] > 0
+        yield part.dense(rows)[counted], weights[rows][counted]

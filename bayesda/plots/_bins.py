@@ -4,14 +4,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
+from matplotlib.typing import ColorType
 from scipy.cluster import hierarchy
 
 from bayesda._base.errors import check_whole
-from bayesda._fitting.methods import with_posterior
+from bayesda._fitting.methods import no_draws
 from bayesda._fitting.result import Fit
 from bayesda._model.affinity import FLOOR
+from bayesda._posterior.evidence import PASS
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, short_names
 
@@ -40,7 +43,7 @@ def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
 
 
 def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
-    """The bins joined by Ward's linkage on the ground cost. Names are coloured by group."""
+    """The bins joined by Ward's linkage on the ground cost. With draws, groups are coloured."""
     size = len(fit.bins)
     ax = axis(ax, 8, list_height(size))
     drawn = hierarchy.dendrogram(
@@ -52,23 +55,23 @@ def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
         leaf_font_size=name_size(ax, size),
         link_color_func=lambda _: "grey",
     )
-    group = _layout.groups(fit.ground_cost)
+    colours = _colour_groups(fit, ax)
     for name, leaf in zip(ax.get_yticklabels(), drawn["leaves"], strict=False):
-        name.set_color(COLOURS[group[leaf]])
+        name.set_color(colours[leaf])
     ax.set_xlabel("ground cost, by Ward's linkage")
     ax.spines[["top", "right", "left"]].set_visible(False)
     return ax
 
 
 def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
-    """The bins placed by ground cost and coloured by group. Colliding names are left out."""
+    """The bins placed by ground cost, less names that collide. With draws, groups are coloured."""
     ax = axis(ax, 9, 7)
     points, titles = _layout.plane(fit.ground_cost)
     ax.scatter(
         points[:, 0],
         points[:, 1],
         s=22,
-        color=[COLOURS[k] for k in _layout.groups(fit.ground_cost)],
+        color=_colour_groups(fit, ax),
     )
     ax.set(xlabel=titles[0], ylabel=titles[1])
     ax.margins(0.15, 0.08)
@@ -89,24 +92,49 @@ def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def intervals(fit: Fit, ax: Axes | None = None, *, top: int = 20, level: float = 0.9) -> Axes:
-    """Credible intervals of the strongest pairs. Needs a posterior."""
+def intervals(
+    fit: Fit,
+    ax: Axes | None = None,
+    *,
+    top: int = 20,
+    level: float = 0.9,
+    max_q: float | None = None,
+) -> Axes:
+    """Intervals of the strongest pairs, as ``Fit.pairs`` picks them. Those that fail are grey."""
     check_whole("top", top)
-    pairs = fit.pairs(level, top=top)
-    if "lower" not in pairs:
-        methods = " or ".join(map(repr, with_posterior()))
-        raise ValueError(f"method {fit.method!r} gives no posterior; use {methods}")
+    if "lower" not in fit.pairs(top=1):
+        raise ValueError(no_draws(fit.method))
+    if (pairs := fit.pairs(level, top=top, max_q=max_q)).empty:
+        raise ValueError(f"no pair has a q-value of {max_q} or less")
+    failed = np.asarray(pairs.get("q_value", np.zeros(len(pairs))) > PASS)
+    colours = ["0.6" if fails else COLOURS[0] for fails in failed]
     ax, rows = axis(ax, 9, list_height(2 * len(pairs))), range(len(pairs))
     short = dict(zip(fit.bins, short_names(fit.bins), strict=True))
-    ax.hlines(rows, pairs["lower"], pairs["upper"], color=COLOURS[0])
-    ax.plot(pairs["affinity"], rows, "o", color=COLOURS[0], markersize=4)
+    ax.hlines(rows, pairs["lower"], pairs["upper"], color=colours)
+    ax.scatter(pairs["affinity"], rows, s=16, color=colours)
     names = pairs["bin"].map(short) + " ~ " + pairs["other"].map(short)
     ax.set_yticks(rows, names, fontsize=name_size(ax, len(pairs)))
-    ax.set(xlabel=f"affinity λ: mean and {level:.0%} interval", ylim=(len(pairs) - 0.5, -0.5))
+    note = "; grey pairs go together no more than chance" * bool(failed.any())
+    ax.set(xlabel=f"affinity λ and its {level:.0%} interval{note}", ylim=(len(pairs) - 0.5, -0.5))
     ax.set_xscale("log")
     _plain_log(ax.xaxis)
     ax.grid(axis="x", alpha=0.3)
     return ax
+
+
+def _colour_groups(fit: Fit, ax: Axes) -> list[ColorType]:
+    """Each bin's colour, with a key that says how often each group recurs."""
+    colours: dict[str, ColorType] = dict.fromkeys(fit.bins, "0.35")
+    if "q_value" in fit.pairs(top=1):
+        key, distinct = [], [x for x in COLOURS if len(set(x[:3])) > 1]  # grey is for no group
+        for colour, group in zip(distinct, fit.groups().itertuples(), strict=False):
+            colours |= dict.fromkeys(group.bins, colour)
+            key.append(Patch(color=colour, label=f"{len(group.bins)} bins, {group.recurrence:.0%}"))
+        title = "group, and how\noften it recurs" if key else "no group\nis supported"
+        ax.legend(
+            handles=key, title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
+        )
+    return list(colours.values())
 
 
 def _plain_log(scale: Axis) -> None:

@@ -22,7 +22,7 @@ def trace(fit: Fit, ax: Axes | None = None) -> Axes:
     if not fit.n_iter:
         raise ValueError(f"method {fit.method!r} does not iterate, so it has no trace")
     ax = axis(ax, 7, 3.5)
-    if fit.diagnostics and fit.posterior is not None:
+    if "max_rhat" in fit.diagnostics and fit.posterior is not None:
         for chain, line in enumerate(np.asarray(fit.posterior["sample_stats"]["lp"])):
             ax.plot(line, linewidth=0.6, label=f"chain {chain}")
         ax.set(xlabel="draw", ylabel="log posterior density")

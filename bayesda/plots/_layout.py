@@ -2,34 +2,13 @@
 
 import numpy as np
 from scipy import linalg
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
-from sklearn.metrics import silhouette_score
 
-from bayesda._model.affinity import is_flat
-
-_MOST_GROUPS = 10  # as many as there are distinct colours
+from bayesda._posterior.groups import ward
 
 
 def linkage(cost: np.ndarray) -> np.ndarray:
-    """Ward's linkage, with neighbouring leaves as close as they can be."""
-    condensed = squareform(cost, checks=False)
-    return np.asarray(hierarchy.linkage(condensed, "ward", optimal_ordering=len(cost) <= 300))
-
-
-def groups(cost: np.ndarray) -> np.ndarray:
-    """Number the bins by group, largest first, cutting the tree where the silhouette is best."""
-    if is_flat(np.exp(-cost - 1e-9)):
-        return np.zeros(len(cost), int)
-    links = linkage(cost)
-    cuts = [hierarchy.fcluster(links, k, "maxclust") for k in range(2, _MOST_GROUPS + 1)]
-    cuts = [cut for cut in cuts if 1 < cut.max() < len(cost)]
-    # Splitting off a few outliers separates well, but says nothing of the rest.
-    cuts = [cut for cut in cuts if np.bincount(cut).max() <= 0.6 * len(cost)] or cuts
-    if not cuts:
-        return np.zeros(len(cost), int)
-    best = max(cuts, key=lambda cut: silhouette_score(cost, cut, metric="precomputed")) - 1
-    return np.asarray(np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best])
+    """The tree of bins, in the best order where that is quick to find."""
+    return ward(cost, ordered=len(cost) <= 300)
 
 
 def plane(distances: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -51,3 +51,9 @@ class MethodOptions(em.Options, literal.Options, nuts.Options, laplace.Options, 
 def with_posterior() -> list[str]:
     """The names of the methods that give a posterior."""
     return [name for name, method in METHODS.items() if method.uncertainty == "posterior"]
+
+
+def no_draws(method: str) -> str:
+    """What to say when draws are asked of a fit that has none."""
+    methods = " or ".join(map(repr, with_posterior()))
+    return f"method {method!r} gives no posterior; add resamples=200, or use {methods}"

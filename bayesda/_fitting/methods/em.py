@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from bayesda._fitting.options import Search, Stopping
 from bayesda._fitting.record import Method, Outcome
-from bayesda._model.prior import DEFAULT_PRIOR
+from bayesda._model.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR
 
 if TYPE_CHECKING:
     from bayesda._fitting.problem import Problem
@@ -26,7 +26,7 @@ METHOD = Method(
     _run,
     Options(
         prior=DEFAULT_PRIOR,
-        start=DEFAULT_PRIOR.median,
+        start=DEFAULT_MEDIAN,
         tol=1e-9,
         max_iter=2000,
         restarts=0,
