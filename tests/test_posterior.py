@@ -203,7 +203,8 @@ def test_uncertainty_reaches_distances_and_neighbours(nuts):
 def test_the_predictive_check_tells_a_misfit(nuts):
     assert nuts.predictive_check(COUNTS)["fits"].all()
     lopsided = np.random.default_rng(5).multinomial(20, [0.6, 0.2, 0.1, 0.1], 300)
-    check = bayesda.fit(lopsided, "laplace").predictive_check(lopsided)
+    with pytest.warns(bayesda.BayesdaWarning, match="does not suit"):
+        check = bayesda.fit(lopsided, "laplace").predictive_check(lopsided)
     assert not check["fits"]["spread of the bins' means"]
 
 

@@ -23,6 +23,7 @@ def mean_average_precision(path, method):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*does not suit")
 @pytest.mark.parametrize(
     ("name", "method", "floor"),
     [
@@ -41,6 +42,7 @@ def test_retrieval(data, name, method, floor):
     assert mean_average_precision(data / "tables" / f"{name}.csv.gz", method) >= floor
 
 
+@pytest.mark.filterwarnings("ignore:.*does not suit")
 def test_em_converges_on_every_table(data, optimised):
     paths = sorted((data / "tables").glob("*.csv.gz"))
     assert paths
@@ -73,3 +75,18 @@ def test_unlabelled_samples_do_not_lower_the_score(data):
     labels = bayesda.read_labels(data / "as-published" / "sokol-healthy-cd.txt", "Var")
     result = bayesda.evaluate(table, labels.reindex(table.index))
     assert result.scores.at["learned", "mean_average_precision"] > 0.65
+
+
+def test_a_sample_of_22_reads_makes_no_top_pair(data):
+    table = bayesda.read_table(data / "as-published" / "sokol-taxatable.txt")
+    with pytest.warns(bayesda.BayesdaWarning, match="mostly noise"):
+        fit = bayesda.fit(table, top=100, resamples=5)
+    assert fit.pairs(top=15)["support"].min() >= 5
+    assert fit.bins == bayesda.fit(table[table.sum(axis=1) > 100], top=100).bins
+
+
+def test_roman_cups_and_a_shuffled_copy_get_different_groups(data):
+    table = bayesda.read_table(data / "as-published" / "RomanCups.xls", sheet="Baxter")
+    shuffled = pd.DataFrame(np.random.default_rng(0).permuted(table, axis=0), columns=table.columns)
+    assert len(bayesda.fit(table, resamples=20).groups())
+    assert bayesda.fit(shuffled, resamples=20).groups().empty

@@ -61,7 +61,9 @@ def test_each_methods_options(method):
 @pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
 @pytest.mark.parametrize("method", ANSWERS["methods"])
 def test_named_methods_keep_their_numbers(method):
-    fit = bayesda.fit(TABLE, method, top=5, **({"draws": 8} if method == "laplace" else {}))
+    # Laplace keeps them where one mode holds all the mass.
+    options = {"draws": 8, "prior": bayesda.Prior(0.1, 0.3)} if method == "laplace" else {}
+    fit = bayesda.fit(TABLE, method, top=5, **options)
     assert_allclose(fit.distances(TABLE[:2], TABLE[4:7]), ANSWERS["methods"][method], rtol=1e-6)
 
 

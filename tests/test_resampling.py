@@ -24,6 +24,7 @@ def spread(fit):
     return fit.distance_draws(TABLE[:4], TABLE[4:8]).std(axis=0).mean()
 
 
+@pytest.mark.filterwarnings("ignore:.*does not suit")
 @pytest.mark.parametrize("options", [{}, {"method": "em"}])
 def test_a_draw_is_the_whole_fit_of_a_resample(options):
     table = TABLE.iloc[:80, :8]

@@ -17,6 +17,7 @@ from bayesda._tables import histograms
 from bayesda._transport import matrix
 
 
+@pytest.mark.filterwarnings("ignore:.*does not suit")
 @pytest.mark.parametrize("options", [{"method": "em"}, {"method": "em", "zeros": 0.01}, {}])
 def test_streaming_changes_nothing(words, options, tmp_path, monkeypatch):
     expected = bayesda.fit(words, **options).affinity

@@ -37,6 +37,9 @@ def fit(
     tol: Annotated[float | None, option("Stop EM below this gain, in nats a row.")] = None,
     max_iter: Annotated[int | None, option("The most iterations.")] = None,
     restarts: Annotated[int | None, option("More starts of EM, to find a higher mode.")] = None,
+    search: Annotated[
+        bool | None, option("EM: search thoroughly for the best mode.", "--search")
+    ] = None,
     weights: Annotated[str | None, option("A column of sample weights.")] = None,
     above_one: Annotated[
         Literal["rescale", "clip"], choice("rescale or clip affinities above 1.")
@@ -46,7 +49,7 @@ def fit(
     warmup: Annotated[int | None, option("NUTS: warm-up iterations a chain (500).")] = None,
     draws: Annotated[int | None, option("Posterior: draws a chain (500).")] = None,
     target_accept: Annotated[float | None, option("NUTS: raise this to avoid divergences.")] = None,
-    bounded: Annotated[bool | None, option("Posterior: keep λ within (0, 1].", "--bounded")] = None,
+    bounded: Annotated[bool | None, option("Keep λ within (0, 1].", "--bounded")] = None,
     dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
     netcdf: Annotated[Path | None, option("Also write the draws here, for ArviZ.")] = None,
     seed: Annotated[int, option("Seeds the restarts and the draws.")] = 0,
@@ -65,6 +68,7 @@ def fit(
         "tol": tol,
         "max_iter": max_iter,
         "restarts": restarts,
+        "search": search,
         "chains": chains,
         "warmup": warmup,
         "draws": draws,

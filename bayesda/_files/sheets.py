@@ -16,7 +16,7 @@ from bayesda._files.text import find_header, read_text
 def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> pd.DataFrame:
     """The cells of a file's non-empty rows, under names that may repeat or be empty."""
     if (suffix := format_of(path)) in (".xlsx", ".xlsm", ".xls"):
-        cells = _excel(path, layout, "xlrd" if suffix == ".xls" else "openpyxl")
+        cells = _excel(path, layout, "calamine" if suffix == ".xls" else "openpyxl")
     elif suffix in (".parquet", ".pq"):
         cells = _parquet(path)
     else:
@@ -37,12 +37,15 @@ def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> pd.
 
 
 def _excel(path: PathLike, layout: Layout, engine: str) -> pd.DataFrame:
-    require(engine, "excel")
+    library = require("python_calamine" if engine == "calamine" else engine, "excel")
+    damage = library.CalamineError if engine == "calamine" else zipfile.BadZipFile
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles that we do not read
-            sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
-    except (zipfile.BadZipFile, KeyError, pd.errors.OptionError) as error:
+            sheets = pd.read_excel(
+                path, None, header=None, engine=engine, dtype=object, na_filter=False
+            )
+    except (damage, KeyError) as error:
         raise ValueError(f"it is not a readable Excel workbook ({error})") from None
     filled = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)
     if layout.sheet is not None and layout.sheet not in sheets:

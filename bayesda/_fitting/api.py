@@ -76,10 +76,11 @@ def fit(
         seed: Seeds the methods that draw random numbers.
         progress: Show progress on standard error. By default only ``"nuts"`` does.
         **options: The method's own, which docs/reference.md describes. ``"em"`` takes ``prior``,
-            ``start``, ``tol``, ``max_iter``, ``restarts`` and ``backend``. ``"em-literal"``
-            takes ``start``, ``tol`` and ``max_iter``. ``"laplace"`` takes ``chains``, ``draws``,
-            ``prior``, ``bounded``, ``dense_mass``, ``log_likelihood``, ``start``, ``restarts``
-            and ``backend``. ``"nuts"`` adds ``warmup``, ``target_accept`` and ``max_tree_depth``.
+            ``start``, ``tol``, ``max_iter``, ``restarts``, ``search``, ``bounded`` and
+            ``backend``. ``"em-literal"`` takes ``start``, ``tol`` and ``max_iter``.
+            ``"laplace"`` takes ``chains``, ``draws``, ``prior``, ``bounded``, ``dense_mass``,
+            ``log_likelihood``, ``start``, ``restarts`` and ``backend``. ``"nuts"`` adds
+            ``warmup``, ``target_accept`` and ``max_tree_depth``.
 
     Raises:
         ValueError: The data or an option is unusable. The message names the place.

@@ -1,17 +1,20 @@
 """Run EM on a problem, for the methods that are built on it."""
 
 import functools
-from typing import TYPE_CHECKING
+import operator
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayesda._base.errors import check_between, check_whole
+from bayesda._base.errors import check_between, check_whole, listing
 from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._fitting.options import Start, Stopping
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.record import Outcome
-from bayesda._inference import drivers
+from bayesda._inference import annealing, drivers
 from bayesda._inference.drivers import Estimate
 from bayesda._inference.estep import Statistics
 from bayesda._inference.likelihood import Likelihood
@@ -22,6 +25,21 @@ from bayesda._tables.table import Held
 
 if TYPE_CHECKING:
     from bayesda._fitting.methods.em import Options
+
+_ROUGH = 5e-3  # nats an iteration, at which a climb that only explores may stop
+_TEMPERED_ITERATIONS = 15
+_IDLE = 0.02  # of an even share of the rows
+_ROWS_TO_TELL = 10  # for each component; with fewer, chance leaves some idle
+_FAR_ABOVE_ONE = 10.0
+
+
+class Modes(NamedTuple):
+    """Where EM ended."""
+
+    estimates: list[Estimate]  # highest first
+    restarts: int
+    doubt: str | None = None  # that the first is the best
+    diagnostics: Mapping[str, object] = MappingProxyType({})
 
 
 def likelihood(problem: Problem, backend: str) -> Held[Likelihood]:
@@ -38,20 +56,53 @@ def likelihood(problem: Problem, backend: str) -> Held[Likelihood]:
     return problem.table.map(encode, problem.weights)
 
 
-def modes(problem: Problem, likelihood: Held[Likelihood], options: "Options") -> list[Estimate]:
-    """The modes that EM finds, highest first."""
-    prior, restarts = check_prior(options["prior"]), options["restarts"] or 0
+def modes(problem: Problem, likelihood: Held[Likelihood], options: "Options") -> Modes:
+    """Climb from the start, and then look further if the options ask for it."""
+    prior, restarts, bins = check_prior(options["prior"]), options["restarts"], problem.used.sum()
+    if restarts is None:
+        restarts = annealing.default_moves(int(bins)) if options["search"] else 0
     check_whole("restarts", restarts, least=0)
     check_whole("seed", problem.seed, least=0)
     tol, max_iter = stopping(options)
     goal = drivers.goal(prior, tol * problem.survey.weight, max_iter, problem.used)
-
-    def statistics(affinity: np.ndarray) -> Statistics:
-        return likelihood.ask(Likelihood.statistics, Statistics.merge, [affinity])[0]
+    goal = goal._replace(ceiling=0.0) if options["bounded"] else goal
+    first = start(problem, options["start"])
 
     with track("EM iterations", None, show=problem.progress) as advance:
-        climb = functools.partial(drivers.in_python, statistics, goal=goal, advance=advance)
-        return explore(climb, start(problem, options["start"]), restarts, problem.seed)
+
+        def climb(start: np.ndarray, coolness: float = 1.0, *, rough: bool = False) -> Estimate:
+            e_step = functools.partial(Likelihood.statistics, coolness=coolness)
+            aim = goal._replace(tolerance=_ROUGH) if rough else goal
+            return drivers.in_python(
+                lambda affinity: likelihood.ask(e_step, Statistics.merge, [affinity])[0],
+                start,
+                aim if coolness == 1 else aim._replace(max_iter=_TEMPERED_ITERATIONS),
+                advance,
+            )
+
+        if not options["search"]:
+            return Modes(explore(climb, first, restarts, problem.seed), restarts)
+        found = annealing.search(climb, first, restarts, problem.seed)
+    doubt = annealing.complaint(found)
+    return Modes(found.modes, restarts, doubt, {"searches": found.ends})
+
+
+def misfit(problem: Problem, likelihood: Held[Likelihood], affinity: np.ndarray) -> tuple[str, ...]:
+    """A caution if the mixture has turned into a clustering of the rows."""
+    names, signs = np.array(problem.table.names, object)[problem.used], []
+    (sizes,) = likelihood.ask(Likelihood.sizes, operator.add, [affinity])
+    idle = sizes < _IDLE * sizes.mean()
+    if idle.any() and problem.survey.rows >= _ROWS_TO_TELL * len(names):
+        signs.append(f"the components of {listing(names[idle])} take almost no rows")
+    i, j = np.unravel_index(affinity.argmax(), affinity.shape)
+    if affinity[i, j] > _FAR_ABOVE_ONE:
+        signs.append(f"λ reaches {affinity[i, j]:.0f} for {names[i]!r} and {names[j]!r}")
+    message = (
+        f"{', and '.join(signs)}. The model does not suit these bins, so a large λ may mean that "
+        "a bin is abundant, and not that two go together. Read the pairs from method='auto' with "
+        "resamples=200; bounded=True at least keeps λ at or below 1"
+    )
+    return (message,) if signs else ()
 
 
 def stopping(options: Stopping) -> tuple[float, int]:

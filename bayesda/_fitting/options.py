@@ -34,6 +34,7 @@ class Search(TypedDict, total=False):
     prior: Prior | _Distribution | None
     start: Start
     restarts: int | None
+    bounded: bool
     backend: Literal["auto", "numba", "jax"]
 
 
@@ -42,7 +43,6 @@ class Sampling(Search, total=False):
 
     chains: int
     draws: int
-    bounded: bool
     dense_mass: bool
     log_likelihood: bool
 

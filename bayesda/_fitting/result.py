@@ -99,7 +99,7 @@ class Fit:
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        """From NUTS: ``max_rhat``, ``min_ess``, ``divergences`` and ``modes``. It is a copy."""
+        """How the search and the sampler did, as docs/posterior.md describes. It is a copy."""
         return copy.deepcopy(self._model.diagnostics)
 
     def to_frame(self, what: Literal["affinity", "ground_cost"] = "affinity") -> pd.DataFrame:

@@ -19,7 +19,6 @@ from bayesda._model.affinity import from_pairs, pairs
 from bayesda._model.prior import DEFAULT_PRIOR, Prior
 
 _PRIOR_DRAWS = 100
-_RIVAL = 3.0  # nats below the best mode, within which another may hold real mass
 
 
 class Setup(NamedTuple):
@@ -27,11 +26,8 @@ class Setup(NamedTuple):
 
     likelihood: Likelihood
     target: Target
-    gaussian: laplace.Gaussian
-    peaks: list[laplace.Peak]  # highest first
-    at_peak: bool
-    restarts: int
-    prior_draws: np.ndarray
+    basins: list[laplace.Basin]  # heaviest first
+    found: Outcome  # all that is known before any draw
 
     def outcome(self, draws: dict[str, np.ndarray], options: Sampling) -> Outcome:
         """The draws' mean, with each row's log-likelihood if it was asked for."""
@@ -41,35 +37,37 @@ class Setup(NamedTuple):
             for at in np.ndindex(values.shape[:2]):
                 rows = self.likelihood.pointwise(from_pairs(values[at]))
                 draws["log_likelihood"][at] = rows * self.likelihood.weights
-        mean = from_pairs(values.mean(axis=(0, 1)))
-        return Outcome(mean, {"restarts": self.restarts}, draws=draws, prior_draws=self.prior_draws)
+        return self.found._replace(affinity=from_pairs(values.mean(axis=(0, 1))), draws=draws)
 
 
 def set_up(problem: Problem, options: Sampling) -> Setup:
-    """Run EM from several starts, and find the curvature at the best mode."""
+    """Search for the modes, and weigh those that rival the best."""
     _check_size(problem, options)
-    bins, prior, bounded = int(problem.used.sum()), options["prior"], options["bounded"]
-    ours, restarts = isinstance(prior, Prior), options["restarts"]
-    if restarts is None:  # as many as stay cheap beside the sampling
-        restarts = int(np.clip(16_000 // bins**2, 0, 40))
-    search = em.METHOD.defaults.copy()
-    search.update(
-        {"prior": prior if ours else DEFAULT_PRIOR, "start": options["start"], "restarts": restarts}
+    bins, prior = int(problem.used.sum()), options["prior"]
+    search = em.METHOD.defaults | em.Options(
+        prior=prior if isinstance(prior, Prior) else DEFAULT_PRIOR,
+        start=options["start"],
+        restarts=options["restarts"],
+        bounded=options["bounded"],
+        search=True,
     )
     held = climbing.likelihood(problem, options["backend"])
     (likelihood,) = held.values
     with jax.enable_x64(True):
-        target = make_target(likelihood, prior, bins, bounded=bounded)
+        target = make_target(likelihood, prior, bins, bounded=options["bounded"])
         modes = climbing.modes(problem, held, search)
-        least = -np.inf if bounded or not ours else modes[0].trace[-1] - _RIVAL
-        rivals = [mode.affinity[pairs(bins)] for mode in modes if mode.trace[-1] > least]
-        peaks = sorted((laplace.find_mode(target, x) for x in rivals), key=lambda x: x.potential)
-        gaussian, peaked = laplace.approximate(
-            target, likelihood, peaks[0].mode, dense=options["dense_mass"]
-        )
-    from_prior = target.prior_draws(problem.seed, _PRIOR_DRAWS, len(gaussian.mode))
-    at_peak = peaks[0].converged and peaked
-    return Setup(likelihood, target, gaussian, peaks, at_peak, restarts, from_prior)
+        starts = [mode.affinity[pairs(bins)] for mode in modes.estimates]
+        basins = laplace.basins(target, likelihood, starts, dense=options["dense_mass"])
+        best = from_pairs(np.asarray(target.transform(basins[0].gaussian.mode)))
+    found = Outcome(
+        best,
+        {"restarts": modes.restarts},
+        failure=modes.doubt,
+        cautions=climbing.misfit(problem, held, best),
+        prior_draws=target.prior_draws(problem.seed, _PRIOR_DRAWS, len(starts[0])),
+        diagnostics={**modes.diagnostics, "mode_shares": [basin.share for basin in basins]},
+    )
+    return Setup(likelihood, target, basins, found)
 
 
 def _check_size(problem: Problem, options: Sampling) -> None:

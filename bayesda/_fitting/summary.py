@@ -53,3 +53,5 @@ def _convergence(converged: bool, steps: int, facts: Mapping[str, Any]) -> Itera
         ).format_map(facts)
     elif steps:
         yield f"{'converged' if converged else 'did NOT converge'} in {steps} iterations"
+    elif not converged:
+        yield "did NOT converge"

@@ -5,7 +5,7 @@ import itertools
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from bayesda._inference import estep
 from bayesda._inference.blocks import Block, Proportions
@@ -14,9 +14,11 @@ from bayesda._inference.runs import as_runs
 
 
 @jax.jit
-def statistics(affinity: Float[Array, "N N"], shards: DeviceBlock) -> estep.Statistics:
+def statistics(
+    affinity: Float[Array, "N N"], shards: DeviceBlock, coolness: Float[ArrayLike, ""] = 1.0
+) -> estep.Statistics:
     """Each device runs the E-step on its shard. Only the N × N sums cross between them."""
-    parts = jax.vmap(estep.statistics, (None, 0))(affinity, shards)
+    parts = jax.vmap(lambda shard: estep.statistics(affinity, shard, coolness=coolness))(shards)
     return jax.tree.map(lambda x: x.sum(axis=0), parts)
 
 

@@ -41,7 +41,7 @@ def in_jax(
         return jax.lax.while_loop(
             lambda state: state.status == Status.RUNNING,
             lambda state: em.step(state, statistics(em.trial_affinity(state)), goal),
-            em.init(start),
+            em.init(start, goal),
         )
 
 
@@ -54,7 +54,7 @@ def in_python(
     """The loop in Python, so that the E-step can stream, run on a cluster and show progress."""
     trace: list[float] = []
     with jax.enable_x64(True), jax.core.eval_context():
-        state = em.init(start)
+        state = em.init(start, goal)
         while (status := Status(int(state.status))) == Status.RUNNING:
             state = em.step(state, statistics(np.asarray(em.trial_affinity(state))), goal)
             if int(state.n_iter) > len(trace):

@@ -27,6 +27,7 @@ _MEMORY = 12  # steps remembered
 _LONGEST_STEP = 2.0  # in any one log λ
 _BOUND = -math.log(FLOOR)
 _HALVINGS = 25
+_NEAR = 1e-3  # to the ceiling, in log λ
 _ROUNDING = 45  # units in the objective's last place, within which it cannot show a gain
 
 
@@ -47,6 +48,7 @@ class Goal(NamedTuple):
     tolerance: float | Array  # stop when neither the last step nor the next gains this many nats
     max_iter: int | Array
     free: bool | Array = True  # which pairs are fitted; the others stay where they start
+    ceiling: float | Array = _BOUND  # on θ
 
 
 class _Point(NamedTuple):
@@ -67,6 +69,7 @@ class State(NamedTuple):
     point: _Point
     history: _History
     direction: Float[Array, " P"]
+    ceiling: Float[Array, ""]
     halvings: Int[Array, ""]
     plain: Bool[Array, ""]  # the direction is EM's own, with no correction
     n_iter: Int[Array, ""]  # −1 until the start has been evaluated
@@ -76,18 +79,20 @@ class State(NamedTuple):
     def trial(self) -> Float[Array, " P"]:
         """The θ to try next."""
         length = 0.5 ** self.halvings.astype(self.direction.dtype)
-        return jnp.clip(self.point.theta + length * self.direction, -_BOUND, _BOUND)
+        return jnp.clip(self.point.theta + length * self.direction, -_BOUND, self.ceiling)
 
 
 @jax.jit
-def init(start: Float[Array, "N N"]) -> State:
+def init(start: Float[Array, "N N"], goal: Goal) -> State:
     """A state whose first trial is ``start``."""
-    theta = jnp.clip(jnp.log(start[pairs(len(start))]), -_BOUND, _BOUND)
+    ceiling = jnp.asarray(goal.ceiling).astype(start.dtype)
+    theta = jnp.clip(jnp.log(start[pairs(len(start))]), -_BOUND, ceiling)
     flat, blank = jnp.zeros_like(theta), jnp.zeros((_MEMORY, len(theta)), theta.dtype)
     curvature = jnp.zeros((len(start) + 1, len(start)), theta.dtype)
     point = _Point(theta, jnp.array(-jnp.inf, theta.dtype), flat, curvature)
     halvings, n_iter, status = jnp.array([0, -1, Status.RUNNING], jnp.int32)
-    return State(point, _History(blank, blank), flat, halvings, jnp.array(True), n_iter, status)
+    history = _History(blank, blank)
+    return State(point, history, flat, ceiling, halvings, jnp.array(True), n_iter, status)
 
 
 @jax.jit
@@ -137,7 +142,7 @@ def _next_iteration(state: State, trial: _Point, gain: Float[Array, ""], goal: G
     trial = trial._replace(objective=jnp.maximum(trial.objective, state.point.objective))
     point = jax.tree.map(lambda new, old: jnp.where(rose, new, old), trial, state.point)
     history = _remember(state.history, state.point, point)
-    direction, promise = _propose(point, history, goal.precision)
+    direction, promise = _propose_within(point, history, goal.precision, state.ceiling)
     tolerance = jnp.maximum(goal.tolerance, 1e-14 * jnp.abs(point.objective))
     # A step that fails may be the correction's fault: try plain EM before giving up.
     stalled = ~rose & state.plain
@@ -147,7 +152,8 @@ def _next_iteration(state: State, trial: _Point, gain: Float[Array, ""], goal: G
         [Status.CONVERGED, Status.STALLED, Status.MAX_ITER],
         Status.RUNNING,
     ).astype(jnp.int32)
-    return State(point, history, direction, 0 * state.halvings, first | ~rose, n_iter, status)
+    halvings, plain = jnp.zeros_like(state.halvings), first | ~rose
+    return State(point, history, direction, state.ceiling, halvings, plain, n_iter, status)
 
 
 def _remember(history: _History, old: _Point, new: _Point) -> _History:
@@ -156,6 +162,18 @@ def _remember(history: _History, old: _Point, new: _Point) -> _History:
     pushed = jax.tree.map(lambda past, x: jnp.vstack([x, past[:-1]]), history, newest)
     # No move, or one along which the objective curves upward, makes what is remembered stale.
     return jax.tree.map(lambda x: jnp.where(move @ bend > 0, x, 0.0), pushed)
+
+
+def _propose_within(
+    point: _Point, history: _History, precision: float | Array, ceiling: Float[Array, ""]
+) -> tuple[Float[Array, " P"], Float[Array, ""]]:
+    """Bertsekas's projection: pairs that press on the ceiling go to it, and the rest step alone."""
+    held = (point.theta > ceiling - _NEAR) & (point.gradient > 0)
+    gradient, *masked = (jnp.where(held, 0, x) for x in (point.gradient, *history))
+    stiff = jnp.where(held, 1 / FLOOR, precision)
+    step, promise = _propose(point._replace(gradient=gradient), _History(*masked), stiff)
+    rest = jnp.where(held, ceiling - point.theta, 0)
+    return jnp.where(held, rest, step), promise + point.gradient @ rest
 
 
 def _propose(

@@ -58,13 +58,17 @@ def scores(affinity: Float[Array, "N N"], block: DeviceBlock) -> Float[Array, "_
 
 @jax.jit
 def statistics(
-    affinity: Float[Array, "N N"], block: DeviceBlock, offsets: Float[ArrayLike, "..."] = 0.0
+    affinity: Float[Array, "N N"],
+    block: DeviceBlock,
+    offsets: Float[ArrayLike, "..."] = 0.0,
+    coolness: Float[ArrayLike, ""] = 1.0,
 ) -> Statistics:
     """One E-step. Responsibilities are normalised over components, not over samples.
 
-    ``offsets`` are added to the components' scores. One of −∞ takes its component out.
+    ``offsets`` are added to the components' scores. One of −∞ takes its component out. A
+    ``coolness`` below 1 tempers the scores, which spreads each row over more components.
     """
-    score, alpha = scores(affinity, block) + offsets, parameters(affinity)
+    score, alpha = (scores(affinity, block) + offsets) * coolness, parameters(affinity)
     responsibility = jax.nn.softmax(score, axis=1) * block.weights[:, None]
     if isinstance(block, Proportions):
         size = _signs(alpha) * responsibility.sum(axis=0)  # ±nᵢ
@@ -79,7 +83,7 @@ def statistics(
             lambda total, m, j, x: total + _derivatives(alpha, j, x, responsibility[m]),
             jnp.zeros((2, *alpha.shape), alpha.dtype),
         )
-    return Statistics(jnp.sum(block.weights * mix(score)), slope, curvature)
+    return Statistics(jnp.sum(block.weights * mix(score)) / coolness, slope, curvature)
 
 
 def by_pair(matrix: Float[ArrayLike, "_ N"]) -> Float[Array, "N N"]:

@@ -22,12 +22,13 @@ _TRIGAMMA = (5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6)
 _scratch = threading.local()
 
 
-def statistics(affinity: np.ndarray, block: Counts) -> Statistics:
+def statistics(affinity: np.ndarray, block: Counts, coolness: float = 1.0) -> Statistics:
     """One E-step, equal to ``estep.statistics``."""
     alpha, bins = _parameters(affinity), len(affinity)
     terms, size = _tables(len(block.level_bin), alpha.shape[1])
     slope, curvature = np.zeros((2, *alpha.shape))
-    value = _fused_pass(alpha, block, terms, size, np.empty(alpha.shape[1]), slope, curvature)
+    row = np.empty(alpha.shape[1])
+    value = _fused_pass(alpha, block, float(coolness), terms, size, row, slope, curvature)
     return Statistics(value, slope[:, :bins], curvature[:, :bins])
 
 
@@ -64,6 +65,7 @@ def _tables(levels: int, width: int) -> np.ndarray:
 def _fused_pass(
     alpha: np.ndarray,
     block: Counts,
+    coolness: float,
     terms: np.ndarray,
     size: np.ndarray,
     row: np.ndarray,
@@ -77,9 +79,9 @@ def _fused_pass(
     total = lost = 0.0
     for m in range(len(block.weights)):
         _score(block, m, terms, row)
-        peak, mass = _exponentiate(row, bins)
-        term = block.weights[m] * (peak + math.log(mass / bins)) - lost  # Kahan's summation
-        lost, total = (total + term - total) - term, total + term
+        peak, mass = _exponentiate(row, bins, coolness)
+        term = block.weights[m] * (peak + math.log(mass / bins) / coolness) - lost
+        lost, total = (total + term - total) - term, total + term  # Kahan's summation
         _scatter(block, m, row, block.weights[m] / mass, size)
     _differentiate(alpha, block, size, terms, slope, curvature)
     return total
@@ -134,8 +136,8 @@ def _offsets(block: Counts, cell: int, last: int, width: int) -> tuple[int, int,
 
 
 @step
-def _exponentiate(row: np.ndarray, bins: int) -> tuple[float, float]:
-    """Replace scores by exp(score − peak). Return the peak and the sum."""
+def _exponentiate(row: np.ndarray, bins: int, coolness: float) -> tuple[float, float]:
+    """Replace scores by exp((score − peak) × coolness). Return the peak and the sum."""
     for i in range(bins, len(row)):
         row[i] = -np.inf
     peaks, mass = splat(-np.inf), splat(0.0)
@@ -143,7 +145,7 @@ def _exponentiate(row: np.ndarray, bins: int) -> tuple[float, float]:
         peaks = lanes.maximum(peaks, load(row, i))
     peak = lanes.greatest(peaks)
     for i in range(0, len(row), WIDTH):
-        share = exp(load(row, i) - peak)
+        share = exp((load(row, i) - peak) * coolness)
         store(row, i, share)
         mass = mass + share
     return peak, lanes.total(mass)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy import linalg, optimize
+from scipy import linalg, optimize, special
 
 from bayesda._inference.estep import by_pair
 from bayesda._inference.information import information
@@ -19,6 +19,8 @@ from bayesda._model.affinity import pairs
 from bayesda._model.parameters import symmetric
 
 _LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
+_SAME = 0.2  # in every unconstrained value
+_LEAST_SHARE = 0.01  # of the heaviest mode's mass
 
 
 class Peak(NamedTuple):
@@ -40,6 +42,33 @@ class Gaussian(NamedTuple):
         if self.factor.ndim == 1:
             return self.mode + z * self.factor
         return self.mode + jnp.matmul(z, self.factor.T, precision="highest")
+
+
+class Basin(NamedTuple):
+    """A mode, the Gaussian there, and its share of the posterior's mass."""
+
+    gaussian: Gaussian
+    share: float
+    peaked: bool  # the climb ended, where the posterior curves downward in every direction
+
+
+def basins(
+    target: Target, likelihood: Likelihood, starts: list[np.ndarray], *, dense: bool
+) -> list[Basin]:
+    """Weigh the modes by Laplace's integral, height times width. The heaviest comes first."""
+    kept: list[tuple[float, Gaussian, bool]] = []
+    for peak in sorted((find_mode(target, x) for x in starts), key=lambda peak: peak.potential):
+        if any(np.abs(peak.mode - other.mode).max() < _SAME for _, other, _ in kept):
+            continue
+        gaussian, peaked = approximate(target, likelihood, peak.mode, dense=dense)
+        if peaked or not kept:  # a saddle has no mass of its own
+            factor = gaussian.factor
+            width = np.linalg.slogdet(factor)[1] if dense else np.log(factor).sum()
+            kept.append((width - peak.potential, gaussian, peaked and peak.converged))
+            kept.sort(key=lambda basin: -basin[0])
+            kept = [basin for basin in kept if basin[0] > kept[0][0] + np.log(_LEAST_SHARE)]
+    shares = special.softmax([basin[0] for basin in kept])
+    return [Basin(x[1], float(share), x[2]) for x, share in zip(kept, shares, strict=True)]
 
 
 @jax.jit

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bayesda._base.arrays import choose_backend
 from bayesda._base.precision import in_double
@@ -44,14 +44,16 @@ class Likelihood:
         """The encoded rows, in order."""
         return self._cached or self._encode()
 
-    def statistics(self, affinity: np.ndarray) -> Statistics:
+    def statistics(self, affinity: np.ndarray, coolness: float = 1.0) -> Statistics:
         """The E-step: on every core with Numba, or on every device with JAX."""
         parts: Iterable[Statistics]
         if self.fused:
-            parts = thread_map(functools.partial(estep_cpu.statistics, affinity), self.blocks())
+            parts = thread_map(
+                functools.partial(estep_cpu.statistics, affinity, coolness=coolness), self.blocks()
+            )
         else:
             placed = self._placed if self._cached else map(devices.spread, self.blocks())
-            parts = (in_double(devices.statistics, affinity, block) for block in placed)
+            parts = (in_double(devices.statistics, affinity, block, coolness) for block in placed)
         return functools.reduce(Statistics.merge, parts)
 
     def scores(self, affinity: np.ndarray) -> Iterator[np.ndarray]:
@@ -68,6 +70,14 @@ class Likelihood:
         """The log-likelihood of each row."""
         blocks = [logsumexp(scores, axis=1) for scores in self.scores(affinity)]
         return np.asarray(np.concatenate(blocks) - np.log(len(affinity)))
+
+    def sizes(self, affinity: np.ndarray) -> np.ndarray:
+        """The weight of the rows that each component takes."""
+        sizes, done = np.zeros(len(affinity)), 0
+        for scores in self.scores(affinity):
+            sizes += self.weights[done : done + len(scores)] @ softmax(scores, axis=1)
+            done += len(scores)
+        return sizes
 
     def __sizeof__(self) -> int:
         return self.table.__sizeof__() + sum(

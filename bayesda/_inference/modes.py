@@ -1,4 +1,4 @@
-"""Look for a higher mode than the one that EM first finds.
+"""A quick look for a higher mode than the one that EM first finds. ``annealing`` is thorough.
 
 Where two bins are close, their components can trade places, and the likelihood has a mode for
 each arrangement. Restarts alternate between such a trade in the best fit so far, and a random Λ.
@@ -25,22 +25,27 @@ def explore(
         best = found[0].affinity
         if attempt % 2 == 0 and trades < 2 * len(i):
             pair = np.argsort(-best[i, j], kind="stable")[trades // 2]
-            guess = _traded(best, i[pair], j[pair], rows_too=trades % 2 == 0)
+            guess = traded(best, i[pair], j[pair], rows_too=trades % 2 == 0)
             trades += 1
         else:
             guess = from_pairs(rng.lognormal(np.log(0.3), 1.5, len(i)))
         new = climb(guess)
-        gaps = (np.abs(to_theta(new.affinity) - to_theta(old.affinity)).max() for old in found)
-        if new.status == Status.CONVERGED and min(gaps) > _SAME:
+        if new.status == Status.CONVERGED and not any(same_mode(new, old) for old in found):
             trades = 0 if new.trace[-1] > found[0].trace[-1] else trades
             found = sorted([*found, new], key=lambda estimate: -estimate.trace[-1])[:8]
     return found
 
 
-def _traded(affinity: np.ndarray, i: int, j: int, *, rows_too: bool) -> np.ndarray:
+def same_mode(first: Estimate, second: Estimate) -> bool:
+    """Whether two climbs ended at one place."""
+    return bool(np.abs(to_theta(first.affinity) - to_theta(second.affinity)).max() <= _SAME)
+
+
+def traded(affinity: np.ndarray, i: int, j: int, *, rows_too: bool) -> np.ndarray:
+    """Invert one affinity and, with ``rows_too``, swap the two bins' others."""
     order = np.arange(len(affinity))
     if rows_too:
         order[[i, j]] = j, i
-    traded = affinity[np.ix_(order, order)]
-    traded[i, j] = traded[j, i] = np.clip(1 / affinity[i, j], 0.05, 20)
-    return traded
+    moved = affinity[np.ix_(order, order)]
+    moved[i, j] = moved[j, i] = np.clip(1 / affinity[i, j], 0.05, 20)
+    return moved

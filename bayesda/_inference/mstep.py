@@ -20,7 +20,7 @@ def newton_solver(
     theta: Float[Array, " P"],
     gradient: Float[Array, " P"],
     curvature: Float[Array, "M N"],
-    prior_precision: Float[ArrayLike, ""],
+    prior_precision: Float[ArrayLike, "..."],
 ) -> Callable[[Array], Array]:
     """Return the map from a gradient in θ to the Newton step in θ.
 

@@ -12,7 +12,7 @@ from numpyro.infer import NUTS
 
 from bayesda._base.progress import Advance
 from bayesda._base.threads import thread_count
-from bayesda._inference.laplace import Gaussian, Peak
+from bayesda._inference.laplace import Basin, Gaussian
 from bayesda._inference.target import Target
 
 #: Chains start this many of the Gaussian's standard deviations out, so that R-hat can see a
@@ -30,8 +30,7 @@ class Settings(NamedTuple):
 
 def sample(
     target: Target,
-    gaussian: Gaussian,
-    peaks: list[Peak],
+    basins: list[Basin],
     settings: Settings,
     *,
     chains: int,
@@ -44,7 +43,7 @@ def sample(
     Each chain has its own thread, device and key, so the draws do not depend on the scheduling.
     """
     devices, stop = jax.local_devices(), threading.Event()
-    centres = _centres(gaussian, peaks, chains)
+    gaussian, centres = basins[0].gaussian, _centres(basins, chains)
 
     def run(chain: int) -> dict[str, np.ndarray]:
         kept = []
@@ -69,11 +68,11 @@ def sample(
             stop.set()
 
 
-def _centres(gaussian: Gaussian, peaks: list[Peak], chains: int) -> list[np.ndarray]:
-    """Share the chains among the modes by their height, so that a close rival is noticed."""
-    heights = np.cumsum([np.exp(peaks[0].potential - peak.potential) for peak in peaks])
-    homes = np.searchsorted(heights / heights[-1], (np.arange(chains) + 0.5) / chains)
-    offsets = (peaks[home].mode - gaussian.mode for home in homes)
+def _centres(basins: list[Basin], chains: int) -> list[np.ndarray]:
+    """Share the chains among the modes by their mass, so that a close rival is noticed."""
+    gaussian, masses = basins[0].gaussian, np.cumsum([basin.share for basin in basins])
+    homes = np.searchsorted(masses, (np.arange(chains) + 0.5) / chains)
+    offsets = (basins[home].gaussian.mode - gaussian.mode for home in homes)
     undo = (
         (lambda x: x / gaussian.factor)
         if gaussian.factor.ndim == 1

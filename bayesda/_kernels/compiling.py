@@ -83,5 +83,5 @@ class _Notice(event.Listener):
 @functools.cache
 def _source_digest() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = b"".join(text for text in sources if b"_base.compiling" in text)
+    compiled = b"".join(text for text in sources if b"_kernels.compiling" in text)
     return hashlib.sha256(compiled).hexdigest()[:8]

@@ -22,7 +22,7 @@ def _run(problem: "Problem", options: object) -> Outcome:
     found = em.METHOD.run(dataclasses.replace(problem, encoding=coarse), em.METHOD.defaults)
     cost = (ground_cost(found.affinity) + ground_cost(problem.moments())) / 2
     settled = {**em.METHOD.defaults, **found.settled, "em_resolution": coarse.resolution}
-    return found._replace(affinity=np.exp(-cost), settled=settled)
+    return found._replace(affinity=np.exp(-cost), settled=settled, cautions=())
 
 
 METHOD = Method[object](_run, {}, on_dask=True)

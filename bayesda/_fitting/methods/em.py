@@ -13,13 +13,21 @@ if TYPE_CHECKING:
 class Options(Search, Stopping, total=False):
     """docs/reference.md describes them."""
 
+    search: bool
+
 
 def _run(problem: "Problem", options: Options) -> Outcome:
     from bayesda._fitting import climbing
 
     likelihood = climbing.likelihood(problem, options["backend"])
-    best = climbing.modes(problem, likelihood, options)[0]
-    return climbing.outcome(best)._replace(settled={"restarts": options["restarts"] or 0})
+    found = climbing.modes(problem, likelihood, options)
+    best = climbing.outcome(found.estimates[0])
+    return best._replace(
+        settled={"restarts": found.restarts},
+        failure=best.failure or found.doubt,
+        cautions=climbing.misfit(problem, likelihood, best.affinity),
+        diagnostics=found.diagnostics,
+    )
 
 
 METHOD = Method(
@@ -29,7 +37,9 @@ METHOD = Method(
         start=DEFAULT_MEDIAN,
         tol=1e-9,
         max_iter=2000,
-        restarts=0,
+        restarts=None,
+        search=False,
+        bounded=False,
         backend="auto",
     ),
     on_dask=True,

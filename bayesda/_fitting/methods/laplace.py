@@ -1,4 +1,4 @@
-"""``method="laplace"``: independent draws from the Gaussian at the mode."""
+"""``method="laplace"``: independent draws from a Gaussian at each mode that holds mass."""
 
 from typing import TYPE_CHECKING
 
@@ -25,13 +25,16 @@ def _run(problem: "Problem", options: Options) -> Outcome:
     from bayesda._fitting import sampling
 
     setup = sampling.set_up(problem, options)
-    shape = options["chains"], options["draws"], len(setup.gaussian.mode)
-    noise = np.random.default_rng(problem.seed).standard_normal(shape)
+    rng, basins = np.random.default_rng(problem.seed), setup.basins
+    values = rng.standard_normal(
+        (options["chains"], options["draws"], len(basins[0].gaussian.mode))
+    )
+    homes = rng.choice(len(basins), values.shape[:2], p=[basin.share for basin in basins])
     with jax.enable_x64(True):
-        found = {
-            "affinity": np.array(setup.target.transform(setup.gaussian.at(jax.device_put(noise))))
-        }
-    return setup.outcome(found, options)._replace(failure=None if setup.at_peak else _NO_PEAK)
+        for k, basin in enumerate(basins):
+            values[homes == k] = basin.gaussian.at(jax.device_put(values[homes == k]))
+        found = setup.outcome({"affinity": np.array(setup.target.transform(values))}, options)
+    return found if basins[0].peaked else found._replace(failure=_NO_PEAK)
 
 
 METHOD = Method(

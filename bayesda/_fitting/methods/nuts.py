@@ -33,8 +33,7 @@ def _run(problem: "Problem", options: Options) -> Outcome:
     with track("NUTS iterations", chains * (warmup + draws), show=problem.progress) as advance:
         found = nuts.sample(
             setup.target,
-            setup.gaussian,
-            setup.peaks,
+            setup.basins,
             nuts.Settings(int(warmup), float(accept), int(depth)),
             chains=chains,
             draws=draws,
@@ -42,10 +41,11 @@ def _run(problem: "Problem", options: Options) -> Outcome:
             advance=advance,
         )
     diagnostics = diagnose(found["affinity"], found["lp"], found["diverging"])
+    complaints = setup.found.failure, complaint(diagnostics, chains)
     return setup.outcome(found, options)._replace(
         trace=found["lp"].mean(axis=0),
-        failure=complaint(diagnostics, chains),
-        diagnostics=diagnostics,
+        failure=". Also, ".join(filter(None, complaints)) or None,
+        diagnostics={**setup.found.diagnostics, **diagnostics},
     )
 
 
