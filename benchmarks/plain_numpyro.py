@@ -1,10 +1,13 @@
 """Effective samples a second, beside the same posterior written plainly in NumPyro.
 
+Usage: ``plain_numpyro.py [ROWS]``, by default 2,000.
+
 Both get the same evenly spaced rows of reuters-20, since the plain model is slow on them all.
 Both run one chain in double precision, and times include warm-up. bayesda runs twice, since
 compiling is much of its first run and little of the plain model's.
 """
 
+import sys
 import warnings
 
 import jax
@@ -18,7 +21,7 @@ from numpyro.infer import MCMC, NUTS
 import bayesda
 from bayesda._inference.diagnostics import arviz
 
-ROWS, WARMUP, DRAWS = 400, 300, 500
+WARMUP, DRAWS = 300, 500
 
 
 class Counts(dist.DirichletMultinomial):
@@ -60,7 +63,9 @@ def main() -> None:
     """Print one row a sampler."""
     warnings.simplefilter("ignore", bayesda.ConvergenceWarning)  # one short chain
     x, ess = load("reuters-20")[0], arviz().ess
-    counts = x[np.linspace(0, len(x) - 1, ROWS).astype(int)].astype(int)
+    counts = x[
+        np.linspace(0, len(x) - 1, int(sys.argv[1]) if sys.argv[1:] else 2000).astype(int)
+    ].astype(int)
     heading("sampler", "seconds", "median bulk ESS", "least", "median ESS a second")
     rates = []
     for name, sampler in (("bayesda", ours), ("bayesda, compiled", ours), ("plain NumPyro", plain)):

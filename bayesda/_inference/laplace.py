@@ -15,8 +15,7 @@ from bayesda._inference.estep import by_pair
 from bayesda._inference.information import information
 from bayesda._inference.likelihood import Likelihood
 from bayesda._inference.target import Target
-from bayesda._model.affinity import pairs
-from bayesda._model.parameters import symmetric
+from bayesda._model.affinity import from_pairs, pairs
 
 _LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
 _SAME = 0.2  # in every unconstrained value
@@ -79,6 +78,7 @@ def _potential(u: Array, target: Target) -> tuple[Array, Array]:
 @jax.jit
 def _chain_rule(u: Array, slope: Array, target: Target) -> tuple[Array, Array]:
     """Return dλ/du, and the curvature that the transform and the prior add."""
+    slope = by_pair(slope)[pairs(slope.shape[1])]
     first = jax.grad(lambda u: target.transform(u).sum())(u)
     rest = jax.grad(lambda u: slope @ target.transform(u) + target.log_prior(u))
     return first, -jax.grad(lambda u: rest(u).sum())(u)
@@ -102,8 +102,8 @@ def approximate(
     target: Target, likelihood: Likelihood, mode: np.ndarray, *, dense: bool
 ) -> tuple[Gaussian, bool]:
     """The Gaussian, and whether the posterior did curve downward in every direction."""
-    affinity = np.asarray(symmetric(target.transform(mode), 1.0))
-    slope = by_pair(likelihood.statistics(affinity).slope)[pairs(len(affinity))]
+    affinity = from_pairs(np.asarray(target.transform(mode)))
+    slope = likelihood.statistics(affinity).slope
     stretch, extra = map(np.asarray, _chain_rule(mode, slope, target))
     precision = information(likelihood, affinity, dense=dense)
     if not dense:

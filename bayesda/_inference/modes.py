@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesda._inference.drivers import Estimate
 from bayesda._inference.em import Status
-from bayesda._model.affinity import from_pairs, pairs, to_theta
+from bayesda._model.affinity import from_pairs, pairs
 
 _SAME = 0.2  # in every log λ
 
@@ -38,7 +38,7 @@ def explore(
 
 def same_mode(first: Estimate, second: Estimate) -> bool:
     """Whether two climbs ended at one place."""
-    return bool(np.abs(to_theta(first.affinity) - to_theta(second.affinity)).max() <= _SAME)
+    return bool(np.abs(np.log(first.affinity / second.affinity)).max() <= _SAME)
 
 
 def traded(affinity: np.ndarray, i: int, j: int, *, rows_too: bool) -> np.ndarray:

@@ -77,17 +77,22 @@ class Target(NamedTuple):
 
     def prior_draws(self, seed: int, count: int, parameters: int) -> np.ndarray:
         """Draws of the free affinities from the prior, redrawn until they are in range."""
-        kept, high = (
-            np.full((count, parameters), np.inf),
-            getattr(self.transform.codomain, "upper_bound", 1e300),
-        )
+        kept = np.full((count, parameters), np.inf)
+        high = getattr(self.transform.codomain, "upper_bound", 1e300)
+        shape = kept.shape[: 2 - len(self.prior.batch_shape)]
         with jax.enable_x64(True):
-            for key in jax.random.split(jax.random.key(seed), _REDRAWS):
-                new = self.prior.sample(key, kept.shape[: 2 - len(self.prior.batch_shape)])
-                kept = np.where(kept > high, new, kept)
+            for attempt in range(_REDRAWS):
+                kept = np.where(kept > high, _draw(self.prior, seed, attempt, shape), kept)
                 if (kept <= high).all():
                     break
         return np.minimum(kept, high)  # a prior with next to no mass in range piles up at its end
+
+
+@jax.jit(static_argnames="shape")
+def _draw(
+    prior: distributions.Distribution, seed: int, attempt: int, shape: tuple[int, ...]
+) -> Array:
+    return jnp.asarray(prior.sample(jax.random.fold_in(jax.random.key(seed), attempt), shape))
 
 
 def make_target(likelihood: Likelihood, prior: Any, bins: int, *, bounded: bool) -> Target:
