@@ -7,6 +7,8 @@ package, and ``bayesda --help``, do not wait for JAX.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from bayesda._base import forking as _forking  # noqa: F401  (it has to see every fork)
+
 if TYPE_CHECKING:
     from bayesda import plots as plots
     from bayesda._base.errors import BayesdaWarning as BayesdaWarning

@@ -3,33 +3,45 @@
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from bayesda._base.errors import check_choice
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import check_between, check_choice
 from bayesda._fitting.api import fit
 from bayesda._fitting.methods import MethodName
+from bayesda._model.ground_cost import AboveOne
+from bayesda._model.scales import ScaleName
 from bayesda._search.neighbours import as_graph
 from bayesda._tables.histograms import Histograms
+
+_GENERAL = ("scale", "likelihood", "zeros", "resolution", "top", "above_one", "closure", "seed")
+_NESTED = "fit_options__"
+_ROWS_FOR_GAMMA = 200
 
 
 class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Learn the metric, and turn rows into their distances to the rows that were fitted.
 
-    Follow it in a Pipeline with any estimator that takes ``metric="precomputed"``.
+    Follow it in a Pipeline with an estimator that takes ``metric="precomputed"`` or, with
+    ``output="kernel"``, ``kernel="precomputed"``. ``method``, ``scale``, ``likelihood``, ``zeros``,
+    ``resolution``, ``top``, ``above_one``, ``closure`` and ``seed`` are those of ``bayesda.fit``.
 
     Args:
-        method: As in ``bayesda.fit``.
-        output: ``"distances"`` for a dense matrix, or ``"graph"`` for a sparse one that holds
-            each row's nearest neighbours.
+        output: ``"distances"`` for a dense matrix; ``"graph"`` for a sparse one that holds each
+            row's nearest neighbours; or ``"kernel"`` for exp(−gamma × distance).
         n_neighbors: For ``"graph"``. One more is stored, since a fitted row is its own nearest.
-        solver: For ``"distances"``: ``"exact"`` or ``"sinkhorn"``.
-        fit_options: A dictionary of further arguments to ``bayesda.fit``.
+        gamma: For ``"kernel"``. By default, 1 over the mean distance between fitted rows.
+        solver: ``"exact"`` or ``"sinkhorn"``, for distances and kernels.
+        fit_options: A dictionary of further arguments to ``bayesda.fit``. A grid search reaches
+            each as ``fit_options__NAME``.
 
     Attributes:
         model_: The ``bayesda.Fit``.
         affinity_: Its Λ.
         ground_cost_: Its ground cost.
+        gamma_: The kernel's rate.
     """
 
     def __init__(
@@ -38,39 +50,66 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         *,
         output: str = "distances",
         n_neighbors: int = 10,
+        gamma: float | None = None,
         solver: Literal["exact", "sinkhorn"] = "exact",
+        scale: ScaleName | Literal["auto"] | None = None,
+        likelihood: Literal["auto", "counts", "proportions"] = "auto",
+        zeros: float | None = None,
+        resolution: float | None = None,
+        top: int | None = None,
+        above_one: AboveOne = "rescale",
+        closure: bool = True,
+        seed: int = 0,
         fit_options: dict[str, Any] | None = None,
     ) -> None:
         self.method = method
         self.output = output
         self.n_neighbors = n_neighbors
+        self.gamma = gamma
         self.solver = solver
+        self.scale = scale
+        self.likelihood = likelihood
+        self.zeros = zeros
+        self.resolution = resolution
+        self.top = top
+        self.above_one = above_one
+        self.closure = closure
+        self.seed = seed
         self.fit_options = fit_options
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit Λ, and keep the rows. ``y`` is ignored."""
-        check_choice("output", self.output, ("distances", "graph"))
+    def set_params(self, **params: object) -> Self:
+        """Set parameters, and with ``fit_options__NAME`` one entry of ``fit_options``."""
+        nested = {name: params.pop(name) for name in list(params) if name.startswith(_NESTED)}
+        super().set_params(**params)
+        if nested:
+            entries = {name.removeprefix(_NESTED): x for name, x in nested.items()}
+            self.fit_options = (self.fit_options or {}) | entries
+        return self
+
+    def fit(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Self:
+        """Fit Λ, and keep the rows, whatever their weights. ``y`` is ignored."""
+        check_choice("output", self.output, ("distances", "graph", "kernel"))
         self._rows = self._checked(X, reset=True)
-        options = self.fit_options or {}
-        self.model_ = fit(self._rows, self.method, **options)
+        self.model_ = fit(self._rows, self.method, **self._options(sample_weight))
         self.affinity_, self.ground_cost_ = self.model_.affinity, self.model_.ground_cost
         self._index = self.model_.index(self._rows) if self.output == "graph" else None
+        self.gamma_ = self._gamma() if self.output == "kernel" else None
         self._n_features_out = len(self._rows)
         return self
 
     def transform(self, X: Any) -> Any:
-        """Distances from each row to the fitted rows."""
+        """Distances, or the kernel, from each row to the fitted rows."""
         check_is_fitted(self)
         rows = self._checked(X, reset=False)
         if self._index is None:
-            return self.model_.distances(rows, self._rows, self.solver)
+            return self._dense(rows, self._rows)
         found = self._index.nearest(rows, min(self.n_neighbors + 1, len(self._index)))
         return as_graph(np.asarray(found[0]), np.asarray(found[1]), len(self._index))
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Any:
         """Fit and transform, solving each pair once."""
-        if self.fit(X)._index is None:
-            return self.model_.distances(self._rows, solver=self.solver)
+        if self.fit(X, sample_weight=sample_weight)._index is None:
+            return self._dense(self._rows, None)
         return self.transform(X)
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -79,7 +118,12 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         return np.asarray(self.model_.log_likelihood(self._checked(X, reset=False)))
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean log-likelihood of the rows."""
+        """The mean log-likelihood of the rows.
+
+        It compares fits of the same rows over the same bins and likelihood. Across values of
+        ``top``, ``likelihood``, ``zeros`` or ``resolution`` its units differ, and it is blind to
+        ``scale``. To choose among those, score a later step of the Pipeline.
+        """
         return float(self.score_samples(X).mean())
 
     def __sklearn_tags__(self) -> Any:
@@ -87,10 +131,35 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         tags.input_tags.positive_only = tags.input_tags.sparse = True
         return tags
 
+    def _options(self, sample_weight: TableLike | None) -> dict[str, Any]:
+        defaults = DirichletAggregation().get_params()
+        given = {name: x for name in _GENERAL if (x := getattr(self, name)) != defaults[name]}
+        given |= {} if sample_weight is None else {"sample_weight": sample_weight}
+        return (self.fit_options or {}) | given
+
+    def _gamma(self) -> float:
+        if self.gamma is not None:
+            check_between("gamma", self.gamma)
+            return self.gamma
+        rows = np.unique(np.linspace(0, len(self._rows) - 1, _ROWS_FOR_GAMMA).astype(int))
+        total = float(np.sum(self.model_.distances(self._rows.take(rows))))
+        return len(rows) * (len(rows) - 1) / total if total else 1.0
+
+    def _dense(self, a: Histograms, b: Histograms | None) -> np.ndarray:
+        distances = np.asarray(self.model_.distances(a, b, self.solver))
+        return (
+            np.exp(-self.gamma_ * distances)
+            if self.output == "kernel" and self.gamma_
+            else distances
+        )
+
     def _checked(self, X: Any, *, reset: bool) -> Histograms:
-        names = None if reset else getattr(self, "feature_names_in_", None)
-        if names is not None and set(getattr(X, "columns", ())) == set(names):
-            X = X[list(names)]
+        """scikit-learn knows only names that are text, and would read others by position."""
+        bins, ids = None, None
+        if isinstance(X, pd.DataFrame):
+            bins, ids = tuple(map(str, X.columns)), X.index
+            if not reset and (fitted := self._rows.bins) and sorted(bins) == sorted(fitted):
+                X, bins = X.iloc[:, pd.Index(bins).get_indexer(fitted)], fitted
         least = 2 if reset else 1
         values = validate_data(
             self,
@@ -102,5 +171,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             ensure_min_features=least,
         )
         check_non_negative(values, type(self).__name__)
-        names = getattr(self, "feature_names_in_", None)
-        return Histograms(values, None if names is None else tuple(names))
+        if reset:
+            names = getattr(self, "feature_names_in_", None)
+            return Histograms(values, bins if names is None else tuple(names), ids)
+        return Histograms(values, bins if self._rows.bins else None, ids)

@@ -1,20 +1,21 @@
 """Do five seeds of NUTS agree, or else say that they have not converged?
 
-Usage: ``seeds.py [TABLE ...]``. The sampler is cut to two short chains, since the modes are chosen
-before it starts. So only the search's complaints are counted, and not the sampler's.
+Usage: ``seeds.py [TABLE ...]``. The modes are chosen before the sampler starts, so it is cut to two
+short chains where the searches have already differed. The other seeds get the defaults.
 """
 
+import functools
 import sys
 import warnings
 
 import numpy as np
 import xarray as xr
-from common import heading, load, row, timed
+from common import heading, load, row
 
 import bayesda
-from bayesda._inference.diagnostics import arviz
+from bayesda._posterior.arviz_data import arviz
 
-SHORT = {"chains": 2, "warmup": 150, "draws": 150, "progress": False}
+SHORT = {"chains": 2, "warmup": 150, "draws": 150}
 
 
 def across(fits: list[bayesda.Fit]) -> str:
@@ -33,17 +34,18 @@ def main() -> None:
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)
     heading(
         "table",
-        "say that the searches differ",
-        "R-hat across the rest",
-        "across all",
-        "seconds a run",
+        "searches differ",
+        "chains differ",
+        "converged",
+        "R-hat across the converged",
+        "across the short runs",
     )
     for name in sys.argv[1:] or ("hydrochem", "caltech-20", "ravel-100"):
-        x = load(name)[0]
-        runs = [timed(bayesda.fit, x, "nuts", top=20, seed=seed, **SHORT) for seed in range(5)]
-        seconds, fits = zip(*runs, strict=True)
-        sure = [fit for fit in fits if not any("independent searches" in y for y in fit.warnings)]
-        row(name, f"{5 - len(sure)} of 5", across(sure), across(fits), f"{np.mean(seconds):.0f}")
+        run = functools.partial(bayesda.fit, load(name)[0], "nuts", top=20, progress=False)
+        short = [run(seed=seed, **SHORT) for seed in range(5)]
+        agreed = [k for k, x in enumerate(short) if "independent searches" not in str(x.warnings)]
+        sure = [fit for seed in agreed if (fit := run(seed=seed)).converged]
+        row(name, 5 - len(agreed), len(agreed) - len(sure), len(sure), across(sure), across(short))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 import importlib.util
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -65,5 +67,18 @@ def cli(capsys, tmp_path, monkeypatch):
         with pytest.raises(SystemExit) as stop:
             main(list(map(str, arguments)))
         return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def run_python():
+    """Run a script in a fresh process, with more environment variables."""
+
+    def run(script, **variables):
+        command, env = [sys.executable, "-c", script], os.environ | variables
+        done = subprocess.run(command, env=env, capture_output=True, encoding="utf-8", timeout=200)
+        assert done.returncode == 0, done.stderr
+        return done
 
     return run

@@ -2,20 +2,26 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, AgglomerativeClustering
 from sklearn.manifold import TSNE
 from sklearn.metrics import adjusted_rand_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bayesda import DirichletAggregation
 
 EMPTY = "its table has an all-zero row, which is no histogram and is refused"
+COLUMNS = "there is a column for each fitted row, so repeating rows changes the output's shape"
 CANNOT_APPLY = {
+    "check_sample_weight_equivalence_on_dense_data": COLUMNS,
+    "check_sample_weight_equivalence_on_sparse_data": COLUMNS,
+    "check_sample_weights_pandas_series": EMPTY,
+    "check_sample_weights_not_an_array": EMPTY,
     "check_estimators_dtypes": EMPTY,
     "check_estimator_sparse_tag": EMPTY,
     "check_estimator_sparse_array": EMPTY,
@@ -65,3 +71,30 @@ def test_it_clones_pickles_and_keeps_names(words, model):
     assert list(copy.feature_names_in_) == list(copy.model_.bins) == list(words.columns)
     assert (copy.transform(words.iloc[:, ::-1]) != fitted.transform(words)).nnz == 0
     assert copy.score(words) == pytest.approx(model.log_likelihood(words).mean())
+
+
+def test_weights_count_as_repeated_rows(words):
+    weights = np.arange(len(words)) % 3
+    weighted = DirichletAggregation().fit(words, sample_weight=weights)
+    repeated = DirichletAggregation().fit(words.loc[words.index.repeat(weights)])
+    assert_allclose(weighted.affinity_, repeated.affinity_)
+
+
+def test_a_grid_search_reaches_each_option(words, themes):
+    pipeline = make_pipeline(DirichletAggregation("em"), KNeighborsClassifier(metric="precomputed"))
+    grid = {"scale": ["roots"], "fit_options__tol": [1e-3, 1e-2], "fit_options__bounded": [True]}
+    grid = {f"dirichletaggregation__{name}": values for name, values in grid.items()}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(words, themes)
+    options = search.best_estimator_[0].model_.options
+    assert (options["scale"], options["bounded"]) == ("roots", True)
+    assert options["tol"] == search.best_params_["dirichletaggregation__fit_options__tol"]
+    assert pipeline[0].fit_options is None
+
+
+def test_a_kernel_for_support_vectors(words, themes):
+    kernel = DirichletAggregation(output="kernel")
+    pipeline = make_pipeline(kernel, SVC(kernel="precomputed"))
+    assert cross_val_score(pipeline, words, themes, cv=3).mean() > 0.85
+    distances = DirichletAggregation().fit_transform(words[:90])
+    mean = distances.sum() / (90 * 89)
+    assert_allclose(kernel.fit(words[:90]).transform(words[:5]), np.exp(-distances[:5] / mean))

@@ -3,6 +3,8 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import bayesda
 
@@ -14,7 +16,7 @@ def test_documents_become_topics(tmp_path):
     pytest.importorskip("tomotopy")
     rng = np.random.default_rng(0)
     documents = {f"d{k}": " ".join(rng.choice(THEMES[k % 2], 20)) for k in range(40)}
-    topics = bayesda.TextTopics(2, sweeps=50)
+    topics = bayesda.TextTopics(2, sweeps=50, empty="skip")
     with pytest.warns(bayesda.BayesdaWarning, match="'gone'|'blank'") as caught:
         table = topics.fit_transform(documents | {"gone": tmp_path / "gone.txt", "blank": "the"})
     assert len(caught) == 2
@@ -38,7 +40,7 @@ def test_images_become_words_or_topics(tmp_path, topics):
     for path, image in zip(paths, images, strict=False):
         cv2.imwrite(str(path), image)
     paths[-1].write_text("not a picture")
-    words = bayesda.VisualWords(8, topics=topics, sweeps=20)
+    words = bayesda.VisualWords(8, topics=topics, sweeps=20, empty="skip")
     with pytest.warns(bayesda.BayesdaWarning, match=r"6\.png"):
         table = words.fit_transform(paths)
     keypoints = [len(cv2.SIFT_create().detect(image)) for image in images]
@@ -47,3 +49,27 @@ def test_images_become_words_or_topics(tmp_path, topics):
     assert_array_equal(words.transform(images).sum(axis=1), keypoints)
     if topics is None:
         assert_array_equal(words.transform(images), table)
+
+
+def test_an_empty_document_keeps_its_row_in_a_pipeline():
+    pytest.importorskip("tomotopy")
+    rng = np.random.default_rng(0)
+    documents = [" ".join(rng.choice(THEMES[k % 2], 20)) for k in range(40)]
+    documents[2], labels = "", np.arange(40) % 2
+    pipeline = make_pipeline(bayesda.TextTopics(2, sweeps=50), KNeighborsClassifier(3))
+    with pytest.warns(bayesda.BayesdaWarning, match="no word from the vocabulary in '2'"):
+        predicted = pipeline.fit(documents, labels).predict(documents)
+    assert_array_equal(np.delete(predicted, 2), np.delete(labels, 2))
+    with pytest.raises(ValueError, match="'1' could not be read: it is NoneType"):
+        pipeline[0].set_params(empty="error").transform(["bank", None])
+
+
+def test_an_image_that_opencv_refuses_keeps_its_row():
+    cv2, rng = pytest.importorskip("cv2"), np.random.default_rng(0)
+    good = cv2.resize(rng.integers(256, size=(16, 16), dtype=np.uint8), (96, 96))
+    images = [good, np.zeros((0, 5, 3), np.uint8), good, np.zeros((50, 50), np.uint8)]
+    with pytest.warns(
+        bayesda.BayesdaWarning, match="'?1'? could not be read: OpenCV|keypoint in '3'"
+    ):
+        table = bayesda.VisualWords(4).fit_transform(images).to_numpy()
+    assert_array_equal(table, [table[0], [1] * 4, table[0], [1] * 4])

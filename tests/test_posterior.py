@@ -13,11 +13,12 @@ from surface import contents
 import bayesda
 from bayesda._fitting.model import plain
 from bayesda._inference.blocks import Encoding
-from bayesda._inference.diagnostics import arviz, complaint, diagnose
+from bayesda._inference.diagnostics import complaint, diagnose
 from bayesda._inference.information import information
 from bayesda._inference.likelihood import Likelihood
 from bayesda._inference.target import make_target
 from bayesda._model.affinity import from_pairs
+from bayesda._posterior.arviz_data import arviz
 from bayesda._tables.checks import as_histograms
 
 UPPER = np.triu_indices(4, 1)
@@ -277,3 +278,11 @@ def test_the_command_prints_diagnostics_and_intervals(cli):
 
 def test_nuts_under_xlas_optimiser(optimised):
     assert_two_bins_match_quadrature(20, {}, stats.lognorm(2, scale=0.1))
+
+
+def test_the_diagnostics_are_arvizs():
+    noise = np.random.default_rng(0).normal(size=(4, 501, 1))
+    for theta in (noise.cumsum(axis=1) / 20, noise + np.roll(noise, 1, axis=1)):
+        found = diagnose(np.exp(theta), theta[..., 0], np.zeros(1))
+        assert_allclose(found["max_rhat"], arviz().rhat(theta[..., 0]), rtol=1e-3)
+        assert_allclose(found["min_ess"], arviz().ess(theta[..., 0]), rtol=0.05)

@@ -1,15 +1,18 @@
 """The container for saved objects: a zip of ``header.json`` and ``.npy`` arrays, no pickle."""
 
 import functools
+import io
 import json
 import struct
 import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bayesda._base.atomic import PathLike, replacing
+from bayesda._base.atomic import PathLike, is_stream, replacing
+from bayesda._base.progress import track
 
 #: Raise this, and migrate in the ``schema`` modules, whenever an older reader would go wrong.
 VERSION = 2
@@ -23,19 +26,30 @@ def write_archive(
 ) -> None:
     """Write atomically."""
     stamp = {"format": f"bayesda-{kind}", "version": VERSION, "arrays": list(arrays)}
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("header.json"), json.dumps({**stamp, **header}))
+    with replacing(path) as scratch:
+        if is_stream(scratch):  # a zip is written with seeks
+            _write(whole := io.BytesIO(), {**stamp, **header}, arrays)
+            scratch.write_bytes(whole.getbuffer())
+        else:
+            _write(scratch, {**stamp, **header}, arrays)
+
+
+def _write(
+    file: Path | io.BytesIO, header: Mapping[str, object], arrays: Mapping[str, np.ndarray]
+) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("header.json"), json.dumps(header))
         for name, array in arrays.items():
             with archive.open(_aligned(archive, f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
 def read_archive(
-    path: PathLike, kind: str, *, mapped: bool = False
+    path: PathLike, kind: str, *, mapped: bool = False, verify: bool = True
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return the header and the arrays, or say why the file cannot be used.
 
-    ``mapped`` arrays are read on demand, so their checksums go unchecked.
+    ``mapped`` arrays are read on demand, so checking their checksums takes a pass of its own.
     """
     read = functools.partial(_mapped, path) if mapped else _array
     foreign = f"{path} is not a bayesda {kind} file"
@@ -47,6 +61,8 @@ def read_archive(
                 header = _header(archive)
                 ours = header.get("format") == f"bayesda-{kind}"
                 if ours and header["version"] <= VERSION:
+                    if mapped and verify:
+                        _verify(archive)
                     return header, {name: read(archive, name) for name in header["arrays"]}
         except Exception as error:  # zipfile, json and NumPy report damage in many types
             raise ValueError(f"{path} is truncated or damaged ({error})") from error
@@ -66,7 +82,18 @@ def _header(archive: zipfile.ZipFile) -> dict[str, Any]:
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(f"{name}.npy") as member:
-        return np.lib.format.read_array(member, allow_pickle=False)
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # zipfile checks a member only at its end
+            raise ValueError(f"{name} is longer than its shape")
+        return array
+
+
+def _verify(archive: zipfile.ZipFile) -> None:
+    with track("Checking bytes", sum(x.file_size for x in archive.infolist())) as advance:
+        for info in archive.infolist():
+            with archive.open(info) as member:
+                while chunk := member.read(2**22):
+                    advance(len(chunk))
 
 
 def _aligned(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:

@@ -1,17 +1,21 @@
 """``bayesda distances``."""
 
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import bayesda
-from bayesda._base.atomic import check_target
+from bayesda._base.atomic import check_target, is_stream, sole_writer
 from bayesda._base.errors import check_choice
-from bayesda._cli.options import ModelPath, Output, TablePath, choice, option
+from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, choice, option
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._cli.scheduler import Scheduler, placing
+
+if TYPE_CHECKING:
+    from bayesda._tables.histograms import Histograms
 
 SolverName = Literal["exact", "sinkhorn"]
 
@@ -33,13 +37,14 @@ def distances(
         str | None, option("square (as QIIME 2 reads), long, or npy. By default, by suffix.")
     ] = None,
     solver: Annotated[SolverName, choice("exact or sinkhorn.")] = "exact",
+    exact_ids: ExactIds = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Write the distances between samples. If a long run is cut short, repeat it to resume."""
     import numpy as np
 
     from bayesda._base.progress import track
-    from bayesda._files.writing import rows_of, write_long, write_square
+    from bayesda._files.writing import Target, rows_of, write_long, write_square
     from bayesda._metric.matrix_file import check_disk, strips
 
     format = format or ("npy" if output and output.suffix.lower() == ".npy" else "square")
@@ -52,7 +57,9 @@ def distances(
     fit = bayesda.load(model)
     a = reading.open(table, fit).values
     b = reading.open(other, fit).values if other else None
-    columns = b.row_names if b else None
+    if exact_ids and format == "square" and not b:
+        a = _without_leading_comment(a)
+    columns, target = b.row_names if b else None, Target(output, exact_ids)
     shape, write = (len(a), len(b or a)), write_long if format == "long" else write_square
     if not output and shape[0] * shape[1] > _MOST_PRINTED:
         raise ValueError(
@@ -64,21 +71,35 @@ def distances(
         left, right = place(a), place(b)
 
         def streamed() -> Iterable[np.ndarray]:
-            with track("Rows", len(a), show=True) as advance:
+            with track("Rows", len(a)) as advance:
                 for rows in strips(*shape):
                     yield from np.asarray(fit.distances(left.part(rows), right or left, solver))
                     advance(rows.stop - rows.start)
+
+        def through(numbers: Path) -> None:
+            fit.write_distances(numbers, left, right, solver)
+            write(target, a.row_names, columns, rows_of(numbers, *shape))
+            numbers.unlink()
 
         if output and format == "npy":
             fit.write_distances(output, left, right, solver, progress=True)
         elif shape[0] * shape[1] <= _MOST_IN_MEMORY:
             matrix = np.asarray(fit.distances(left, right, solver, progress=True))
-            write(output, a.row_names, columns, matrix)
-        elif output:
+            write(target, a.row_names, columns, matrix)
+        elif output and not is_stream(output):
             check_disk(output, shape, 8 + _TEXT_BYTES[format])
-            numbers = Path(f"{output}.numbers")
-            fit.write_distances(numbers, left, right, solver, progress=True)
-            write(output, a.row_names, columns, rows_of(numbers, *shape))
-            numbers.unlink()
-        else:
-            write(output, a.row_names, columns, streamed())
+            with sole_writer(output):
+                through(Path(f"{output}.numbers"))
+        elif b or solver == "exact":
+            write(target, a.row_names, columns, streamed())
+        else:  # Sinkhorn's two directions differ a little, so each pair is solved once
+            with tempfile.TemporaryDirectory() as folder:
+                through(Path(folder, "numbers"))
+
+
+def _without_leading_comment(table: "Histograms") -> "Histograms":
+    """scikit-bio skips a header whose first id starts with ``#``, so let another sample lead."""
+    import numpy as np
+
+    first = next((k for k, name in enumerate(table.row_names) if not name.startswith("#")), 0)
+    return table.take(np.r_[first, :first, first + 1 : len(table)]) if first else table

@@ -31,7 +31,7 @@ def evaluate(
 ) -> None:
     """Say whether the learned distance beats the fixed ones at finding samples like a query."""
     from bayesda._files.tables import read_square
-    from bayesda._files.writing import write_frame
+    from bayesda._files.writing import Target, write_frame
 
     for path in filter(None, (output, curves)):
         check_target(path, inputs=[model, table, reading.labels, *(distances or ())])
@@ -57,4 +57,4 @@ def evaluate(
     print(result)
     for target, frame in ((output, result.scores), (curves, result.curves)):
         if target:
-            write_frame(target, frame)
+            write_frame(Target(target), frame)

@@ -5,22 +5,23 @@ from typing import Annotated
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_choice
-from bayesda._cli.options import ModelPath, Output, option
+from bayesda._cli.options import ExactIds, ModelPath, Output, option
 
 
 def export(
     model: ModelPath,
     what: Annotated[str, option("affinity, ground-cost or pairs.")] = "affinity",
     output: Output = None,
+    exact_ids: ExactIds = False,
 ) -> None:
     """Write Λ, the ground cost or the list of pairs, with the bins' names."""
-    from bayesda._files.writing import write_frame
+    from bayesda._files.writing import Target, write_frame
 
     check_choice("--what", what, ("affinity", "ground-cost", "pairs"))
     if output:
         check_target(output, inputs=[model])
-    fit = bayesda.load(model)
+    fit, target = bayesda.load(model), Target(output, exact_ids)
     if what == "pairs":
-        write_frame(output, fit.pairs().set_index("bin"))
+        write_frame(target, fit.pairs().set_index("bin"))
     else:
-        write_frame(output, fit.to_frame("affinity" if what == "affinity" else "ground_cost"))
+        write_frame(target, fit.to_frame("affinity" if what == "affinity" else "ground_cost"))

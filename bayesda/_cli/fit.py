@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import bayesda
-from bayesda._base.atomic import check_target, replacing
+from bayesda._base.atomic import check_target
 from bayesda._cli.options import MethodChoice, ScaleChoice, TablePath, Top, choice, option, say
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._cli.scheduler import Scheduler, placing
@@ -104,8 +104,9 @@ def fit(
         )
     model.save(output)
     if netcdf and model.posterior is not None:
-        with replacing(netcdf) as scratch:
-            model.posterior.to_netcdf(str(scratch))
+        from bayesda._posterior.arviz_data import write_netcdf
+
+        write_netcdf(netcdf, model.posterior)
     print(repr(model).partition("\n  warning: ")[0])  # the warnings went to standard error
     say(f"Saved {output}")
 

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import gc
+import io
 import os
 import sys
 import warnings
@@ -13,11 +14,13 @@ import typer
 
 import bayesda
 from bayesda._base.errors import ConvergenceError
+from bayesda._base.progress import showing
 from bayesda._cli.demo import demo
 from bayesda._cli.distances import distances
 from bayesda._cli.evaluate import evaluate
 from bayesda._cli.export import export
 from bayesda._cli.fit import fit
+from bayesda._cli.interrupts import INTERRUPTED, exit_on_ctrl_c
 from bayesda._cli.options import say
 from bayesda._cli.report import report
 from bayesda._cli.search import search
@@ -43,16 +46,20 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours, and sweeping the libraries' objects is wasted
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-    with warnings.catch_warnings():
+        exit_on_ctrl_c()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+    with warnings.catch_warnings(), showing():
         warnings.simplefilter("always", bayesda.BayesdaWarning)
         warnings.showwarning = _warning_printer()
         try:
             code = app(arguments, prog_name="bayesda", standalone_mode=False)
+            sys.stdout.flush()  # so that a full disk is reported
         except BrokenPipeError:  # the reader, such as head, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             code = 141
-        except typer.Abort:  # Ctrl-C
-            code = 130
+        except (typer.Abort, KeyboardInterrupt):
+            code = INTERRUPTED
         except OSError as error:
             code = _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
         except MemoryError as error:

@@ -30,6 +30,9 @@ TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="One histogram a sample; - for standard input.")
 ]
 Output = Annotated[Path | None, option("Write here, not to standard output.", "--output", "-o")]
+ExactIds = Annotated[
+    bool, option("Write names as they are, for programs. Not for spreadsheets.", "--exact-ids")
+]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
 ScaleChoice = Annotated[

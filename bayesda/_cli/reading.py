@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
 
 import bayesda
 from bayesda._base.errors import listing, warn
+from bayesda._base.progress import track
 from bayesda._cli.options import option, say
 from bayesda._files.layout import Layout, ReadOptions
 
@@ -49,8 +50,10 @@ class Reading:
         if model:
             left_out = tuple(model.options.get("source", {}).get("left_out", ()))
             layout = dataclasses.replace(layout, model_bins=model.bins, model_left_out=left_out)
-        table = open_table(path, layout)
-        say(f"Read {table.describe()}")
+        with track(f"Reading {path}"):
+            table = open_table(path, layout)
+            line = table.describe()
+        say(f"Read {line}")
         if not self.labels:
             return table
         labels, grouping = (

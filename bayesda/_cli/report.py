@@ -5,6 +5,7 @@ from typing import Annotated
 
 import bayesda
 from bayesda._base.atomic import check_target
+from bayesda._base.progress import track
 from bayesda._cli.options import ModelPath, option, say
 from bayesda._cli.reading import Reading, reads_tables
 
@@ -22,5 +23,6 @@ def report(
         raise ValueError("labels need their samples: add --table")
     fit = bayesda.load(model)
     read = reading.open(table, fit) if table else None
-    bayesda.report(fit, output, *((read.values, read.labels) if read else ()), progress=True)
+    with track("Making the page"):
+        bayesda.report(fit, output, *((read.values, read.labels) if read else ()), progress=True)
     say(f"Saved {output}")

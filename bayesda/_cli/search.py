@@ -6,7 +6,7 @@ from typing import Annotated
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_whole
-from bayesda._cli.options import ModelPath, Output, TablePath, option
+from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, option
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._cli.scheduler import Scheduler, placing
 
@@ -22,10 +22,11 @@ def search(
     k: Annotated[int | None, option("How many neighbours (10).", "-k", "--k")] = None,
     radius: Annotated[float | None, option("Keep the samples within this distance.")] = None,
     output: Output = None,
+    exact_ids: ExactIds = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Write each query's nearest samples, exactly."""
-    from bayesda._files.writing import write_rows
+    from bayesda._files.writing import Target, write_rows
 
     if output:
         check_target(output, inputs=[model, table, queries])
@@ -49,4 +50,4 @@ def search(
             1,
         )
     )
-    write_rows(output, ("query", "rank", "neighbour", "distance"), lines)
+    write_rows(Target(output, exact_ids), ("query", "rank", "neighbour", "distance"), lines)

@@ -1,5 +1,6 @@
 """Images → grey SIFT descriptors → k-means words → counts, or LDA topics."""
 
+import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,26 +15,31 @@ from sklearn.utils.validation import check_is_fitted
 from bayesda._base.errors import check_whole
 from bayesda._base.extras import require
 from bayesda._base.progress import track
-from bayesda._features.sources import read_all, skip_empty
+from bayesda._features.sources import Empty, Items, read_all
 from bayesda._features.topics import Topics, fit_topics
 
 _CLUSTERED = 200_000  # descriptors, at most
+_NO_KEYPOINT = np.empty((0, 128), np.uint8)
 
 
 class VisualWords(BaseEstimator):
     """Turn images into counts of visual words or topics. Needs ``images``, and ``lda`` for topics.
 
     Images are paths, the bytes of image files, or ``uint8`` arrays (grey or RGB), in a list or
-    by name in a mapping. One that cannot be read, or has no keypoint, is named in a warning and
-    skipped.
+    by name in a mapping.
 
     Args:
         words: The size of the visual vocabulary.
         topics: Reduce the words to this many LDA topics. By default, count the words.
         sweeps: Gibbs sweeps, for topics.
+        empty: For one that is unreadable or has no keypoint: ``"flat"`` warns and puts 1 in
+            every bin, so that rows stay in step with labels; ``"skip"`` warns and leaves it out;
+            ``"error"`` raises.
         seed: Fixes the result on a given machine.
         progress: Show progress on standard error.
     """
+
+    empty: Empty = "flat"  # for one that was pickled without it
 
     def __init__(
         self,
@@ -41,12 +47,14 @@ class VisualWords(BaseEstimator):
         *,
         topics: int | None = None,
         sweeps: int = 300,
+        empty: Empty = "flat",
         seed: int = 0,
         progress: bool = False,
     ) -> None:
         self.words = words
         self.topics = topics
         self.sweeps = sweeps
+        self.empty = empty
         self.seed = seed
         self.progress = progress
 
@@ -61,8 +69,8 @@ class VisualWords(BaseEstimator):
         if self.topics is not None:
             check_whole("topics", self.topics, least=2)
             require("tomotopy", "lda")
-        found = self._describe(images)
-        pool = np.concatenate(list(found.values()))
+        items, found = self._describe(images)
+        pool = np.concatenate(found)
         if len(pool) < self.words:
             raise ValueError(
                 f"the images have {len(pool)} keypoints, too few for {self.words} words"
@@ -71,44 +79,52 @@ class VisualWords(BaseEstimator):
         k_means = MiniBatchKMeans(self.words, batch_size=4096, random_state=self.seed)
         self.centres_ = k_means.fit(sample.astype(np.float32)).cluster_centers_
         self.topics_: Topics | None = None
-        words = self._count(found)
-        if self.topics is None:
-            return words
-        counts, names = sparse.csr_array(words.to_numpy()), list(words.columns)
-        self.topics_, table = fit_topics(
-            counts, names, self.topics, self.sweeps, self.seed, self.progress
-        )
-        return pd.DataFrame(table, words.index, self.topics_.names)
+        counts, names = self._count(found)
+        if self.topics is not None:
+            self.topics_, counts = fit_topics(
+                sparse.csr_array(counts), names, self.topics, self.sweeps, self.seed, self.progress
+            )
+            names = self.topics_.names
+        return items.table(counts, names, self.empty, "keypoint")
 
     def transform(self, images: Any) -> pd.DataFrame:
         """The histograms of new images."""
         check_is_fitted(self)
-        words = self._count(self._describe(images))
-        if self.topics_ is None:
-            return words
-        table = self.topics_.encode(sparse.csr_array(words.to_numpy()), list(words.columns))
-        return pd.DataFrame(table, words.index, self.topics_.names)
+        items, found = self._describe(images)
+        counts, names = self._count(found)
+        if self.topics_ is not None:
+            counts, names = self.topics_.encode(sparse.csr_array(counts), names), self.topics_.names
+        return items.table(counts, names, self.empty, "keypoint")
 
-    def _describe(self, images: Any) -> dict[Any, np.ndarray]:
+    def _describe(self, images: Any) -> tuple[Items, list[np.ndarray]]:
         require("cv2", "images")
-        found = read_all(images, _sift, strings_are_paths=True, progress=self.progress)
-        if not any(map(len, found.values())):
-            raise ValueError("no image has a keypoint")
-        skip_empty((name for name, x in found.items() if not len(x)), "keypoint")
-        return {name: x for name, x in found.items() if len(x)}
+        return read_all(images, _sift, _NO_KEYPOINT, strings_are_paths=True, progress=self.progress)
 
-    def _count(self, found: dict[Any, np.ndarray]) -> pd.DataFrame:
-        size, counts = len(self.centres_), []
+    def _count(self, found: list[np.ndarray]) -> tuple[np.ndarray, list[str]]:
+        size = len(self.centres_)
+        counts = np.zeros((len(found), size), int)
         with track("Counting words", len(found), show=self.progress) as advance:
-            for descriptors in found.values():
-                nearest = pairwise_distances_argmin(descriptors.astype(np.float32), self.centres_)
-                counts.append(np.bincount(nearest, minlength=size))
+            for row, descriptors in zip(counts, found, strict=True):
+                if len(descriptors):
+                    words = pairwise_distances_argmin(descriptors.astype(np.float32), self.centres_)
+                    row[:] = np.bincount(words, minlength=size)
                 advance(1)
-        return pd.DataFrame(np.array(counts), list(found), [f"w{k:02d}" for k in range(size)])
+        return counts, [f"w{k:02d}" for k in range(size)]
 
 
 def _sift(image: Any) -> np.ndarray:
     cv2 = require("cv2", "images")
+    try:
+        descriptors = cv2.SIFT_create().detectAndCompute(_grey(image), None)[1]
+    except cv2.error as error:
+        raise ValueError(f"OpenCV refused it ({error.err})") from None
+    return _NO_KEYPOINT if descriptors is None else descriptors.astype(np.uint8)
+
+
+def _grey(image: Any) -> np.ndarray:
+    cv2 = require("cv2", "images")
+    if not isinstance(image, np.ndarray | bytes | str | os.PathLike):
+        raise ValueError(f"it is {type(image).__name__}, not a path, bytes or an array")
     if isinstance(image, np.ndarray):
         if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
             raise ValueError("an array must be uint8, and grey or RGB")
@@ -122,5 +138,4 @@ def _sift(image: Any) -> np.ndarray:
         )
     if grey is None or not grey.size:
         raise ValueError("it is not an image")
-    descriptors = cv2.SIFT_create().detectAndCompute(grey, None)[1]
-    return np.empty((0, 128), np.uint8) if descriptors is None else descriptors.astype(np.uint8)
+    return grey

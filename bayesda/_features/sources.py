@@ -1,24 +1,63 @@
-"""Walk a collection of documents or images, naming and skipping those that give nothing."""
+"""Walk a collection of documents or images, and give each a row."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-from bayesda._base.errors import listing, warn
+import numpy as np
+import pandas as pd
+
+from bayesda._base.errors import check_choice, listing, warn
 from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
 
+Empty: TypeAlias = Literal["flat", "skip", "error"]
 _Read = TypeVar("_Read")
 
 
+class Items(NamedTuple):
+    """The items' names, in order, and why some could not be read."""
+
+    names: list[Hashable]
+    faults: dict[int, str]  # by position
+
+    def table(
+        self, counts: np.ndarray, columns: Sequence[str], empty: Empty, lacking: str
+    ) -> pd.DataFrame:
+        """Name the rows of counts, and deal with those that are empty."""
+        check_choice("empty", empty, ("flat", "skip", "error"))
+        blank = ~counts.any(axis=1)
+        bare = [self.names[k] for k in np.flatnonzero(blank) if k not in self.faults]
+        messages = [
+            f"{str(self.names[k])!r} could not be read: {x}" for k, x in self.faults.items()
+        ]
+        messages += [f"there is no {lacking} in {listing(bare, 20)}"] * bool(bare)
+        for message in messages:
+            if empty == "error":
+                raise ValueError(f"{message}; leave it out, or pass empty='flat'")
+            warn(f"{message}; " + ("skipped" if empty == "skip" else "every bin gets a count of 1"))
+        table = pd.DataFrame(counts + blank[:, None], self.names, list(columns))
+        return table[~blank] if empty == "skip" else table
+
+
 def read_all(
-    items: Any, read: Callable[[Any], _Read], *, strings_are_paths: bool, progress: bool
-) -> dict[Any, _Read]:
-    """Read each item, under its key in a mapping, else its path, else its position."""
+    items: Iterable[Any],
+    read: Callable[[Any], _Read],
+    nothing: _Read,
+    *,
+    strings_are_paths: bool,
+    progress: bool,
+) -> tuple[Items, list[_Read]]:
+    """Read each item, and name it by its key in a mapping, else its path, else its position.
+
+    One that cannot be read gives ``nothing``.
+    """
     if isinstance(items, str | os.PathLike):
         raise ValueError("pass a collection of items, not a single one")
+    if isinstance(items, pd.DataFrame):
+        raise ValueError("pass one column of items, not a DataFrame")
 
-    def attempt(named: tuple[Any, Any]) -> _Read | Exception:
+    def attempt(named: tuple[Hashable, object]) -> _Read | Exception:
         try:
             return read(named[1])
         except (OSError, ValueError) as error:
@@ -30,22 +69,14 @@ def read_all(
         if hasattr(items, "items")
         else [(os.fspath(x) if isinstance(x, paths) else k, x) for k, x in enumerate(items)]
     )
-    if len(dict(named)) < len(named):
-        raise ValueError("two items have the same name")
-    found = {}
+    found: list[_Read] = []
+    faults = {}
     with track("Reading", len(named), show=progress) as advance:
-        for (name, _), result in zip(named, thread_map(attempt, named), strict=True):
-            advance(1)
+        for k, result in enumerate(thread_map(attempt, named)):
             if isinstance(result, Exception):
-                warn(f"skipped {name!r}, which could not be read: {result}")
-            else:
-                found[name] = result
-    if not found:
-        raise ValueError("there is nothing to read")
-    return found
-
-
-def skip_empty(names: Iterable[Any], lacking: str) -> None:
-    """Name the items that would give an empty histogram."""
-    if names := list(names):
-        warn(f"skipped {listing(names, 20)}, for having no {lacking}")
+                faults[k] = str(result)
+            found.append(nothing if isinstance(result, Exception) else result)
+            advance(1)
+    if len(faults) == len(named):
+        raise ValueError("there is nothing to read" + (f": {faults[0]}" if faults else ""))
+    return Items([name for name, _ in named], faults), found

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -13,24 +12,31 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesda._base.errors import check_whole
 from bayesda._base.extras import require
-from bayesda._features.sources import read_all, skip_empty
+from bayesda._features.sources import Empty, Items, read_all
 from bayesda._features.topics import fit_topics
+
+_LACKING = "word from the vocabulary"
 
 
 class TextTopics(BaseEstimator):
     """Turn documents into counts of tokens per topic. Needs the ``lda`` extra.
 
     Documents are strings, or ``Path`` objects for UTF-8 files, in a list or by name in a
-    mapping. One that cannot be read, or has no known word, is named in a warning and skipped.
+    mapping.
 
     Args:
         topics: The number of topics.
         min_documents: Drop words that fewer documents use.
         stop_words: ``"english"``, a list of words to drop, or ``None``.
         sweeps: Gibbs sweeps.
+        empty: For one that is unreadable or has no known word: ``"flat"`` warns and puts 1 in
+            every bin, so that rows stay in step with labels; ``"skip"`` warns and leaves it out;
+            ``"error"`` raises.
         seed: Fixes the result on a given machine.
         progress: Show progress on standard error.
     """
+
+    empty: Empty = "flat"  # for one that was pickled without it
 
     def __init__(
         self,
@@ -39,6 +45,7 @@ class TextTopics(BaseEstimator):
         min_documents: int = 2,
         stop_words: Any = "english",
         sweeps: int = 300,
+        empty: Empty = "flat",
         seed: int = 0,
         progress: bool = False,
     ) -> None:
@@ -46,6 +53,7 @@ class TextTopics(BaseEstimator):
         self.min_documents = min_documents
         self.stop_words = stop_words
         self.sweeps = sweeps
+        self.empty = empty
         self.seed = seed
         self.progress = progress
 
@@ -59,39 +67,28 @@ class TextTopics(BaseEstimator):
         check_whole("topics", self.topics, least=2)
         check_whole("sweeps", self.sweeps)
         require("tomotopy", "lda")
-        texts = self._read(documents)
+        items, texts = self._read(documents)
         self.vectorizer_ = CountVectorizer(
             token_pattern=r"\b[^\W\d_]{2,}\b", stop_words=self.stop_words, min_df=self.min_documents
-        ).fit(texts.values())
-        ids, counts, words = self._count(texts)
+        ).fit(texts)
         self.topics_, table = fit_topics(
-            counts, words, self.topics, self.sweeps, self.seed, self.progress
+            *self._count(texts), self.topics, self.sweeps, self.seed, self.progress
         )
-        return pd.DataFrame(table, ids, self.topics_.names)
+        return items.table(table, self.topics_.names, self.empty, _LACKING)
 
     def transform(self, documents: Any) -> pd.DataFrame:
         """The histograms of new documents."""
         check_is_fitted(self)
-        ids, counts, words = self._count(self._read(documents))
-        return pd.DataFrame(self.topics_.encode(counts, words), ids, self.topics_.names)
+        items, texts = self._read(documents)
+        table = self.topics_.encode(*self._count(texts))
+        return items.table(table, self.topics_.names, self.empty, _LACKING)
 
-    def _read(self, documents: Any) -> dict[Any, str]:
-        return read_all(documents, _text, strings_are_paths=False, progress=self.progress)
+    def _read(self, documents: Any) -> tuple[Items, list[str]]:
+        return read_all(documents, _text, "", strings_are_paths=False, progress=self.progress)
 
-    def _count(self, texts: dict[Any, str]) -> tuple[pd.Index, sparse.csr_array, list[str]]:
-        ids, counts = (
-            pd.Index(list(texts)),
-            sparse.csr_array(self.vectorizer_.transform(texts.values())),
-        )
-        keep = counts.sum(axis=1) > 0
-        if not keep.any():
-            raise ValueError("no document has a word from the vocabulary")
-        skip_empty(ids[~keep], "word from the vocabulary")
-        return (
-            ids[keep],
-            counts[np.flatnonzero(keep)],
-            list(self.vectorizer_.get_feature_names_out()),
-        )
+    def _count(self, texts: list[str]) -> tuple[sparse.csr_array, list[str]]:
+        counts = sparse.csr_array(self.vectorizer_.transform(texts))
+        return counts, list(self.vectorizer_.get_feature_names_out())
 
 
 def _text(document: Any) -> str:

@@ -63,6 +63,10 @@ def _excel(path: PathLike, layout: Layout, engine: str) -> pd.DataFrame:
 def _parquet(path: PathLike) -> pd.DataFrame:
     require("pyarrow", "parquet")
     frame = pd.read_parquet(path).rename(columns=str)
+    nested = frame.columns[frame.dtypes == "object"]  # lists and structs are notes, like text
+    frame[nested] = frame[nested].map(
+        lambda cell: cell if pd.api.types.is_scalar(cell) else str(cell)
+    )
     if not isinstance(frame.index, pd.RangeIndex):
         frame.insert(0, "", frame.index.to_flat_index(), allow_duplicates=True)
     return frame.reset_index(drop=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import ConvergenceWarning, check_choice, check_whole, warn
+from bayesda._base.progress import track
 from bayesda._fitting import auto, problem, resampling
 from bayesda._fitting.cautions import cautions, thin_caution
 from bayesda._fitting.methods import METHODS, MethodName, MethodOptions
@@ -68,7 +69,8 @@ def fit(
         zeros: The share that stands for a zero in proportions. By default, half the least
             positive share in the table.
         resolution: Round each row to counts that total about this.
-        sample_weight: One weight a row. A weight of 2 counts the row twice.
+        sample_weight: One weight a row; a Series is matched by id. A weight of 2 counts the row
+            twice.
         top: Keep this many of the most abundant bins, and pool the rest. The fit pools new
             tables in the same way.
         above_one: ``"rescale"`` or ``"clip"`` affinities above 1.
@@ -98,10 +100,11 @@ def fit(
     weights = None
     if sample_weight is not None:
         weights = as_weights(sample_weight, len(table), table, "sample_weight")
-    thin = shallow_rows(table)
-    messages = [thin_caution(table, thin)] if len(thin) else []
-    table = problem.pooled(table, top, weights)
-    survey = problem.surveyed(table, weights)
+    with track("Surveying the table", show=bool(progress)):
+        thin = shallow_rows(table)
+        messages = [thin_caution(table, thin)] if len(thin) else []
+        table = problem.pooled(table, top, weights)
+        survey = problem.surveyed(table, weights)
 
     recipe, reason = auto.choose(survey, method, scale)
     chosen = METHODS[recipe.method]
@@ -117,13 +120,16 @@ def fit(
         warn(message)
     tuned = None
     if labels is not None:
-        tuned = tune(posed, labels, recipe, scale == "auto", (above_one, closure))
+        with track("Tuning", show=show):
+            tuned = tune(posed, labels, recipe, scale == "auto", (above_one, closure))
         recipe, reason = tuned.recipe, tuned.reason
 
     settings = METHODS[recipe.method].defaults | options
     if isinstance(settings.get("prior"), Prior):
         settings["prior"] = matched(settings["prior"], table.names, bool(table.unpooled))
-    found = estimate(posed, recipe, settings)
+    with track("Fitting", show=show):
+        found = estimate(posed, recipe, settings)
+        metric = found.metric(posed, above_one, closure)
     outcome = found.outcome
     draws, prior_draws = dict(outcome.draws), outcome.prior_draws
     if draws and prior_draws is not None:
@@ -133,7 +139,8 @@ def fit(
         draws, failure = resampling.resample(posed, recipe, settings, int(resamples), unit)
         outcome = outcome._replace(failure=outcome.failure or failure)
     independent = survey.rows if unit is None else unit.max() + 1
-    evidence = weigh(table, weights, posed.log_ratios.scale, independent) if draws else None
+    with track("Testing the pairs", show=show):
+        evidence = weigh(table, weights, posed.log_ratios.scale, independent) if draws else None
     for message in outcome.cautions:
         warn(message)
     if outcome.failure:
@@ -157,7 +164,7 @@ def fit(
         **({"source": table.source._asdict()} if table.source else {}),
     }
     model = Model(
-        metric=found.metric(posed, above_one, closure),
+        metric=metric,
         affinity=from_pairs(found.values),
         method=recipe.method,
         reason=reason,

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from bayesda._base.errors import check_whole
+from bayesda._base.forking import check_not_forked
 from bayesda._base.limits import check_memory
 from bayesda._fitting import climbing
 from bayesda._fitting.methods import em
@@ -15,6 +16,7 @@ from bayesda._fitting.record import Outcome
 from bayesda._inference import laplace
 from bayesda._inference.likelihood import Likelihood
 from bayesda._inference.target import Target, make_target
+from bayesda._kernels.callback import lend_cores
 from bayesda._model.affinity import from_pairs, pairs
 from bayesda._model.prior import DEFAULT_PRIOR, Prior
 
@@ -43,6 +45,7 @@ class Setup(NamedTuple):
 def set_up(problem: Problem, options: Sampling) -> Setup:
     """Search for the modes, and weigh those that rival the best."""
     _check_size(problem, options)
+    check_not_forked()
     bins, prior = int(problem.used.sum()), options["prior"]
     search = em.METHOD.defaults | em.Options(
         prior=prior if isinstance(prior, Prior) else DEFAULT_PRIOR,
@@ -53,6 +56,7 @@ def set_up(problem: Problem, options: Sampling) -> Setup:
     )
     held = climbing.likelihood(problem, options["backend"])
     (likelihood,) = held.values
+    lend_cores()
     with jax.enable_x64(True):
         target = make_target(likelihood, prior, bins, bounded=options["bounded"])
         modes = climbing.modes(problem, held, search)

@@ -7,6 +7,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, Float
 
+from bayesda._base.forking import check_not_forked
 from bayesda._inference import estep
 from bayesda._inference.blocks import Block, Proportions
 from bayesda._inference.estep import DeviceBlock
@@ -24,6 +25,7 @@ def statistics(
 
 def spread(block: Block) -> DeviceBlock:
     """Cut a block into one shard for each device, along a new first axis."""
+    check_not_forked()
     devices = jax.local_devices()
     edges = np.linspace(0, len(block.weights), len(devices) + 1).astype(int).tolist()
     shards = [_laid_out(_rows(block, start, stop)) for start, stop in itertools.pairwise(edges)]

@@ -1,49 +1,43 @@
 """Whether chains can be trusted, in numbers and in plain words."""
 
-import warnings
-from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpyro.diagnostics import effective_sample_size, gelman_rubin
 from scipy.sparse.csgraph import connected_components
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 MAX_RHAT = 1.02
 MIN_ESS_A_CHAIN = 100
 _APART = 4.0  # standard deviations between two chains' means that mark different modes
 
 
-def arviz() -> ModuleType:
-    """Import ArviZ, without 0.23's notice about its next release."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
-        import arviz
-
-    return arviz
-
-
 def diagnose(affinity: np.ndarray, lp: np.ndarray, diverging: np.ndarray) -> dict[str, Any]:
-    """Summarise draws with axes (chain, draw, pair)."""
-    import xarray as xr
+    """Summarise draws with axes (chain, draw, pair), as Vehtari et al. (2021) do.
 
-    theta = np.log(affinity)
-    # ArviZ wants two chains for R-hat. A lone chain is compared with itself, half against half.
-    halves = (
-        theta[:, : theta.shape[1] // 2 * 2].reshape(2, -1, theta.shape[2])
-        if len(theta) == 1
-        else theta
-    )
-    rhat, ess = (xr.Dataset({"x": (("chain", "draw", "pair"), x)}) for x in (halves, theta))
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")  # a stuck chain gives NaN, which fails the checks below
-        rhat, ess = arviz().rhat(rhat), arviz().ess(ess, method="bulk")
+    It needs no ArviZ, which cannot be imported everywhere.
+    """
+    theta, half = np.log(affinity), affinity.shape[1] // 2
+    halves = np.concatenate([theta[:, :half], theta[:, -half:]])
+    bulk, tails = map(_normal_scores, (halves, np.abs(halves - np.median(halves, axis=(0, 1)))))
+    count = len(halves) * half
+    with np.errstate(all="ignore"):  # a stuck chain gives NaN, which fails the checks below
+        rhat = np.maximum(gelman_rubin(bulk), gelman_rubin(tails))
+        ess = count / np.maximum(count / effective_sample_size(bulk), 1 / np.log10(count))
     return {
-        "max_rhat": float(np.max(rhat["x"].values)),
-        "min_ess": float(np.min(ess["x"].values)),
+        "max_rhat": float(rhat.max()),
+        "min_ess": float(ess.min()),
         "divergences": int(diverging.sum()),
         "modes": [
             {"chains": chains, "mean_lp": float(lp[chains].mean())} for chains in _modes(theta)
         ],
     }
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    ranks = rankdata(draws.reshape(-1, draws.shape[2]), axis=0)
+    return np.asarray(ndtri((ranks - 0.375) / (len(ranks) + 0.25)).reshape(draws.shape))
 
 
 def _modes(theta: np.ndarray) -> list[list[int]]:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from bayesda._base.forking import check_not_forked
 from bayesda._base.progress import Advance, silent
 from bayesda._inference import em
 from bayesda._inference.em import Goal, State, Status
@@ -52,6 +53,7 @@ def in_python(
     advance: Advance = silent,
 ) -> Estimate:
     """The loop in Python, so that the E-step can stream, run on a cluster and show progress."""
+    check_not_forked()
     trace: list[float] = []
     with jax.enable_x64(True), jax.core.eval_context():
         state = em.init(start, goal)

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import linalg, optimize, special
 
+from bayesda._base.threads import interruptible
 from bayesda._inference.estep import by_pair
 from bayesda._inference.information import information
 from bayesda._inference.likelihood import Likelihood
@@ -113,9 +114,10 @@ def approximate(
     precision *= stretch
     precision *= stretch[:, None]
     precision[np.diag_indices(len(mode))] += extra
-    root, failed = linalg.lapack.dpotrf(precision, lower=True, clean=True)
+    root, failed = interruptible(lambda: linalg.lapack.dpotrf(precision, lower=True, clean=True))
     if not failed:
-        return Gaussian(mode, linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)[0].T), True
-    curvatures, axes = linalg.eigh(precision, lower=True, overwrite_a=True)
+        inverse = interruptible(lambda: linalg.lapack.dtrtri(root, lower=True, overwrite_c=True))
+        return Gaussian(mode, inverse[0].T), True
+    curvatures, axes = interruptible(lambda: np.linalg.eigh(precision))
     axes /= np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
     return Gaussian(mode, axes), False

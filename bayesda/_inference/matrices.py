@@ -9,6 +9,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_between, listing
 from bayesda._model.affinity import pairs
 from bayesda._model.prior import DEFAULT_MEDIAN, Prior
+from bayesda._tables.matrix_names import in_one_order
 
 
 def first_affinity(start: float | TableLike, bins: tuple[str, ...]) -> np.ndarray:
@@ -41,15 +42,16 @@ def _by_name(
     matrix: float | TableLike, bins: tuple[str, ...], name: str, pool: bool = False
 ) -> np.ndarray:
     numbered = bins == tuple(map(str, range(len(bins))))  # an array's bins have no names to match
-    if isinstance(matrix, pd.DataFrame) and not (
-        numbered or isinstance(matrix.columns, pd.RangeIndex)
+    if isinstance(matrix, pd.DataFrame) and (
+        set(map(str, matrix.columns)) == set(bins)
+        or not (numbered or isinstance(matrix.columns, pd.RangeIndex))
     ):
         frame = matrix.rename(index=str, columns=str)
         needed = pd.Index(bins[:-1] if pool else bins)
         if len(missing := needed.difference(frame.index.intersection(frame.columns))):
             raise ValueError(f"{name} lacks the bins {listing(missing)}")
         matrix = frame.reindex(index=list(bins), columns=list(bins))
-    values = np.array(matrix, dtype=np.float64)
+    values = np.array(in_one_order(matrix), dtype=np.float64)
     if values.shape != (len(bins),) * 2:
         raise ValueError(f"{name} must be a symmetric {len(bins)} × {len(bins)} matrix")
     return values

@@ -14,6 +14,7 @@ from bayesda._base.progress import Advance
 from bayesda._base.threads import thread_count
 from bayesda._inference.laplace import Basin, Gaussian
 from bayesda._inference.target import Target
+from bayesda._kernels.callback import lend_cores
 
 #: Chains start this many of the Gaussian's standard deviations out, so that R-hat can see a
 #: chain that does not come back.
@@ -61,7 +62,10 @@ def sample(
                 advance(1)
         return jax.tree.map(lambda *x: np.stack(x), *kept)
 
-    with ThreadPoolExecutor(max(thread_count(), len(devices))) as pool:
+    # Devices that set_host_device_count makes are no more cores.
+    threads = min(chains, thread_count() if devices[0].platform == "cpu" else len(devices))
+    lend_cores(threads)
+    with ThreadPoolExecutor(threads) as pool:
         try:
             return jax.tree.map(lambda *x: np.stack(x), *pool.map(run, range(chains)))
         finally:

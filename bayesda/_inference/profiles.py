@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesda._base.threads import interruptible
 from bayesda._model.affinity import FLOOR
 from bayesda._model.ground_cost import ground_cost
 
@@ -18,7 +19,7 @@ def profile_affinity(moments: np.ndarray) -> np.ndarray:
     """
     cost = ground_cost(moments, above_one="rescale", closure=True)
     centred = cost - cost.mean(axis=0) - cost.mean(axis=1, keepdims=True) + cost.mean()
-    strengths, axes = np.linalg.eigh(centred)
+    strengths, axes = interruptible(lambda: np.linalg.eigh(centred))
     profiles = axes * np.abs(strengths) ** _EMPHASIS
     profiles /= np.linalg.norm(profiles, axis=1, keepdims=True)
     chords = np.sqrt(np.maximum(2 - 2 * profiles @ profiles.T, 0))

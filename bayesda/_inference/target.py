@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 from numpyro import distributions
 
 from bayesda._inference import estep
@@ -90,7 +90,7 @@ class Target(NamedTuple):
 
 @jax.jit(static_argnames="shape")
 def _draw(
-    prior: distributions.Distribution, seed: int, attempt: int, shape: tuple[int, ...]
+    prior: distributions.Distribution, seed: ArrayLike, attempt: ArrayLike, shape: tuple[int, ...]
 ) -> Array:
     return jnp.asarray(prior.sample(jax.random.fold_in(jax.random.key(seed), attempt), shape))
 

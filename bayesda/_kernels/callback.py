@@ -6,6 +6,16 @@ from typing import Any
 import jax
 import numpy as np
 
+from bayesda._base.threads import limited_to, thread_count
+
+_cores = 1
+
+
+def lend_cores(callers: int = 1) -> None:
+    """Share this thread's cores among host calls, which XLA makes on threads of its own."""
+    global _cores
+    _cores = thread_count() // callers
+
 
 def host_call(
     function: Callable[..., Sequence[Any]], shapes: Sequence[tuple[int, ...]], *arrays: jax.Array
@@ -25,7 +35,9 @@ def host_call(
         ) from error
 
     def call(_: Any, outputs: Sequence[Any], *inputs: Any) -> None:
-        for output, result in zip(outputs, function(*map(np.asarray, inputs)), strict=True):
+        with limited_to(_cores):
+            results = function(*map(np.asarray, inputs))
+        for output, result in zip(outputs, results, strict=True):
             np.asarray(output)[...] = result
 
     types = [jax.ShapeDtypeStruct(shape, arrays[0].dtype) for shape in shapes]

@@ -1,5 +1,6 @@
 """How our Numba code is compiled. Callers allocate, so reference counting is off throughout."""
 
+import contextlib
 import functools
 import hashlib
 import sys
@@ -30,14 +31,17 @@ def kernel(function: Callable[..., Any]) -> Any:
     # Numba checks only the kernel's own file for changes. Naming the cache after all the
     # compiled sources keeps an upgrade from running stale steps.
     function.__qualname__ += f"_{_source_digest()}"
-    compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    compiled._cache = _QuickCache(function)
+    compiled, later = numba.njit(nogil=True, **_OPTIONS)(function), "will not wait for this"
+    try:
+        compiled._cache = _QuickCache(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        later = "will wait too, unless NUMBA_CACHE_DIR names a folder that can be written"
 
     @functools.wraps(function)
     def run(*arguments: object) -> object:
         if compiled.overloads:
             return compiled(*arguments)
-        with event.install_listener("numba:compile", _Notice()):
+        with event.install_listener("numba:compile", _Notice(later)):
             return compiled(*arguments)
 
     return run
@@ -52,6 +56,10 @@ class _QuickCache(caching.FunctionCache):
 
     def load_overload(self, sig: object, target_context: object) -> object:
         return super().load_overload(sig, _Unrefreshed(target_context))
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with contextlib.suppress(OSError):  # a full disk need not stop the work
+            super().save_overload(sig, data)
 
 
 class _Unrefreshed:
@@ -70,10 +78,13 @@ class _Notice(event.Listener):
 
     given = False
 
+    def __init__(self, later: str) -> None:
+        self._later = later
+
     def on_start(self, event: event.Event) -> None:
         if not _Notice.given:
             _Notice.given = True
-            message = "bayesda: compiling kernels for first use; later runs will not wait for this"
+            message = f"bayesda: compiling kernels for first use; later runs {self._later}"
             print(message, file=sys.stderr, flush=True)
 
     def on_end(self, event: event.Event) -> None:

@@ -71,9 +71,16 @@ class Index:
             return wanted.result([self._searcher.query(queries, wanted.k, wanted.reach, advance)])
 
 
-def load_index(path: PathLike) -> Index:
-    """Open a file written by ``Index.save``, by memory map. It needs no model beside it."""
+def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Index:
+    """Open a file written by ``Index.save``. It needs no model beside it.
+
+    Args:
+        path: The file.
+        verify: Read it once, to check its checksums. Without that a huge file opens at once,
+            but damage to it may go unnoticed.
+        mmap: Map it, and do not hold it in memory. Windows cannot replace a mapped file.
+    """
     from bayesda._search.searcher import searcher
 
-    metric, tree = schema.read_index(path)
+    metric, tree = schema.read_index(path, mapped=mmap, verify=verify)
     return Index(metric, searcher(tree, metric.cost))

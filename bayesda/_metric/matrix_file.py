@@ -12,8 +12,16 @@ from typing import IO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesda._base.atomic import PathLike, check_target, replacing
-from bayesda._base.progress import track
+from bayesda._base.atomic import (
+    PathLike,
+    blaming,
+    check_target,
+    is_stream,
+    move_onto,
+    replacing,
+    sole_writer,
+)
+from bayesda._base.progress import Advance, track
 from bayesda._base.threads import spans
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.table import Table
@@ -37,10 +45,28 @@ def write_matrix(
 ) -> None:
     """Work in ``PATH.partial``, note each finished strip in ``PATH.progress``, then rename."""
     check_target(path)
-    partial, record = Path(f"{path}.partial"), Path(f"{path}.progress")
+    if is_stream(path):
+        raise ValueError(f"cannot write {path}: a .npy matrix needs a file, not a pipe or a device")
+    target = Path(path).resolve()
+    partial, record = Path(f"{target}.partial"), Path(f"{target}.progress")
+    with sole_writer(path), blaming(path), track("Rows", len(a), show=progress) as advance:
+        _fill(partial, record, solve, a, b, model, advance)
+        move_onto(partial, target)
+        record.unlink(missing_ok=True)
+
+
+def _fill(
+    partial: Path,
+    record: Path,
+    solve: Callable[[Histograms, Histograms | None], np.ndarray],
+    a: Table,
+    b: Table | None,
+    model: bytes,
+    advance: Advance,
+) -> None:
     shape = len(a), len(b or a)
     written = partial.stat().st_size if partial.exists() else 0
-    check_disk(path, shape, 8, written)
+    check_disk(partial, shape, 8, written)
     job = {"model": hashlib.sha256(model).hexdigest(), "table": [_digest(x) for x in (a, b) if x]}
     done = _rows_done(record, job) if written and record.exists() else 0
     done = min(done, max(written - _HEADER, 0) // (8 * shape[1]))
@@ -51,20 +77,19 @@ def write_matrix(
                 new, {"descr": "<f8", "fortran_order": False, "shape": shape}
             )
 
-    with partial.open("r+b", buffering=0) as file, track("Rows", len(a), show=progress) as advance:
+    with partial.open("r+b") as file:
         advance(done)
         for strip in strips(len(a) - done, shape[1]):
             rows = slice(strip.start + done, strip.stop + done)
             pieces = [a.part(rows).pairwise(solve, b)] if b else _within(file, solve, a, rows)
             block = np.hstack([np.asarray(piece) for piece in pieces])
             file.seek(_HEADER + 8 * shape[1] * rows.start)
-            np.asarray(block, "<f8").tofile(file)
+            file.write(np.ascontiguousarray(block, "<f8").data)  # tofile can fail in silence
+            file.flush()
             os.fsync(file.fileno())
             with replacing(record) as scratch:
                 scratch.write_text(json.dumps({**job, "rows": rows.stop}))
             advance(rows.stop - rows.start)
-    partial.replace(path)
-    record.unlink(missing_ok=True)
 
 
 def check_disk(path: PathLike, shape: tuple[int, int], cell: int, written: int = 0) -> None:

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from bayesda._base.arrays import TableLike, is_traced
 from bayesda._base.atomic import PathLike
-from bayesda._base.progress import Advance, track
+from bayesda._base.progress import Advance, silent, track
 from bayesda._metric.bins import Bins
 from bayesda._metric.matrix_file import write_matrix
 from bayesda._model.scales import Scale, scale_arrays
@@ -73,7 +73,7 @@ class Metric:
             from bayesda._transport import traced
 
             first = self._for_tracing(a, "a")
-            second = first if b is None else self._for_tracing(b, "b")
+            second = None if b is None else self._for_tracing(b, "b")
             return traced.distances(first, second, self.ground_cost, solver, epsilon)
         left, right = self._pair(a, b)
         solve = functools.partial(self._solve, solver, epsilon, progress and left.local)
@@ -117,8 +117,8 @@ class Metric:
         """Search each part of the database, and keep the best of their ``k`` best."""
         asked, rows = as_tables({"queries": queries, "database": database}, self.bins.align)
         wanted = request(k, radius, len(asked), len(rows))
-        with track("Queries", len(asked), show=progress and asked.local) as advance:
-            query = functools.partial(self._query, wanted, advance)
+        with track("Queries", len(asked) if asked.local else None, show=progress) as advance:
+            query = functools.partial(self._query, wanted, advance if asked.local else silent)
             return wanted.result(rows.map(self._indexed).ask(query, wanted.best, asked.parts))
 
     def _pair(self, a: TableLike, b: TableLike | None) -> tuple[Table, Table | None]:
@@ -156,7 +156,8 @@ class Metric:
     def _indexed(self, part: Histograms, _weights: object = None) -> "Searcher":
         from bayesda._search.searcher import searcher
 
-        return searcher(self._scaled(part), self.cost)
+        with track("Indexing"):
+            return searcher(self._scaled(part), self.cost)
 
     def _query(
         self, wanted: Request, advance: Advance, searcher: "Searcher", queries: Histograms

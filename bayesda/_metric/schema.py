@@ -18,6 +18,7 @@ def write_index(path: PathLike, metric: Metric, tree: "BoxTree") -> None:
         "names": metric.bins.names,
         "unpooled": metric.bins.unpooled,
         "scale": metric.scale.name,
+        "closed": metric.cost.metric,
     }
     arrays = {
         "cost": metric.ground_cost,
@@ -33,15 +34,15 @@ def write_index(path: PathLike, metric: Metric, tree: "BoxTree") -> None:
     write_archive(path, "index", header, arrays)
 
 
-def read_index(path: PathLike) -> tuple[Metric, "BoxTree"]:
-    """Map a file of any released version."""
+def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Metric, "BoxTree"]:
+    """Open a file of any released version."""
     from bayesda._search.box_tree import BoxTree
 
-    header, arrays = read_archive(path, "index", mapped=True)
+    header, arrays = read_archive(path, "index", mapped=mapped, verify=verify)
     try:
         bins = Bins(tuple(header["names"]), tuple(header["unpooled"]))
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
-        metric = Metric(bins, scale, arrays["cost"])
+        metric = Metric(bins, scale, arrays["cost"], header.get("closed", False))
         tree = BoxTree(
             anchors=arrays["anchors"],
             order=arrays["order"],

@@ -10,6 +10,7 @@ from bayesda._base.errors import check_whole
 from bayesda._base.precision import as_floats, in_double
 from bayesda._model.mixture import draw, log_density
 from bayesda._tables.checks import as_histograms
+from bayesda._tables.matrix_names import axis_names, following, in_one_order
 
 
 def log_prob(x: Any, affinity: Any) -> Any:
@@ -17,16 +18,18 @@ def log_prob(x: Any, affinity: Any) -> Any:
 
     Args:
         x: Histograms along the last axis. They are scaled to sum to 1, and must have no zeros.
-        affinity: The positive (N, N) matrix Λ. Row ``i`` parameterises component ``i``.
+        affinity: The positive (N, N) matrix Λ. Row ``i`` parameterises component ``i``. pandas
+            objects are matched by name.
 
     Returns:
         One value a row: a JAX array if either argument is one, else NumPy in double precision.
     """
     in_jax = any_jax(x, affinity)
-    affinity = _checked_affinity(affinity)
+    affinity, names = _checked_affinity(affinity), axis_names(affinity)[1]
     if not is_traced(x):
         leading = np.shape(x)[:-1]
         table = as_histograms(np.reshape(x, (-1, np.shape(x)[-1])) if len(leading) > 1 else x, "x")
+        table = following(table, names, "x")
         values = table.dense()
         for row, column in np.argwhere(values == 0)[:1]:
             raise ValueError(
@@ -52,7 +55,7 @@ def _checked_affinity(affinity: Any) -> Any:
     if is_traced(affinity):
         (affinity,) = as_floats(affinity)
     elif not any_jax(affinity):
-        affinity = np.asarray(affinity, dtype=np.float64)
+        affinity = np.asarray(in_one_order(affinity), dtype=np.float64)
     if affinity.ndim != 2 or affinity.shape[0] != affinity.shape[1]:
         raise ValueError(f"affinity must be a square matrix, but has shape {affinity.shape}")
     if not is_traced(affinity):

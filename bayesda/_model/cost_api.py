@@ -10,6 +10,7 @@ from bayesda._base.errors import check_choice
 from bayesda._base.limits import check_bins
 from bayesda._model import ground_cost as on_host
 from bayesda._model.ground_cost import AboveOne
+from bayesda._tables.matrix_names import in_one_order
 
 if TYPE_CHECKING:
     import jax
@@ -54,9 +55,7 @@ def ground_cost(
 def _named(frame: "pd.DataFrame", above_one: AboveOne, closure: bool) -> "pd.DataFrame":
     import pandas as pd
 
-    if set(frame.index) == set(frame.columns):
-        frame = frame.loc[frame.columns]
-    cost = ground_cost(frame.to_numpy(), above_one=above_one, closure=closure)
+    cost = ground_cost(in_one_order(frame).to_numpy(), above_one=above_one, closure=closure)
     return pd.DataFrame(cost, frame.columns, frame.columns)
 
 

@@ -4,11 +4,15 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from numpyro.distributions import Distribution, Multinomial, constraints
+import numpy as np
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
 from bayesda._base.precision import as_floats
 from bayesda._model.mixture import count_scores, draw, log_density, mix
+from bayesda._tables.checks import wrap
+from bayesda._tables.matrix_names import Names, axis_names, following, in_one_order
 
 _AFFINITY = constraints.independent(constraints.positive, 2)
 
@@ -22,9 +26,10 @@ class DirichletMixture(Distribution):
 
     arg_constraints: ClassVar[dict[str, Any]] = {"affinity": _AFFINITY}  # type: ignore[misc]
     support = constraints.simplex
+    pytree_aux_fields = ("_bins",)
 
     def __init__(self, affinity: Any, *, validate_args: bool | None = None) -> None:
-        self.affinity = _square(affinity)
+        self.affinity, self._bins = _square(affinity), axis_names(affinity)[1]
         shape = self.affinity.shape
         super().__init__(shape[:-2], shape[-1:], validate_args=validate_args)
 
@@ -32,9 +37,12 @@ class DirichletMixture(Distribution):
         """Draw histograms."""
         return _shares(key, self.affinity, (*sample_shape, *self.batch_shape))
 
-    @validate_sample
     def log_prob(self, value: Any) -> jax.Array:
         """The log-density of each histogram."""
+        return jnp.asarray(self._log_prob(_ordered(value, self._bins)))
+
+    @validate_sample
+    def _log_prob(self, value: ArrayLike) -> jax.Array:
         return jnp.vectorize(log_density, signature="(n),(n,n)->()")(value, self.affinity)
 
     @property
@@ -55,11 +63,15 @@ class DirichletMultinomialMixture(Distribution):
         "affinity": _AFFINITY,
         "total_count": constraints.nonnegative_integer,
     }
+    pytree_aux_fields = ("_bins",)
 
     def __init__(
         self, affinity: Any, total_count: Any = 1, *, validate_args: bool | None = None
     ) -> None:
-        self.affinity, self.total_count = _square(affinity), total_count
+        self.affinity, self._bins = _square(affinity), axis_names(affinity)[1]
+        self.total_count = total_count = (
+            total_count.to_numpy() if hasattr(total_count, "iloc") else total_count
+        )
         batch = jnp.broadcast_shapes(self.affinity.shape[:-2], jnp.shape(total_count))
         super().__init__(batch, self.affinity.shape[-1:], validate_args=validate_args)
 
@@ -72,11 +84,15 @@ class DirichletMultinomialMixture(Distribution):
         """Draw rows of counts."""
         first, second = jax.random.split(key)
         shares = _shares(first, self.affinity, (*sample_shape, *self.batch_shape))
-        return jnp.asarray(Multinomial(self.total_count, shares).sample(second))
+        total = jnp.broadcast_to(jnp.asarray(self.total_count, shares.dtype), shares.shape[:-1])
+        return jax.random.multinomial(second, total, shares).astype(int)
 
-    @validate_sample
     def log_prob(self, value: Any) -> jax.Array:
         """The log-probability of each row."""
+        return jnp.asarray(self._log_prob(_ordered(value, self._bins)))
+
+    @validate_sample
+    def _log_prob(self, value: ArrayLike) -> jax.Array:
         scores = jnp.vectorize(count_scores, signature="(n),(n,n)->(n)")
         return mix(scores(*as_floats(value, self.affinity)))
 
@@ -87,10 +103,17 @@ class DirichletMultinomialMixture(Distribution):
 
 
 def _square(affinity: Any) -> jax.Array:
-    (affinity,) = as_floats(affinity)
+    (affinity,) = as_floats(in_one_order(affinity))
     if affinity.ndim < 2 or affinity.shape[-1] != affinity.shape[-2]:
         raise ValueError(f"affinity must end in a square matrix, but has shape {affinity.shape}")
     return affinity
+
+
+def _ordered(value: ArrayLike, bins: Names | None) -> ArrayLike:
+    """A pandas object's values, in the order of the affinity's bins."""
+    if not hasattr(value, "iloc"):
+        return value
+    return following(wrap(value, "value"), bins, "value").dense().reshape(np.shape(value))
 
 
 def _mean(affinity: jax.Array) -> jax.Array:

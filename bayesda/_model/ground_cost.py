@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from bayesda._base.progress import track
 from bayesda._model.affinity import FLOOR
 
 AboveOne: TypeAlias = Literal["rescale", "clip"]
@@ -41,8 +42,10 @@ def shortest_paths(cost: np.ndarray) -> np.ndarray:
     closed, relax = np.array(cost, order="C"), _relax
     if len(cost) > _MOST_IN_NUMPY:
         from bayesda._kernels.paths import relax
-    for via in range(len(cost)):
-        relax(closed, via, closed[via].copy())
+    with track("Shortest paths", len(cost)) as advance:
+        for via in range(len(cost)):
+            relax(closed, via, closed[via].copy())
+            advance(1)
     return closed
 
 

@@ -1,14 +1,27 @@
 """Draws as ArviZ data."""
 
+import contextlib
+import warnings
 from collections.abc import Mapping
+from importlib import metadata
+from types import ModuleType
 
 import numpy as np
 import xarray as xr
 
-from bayesda._inference.diagnostics import arviz
+from bayesda._base.atomic import PathLike, replacing
 from bayesda._model.affinity import from_pairs, pairs
 
 _AXES = ("chain", "draw")
+
+
+def arviz() -> ModuleType:
+    """Import ArviZ, without 0.23's notice about its next release."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        import arviz
+
+    return arviz
 
 
 def to_arviz(
@@ -21,9 +34,17 @@ def to_arviz(
     if (rows := draws.get("log_likelihood")) is not None:
         pointwise = xr.Dataset({"histogram": ((*_AXES, "row"), rows.copy())})
         groups["log_likelihood"] = _numbered(pointwise)
-    if arviz().__version__.startswith("0."):
-        return arviz().InferenceData(**groups)
+    if metadata.version("arviz").startswith("0."):
+        with contextlib.suppress(OSError):  # importing it makes a folder in the user's home
+            return arviz().InferenceData(**groups)
     return xr.DataTree.from_dict(groups)
+
+
+def write_netcdf(path: PathLike, data: xr.DataTree) -> None:
+    """Write atomically, from memory, since HDF5 can crash on a disk that fills."""
+    tree = data if isinstance(data, xr.DataTree) else data.to_datatree()
+    with replacing(path) as scratch:
+        scratch.write_bytes(tree.to_netcdf(engine="h5netcdf"))
 
 
 def affinities(values: np.ndarray, bins: tuple[str, ...]) -> xr.Dataset:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesda._base.limits import free_memory
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._model.ground_cost import shortest_paths
@@ -15,6 +16,8 @@ from bayesda._tables.prepared import PreparedRows
 from bayesda._transport.basis import workspace
 from bayesda._transport.cost import Cost
 from bayesda._transport.cpu import pad
+
+_FEW_HITS = 2**20
 
 
 class Searcher(NamedTuple):
@@ -39,12 +42,15 @@ class Searcher(NamedTuple):
             hits = (indices < rows).sum(axis=1)
             return Neighbours(_leading(indices, hits), _leading(distances, hits), rows)
 
-        found, k = Neighbours([], [], rows), min(k, rows)
+        found, k, hits = Neighbours([], [], rows), min(k, rows), 0
         size = min(32, 2**20 // k, -(-len(queries) // thread_count()))
         for some in thread_map(answer, spans(len(queries), size)):
             found.indices.extend(some.indices)
             found.distances.extend(some.distances)
             advance(len(some.indices))
+            hits += sum(map(len, some.indices))
+            if radius < np.inf and hits > _FEW_HITS:
+                _check_room(hits, len(found.indices), len(queries))
         return found
 
 
@@ -59,6 +65,17 @@ def searcher(source: PreparedRows | BoxTree, cost: Cost) -> Searcher:
     for array in tree:  # as from a memory map, so that one compiled kernel serves both
         array.flags.writeable = False
     return Searcher(tree, cost, routes(metric))
+
+
+def _check_room(hits: int, answered: int, queries: int) -> None:
+    """Stop a radius search before memory ends, or at once if it plainly will."""
+    to_come = 16 * hits * (queries / answered - 1)
+    if max(to_come / 4, min(to_come, 2**27 * thread_count())) > free_memory():
+        raise ValueError(
+            f"the first {answered:,} of {queries:,} queries have {hits:,} rows within the radius, "
+            f"so the rest would need about {to_come / 2**30:,.1f} GiB of memory, which is not "
+            "free. Use a smaller radius, cap each answer with k, or ask fewer queries at a time"
+        )
 
 
 def _leading(lines: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:

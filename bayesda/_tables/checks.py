@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,10 @@ from scipy import sparse
 from bayesda._base.arrays import is_traced, platform_of
 from bayesda._base.errors import listing
 from bayesda._tables.histograms import Histograms
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 #: The key in a pooled DataFrame's ``attrs`` that holds its bins before pooling.
 UNPOOLED = "unpooled_bins"
@@ -70,6 +74,8 @@ def _convert(data: Any, name: str) -> Histograms:
     if sparse.issparse(data):
         return Histograms(sparse.csr_array(data.reshape(1, -1) if data.ndim == 1 else data))
     pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, list | tuple) and {*map(type, data)} == {pandas.Series}:
+        data = pandas.DataFrame(list(data))
     if pandas and isinstance(data, pandas.Series | pandas.DataFrame):
         return _from_frame(data.to_frame().T if data.ndim == 1 else data, name)
     if isinstance(data, str) or hasattr(data, "__fspath__"):
@@ -88,7 +94,14 @@ def _convert(data: Any, name: str) -> Histograms:
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a rectangular table of numbers: {error}") from None
     values = values[None] if values.ndim == 1 and values.size else _no_rows(values)
-    return Histograms(values, platform=platform_of(data))
+    names = xarray_names(data) if hasattr(data, "dims") else (None, None)
+    return Histograms(values, *names, platform=platform_of(data))
+
+
+def xarray_names(data: "xr.DataArray") -> "tuple[tuple[str, ...] | None, pd.Index | None]":
+    """The bins and the ids, where its axes have coordinates."""
+    *_, ids, bins = None, None, *map(data.indexes.get, data.dims)
+    return None if bins is None else tuple(map(str, bins)), ids
 
 
 def _no_rows(values: np.ndarray) -> np.ndarray:

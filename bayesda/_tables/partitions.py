@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeV
 import numpy as np
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.threads import spans
-from bayesda._tables.checks import as_histograms, wrap
+from bayesda._base.threads import limited_to, spans
+from bayesda._tables.checks import as_histograms, reorder, wrap, xarray_names
 from bayesda._tables.histograms import Histograms, Matrix, Source, name_row
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ _Answer = TypeVar("_Answer")
 
 def is_dask(data: object) -> bool:
     """Whether a table is, or came from, a Dask collection."""
-    return isinstance(data, Partitioned) or hasattr(data, "__dask_graph__")
+    graph = getattr(data, "__dask_graph__", None)  # xarray has it, in memory too
+    return isinstance(data, Partitioned) or (graph is not None and graph() is not None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,6 +171,7 @@ def partition(data: Any, name: str, check: Check = as_histograms, least: int = 1
     """Check each run of rows where it is. A local table is cut into ``least`` runs or more."""
     import dask
 
+    bins = None
     if isinstance(data, Partitioned):
         pieces, lengths = data.parts, [rows.stop - rows.start for rows in data.rows]
     elif not is_dask(data):
@@ -180,12 +182,16 @@ def partition(data: Any, name: str, check: Check = as_histograms, least: int = 1
     else:
         if data.ndim != 2:
             raise ValueError(f"{name} must hold one histogram a row, but has {data.ndim} axes")
+        if hasattr(data, "dims"):  # xarray
+            data, bins = data.data, xarray_names(data)[0]
         if hasattr(data, "rechunk"):
             pieces = (data.rechunk({1: -1}) if data.numblocks[1] > 1 else data).to_delayed().ravel()
         else:
             pieces = data.to_delayed()
         pieces = dask.persist(*pieces)
-        lengths = dask.compute(*(_task(_length)(piece) for piece in pieces))
+        outlines = dask.compute(*(_task(_outline)(piece) for piece in pieces))
+        lengths = [length for length, _ in outlines]
+        bins = bins or next((names for length, names in outlines if length), None)
     starts = np.cumsum([0, *lengths]).tolist()
     if not starts[-1]:
         raise ValueError(f"{name} has no rows")
@@ -194,7 +200,7 @@ def partition(data: Any, name: str, check: Check = as_histograms, least: int = 1
     for k, worker in zip(filled, itertools.cycle(_workers()), strict=False):
         # Left alone, Dask keeps each part where it was read, which may be all on one worker.
         with dask.annotate(**{"workers": [worker], "allow_other_workers": True} if worker else {}):
-            parts.append(_task(_checked, check, name, starts[k])(pieces[k]))
+            parts.append(_task(_checked, check, name, bins, starts[k])(pieces[k]))
     parts = list(dask.persist(*parts, optimize_graph=False))
     heading, *_ = dask.compute(*(_task(_heading)(part) for part in parts))
     return Partitioned(parts, [slice(starts[k], starts[k + 1]) for k in filled], *heading)
@@ -204,7 +210,13 @@ def _task(function: Callable[..., object], *constants: object) -> "Delayed":
     """A delayed function whose first arguments Dask does not look into."""
     import dask
 
-    return dask.delayed(functools.partial(function, *constants), pure=False)
+    return dask.delayed(functools.partial(_on_one_core, function, *constants), pure=False)
+
+
+def _on_one_core(function: Callable[..., _T], *arguments: object) -> _T:
+    """Dask counts a task as one thread, and runs as many at once as it has."""
+    with limited_to(1):
+        return function(*arguments)
 
 
 def _send(value: object) -> "Delayed":
@@ -249,15 +261,19 @@ def _fold(merge: Callable[[_T, _T], _T], *results: _T) -> _T:
     return functools.reduce(merge, results)
 
 
-def _length(piece: Matrix) -> int:
-    return int(piece.shape[0])
+def _outline(piece: Matrix) -> tuple[int, tuple[str, ...] | None]:
+    return int(piece.shape[0]), tuple(map(str, getattr(piece, "columns", ()))) or None
 
 
 def _heading(part: Histograms) -> tuple[tuple[str, ...], tuple[str, ...], Source | None]:
     return part.names, part.unpooled, part.source
 
 
-def _checked(check: Check, name: str, start: int, piece: TableLike) -> Histograms:
+def _checked(
+    check: Check, name: str, bins: tuple[str, ...] | None, start: int, piece: TableLike
+) -> Histograms:
     table = wrap(piece, name)
+    if bins:  # Dask does not check that partitions have their columns in one order
+        table = reorder(table, bins, f"the partition of {name} from row {start}")
     ids = range(start, start + len(table)) if table.ids is None else table.ids
     return check(dataclasses.replace(table, ids=ids), name)

@@ -18,17 +18,18 @@ from bayesda._tables.table import Table, as_table
 def keep_top(table: Table, top: int, weights: np.ndarray | None = None) -> Table:
     """Rank bins by mean share, over the rows that are not shallow.
 
-    The pool comes last, and the result remembers the old bins.
+    The pool comes last, and the result remembers the old bins. An earlier pool stays the pool.
     """
     check_whole("top", top)
-    if top >= len(table.names):
+    rivals = len(table.names) - bool(table.unpooled)
+    if top >= rivals:
         return table
     weights = np.ones(len(table)) if weights is None else weights.copy()
     weights[shallow_rows(table)] *= 1e-12  # they only break ties
     abundance = table.map(_abundance, weights).merged(operator.add)
-    chosen = np.sort(np.argsort(-abundance, kind="stable")[:top])
-    pool_name = "other"
-    while pool_name in table.names:
+    chosen = np.sort(np.argsort(-abundance[:rivals], kind="stable")[:top])
+    pool_name = table.names[-1] if table.unpooled else "other"
+    while pool_name in table.names[:rivals]:
         pool_name += "_"
     bins = (*(table.names[k] for k in chosen), pool_name)
     return as_table(table, "data", functools.partial(_pooled, bins))

@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from bayesda._base.arrays import TableLike
 from bayesda._tables.histograms import Histograms, name_row
+from bayesda._tables.labels import by_row
 from bayesda._tables.table import Table
 
 
 def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) -> np.ndarray:
-    """Check one weight for each row. The table, if there is one, names a row that is wrong."""
+    """Check one weight for each row. A Series is matched to the table's ids, if it shares them."""
+    if table is not None and isinstance(weights, pd.Series) and _shares_ids(weights, table):
+        weights = np.asarray(by_row(weights, table, name))
     values = np.asarray(weights, dtype=np.float64)
     if values.shape != (rows,):
         raise ValueError(f"{name} has shape {values.shape}, but data has {rows} rows")
@@ -20,6 +24,14 @@ def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) ->
     if not values.any():
         raise ValueError(f"every {name.removesuffix('s')} is zero")
     return values
+
+
+def _shares_ids(weights: pd.Series, table: Table) -> bool:
+    """A default index that lacks some of the ids only counts the rows."""
+    if not isinstance(ids := table.ids, pd.Index):
+        return False
+    named = ids.isin(weights.index)
+    return bool(named.all() if isinstance(weights.index, pd.RangeIndex) else named.any())
 
 
 def weighted_blocks(

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from bayesda._base.arrays import any_jax, is_traced
+from bayesda._tables.matrix_names import in_one_order
 from bayesda._transport import matrix
 from bayesda._transport.inputs import check_single, checked
 from bayesda._transport.solvers import Epsilon, Solver, SolverOptions, choose_solver
@@ -50,7 +51,10 @@ def pairwise_emd(
 
 
 def transport_plan(a: Any, b: Any, cost: Any) -> np.ndarray:
-    """An optimal plan: entry ``[i, j]`` is the share of mass that goes from bin i to bin j."""
+    """An optimal plan: entry ``[i, j]`` is the share of mass that goes from bin i to bin j.
+
+    Named bins are in the cost's order or, if it has no names, in ``a``'s.
+    """
     return matrix.plan(*checked(a, b, cost))
 
 
@@ -65,13 +69,13 @@ def _distances(
     progress: bool = False,
 ) -> Any:
     within = b is None and not single
-    b = a if within else b
+    b, cost = (a, in_one_order(cost)) if within else (b, cost)
     if solver.settings and solver.settings.debias and len(set(np.shape(cost))) > 1:
         raise ValueError("debias compares each histogram with itself, so the cost must be square")
     if is_traced(a, b, cost, epsilon):
         from bayesda._transport import traced
 
-        return traced.distances(a, b, cost, solver, epsilon, single=single)
+        return traced.distances(a, None if within else b, cost, solver, epsilon, single=single)
     left, right, prepared = checked(a, b, cost)
     if single:
         check_single(len(left), len(right))

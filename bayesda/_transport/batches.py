@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Float
 
+from bayesda._base.forking import check_not_forked
 from bayesda._base.progress import Advance
 from bayesda._tables.prepared import PreparedRows
 from bayesda._transport.one_pair import bind
@@ -62,6 +63,7 @@ def pairwise(
 
     A tile is padded to a power of 16 blocks, so that at most a few shapes are ever compiled.
     """
+    check_not_forked()
     dtype = np.float32 if jax.default_backend() == "tpu" else dtype
     mirror = b is None and np.array_equal(cost, cost.T)
     b = a if b is None else b

@@ -1,10 +1,17 @@
 """A cost matrix, checked once, with the facts that the solvers rely on."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bayesda._base.limits import check_bins
+from bayesda._base.progress import track
+
+if TYPE_CHECKING:
+    import jax
+
+#: A cost this many times those in use is a wall, which rounding alone must not be charged for.
+WALL = 1e6
 
 _ROUNDING = 1e-13  # relative slack in the triangle inequality, for a closure's own rounding
 _LARGEST = 1e290  # leaves room to price a forbidden move above any detour
@@ -20,7 +27,8 @@ class Cost(NamedTuple):
     metric: bool  # zero diagonal and the triangle inequality, so only a - b has to move
     symmetric: bool
     constant: bool  # a metric under which every move costs the same, so nothing needs solving
-    noise: float  # the precision of the histograms: so little mass is never charged a huge cost
+    noise: float  # the relative precision of the histograms
+    wall: float  # no cost up to this is a wall
     mass_bits: int  # a problem's mass is 2**mass_bits units
     spare_bits: int  # below each unit, for the crumbs that ``simplex`` defines
     cost_units: float  # the largest cost, in whole units
@@ -45,8 +53,7 @@ def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> 
     finite = matrix[allowed] if allowed.any() else np.zeros(1)
     square = matrix.shape[0] == matrix.shape[1]
     if metric is None:
-        hollow = square and finite.min() >= 0 and not matrix.diagonal().any()
-        metric = bool(hollow and _obeys_triangle(matrix))
+        metric = bool(is_hollow(matrix) and _obeys_triangle(matrix))
     spare_bits = max(matrix.shape).bit_length() + 1
     return Cost(
         matrix,
@@ -57,13 +64,24 @@ def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> 
         symmetric=bool(square and (matrix == matrix.T).all()),
         constant=bool(metric and np.sum(matrix == finite.max()) == matrix.size - len(matrix)),
         noise=float(noise),
+        wall=WALL * float(finite.min(where=finite > 0, initial=max(finite.max(), 0))),
         mass_bits=min(52, 62 - spare_bits),
         spare_bits=spare_bits,
         cost_units=2.0 ** (51 - sum(matrix.shape).bit_length()),
     )
 
 
+def is_hollow(cost: "np.ndarray | jax.Array") -> "np.bool_ | jax.Array":
+    """Whether staying is free and no move is cheaper, so that a row is at 0 from itself."""
+    return (cost >= 0).all() & ~cost.diagonal().any() & (cost.shape[0] == cost.shape[1])
+
+
 def _obeys_triangle(matrix: np.ndarray) -> bool:
     from bayesda._kernels.paths import has_shortcut
 
-    return not any(has_shortcut(matrix, i, 1 + _ROUNDING) for i in range(len(matrix)))
+    with track("Checking the triangle inequality", len(matrix)) as advance:
+        for i in range(len(matrix)):
+            if has_shortcut(matrix, i, 1 + _ROUNDING):
+                return False
+            advance(1)
+    return True

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 from bayesda._base.arrays import choose_backend
 from bayesda._kernels.callback import host_call
 from bayesda._transport import cpu, jax_simplex
-from bayesda._transport.cost import as_cost
+from bayesda._transport.cost import as_cost, is_hollow
 
 
 class ExactOutput(NamedTuple):
@@ -48,7 +48,7 @@ def is_metric(cost: Float[Array, "m n"]) -> Bool[Array, ""]:
         return jnp.asarray(False)
     cost, slack = jax.lax.stop_gradient(cost), 1 + 4 * jnp.finfo(cost.dtype).eps
     no_shortcut = jax.lax.map(lambda row: ((row[:, None] + cost) * slack >= row).all(), cost)
-    return no_shortcut.all() & (cost >= 0).all() & ~cost.diagonal().any()
+    return no_shortcut.all() & is_hollow(cost)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -98,7 +98,7 @@ def _dispatch(backend: str, numba: Any, pure: Any, *problem: Array) -> Any:
 def _jax_solution(a: Array, b: Array, cost: Array, metric: Array) -> tuple[Array, ...]:
     square = len(a) == len(b)
     stays = jnp.where(metric, jnp.minimum(a, b), 0) if square else jnp.zeros((), a.dtype)
-    vertex = jax_simplex.solve(a - stays, b - stays, cost)
+    vertex = jax_simplex.solve(a, b, stays, cost)
     plan = vertex.plan + jnp.diag(stays) if square else vertex.plan
     return jnp.where(vertex.converged, vertex.value, jnp.nan), plan, vertex.sink_duals, metric
 

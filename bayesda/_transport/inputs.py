@@ -3,25 +3,33 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesda._base.arrays import TableLike
+from bayesda._base.arrays import TableLike, is_traced
 from bayesda._tables.checks import as_histograms, reorder
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.matrix_names import axis_names, following, names_bins
 from bayesda._tables.prepared import PreparedRows
 from bayesda._transport.cost import Cost, as_cost
 
 
 def checked(a: TableLike, b: TableLike, cost: ArrayLike) -> tuple[PreparedRows, PreparedRows, Cost]:
-    """Concrete arguments, with named columns matched to the cost's or to each other's."""
-    left, right = as_histograms(a, "a"), as_histograms(b, "b")
+    """Concrete arguments, ready for a solver."""
+    left, right = filter(None, matched(a, b, cost))
     floats = [x.values.dtype for x in (left, right) if x.values.dtype.kind == "f"]
     prepared = as_cost(cost, noise=max(np.finfo(dtype).eps for dtype in [*floats, float]))
-    columns = getattr(cost, "columns", None)
-    if columns is not None and columns.dtype.kind not in "iu":
-        left = reorder(left, tuple(map(str, cost.index)), "a")  # type: ignore[union-attr,arg-type]
-        right = reorder(right, tuple(map(str, columns)), "b")
-    elif left.bins and right.bins and left.width == right.width:
-        right = reorder(right, left.bins, "b")
     check_shapes(left.width, right.width, prepared.matrix.shape)
     return PreparedRows(left), PreparedRows(right), prepared
+
+
+def matched(a: TableLike, b: TableLike, cost: ArrayLike) -> list[Histograms | None]:
+    """Check each side that is not traced, and match its names to the cost's or to the other's."""
+    left, right = (None if is_traced(x) else as_histograms(x, k) for k, x in (("a", a), ("b", b)))
+    rows, columns = axis_names(cost)
+    left = left and following(left, rows, "a")
+    if right and names_bins(columns, right):
+        return [left, following(right, columns, "b")]
+    if left and right and left.bins and right.bins and left.width == right.width:
+        right = reorder(right, left.bins, "b")
+    return [left, right]
 
 
 def check_shapes(m: int, n: int, cost: tuple[int, ...]) -> None:

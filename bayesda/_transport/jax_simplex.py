@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from bayesda._transport.cost import WALL
+
 
 class Basis(NamedTuple):
     """A spanning tree of the non-empty bins. Slots that it does not need have no flow."""
@@ -32,23 +34,27 @@ class Vertex(NamedTuple):
     pivots: Int[Array, ""]
 
 
-def solve(a: Float[Array, " m"], b: Float[Array, " n"], cost: Float[Array, "m n"]) -> Vertex:
-    """Solve one problem whose two sides have the same total, which may be zero.
+def solve(
+    a: Float[Array, " m"],
+    b: Float[Array, " n"],
+    stays: Float[Array, "..."],
+    cost: Float[Array, "m n"],
+) -> Vertex:
+    """Move all of ``a`` onto ``b``, but for the mass that ``stays``, which may be all of it.
 
     As on the CPU, costs that dwarf those in use are capped and the pivoting goes on.
     """
+    rows, a, b = (a, b), a - stays, b - stays
     nodes, total = len(a) + len(b), a.sum()
     whole = 2**30 if a.dtype == jnp.float32 else 2**52
     live = (a > 0)[:, None] & (b > 0)
-    dust = 4 * jnp.finfo(a.dtype).eps * whole / total + nodes
     finite = jnp.where(jnp.isfinite(cost), cost, 0)
     scale = jnp.maximum(jnp.abs(finite).max(), jnp.finfo(a.dtype).tiny)
     scaled, lowest = cost / scale, jnp.minimum(finite.min(), 0) / scale
 
     def dearest(basis: Basis) -> Array:
-        return jnp.max(
-            scaled[basis.source, basis.sink], where=basis.flow[:, 0] > dust, initial=lowest
-        )
+        noise = (jnp.finfo(a.dtype).eps + 2.0**-50) * whole / total
+        return _dearest(basis, scaled, *rows, lowest, noise)
 
     def tighter(basis: Basis) -> Array:
         return 2 * nodes * jnp.maximum(dearest(basis), -lowest)
@@ -68,8 +74,11 @@ def solve(a: Float[Array, " m"], b: Float[Array, " n"], cost: Float[Array, "m n"
         (start, jnp.asarray(jnp.inf, a.dtype), cap, jnp.asarray(True), jnp.zeros((), jnp.int32)),
     )
     arcs, ceiling = cost[basis.source, basis.sink], dearest(basis)
-    stranded = (basis.flow[:, 0] <= dust) & (arcs / scale > ceiling)
-    mass = jnp.where(stranded, 0, basis.flow[:, 0].astype(a.dtype) * (total / whole))
+    mass = jnp.where(
+        scaled[basis.source, basis.sink] > ceiling,
+        0,
+        basis.flow[:, 0].astype(a.dtype) * (total / whole),
+    )
     duals = _duals(basis, jnp.minimum(scaled, cap))[0][len(a) :] * scale
     return Vertex(
         value=jnp.sum(jnp.where(mass > 0, mass * arcs, 0)),
@@ -78,6 +87,19 @@ def solve(a: Float[Array, " m"], b: Float[Array, " n"], cost: Float[Array, "m n"
         converged=optimal,
         pivots=pivots,
     )
+
+
+def _dearest(basis: Basis, cost: Array, a: Array, b: Array, lowest: Array, noise: Array) -> Array:
+    """The greatest cost in use, once dust is set aside. ``noise`` is in units."""
+    arcs, beyond_ours = cost[basis.source, basis.sink], basis.flow[:, 0] - (len(a) + len(b))
+    solid = arcs.max(where=beyond_ours > noise, initial=-lowest)
+    wall = WALL * jnp.maximum(solid, cost.min(where=cost > 0, initial=1))
+    here = a + jnp.where(cost <= wall, b, 0).sum(axis=1)
+    there = b + jnp.where(cost <= wall, a[:, None], 0).sum(axis=0)
+    crossing = jnp.where(arcs > wall, jnp.maximum(beyond_ours, 0), 0)
+    reach = jnp.minimum(here[basis.source], there[basis.sink])
+    is_dust = (crossing.sum() <= noise) & (crossing <= 4 * noise * reach).all()
+    return arcs.max(where=(beyond_ours > 0) & ~(is_dust & (arcs > wall)), initial=lowest)
 
 
 def _units(x: Array, whole: int) -> Array:

@@ -9,7 +9,7 @@ from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._tables.prepared import PreparedRows
 from bayesda._transport import cpu
-from bayesda._transport.cost import Cost
+from bayesda._transport.cost import Cost, is_hollow
 from bayesda._transport.solvers import EXACT, Epsilon, Solver
 
 
@@ -37,6 +37,8 @@ def distances(
         from bayesda._transport import batches
 
         values = batches.pairwise(a, b, cost.matrix, epsilon, solver, dtype, advance)
+    if b is None and is_hollow(cost.matrix):  # as the exact matrix is, and as other tools insist
+        np.fill_diagonal(values, 0)
     b = a if b is None else b
     for i, j in np.argwhere(np.isnan(values)):
         # Sinkhorn cannot tell a slow problem from one with no plan; the exact solver can.

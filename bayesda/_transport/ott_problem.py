@@ -8,8 +8,9 @@ import numpy as np
 
 from bayesda._base.arrays import Backend, is_traced
 from bayesda._base.precision import as_floats
+from bayesda._kernels.callback import lend_cores
 from bayesda._transport import exact
-from bayesda._transport.inputs import checked
+from bayesda._transport.inputs import checked, matched
 from bayesda._transport.one_pair import normalise
 from bayesda._transport.solvers import choose_solver
 
@@ -24,6 +25,11 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
     if not problem.is_balanced:
         raise ValueError("the exact solver takes balanced problems: tau_a and tau_b must be 1")
     a, b, cost = problem.a, problem.b, problem.geom.cost_matrix
+    a, b = (
+        x.dense()[0] if x and x.bins else y
+        for x, y in zip(matched(a, b, cost), (a, b), strict=True)
+    )
+    lend_cores()
     if not is_traced(a, b, cost):
         checked(a, b, cost)
         if not np.isclose(a.sum(), b.sum(), rtol=1e-4, atol=0):

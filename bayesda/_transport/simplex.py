@@ -5,8 +5,8 @@ Mass is counted in whole *units*. Two smaller things have names:
 - A *crumb* is the fraction of a unit that Orden's perturbation adds at each source, so that no
   flow in a basis is ever zero. All the crumbs together come to less than half a unit, so rounding
   the flows at the end removes them.
-- *Dust* is a flow so small that rounding the input could have made it. It is never the reason
-  for charging a huge or infinite cost.
+- *Dust* is a flow across a *wall*, a cost that is infinite or a million times those in use, that
+  is so small that rounding the input could have made it. It is not charged. Any other flow is.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from bayesda._kernels import lanes
 from bayesda._kernels.compiling import kernel, routine, step
 from bayesda._kernels.lanes import WIDTH, get, load, padded, splat, store
 from bayesda._transport.basis import FAR, Workspace, optimise
-from bayesda._transport.cost import Cost
+from bayesda._transport.cost import WALL, Cost
 
 _ROUND = 1.5 * 2.0**52  # adding and subtracting this rounds a double to a whole number
 
@@ -50,7 +50,7 @@ def solve_plans(
     """Solve row against row. Write the mass that moves, and the duals of the bins it reaches."""
     for pair in range(len(a)):
         _split(w, cost, a[pair], b[pair])
-        values[pair], m, n, unit, cap = _solve(w, cost)
+        values[pair], m, n, unit, cap = _solve(w, cost, a[pair], b[pair])
         for slot in range(m + n - 1 if m and n else 0):
             i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
             if cost.matrix[i, j] <= cap or values[pair] == np.inf:
@@ -73,7 +73,7 @@ def distance(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray) -> float:
         for k in range(0, len(a), WIDTH):
             moved = moved + lanes.maximum(load(w.surplus, k), load(w.deficit, k))
         return lanes.total(moved) / 2 * cost.highest
-    return _solve(w, cost)[0]
+    return _solve(w, cost, a, b)[0]
 
 
 @step
@@ -91,7 +91,9 @@ def _split(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray) -> None:
 
 
 @routine
-def _solve(w: Workspace, cost: Cost) -> tuple[float, int, int, float, float]:
+def _solve(
+    w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray
+) -> tuple[float, int, int, float, float]:
     """Return the value, the sources, the sinks, the mass of a unit, and the cap on the costs.
 
     Rounding is relative to the largest cost. Where that dwarfs every cost that the plan uses,
@@ -103,17 +105,17 @@ def _solve(w: Workspace, cost: Cost) -> tuple[float, int, int, float, float]:
     if m == 0 or n == 0:
         return 0.0, m, n, 0.0, 0.0
     unit, detour = supply / (1 << cost.mass_bits), 2.0 * (m + n)
-    dust = 2.0 * (m + n) + 4 * cost.noise / unit  # units that rounding alone can strand
     cap = max(cost.highest, -cost.lowest)
     cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
     while True:
         _perturb(w, cost, m, n, supply, demand)
         _gather(w, cost, m, n, supply, cap)
         optimise(w, m, n)
-        dearest = cost.lowest
-        for slot in range(m + n - 1):
-            if _units(w, cost, slot) > dust:
-                dearest = max(dearest, _arc_cost(w, cost, slot))
+        dearest = _dearest(w, cost, m + n - 1, 0.0, np.inf)
+        if dearest > cost.wall:
+            dearest = _dearest(
+                w, cost, m + n - 1, 0.0, _excused_above(w, cost, m + n - 1, unit, a, b)
+            )
         tighter = detour * max(dearest, -cost.lowest)
         if not 1e-280 < 16 * tighter < cap:
             break
@@ -124,6 +126,41 @@ def _solve(w: Workspace, cost: Cost) -> tuple[float, int, int, float, float]:
     for slot in range(m + n - 1):
         value += _units(w, cost, slot) * unit * min(_arc_cost(w, cost, slot), dearest)
     return value, m, n, unit, cap
+
+
+@step
+def _dearest(w: Workspace, cost: Cost, slots: int, ignored: float, most: float) -> float:
+    """The greatest cost up to ``most`` whose flow exceeds ``ignored`` units, and our rounding."""
+    dearest = cost.lowest
+    for slot in range(slots):
+        if _units(w, cost, slot) > 2.0 * (slots + 1) + ignored and _arc_cost(w, cost, slot) <= most:
+            dearest = max(dearest, _arc_cost(w, cost, slot))
+    return dearest
+
+
+@routine
+def _excused_above(
+    w: Workspace, cost: Cost, slots: int, unit: float, a: np.ndarray, b: np.ndarray
+) -> float:
+    """The cost at which walls begin, if all that crosses them is dust, and otherwise ``inf``.
+
+    Rounding is relative, so it cannot strand much of the mass that is within reach of either end.
+    """
+    ours, noise = 2.0 * (slots + 1), (cost.noise + 2.0**-50) / unit
+    wall = max(cost.wall, WALL * max(_dearest(w, cost, slots, noise, np.inf), -cost.lowest))
+    crossing = 0.0
+    for slot in range(slots):
+        if _arc_cost(w, cost, slot) > wall and _units(w, cost, slot) > ours:
+            i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
+            here, there = a[i], b[j]
+            for k in range(cost.matrix.shape[1]):
+                here += b[k] * (cost.matrix[i, k] <= wall)
+            for k in range(cost.matrix.shape[0]):
+                there += a[k] * (cost.matrix[k, j] <= wall)
+            crossing += _units(w, cost, slot) - ours
+            if crossing > noise or _units(w, cost, slot) > ours + 4 * noise * min(here, there):
+                return np.inf
+    return wall
 
 
 @step

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from bayesda._transport import newton
+from bayesda._transport.cost import WALL, is_hollow
 from bayesda._transport.solvers import Settings
 
 with warnings.catch_warnings():
@@ -18,6 +20,8 @@ with warnings.catch_warnings():
 
 _RELATIVE_EPSILON = 0.02
 _CHECK_EVERY = 20  # iterations
+_HAND_OVER = 1000  # iterations, after which Newton's method takes over
+_NEWTON_STEP = 100  # iterations that one of its steps counts as
 
 
 class Prepared(NamedTuple):
@@ -37,8 +41,8 @@ def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Prep
     shifted = cost - offset
     ordered = jnp.sort(jnp.where(shifted > 0, shifted, jnp.inf), axis=None)
     count = jnp.isfinite(ordered).sum()
-    # Entries a million times the smaller ones are walls, however many of them there are.
-    count = jnp.sum(ordered < 1e6 * ordered[count // 8])
+    # Entries far above the smaller ones are walls, however many of them there are.
+    count = jnp.sum(ordered < WALL * ordered[count // 8])
     ends = jnp.where(count > 0, ordered[jnp.maximum(count - 1, 0) // jnp.array([2, 20])], 1.0)
     typical = jnp.sqrt(ends).prod()
     ceiling = jax.lax.stop_gradient(
@@ -60,7 +64,9 @@ def distance(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Floa
         return _value(settings, a, b, prepared) + prepared.offset
     sides = jnp.stack([a, a, b]), jnp.stack([b, a, b])
     across, *within = jax.vmap(lambda a, b: _value(settings, a, b, prepared))(*sides)
-    return across - (within[0] + within[1]) / 2
+    divergence = across - (within[0] + within[1]) / 2
+    is_distance = is_hollow(prepared.cost) & (prepared.offset == 0)
+    return jnp.where(is_distance & (divergence < 0), 0, divergence)
 
 
 @jax.tree_util.register_pytree_node_class
@@ -88,23 +94,42 @@ def _run(settings: Settings, lse: bool, a: Array, b: Array, prepared: Prepared) 
         )
         return solver(LinearProblem(geometry, a, b), init)
 
-    init, moved = None, jnp.ones((), a.dtype)
+    init = None
     if len(a) == len(b):
         # Between close rows the potentials creep. Those of the surplus against the deficit are
         # quick to find and, under a metric, nearly right.
         surplus, deficit = jnp.maximum(a - b, 0), jnp.maximum(b - a, 0)
         warm = surplus.any() & deficit.any() & ~prepared.capped.any()
         p, q = (jnp.where(warm, x / x.sum(), 1 / len(a)) for x in (surplus, deficit))
-        g = solve(p, q, 4 * settings.tol, None, min(settings.max_iter, 1000)).g
+        g = solve(p, q, 4 * settings.tol, None, min(settings.max_iter, _HAND_OVER)).g
         f = jnp.log(jnp.where(a > b, surplus, a)) - jax.nn.logsumexp((g - cost) / epsilon, axis=1)
         f = jnp.where(warm, f - f.max(), jnp.log(a) / 2)
         init = (epsilon * f, jnp.zeros_like(b)) if lse else (jnp.exp(f), jnp.ones_like(b))
-        moved = surplus.sum()
-    # Rounding in the potentials limits how well the marginals can be met.
-    noise = 4 * jnp.finfo(a.dtype).eps * (1 + jnp.minimum(cost.max() / epsilon, 200))
-    threshold = jnp.maximum(settings.tol * jnp.maximum(moved, 0.01), noise)
-    out = solve(a, b, threshold, init, settings.max_iter)
+    out = solve(
+        a, b, _threshold(settings, a, b, prepared), init, min(settings.max_iter, _HAND_OVER)
+    )
     return out.g, out.converged
+
+
+def _threshold(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Array:
+    moved = jnp.maximum(a - b, 0).sum() if len(a) == len(b) else jnp.ones((), a.dtype)
+    # Rounding in the potentials limits how well the marginals can be met.
+    spread = jnp.minimum(prepared.cost.max() / prepared.epsilon, 200)
+    noise = 4 * jnp.finfo(a.dtype).eps * (1 + spread)
+    return jnp.maximum(settings.tol * jnp.maximum(moved, 0.01), noise)
+
+
+def _feasible_cost(plan: Array, b: Array, prepared: Prepared) -> Array:
+    """Send on what overfills a bin to those left short (Altschuler, Weed and Rigollet, 2017).
+
+    The plan then meets both marginals, so its cost is not below the exact distance.
+    """
+    received = plan.sum(axis=0)
+    kept = plan * jnp.where(received > b, b / received, 1)
+    spare, short = (plan - kept).sum(axis=1), jnp.maximum(b - received, 0)
+    onward = jnp.minimum(prepared.cost, prepared.cost.max(where=~prepared.capped, initial=0))
+    rest = jnp.sum(spare[:, None] * onward * short) / jnp.where(short.any(), short.sum(), 1)
+    return jnp.sum(kept * prepared.cost) + rest
 
 
 def _solve(settings: Settings, a: Array, b: Array, prepared: Prepared) -> tuple[Array, ...]:
@@ -114,14 +139,17 @@ def _solve(settings: Settings, a: Array, b: Array, prepared: Prepared) -> tuple[
     fits = cost.max() / epsilon < 0.8 * jnp.log(jnp.finfo(cost.dtype).max)
     runs = (functools.partial(_run, settings, lse) for lse in (False, True))
     g, converged = jax.lax.cond(fits, *runs, a, b, prepared)
-    logits = (g - cost) / epsilon
-    f = -epsilon * jax.nn.logsumexp(logits, axis=1)
-    onward = logits + f[:, None] / epsilon
+    threshold = _threshold(settings, a, b, prepared)
+    steps = jnp.where(converged, 0, (settings.max_iter - _HAND_OVER) // _NEWTON_STEP)
+    onward = jax.nn.log_softmax((g - cost) / epsilon, axis=1)
+    onward, shift, _ = newton.finish(onward, a, b, threshold, steps)
+    g, converged = g + epsilon * shift, converged | (newton.error(onward, a, b) < threshold)
+    f = -epsilon * jax.nn.logsumexp((g - cost) / epsilon, axis=1)
     plan = a[:, None] * jnp.exp(onward)
     if settings.debias:
         value = jnp.sum(a * f) + jnp.sum(jnp.where(b > 0, b * (g - epsilon * jnp.log(b)), 0))
     else:
-        value = jnp.sum(plan * cost)
+        value = _feasible_cost(plan, b, prepared)
     # Mass on a capped cost means that no plan exists, or that the cap has changed the answer.
     value = jnp.where(jnp.sum(plan, where=prepared.capped) > 1e-6, jnp.nan, value)
     value = jnp.where(jnp.sum(plan, where=prepared.forbidden) > 2 * settings.tol, jnp.inf, value)

@@ -6,16 +6,16 @@ from numpy.typing import ArrayLike
 
 from bayesda._base.arrays import TableLike, is_traced
 from bayesda._base.precision import as_floats
-from bayesda._tables.checks import as_histograms
+from bayesda._kernels.callback import lend_cores
 from bayesda._transport import batches
-from bayesda._transport.cost import as_cost
-from bayesda._transport.inputs import check_shapes, check_single
+from bayesda._transport.cost import as_cost, is_hollow
+from bayesda._transport.inputs import check_shapes, check_single, matched
 from bayesda._transport.solvers import Epsilon, Solver
 
 
 def distances(
     a: TableLike,
-    b: TableLike,
+    b: TableLike | None,
     cost: ArrayLike,
     solver: Solver,
     epsilon: Epsilon,
@@ -23,7 +23,10 @@ def distances(
     single: bool = False,
 ) -> jax.Array:
     """Check whichever arguments are concrete, and the shapes of all. Then solve every pair."""
-    sides = (x if is_traced(x) else as_histograms(x, k).dense() for k, x in (("a", a), ("b", b)))
+    given = a, a if b is None else b
+    sides = [
+        table.dense() if table else x for table, x in zip(matched(*given, cost), given, strict=True)
+    ]
     cost = cost if is_traced(cost) else as_cost(cost, metric=False).matrix
     left, right, matrix = as_floats(*sides, cost)
     left, right = jnp.atleast_2d(left, right)
@@ -33,7 +36,21 @@ def distances(
         )
     check_shapes(left.shape[1], right.shape[1], matrix.shape)
     epsilon = None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
+    lend_cores()
     if not single:
-        return batches.traced_pairwise(left, right, matrix, epsilon, solver)
+        values = batches.traced_pairwise(left, right, matrix, epsilon, solver)
+        return _within(values, matrix) if b is None and solver.settings else values
     check_single(len(left), len(right))
     return batches.single(left[0], right[0], matrix, epsilon, solver)
+
+
+def _within(values: jax.Array, cost: jax.Array) -> jax.Array:
+    """Give Sinkhorn's matrix the symmetry and the zero diagonal that the exact one would have."""
+    if cost.shape[0] != cost.shape[1]:
+        return values
+    fixed = jax.lax.stop_gradient(values)
+    mirrored = jnp.where((cost == cost.T).all(), jnp.triu(fixed) + jnp.triu(fixed, 1).T, fixed)
+    # Each entry keeps its own derivative, since a change to the cost need not be symmetric.
+    values = mirrored + jnp.where(jnp.isinf(fixed), 0, values - fixed)
+    diagonal = jnp.eye(len(values), dtype=bool) & is_hollow(cost) & ~jnp.isnan(fixed)
+    return jnp.where(diagonal, 0, values)

@@ -1,0 +1,26 @@
+"""JAX's threads do not survive a fork, and a child that waits for them hangs."""
+
+import os
+import sys
+
+_inherited = False
+
+
+def check_not_forked() -> None:
+    """Refuse to run JAX in a process that was forked after JAX had started."""
+    if _inherited:
+        raise RuntimeError(
+            "this process was forked from one that had already run JAX, and would hang. Start "
+            'workers with multiprocessing.get_context("spawn"), or with joblib. The closed-form '
+            "methods, exact distances and search need no JAX, and work after a fork"
+        )
+
+
+def _after_fork() -> None:
+    global _inherited
+    # JAX has no public way to ask this that does not also start it.
+    _inherited = bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)

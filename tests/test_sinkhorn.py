@@ -1,0 +1,59 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import ot
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import random_metric, shares
+from sklearn.metrics import silhouette_score
+
+import bayesda
+from bayesda._transport import newton
+
+
+def test_newton_reaches_the_entropic_plan():
+    rng = np.random.default_rng(0)
+    (a, b), cost = rng.dirichlet(np.ones(7), 2), rng.random((7, 7))
+    with jax.enable_x64(True):
+        start = jax.nn.log_softmax(-cost / 0.02, axis=1)
+        end = newton.finish(start, *map(jnp.asarray, (a, b, 1e-10, 50)))
+    expected = ot.sinkhorn(a, b, cost, 0.02, "sinkhorn_log", 10**5, stopThr=1e-13)
+    assert_allclose(a[:, None] * np.exp(end.log_onward), expected, atol=1e-9)
+
+
+def test_a_training_loop_stays_finite_as_it_nears_its_targets(model, words):
+    """Plain Sinkhorn stalls once a row is nearly its sparse target."""
+    targets = jnp.asarray(shares(words[:8]))
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(logits):
+        pair = lambda a, b: bayesda.emd(a, b, model.ground_cost, "sinkhorn", debias=True)  # noqa: E731
+        return jax.vmap(pair)(jax.nn.softmax(logits), targets).mean()
+
+    logits = mean = square = jnp.zeros_like(targets)
+    for step in range(1, 101):  # Adam
+        value, slope = loss(logits)
+        mean, square = 0.9 * mean + 0.1 * slope, 0.999 * square + 0.001 * slope**2
+        logits -= 0.3 * mean / (1 - 0.9**step) / (jnp.sqrt(square / (1 - 0.999**step)) + 1e-8)
+    assert 0 <= value < 0.05 * loss(0 * logits)[0]
+
+
+def test_it_is_never_below_the_exact_distance(model, words):
+    exact, smooth = (model.distances(words[:30], words[30:60], x) for x in ("exact", "sinkhorn"))
+    assert (smooth >= exact - 1e-12).all()
+    assert_allclose(smooth, exact, rtol=0.03)
+
+
+@pytest.mark.parametrize("debias", [False, True])
+def test_the_matrix_within_a_table_is_a_distance_matrix(debias):
+    rng = np.random.default_rng(1)
+    x, cost = rng.dirichlet(np.ones(4), 9), random_metric(rng, 4)
+
+    def within(x):
+        return bayesda.pairwise_emd(x, None, cost, "sinkhorn", debias=debias, epsilon=0.2)
+
+    for matrix in map(np.asarray, (within(x), jax.jit(within)(x))):
+        assert_array_equal(matrix, matrix.T)
+        assert not matrix.diagonal().any()
+        assert abs(silhouette_score(matrix, np.arange(9) % 2, metric="precomputed")) < 1
