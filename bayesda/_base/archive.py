@@ -29,7 +29,7 @@ def write_archive(
     with replacing(path) as scratch:
         if is_stream(scratch):  # a zip is written with seeks
             _write(whole := io.BytesIO(), {**stamp, **header}, arrays)
-            scratch.write_bytes(whole.getbuffer())
+            scratch.write_bytes(whole.getvalue())
         else:
             _write(scratch, {**stamp, **header}, arrays)
 

@@ -43,8 +43,9 @@ def to_arviz(
 def write_netcdf(path: PathLike, data: xr.DataTree) -> None:
     """Write atomically, from memory, since HDF5 can crash on a disk that fills."""
     tree = data if isinstance(data, xr.DataTree) else data.to_datatree()
+    content = bytes(tree.to_netcdf(engine="h5netcdf"))
     with replacing(path) as scratch:
-        scratch.write_bytes(tree.to_netcdf(engine="h5netcdf"))
+        scratch.write_bytes(content)
 
 
 def affinities(values: np.ndarray, bins: tuple[str, ...]) -> xr.Dataset:

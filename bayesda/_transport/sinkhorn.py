@@ -20,8 +20,8 @@ with warnings.catch_warnings():
 
 _RELATIVE_EPSILON = 0.02
 _CHECK_EVERY = 20  # iterations
-_HAND_OVER = 1000  # iterations, after which Newton's method takes over
-_NEWTON_STEP = 100  # iterations that one of its steps counts as
+_NEWTON_STEP = 20  # iterations that a step of Newton's method counts as
+_MOST_NEWTON_STEPS = 200
 
 
 class Prepared(NamedTuple):
@@ -101,14 +101,17 @@ def _run(settings: Settings, lse: bool, a: Array, b: Array, prepared: Prepared) 
         surplus, deficit = jnp.maximum(a - b, 0), jnp.maximum(b - a, 0)
         warm = surplus.any() & deficit.any() & ~prepared.capped.any()
         p, q = (jnp.where(warm, x / x.sum(), 1 / len(a)) for x in (surplus, deficit))
-        g = solve(p, q, 4 * settings.tol, None, min(settings.max_iter, _HAND_OVER)).g
+        g = solve(p, q, 4 * settings.tol, None, _iterations(settings, b)).g
         f = jnp.log(jnp.where(a > b, surplus, a)) - jax.nn.logsumexp((g - cost) / epsilon, axis=1)
         f = jnp.where(warm, f - f.max(), jnp.log(a) / 2)
         init = (epsilon * f, jnp.zeros_like(b)) if lse else (jnp.exp(f), jnp.ones_like(b))
-    out = solve(
-        a, b, _threshold(settings, a, b, prepared), init, min(settings.max_iter, _HAND_OVER)
-    )
+    out = solve(a, b, _threshold(settings, a, b, prepared), init, _iterations(settings, b))
     return out.g, out.converged
+
+
+def _iterations(settings: Settings, b: Array) -> int:
+    """Before Newton's method takes over, whose steps grow dearer with the bins."""
+    return min(settings.max_iter, max(200, 5 * len(b)))
 
 
 def _threshold(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Array:
@@ -140,7 +143,8 @@ def _solve(settings: Settings, a: Array, b: Array, prepared: Prepared) -> tuple[
     runs = (functools.partial(_run, settings, lse) for lse in (False, True))
     g, converged = jax.lax.cond(fits, *runs, a, b, prepared)
     threshold = _threshold(settings, a, b, prepared)
-    steps = jnp.where(converged, 0, (settings.max_iter - _HAND_OVER) // _NEWTON_STEP)
+    left = (settings.max_iter - _iterations(settings, b)) // _NEWTON_STEP
+    steps = jnp.where(converged, 0, min(left, _MOST_NEWTON_STEPS))
     onward = jax.nn.log_softmax((g - cost) / epsilon, axis=1)
     onward, shift, _ = newton.finish(onward, a, b, threshold, steps)
     g, converged = g + epsilon * shift, converged | (newton.error(onward, a, b) < threshold)

@@ -1,5 +1,6 @@
 """The user's choice of solver, checked."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union
 
 import numpy as np
@@ -60,4 +61,5 @@ def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]
     settings = Settings._make(options.get(*item) for item in Settings._field_defaults.items())
     check_between("tol", settings.tol, 0, 1)
     check_whole("max_iter", settings.max_iter)
+    import_module("bayesda._transport.sinkhorn")  # inside a trace, this would spoil JAX's cache
     return Solver(solver, "jax", settings), epsilon
