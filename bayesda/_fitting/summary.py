@@ -51,7 +51,7 @@ def _convergence(converged: bool, steps: int, facts: Mapping[str, Any]) -> Itera
             "{chains} chains × {draws} draws: R-hat at most {max_rhat:.3f}, effective sample "
             "size at least {min_ess:.0f}, {divergences} divergences"
         ).format_map(facts)
-    elif steps:
+    elif steps and (converged or "searches" not in facts):
         yield f"{'converged' if converged else 'did NOT converge'} in {steps} iterations"
     elif not converged:
         yield "did NOT converge"
