@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     )
     from bayesda._model.prior import Prior as Prior
     from bayesda._report.page import report as report
+    from bayesda._study.comparison import Comparison as Comparison
     from bayesda._transport.api import emd as emd
     from bayesda._transport.api import pairwise_emd as pairwise_emd
     from bayesda._transport.api import transport_plan as transport_plan
@@ -46,6 +47,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "BayesdaWarning": "_base.errors",
+    "Comparison": "_study.comparison",
     "ConvergenceError": "_base.errors",
     "ConvergenceWarning": "_base.errors",
     "DirichletAggregation": "_estimator",

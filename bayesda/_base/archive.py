@@ -44,6 +44,15 @@ def _write(
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
+def is_archive(path: PathLike) -> bool:
+    """Whether a file starts as one of ours does, and not as a workbook or a zipped table."""
+    if not Path(path).is_file():
+        return False
+    with open(path, "rb") as file:
+        start = file.read(64)
+    return start.startswith(b"PK") and b"header.json" in start
+
+
 def read_archive(
     path: PathLike, kind: str, *, mapped: bool = False, verify: bool = True
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

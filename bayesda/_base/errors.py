@@ -1,10 +1,14 @@
 """The package's warnings and errors, and helpers for their messages."""
 
+import contextlib
+import contextvars
 import inspect
 import numbers
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+
+_NOTED: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("noted", default=None)
 
 
 class BayesdaWarning(UserWarning):
@@ -21,11 +25,24 @@ class ConvergenceError(RuntimeError):
 
 def warn(message: str, category: type[BayesdaWarning] = BayesdaWarning) -> None:
     """Warn, pointing at the first line outside this package."""
+    if (noted := _NOTED.get()) is not None:
+        noted.append(message)
     package = str(Path(__file__).parents[1] / "_")[:-1]
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yield a list that also gets this thread's warnings, for a report."""
+    noted: list[str] = []
+    token = _NOTED.set(noted)
+    try:
+        yield noted
+    finally:
+        _NOTED.reset(token)
 
 
 def listing(names: Iterable[object], limit: int = 5) -> str:

@@ -56,7 +56,7 @@ def distances(
         raise ValueError("--format npy needs a file: add -o")
     fit = bayesda.load(model)
     a = reading.open(table, fit).values
-    b = reading.open(other, fit).values if other else None
+    b = reading.other().open(other, fit).values if other else None
     if exact_ids and format == "square" and not b:
         a = _without_leading_comment(a)
     columns, target = b.row_names if b else None, Target(output, exact_ids)

@@ -10,18 +10,20 @@ from bayesda._cli.options import ExactIds, ModelPath, Output, option
 
 def export(
     model: ModelPath,
-    what: Annotated[str, option("affinity, ground-cost or pairs.")] = "affinity",
+    what: Annotated[str, option("affinity, ground-cost, pairs or groups.")] = "affinity",
     output: Output = None,
     exact_ids: ExactIds = False,
 ) -> None:
-    """Write Λ, the ground cost or the list of pairs, with the bins' names."""
+    """Write Λ, the ground cost, the pairs or the groups, with the bins' names."""
     from bayesda._files.writing import Target, write_frame
 
-    check_choice("--what", what, ("affinity", "ground-cost", "pairs"))
+    check_choice("--what", what, ("affinity", "ground-cost", "pairs", "groups"))
     if output:
         check_target(output, inputs=[model])
     fit, target = bayesda.load(model), Target(output, exact_ids)
     if what == "pairs":
         write_frame(target, fit.pairs().set_index("bin"))
+    elif what == "groups":
+        write_frame(target, fit.groups().explode("bins").rename(columns={"bins": "bin"}))
     else:
         write_frame(target, fit.to_frame("affinity" if what == "affinity" else "ground_cost"))

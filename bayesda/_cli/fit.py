@@ -1,6 +1,5 @@
 """``bayesda fit``."""
 
-import dataclasses
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -56,8 +55,6 @@ def fit(
     scheduler: Scheduler = None,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
-    from bayesda._tables.histograms import Source
-
     check_target(output, inputs=[table, reading.labels])
     if netcdf:
         check_target(netcdf, inputs=[table, reading.labels])
@@ -79,18 +76,17 @@ def fit(
     options: dict[str, Any] = {name: x for name, x in optional.items() if x is not None}
     if prior is not None:
         options["prior"] = _prior(prior)
-    read = reading.open(table, weights=weights, groups=resample_by)
+    read = reading.open(table, weights=weights, notes=[resample_by])
     if tune and read.labels is None:
         raise ValueError("--tune needs labels: name their column with --label")
-    values = dataclasses.replace(read.values, source=Source(table.name, read.left_out))
     with placing(scheduler) as place:
         model = bayesda.fit(
-            place(values),
+            place(reading.sourced(table, read)),
             method,
             scale=scale,
             labels=read.labels if tune else None,
             resamples=resamples,
-            resample_by=read.groups,
+            resample_by=read.note(resample_by),
             top=top,
             likelihood=likelihood,
             zeros=zeros,

@@ -15,6 +15,7 @@ import typer
 import bayesda
 from bayesda._base.errors import ConvergenceError
 from bayesda._base.progress import showing
+from bayesda._cli.compare import compare
 from bayesda._cli.demo import demo
 from bayesda._cli.distances import distances
 from bayesda._cli.evaluate import evaluate
@@ -22,11 +23,12 @@ from bayesda._cli.export import export
 from bayesda._cli.fit import fit
 from bayesda._cli.interrupts import INTERRUPTED, exit_on_ctrl_c
 from bayesda._cli.options import say
+from bayesda._cli.ordinate import ordinate
 from bayesda._cli.report import report
 from bayesda._cli.search import search
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, distances, search, evaluate, report, export):
+for command in (demo, fit, distances, search, ordinate, compare, evaluate, report, export):
     app.command()(command)
 
 
@@ -43,6 +45,7 @@ def _top(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit."""
+    typed = sys.argv[1:] if arguments is None else arguments
     if arguments is None:  # the process is ours, and sweeping the libraries' objects is wasted
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
@@ -53,7 +56,7 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.simplefilter("always", bayesda.BayesdaWarning)
         warnings.showwarning = _warning_printer()
         try:
-            code = app(arguments, prog_name="bayesda", standalone_mode=False)
+            code = app(arguments, prog_name="bayesda", standalone_mode=False, obj=typed)
             sys.stdout.flush()  # so that a full disk is reported
         except BrokenPipeError:  # the reader, such as head, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -33,6 +33,11 @@ Output = Annotated[Path | None, option("Write here, not to standard output.", "-
 ExactIds = Annotated[
     bool, option("Write names as they are, for programs. Not for spreadsheets.", "--exact-ids")
 ]
+ModelOrTable = Annotated[
+    Path, typer.Argument(metavar="MODEL|TABLE", help="A model or, to fit one first, a table.")
+]
+Strata = Annotated[str | None, option("A column of subjects or blocks, to permute labels within.")]
+Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
 ScaleChoice = Annotated[

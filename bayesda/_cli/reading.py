@@ -3,92 +3,126 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
 
+import typer
+
 import bayesda
-from bayesda._base.errors import listing, warn
+from bayesda._base.atomic import PathLike
 from bayesda._base.progress import track
 from bayesda._cli.options import option, say
 from bayesda._files.layout import Layout, ReadOptions
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from bayesda._files.tables import Contents
+    from bayesda._tables.histograms import Histograms
 
-_Labels = Annotated[
-    Path | None, option("Take --label from this file, by sample id.", "--labels", "--metadata")
+_AbsentAsZero = Annotated[
+    bool, option("For another cohort: the model's bins that it lacks are zero.", "--absent-as-zero")
 ]
+#: What a model remembers of the options, and applies to later tables.
+_INHERITED = ("rank", "below_detection", "repeats")
 
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
-    """What the user said about the tables, and the file of labels if there is one."""
+    """What the user said about the tables, and the whole command."""
 
     layout: Layout
-    labels: Path | None
+    absent_as_zero: bool
+    command: str
+
+    @property
+    def labels(self) -> PathLike | None:
+        """The file of metadata, if there is one."""
+        return self.layout.metadata
 
     def open(
         self,
         path: Path,
         model: "bayesda.Fit | None" = None,
+        *,
         weights: str | None = None,
-        groups: str | None = None,
+        notes: Iterable[str | None] = (),
     ) -> "Contents":
         """Read a table, as the model's own was read if there is one, and say what was read."""
         from bayesda._files.tables import open_table
+        from bayesda._fitting.result import adopted
+        from bayesda._tables.checks import check_entries
 
-        layout = dataclasses.replace(self.layout, weights=weights, groups=groups)
-        if self.labels:
-            if not (layout.label or groups):
-                raise ValueError(
-                    f"name the column of {self.labels} that holds the labels, with --label"
-                )
-            layout = dataclasses.replace(layout, label=None, groups=None)
-        if model:
-            left_out = tuple(model.options.get("source", {}).get("left_out", ()))
-            layout = dataclasses.replace(layout, model_bins=model.bins, model_left_out=left_out)
-        with track(f"Reading {path}"):
-            table = open_table(path, layout)
-            line = table.describe()
-        say(f"Read {line}")
-        if not self.labels:
-            return table
-        labels, grouping = (
-            self._joined(self.labels, column, table) if column else None
-            for column in (self.layout.label, groups)
-        )
-        return dataclasses.replace(table, labels=labels, groups=grouping)
-
-    def _joined(self, path: Path, column: str, table: "Contents") -> "pd.Series":
-        labels = bayesda.read_labels(path, column, encoding=self.layout.encoding)
-        ids = table.values.row_names
-        missing = ids.difference(labels.index, sort=False)
-        if len(missing) == len(ids):
+        layout = dataclasses.replace(self.layout, weights=weights)
+        layout = dataclasses.replace(layout, notes=(*layout.notes, *filter(None, notes)))
+        if self.labels and not (layout.label or layout.notes or layout.where):
             raise ValueError(
-                f"{self.labels} has the ids {listing(labels.index, 3)}, and none of the table's, "
-                f"{listing(ids, 3)}"
+                f"name the column of {self.labels} that holds the labels, with --label"
             )
-        if len(missing):
-            warn(f"{self.labels} has no row for the samples {listing(missing)}; they get no label")
-        return labels.reindex(ids, fill_value="")
+        with track(f"Reading {path}"):
+            read = open_table(path, _as_for(model, layout) if model else layout)
+            say("\n  ".join([f"Read {read.describe()}", *read.account]))
+            check_entries(read.values, str(path))
+        if model and self.absent_as_zero:
+            values, said = adopted(model, read.values, str(path))
+            said = said[:1].upper() + said[1:] if said else "It has exactly the model's bins"
+            say(f"  {said}")
+            read = dataclasses.replace(read, values=values, account=(*read.account, said))
+        return read
+
+    def other(self) -> "Reading":
+        """For a second table, to which the labels and the choice of samples do not apply."""
+        roles = tuple(self.layout.roles)
+        layout = dataclasses.replace(
+            self.layout, label=None, metadata=None, where=(), notes=roles, lenient=True
+        )
+        return dataclasses.replace(self, layout=layout)
+
+    def sourced(self, path: Path, read: "Contents") -> "Histograms":
+        """A table that tells its fit how it was read."""
+        from bayesda._tables.histograms import Source
+
+        record = {name: getattr(self.layout, name) for name in _INHERITED}
+        record |= {"filtered": read.filtered, "account": read.account, "command": self.command}
+        return dataclasses.replace(read.values, source=Source(path.name, read.left_out, record))
+
+    def model_and_table(
+        self, first: Path, table: Path | None
+    ) -> "tuple[bayesda.Fit | None, Path | None]":
+        """Settle arguments that are a model and perhaps a table, or a table alone."""
+        from bayesda._base.archive import is_archive
+
+        return (bayesda.load(first), table) if table or is_archive(first) else (None, first)
+
+
+def _as_for(model: "bayesda.Fit", layout: Layout) -> Layout:
+    options = model.options
+    record = options.get("reading", {})
+    return dataclasses.replace(
+        layout,
+        model_bins=model.bins,
+        model_left_out=tuple(options.get("source", {}).get("left_out", ())),
+        model_filtered=tuple(record.get("filtered", ())),
+        **{name: getattr(layout, name) or record[name] for name in _INHERITED if name in record},
+    )
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's ``reading`` parameter by ``--labels`` and the reader's own options."""
+    """Replace a command's ``reading`` parameter by the reader's options."""
     shared = list(_flags())
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
 
     @functools.wraps(command)
-    def run(labels: Path | None, **arguments: Any) -> None:
+    def run(context: typer.Context, absent_as_zero: bool = False, **arguments: Any) -> None:
         given = {p.name: arguments.pop(p.name) for p in shared}
         layout = Layout(**{name: x for name, x in given.items() if x is not None})
-        command(reading=Reading(layout, labels), **arguments)
+        typed = shlex.join(["bayesda", *(context.obj or ())])
+        command(reading=Reading(layout, absent_as_zero, typed), **arguments)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
-    parameters += [*shared, _keyword("labels", None, _Labels)]
+    parameters += [*shared, _keyword("context", inspect.Parameter.empty, typer.Context)]
+    if any(p.name == "model" for p in own):
+        parameters.append(_keyword("absent_as_zero", False, _AbsentAsZero))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run

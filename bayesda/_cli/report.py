@@ -5,24 +5,49 @@ from typing import Annotated
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._base.progress import track
-from bayesda._cli.options import ModelPath, option, say
+from bayesda._base.errors import noting_warnings
+from bayesda._cli.options import ModelOrTable, Reference, Strata, Top, option, say
 from bayesda._cli.reading import Reading, reads_tables
 
 
 @reads_tables
 def report(
     reading: Reading,
-    model: ModelPath,
+    model: ModelOrTable,
     output: Annotated[Path, option("The page to write.", "--output", "-o")],
-    table: Annotated[Path | None, option("The samples, to check the model and draw them.")] = None,
+    table: Annotated[Path | None, option("After a model: the samples.")] = None,
+    strata: Strata = None,
+    reference: Reference = None,
+    top: Top = None,
+    resamples: Annotated[int | None, option("Refit this often, for intervals (200).")] = None,
+    resample_by: Annotated[str | None, option("A column of groups to resample whole.")] = None,
+    seed: Annotated[int, option("Seeds the resamples and the permutations.", min=0)] = 0,
 ) -> None:
-    """Write one self-contained HTML page about a model."""
+    """Write one self-contained HTML page: what was found, and how far to trust it."""
+    from bayesda._report.findings import Provenance, Request
+    from bayesda._report.page import write_page
+
     check_target(output, inputs=[model, table, reading.labels])
-    if table is None and (reading.layout.label or reading.labels):
-        raise ValueError("labels need their samples: add --table")
-    fit = bayesda.load(model)
-    read = reading.open(table, fit) if table else None
-    with track("Making the page"):
-        bayesda.report(fit, output, *((read.values, read.labels) if read else ()), progress=True)
+    fit, table = reading.model_and_table(model, table)
+    if fit and (top or resamples or resample_by):
+        raise ValueError("--top, --resamples and --resample-by are for a table with no model")
+    if table is None:
+        if reading.layout.label or reading.labels or strata or not fit:
+            raise ValueError("labels need their samples: add --table")
+        write_page(output, fit, Request(), Provenance(command=reading.command))
+    else:
+        with noting_warnings() as cautions:
+            read = reading.open(table, fit, notes=[strata, resample_by])
+        fit = fit or bayesda.fit(
+            reading.sourced(table, read),
+            top=top,
+            resamples=200 if resamples is None else resamples,
+            resample_by=read.note(resample_by),
+            seed=seed,
+        )
+        request = Request(read.values, read.labels, read.note(strata), reference, seed)
+        origin = Provenance(
+            table.name, read.left_out, read.account, tuple(cautions), reading.command
+        )
+        write_page(output, fit, request, origin)
     say(f"Saved {output}")

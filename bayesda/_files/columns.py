@@ -1,8 +1,7 @@
 """Decide what each column of a sheet is: the id, a bin, or a note about the sample."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -45,13 +44,28 @@ def locate(names: Sequence[str], wanted: str, others: Sequence[str] = ()) -> int
 def select(names: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
     """The columns meant by a list of names, of ``A,B`` lists and of ``FIRST:LAST`` ranges."""
     chosen: list[str] = []
-    known = {name.lower() for name in names}
-    for item in [wanted] if isinstance(wanted, str) else map(str, wanted):
-        for part in [item] if item.lower() in known else map(str.strip, item.split(",")):
-            ends = [part] if part.lower() in known else part.split(":", 1)
-            positions = [locate(names, end) for end in ends]
-            chosen += names[min(positions) : max(positions) + 1]
+    for part in parts(names, wanted):
+        chosen += meant(names, part) or [names[locate(names, x)] for x in part.split(":", 1)]
     return list(dict.fromkeys(chosen))
+
+
+def parts(names: Sequence[str], wanted: str | Sequence[str]) -> Iterator[str]:
+    """Single names and ranges. A comma within a name is no separator."""
+    for item in [wanted] if isinstance(wanted, str) else map(str, wanted):
+        yield from [item] if meant(names, item) else map(str.strip, item.split(","))
+
+
+def meant(names: Sequence[str], part: str) -> list[str]:
+    """What a name or a range stands for, if anything. Its ends may hold colons too."""
+    known = {name.lower() for name in names}
+    if part.lower() in known:
+        return [part if part in names else names[locate(names, part)]]
+    splits = [(part[:k], part[k + 1 :]) for k, mark in enumerate(part) if mark == ":"]
+    ranges = [ends for ends in splits if {end.lower() for end in ends} <= known]
+    if len(ranges) > 1:
+        raise ValueError(f"{part!r} can be read as more than one range; list the names instead")
+    positions = [locate(names, end) for ends in ranges for end in ends]
+    return list(names[min(positions) : max(positions) + 1]) if positions else []
 
 
 def trim(cells: pd.DataFrame) -> pd.DataFrame:
@@ -71,10 +85,10 @@ def names_ids(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
 
 
-def find_id(cells: pd.DataFrame, spoken_for: Sequence[str]) -> int | None:
+def find_id(cells: pd.DataFrame, spoken_for: Collection[str]) -> int | None:
     """The first column if its name or its cells show ids, else a column named like ``id``."""
     names = list(cells.columns)
-    free = [k for k, name in enumerate(names) if name.lower() not in map(str.lower, spoken_for)]
+    free = [k for k, name in enumerate(names) if name.lower() not in spoken_for]
     if 0 in free and names_ids(names[0]):
         return 0
     for k in free:
@@ -92,60 +106,13 @@ def find_id(cells: pd.DataFrame, spoken_for: Sequence[str]) -> int | None:
     return 0 if padded or counting or is_note(first) else None
 
 
-def check_unique(names: Sequence[str], what: str) -> None:
-    """Refuse repeated and empty names."""
-    if "" in names:
-        raise ValueError(f"{what} number {list(names).index('') + 1} has no name")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"duplicate {what} names: {listing(repeated)}")
-
-
 def is_note(column: pd.Series) -> bool:
-    """Whether a column is text about the samples, and not numbers with a few stray words."""
+    """Whether a column is empty or text, and not numbers with a few stray words."""
     if is_numeric(column):
         return False
     counts = as_text(column).value_counts().drop("", errors="ignore")
+    if counts.empty:
+        return True
     numeric = np.array([numbers.is_number(cell) for cell in counts.index], dtype=bool)
     stand_in = np.array([numbers.is_unmeasured(cell) for cell in counts.index], dtype=bool)
     return bool(counts[~numeric & ~stand_in].sum() > counts[numeric].sum())
-
-
-def to_numbers(
-    cells: pd.DataFrame, decimal: str | None, *, decimal_points: bool = True
-) -> pd.DataFrame:
-    """Convert every column, or name the first cell that is not a usable amount."""
-    coded = {name: pd.factorize(as_text(x)) for name, x in cells.items() if not is_numeric(x)}
-    if decimal is None:
-        points_seen = any(dtype.kind == "f" for dtype in cells.dtypes)
-        spellings = (cell for _, values in coded.values() for cell in values)
-        decimal = numbers.decimal_mark(
-            spellings, points_seen=points_seen, decimal_points=decimal_points
-        )
-    values = np.empty(cells.shape, order="F")
-    percent = np.zeros(cells.shape, dtype=bool, order="F")
-    for k, (name, column) in enumerate(cells.items()):
-        if name in coded:
-            codes, spelled = coded[name]
-            values[:, k] = np.array([numbers.to_number(cell, decimal) for cell in spelled])[codes]
-            percent[:, k] = np.array([cell.endswith("%") for cell in spelled])[codes]
-        else:
-            values[:, k] = column.to_numpy(np.float64, na_value=np.nan)
-    bad = ~np.isfinite(values) | (values < 0)
-    if percent.any():
-        bad |= ~percent & (values != 0)
-    for row, k in np.argwhere(bad)[:1]:
-        cell, value = as_text(cells.iloc[:, k]).iloc[row], values[row, k]
-        cause = (
-            "is empty. Write 0 if that is what it means"
-            if cell == ""
-            else f"holds {cell!r}, which is not a number. Correct it"
-            if not np.isfinite(value)
-            else f"is negative ({cell}). Correct it"
-            if value < 0
-            else f"holds {cell!r}, where other cells are percentages. Use one unit"
-        )
-        raise ValueError(
-            f"the cell of sample {str(cells.index[row])!r}, column {cells.columns[k]!r} {cause}, "
-            "or leave the column out (drop=, --drop)"
-        )
-    return pd.DataFrame(values, index=cells.index, columns=cells.columns, copy=False)

@@ -35,14 +35,43 @@ class ReadOptions:
         str | Sequence[str], Flag("The bins to keep: A,B or FIRST:LAST.", kind=list[str])
     ] = ()
     drop: Annotated[
-        str | Sequence[str], Flag("Columns to leave out: A,B or FIRST:LAST.", kind=list[str])
+        str | Sequence[str],
+        Flag("Bins or samples to leave out: A,B or FIRST:LAST.", kind=list[str]),
     ] = ()
+    drop_samples: Annotated[
+        str | Sequence[str],
+        Flag("Samples to leave out, even if bins share their names.", kind=list[str]),
+    ] = ()
+    rank: Annotated[str | None, Flag("The level to keep, or collapse to, such as genus.")] = None
+    below_detection: Annotated[
+        bool, Flag("Read <0.1, ND and the like as half the limit.", ("--below-detection",))
+    ] = False
+    repeats: Annotated[
+        str | None, Flag("For repeated names: sum, number, or label to make them the labels.")
+    ] = None
+    metadata: Annotated[
+        PathLike | None,
+        Flag(
+            "Take --label and --where from this file, by id.",
+            ("--labels", "--metadata"),
+            Path | None,
+        ),
+    ] = None
+    where: Annotated[
+        str | Sequence[str], Flag("Keep samples with COLUMN=A,B or COLUMN!=A,B.", kind=list[str])
+    ] = ()
+    min_total: Annotated[float | None, Flag("Leave out samples whose total is less.")] = None
+    min_prevalence: Annotated[
+        float | None, Flag("Leave out bins found in fewer samples; below 1, a share of them.")
+    ] = None
     top: int | None = None
     sep: Annotated[str | None, Flag("The separator, if it is not found.")] = None
     decimal: Annotated[str | None, Flag("The decimal mark: . or ,")] = None
     encoding: Annotated[str, Flag("The text encoding.")] = "utf-8"
     header: Annotated[bool | None, Flag("Whether a first row of numbers is a header.")] = None
-    sheet: Annotated[str | None, Flag("The Excel sheet, .npz array or AnnData layer.")] = None
+    sheet: Annotated[
+        str | None, Flag("The Excel sheet, .npz array, AnnData layer or 10x feature type.")
+    ] = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,9 +79,29 @@ class Layout(ReadOptions):
     """The user's options, and what a command knows besides."""
 
     weights: str | None = None
-    groups: str | None = None
+    notes: tuple[str, ...] = ()  # further columns that describe the samples, if they are there
+    lenient: bool = False  # ``drop`` may name what only another table has
     model_bins: tuple[str, ...] = ()  # settles which way round the table is
     model_left_out: tuple[str, ...] = ()  # dropped again, wherever they appear
+    model_filtered: tuple[str, ...] = ()  # likewise, once the bins are at their rank
+
+    @property
+    def conditions(self) -> list[tuple[str, bool, str]]:
+        """Each of ``where``: its column, whether it keeps or excludes, and its values."""
+        found = []
+        for condition in [self.where] if isinstance(self.where, str) else self.where:
+            column, equals, values = condition.partition("=")
+            if not equals:
+                raise ValueError(f"where takes COLUMN=VALUE or COLUMN!=VALUE, not {condition!r}")
+            found.append((column.removesuffix("!").strip(), column[-1:] != "!", values.strip()))
+        return found
+
+    @property
+    def roles(self) -> set[str]:
+        """The columns that are no bins and no ids, in lower case."""
+        names = [self.label, *self.notes, *(column for column, *_ in self.conditions)]
+        names = [] if self.metadata else names
+        return {x.lower() for x in (*names, self.weights, None if any(names[:1]) else "label") if x}
 
 
 def format_of(path: PathLike) -> str:

@@ -13,7 +13,10 @@ _FORMS = {
     )
     for mark, own, other in ((".", r"\.", ","), (",", ",", r"\."))
 }
-_UNMEASURED = re.compile(r"n[./]?[ad]\.?|nan|null|none|[-+]?inf|[-–—?.]|#.*[!?A]|[<>].*|bdl", re.I)
+_UNMEASURED = re.compile(r"n[./]?a\.?|nan|null|none|[-+]?inf|[-–—?.]|#.*[!?A]|[<>].*", re.I)
+_UNDETECTED = re.compile(
+    r"[<≤]?(b?lo[dqr]|b?[ml]?[dqr]l|lld|bd|nd|ns|tr|trace|(not|un|non)detect(ed)?|below(detect|lo|dl).*)"
+)
 
 
 def _bare(cell: str) -> str:
@@ -28,7 +31,18 @@ def is_number(cell: str) -> bool:
 
 def is_unmeasured(cell: str) -> bool:
     """Whether a cell is a usual stand-in for a number, such as ``NA`` or ``<0.01``."""
-    return bool(_UNMEASURED.fullmatch(cell))
+    return bool(_UNMEASURED.fullmatch(cell)) or is_below_detection(cell)
+
+
+def is_below_detection(cell: str) -> bool:
+    """Whether a cell is like ``<0.1``, ``LOD``, ``b.d.l.`` or ``ND``."""
+    bounded = cell.startswith(("<", "≤")) and is_number(cell[1:].strip())
+    return bounded or bool(_UNDETECTED.fullmatch(re.sub(r"[\s./_-]", "", cell.lower())))
+
+
+def without_bound(cell: str) -> str:
+    """``0.1`` from ``<0.1``."""
+    return cell.lstrip("<≤ ")
 
 
 def decimal_mark(cells: Iterable[str], *, points_seen: bool, decimal_points: bool) -> str:

@@ -8,35 +8,34 @@ import pandas as pd
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing, warn
 from bayesda._base.extras import require
-from bayesda._files import columns
+from bayesda._files import columns, numbers
+from bayesda._files.known import recognise
 from bayesda._files.layout import Layout, format_of
-from bayesda._files.text import find_header, read_text
+from bayesda._files.text import Cells, find_body, read_text
 
 
-def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> pd.DataFrame:
-    """The cells of a file's non-empty rows, under names that may repeat or be empty."""
+def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> Cells:
+    """The cells of a file's non-empty rows."""
     if (suffix := format_of(path)) in (".xlsx", ".xlsm", ".xls"):
-        cells = _excel(path, layout, "calamine" if suffix == ".xls" else "openpyxl")
+        read = _excel(path, layout, "calamine" if suffix == ".xls" else "openpyxl", all_text)
     elif suffix in (".parquet", ".pq"):
-        cells = _parquet(path)
+        read = _parquet(path, layout)
     else:
-        named = {
-            name.lower() for name in (layout.id, layout.label, layout.groups, "id", "label") if name
-        }
-        cells = read_text(
+        named = {*layout.roles, "id", (layout.id or "id").lower()}
+        read = read_text(
             path,
             sep=layout.sep,
             encoding=layout.encoding,
-            header=layout.header is not False,
+            header=layout.header,
             as_text=None if all_text or layout.decimal == "," else named,
         )
-    cells = columns.trim(cells)
+    cells = columns.trim(read.cells)
     if cells.empty:
         raise ValueError("it has no rows")
-    return cells
+    return read._replace(cells=cells)
 
 
-def _excel(path: PathLike, layout: Layout, engine: str) -> pd.DataFrame:
+def _excel(path: PathLike, layout: Layout, engine: str, all_text: bool) -> Cells:
     library = require("python_calamine" if engine == "calamine" else engine, "excel")
     damage = library.CalamineError if engine == "calamine" else zipfile.BadZipFile
     try:
@@ -50,23 +49,36 @@ def _excel(path: PathLike, layout: Layout, engine: str) -> pd.DataFrame:
     filled = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)
     if layout.sheet is not None and layout.sheet not in sheets:
         raise ValueError(f"it has no sheet {layout.sheet!r}, only {listing(sheets, 12)}")
-    if layout.sheet is None and len(filled) > 1:
-        warn(f"{path} has the sheets {listing(filled)}; reading the first (sheet=, --sheet)")
     sheet = sheets[layout.sheet or filled[0]].fillna("#N/A")  # pandas reads an error cell as NaN
     sheet = sheet.loc[:, (sheet != "").any().cummax()]  # a table need not start in column A
     top = [[str(cell).strip() for cell in row] for row in sheet.head(200).itertuples(index=False)]
-    at, names = find_header(top, header=layout.header is not False)
-    body = sheet.iloc[at + (layout.header is not False) :].set_axis(names, axis=1)
-    return body[(body != "").any(axis=1)].infer_objects()
+    if layout.sheet is None and len(filled) > 1:
+        choices = f"has the sheets {listing(filled, 12)}"
+        if not all_text and not any(sum(map(numbers.is_number, row)) > 1 for row in top):
+            raise ValueError(
+                f"it {choices}, and the first holds no table; name one (sheet=, --sheet)"
+            )
+        warn(f"{path} {choices}; reading the first (sheet=, --sheet)")
+    known, start, names = find_body(top, header=layout.header)
+    body = sheet.iloc[start:].set_axis(names, axis=1)
+    return Cells(body[(body != "").any(axis=1)].infer_objects(), known)
 
 
-def _parquet(path: PathLike) -> pd.DataFrame:
+def _parquet(path: PathLike, layout: Layout) -> Cells:
     require("pyarrow", "parquet")
     frame = pd.read_parquet(path).rename(columns=str)
     nested = frame.columns[frame.dtypes == "object"]  # lists and structs are notes, like text
-    frame[nested] = frame[nested].map(
-        lambda cell: cell if pd.api.types.is_scalar(cell) else str(cell)
+    frame[nested] = frame[nested].map(lambda x: x if pd.api.types.is_scalar(x) else str(x))
+    index, named = frame.index, frame.index.name
+    counts_rows = (
+        named is None
+        and isinstance(index, pd.RangeIndex)
+        and index.equals(pd.RangeIndex(len(index)))
     )
-    if not isinstance(frame.index, pd.RangeIndex):
-        frame.insert(0, "", frame.index.to_flat_index(), allow_duplicates=True)
-    return frame.reset_index(drop=True)
+    names = list(frame.columns) if counts_rows else [str(named), *frame.columns]
+    if not counts_rows:
+        frame.insert(0, "", index.to_flat_index(), allow_duplicates=True)
+    known, _ = recognise([names], header=layout.header) or (None, 0)
+    if known or layout.id == names[0]:
+        frame.columns = pd.Index(names)
+    return Cells(frame.reset_index(drop=True), known)

@@ -3,18 +3,21 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, listing, warn
 from bayesda._base.limits import check_memory
-from bayesda._files import columns, samples
+from bayesda._files import samples
+from bayesda._files.amounts import to_numbers
+from bayesda._files.choosing import note, without_repeats
+from bayesda._files.filters import filtered
 from bayesda._files.layout import Layout, ReadOptions, spelled_out
-from bayesda._files.matrices import Matrix, read_matrix
+from bayesda._files.matrices import chosen, read_matrix
+from bayesda._files.ranks import at_one_rank
+from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
 from bayesda._tables.checks import UNPOOLED, check_entries, wrap
@@ -27,10 +30,16 @@ class Contents:
     """What a file held."""
 
     values: Histograms
+    notes: pd.DataFrame  # about its samples, from the metadata file if there is one
     labels: pd.Series | None
     weights: np.ndarray | None
-    groups: pd.Series | None
-    left_out: tuple[str, ...]
+    left_out: tuple[str, ...]  # columns
+    filtered: tuple[str, ...]  # bins that were too rare
+    account: tuple[str, ...]  # what was recognised and done, a sentence each
+
+    def note(self, column: str | None) -> pd.Series | None:
+        """One column about the samples, as text."""
+        return note(self.notes, column, self.values.names) if column else None
 
     def describe(self) -> str:
         """One line on what was read."""
@@ -46,23 +55,36 @@ class Contents:
 def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     """Read a DataFrame of samples by bins, indexed by sample id.
 
-    Columns of text are left out, and listed in ``attrs["left_out"]``. Nothing is guessed: an
-    empty cell, a stray word or a repeated name is an error that says where it is.
+    Columns of text are left out, and listed in ``attrs["left_out"]``. ``attrs["account"]`` says
+    what layout was recognised, and what was dropped. Nothing is guessed: an empty cell, a stray
+    word or a repeated name is an error that says where it is.
 
     Args:
         path: Text (compressed too, or ``"-"`` for standard input), Excel, Parquet, ``.npy``,
-            ``.npz``, BIOM or ``.h5ad``.
-        transpose: Whether the bins are in rows. By default, only under a ``#OTU ID`` header.
+            ``.npz``, BIOM, ``.qza``, 10x or ``.h5ad``.
+        transpose: Whether the bins are in rows. By default, only in a layout known to be so.
+            In a format that holds a matrix, it swaps the two axes.
         id: The column of ids. By default the first, if its name or its cells show ids.
         label: A column of labels, to leave out. ``read_labels`` reads it.
         columns: The bins to keep: names, or a range such as ``"H:TOC"``.
-        drop: Columns to leave out, in the same form.
+        drop: Bins or else samples to leave out, in the same form, before any check.
+        drop_samples: Samples to leave out, even if bins share their names.
+        rank: The level to keep or to collapse to: ``"genus"`` and so on, a mothur label, or
+            ``"stratified"`` for HUMAnN.
+        below_detection: Read ``<0.1``, ``ND`` and the like as half the limit.
+        repeats: For repeated names: ``"sum"`` them, ``"number"`` them, or ``"label"`` to number
+            the samples and keep their names as the column ``label``.
+        metadata: A file that describes the samples, for ``where``.
+        where: Keep the samples with ``"column=a,b"`` or ``"column!=a,b"``, or a list of these.
+        min_total: Leave out samples whose total is less.
+        min_prevalence: Leave out bins found in fewer samples or, below 1, a lesser share of them.
         top: Keep this many of the most abundant bins, and pool the rest.
         sep: The separator of a text file, if it is not found.
         decimal: The decimal mark, ``"."`` or ``","``, where the file leaves it open.
         encoding: The encoding of a text file.
         header: Whether a first row of numbers is a header.
-        sheet: The Excel sheet, the array of a ``.npz``, or the AnnData layer.
+        sheet: The Excel sheet, the array of a ``.npz``, the AnnData layer, or the 10x feature
+            type.
     """
     read = open_table(path, layout)
     table = read.values
@@ -76,87 +98,83 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     )
     values = np.require(table.dense(), requirements="W")
     frame = pd.DataFrame(values, pd.Index(table.ids, name="id"), list(table.names), copy=False)
-    frame.attrs = {"left_out": read.left_out} | (
+    frame.attrs = {"left_out": read.left_out, "account": read.account} | (
         {UNPOOLED: table.unpooled} if table.unpooled else {}
     )
     return frame
 
 
-def read_labels(path: PathLike, column: str, **options: Any) -> pd.Series:
+def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
     """One column of a table or a metadata file, as text indexed by sample id.
 
-    ``options`` are ``read_table``'s ``id``, ``sep``, ``encoding`` and ``sheet``.
+    ``options`` are ``read_table``'s ``id``, ``sep``, ``encoding``, ``sheet`` and ``repeats``.
     """
-    layout = Layout(label=column, **options)
+    notes = _read_notes(path, Layout(label=column, **options))  # type: ignore[arg-type]
     with _naming(path):
-        matrix = read_matrix(path, layout)
-        cells = (
-            matrix.notes
-            if matrix
-            else samples.indexed(read_cells(path, layout, all_text=True), layout, "sample")
-        )
-        return columns.as_text(cells.iloc[:, columns.locate(list(cells.columns), column)])
+        return note(notes, column)
 
 
 def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
     """A matrix of distances, with the samples' ids on both sides."""
     layout = Layout(encoding=encoding, header=True, transpose=False)
     with _naming(path):
-        values, names, notes = samples.from_cells(read_cells(path, layout), layout)
-    return pd.DataFrame(values, notes.index, names)
+        sheet = samples.from_cells(read_cells(path, layout), layout)
+    return pd.DataFrame(sheet.values, sheet.ids, sheet.bins)
 
 
 def open_table(path: PathLike, layout: Layout) -> Contents:
     """``read_table``, with the labels, and without making the values dense."""
     if layout.decimal is not None:
         check_choice("decimal", layout.decimal, (".", ","))
+    metadata = None
+    if layout.metadata:
+        about = Layout(label=layout.label, encoding=layout.encoding, notes=layout.notes)
+        metadata = _read_notes(layout.metadata, about)
     with _naming(path):
         matrix = read_matrix(path, layout)
-        values, bins, notes = (
-            _picked(matrix, layout)
+        sheet = (
+            chosen(matrix, layout, metadata)
             if matrix
-            else samples.from_cells(read_cells(path, layout), layout)
+            else samples.from_cells(read_cells(path, layout), layout, metadata)
         )
-        values = sparse.csr_array(values) if sparse.issparse(values) else values
-        table = wrap(Histograms(values, tuple(bins), notes.index), "it")
-        if matrix:
-            check_entries(table, "it", allow_empty=True)
-        names = list(notes.columns)
-        label = layout.label or next((name for name in names if name.lower() == "label"), None)
-        labels, weights, groups = (
-            notes.iloc[:, [columns.locate(names, name, others=bins)]] if name else None
-            for name in (label, layout.weights, layout.groups)
-        )
-        read = Contents(
-            table,
-            None if labels is None else columns.as_text(labels.iloc[:, 0]),
-            None
-            if weights is None
-            else columns.to_numbers(weights, layout.decimal).to_numpy()[:, 0],
-            None if groups is None else columns.as_text(groups.iloc[:, 0]),
-            tuple(names),
-        )
+        sheet, rare = filtered(at_one_rank(sheet, layout), layout)
+        table = wrap(Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index), "it")
+        weights = None
+        if layout.weights:
+            cells = note(sheet.notes, layout.weights, sheet.bins).to_frame()
+            weights = to_numbers(cells, layout.decimal)[0][:, 0]
     for message in suspects(table, picked=bool(layout.columns or layout.model_bins)):
         warn(f"{path}: {message}")
-    return read
+    notes = sheet.notes if metadata is None else _joined(metadata, sheet.notes.index, layout)
+    label = layout.label or next((name for name in notes if name.lower() == "label"), None)
+    with _naming(layout.metadata or path):
+        labels = note(notes, label, sheet.bins * (metadata is None)) if label else None
+    return Contents(table, notes, labels, weights, sheet.left_out, tuple(rare), sheet.account)
 
 
-def _picked(matrix: Matrix, layout: Layout) -> Matrix:
-    """Apply the choice of columns to a matrix. Those left out are listed among its notes."""
-    columns.check_unique(matrix.bins, "bin")
-    columns.check_unique(list(matrix.notes.index), "sample")
-    if not (unwanted := set(samples.left_out(matrix.bins, layout))):
-        return matrix
-    keep = [k for k, name in enumerate(matrix.bins) if name not in unwanted]
-    roles = [
-        k
-        for k, name in enumerate(matrix.bins)
-        if name in (layout.label, layout.weights, layout.groups)
-    ]
-    notes = matrix.notes.assign(**dict.fromkeys(sorted(unwanted), np.int8(0)))
-    for k in roles:
-        notes[matrix.bins[k]] = Histograms(matrix.values[:, [k]]).dense()[:, 0]
-    return Matrix(matrix.values[:, keep], [matrix.bins[k] for k in keep], notes)
+def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:
+    """Every column of a file, indexed by sample id."""
+    with _naming(path):
+        if matrix := read_matrix(path, layout):
+            notes = matrix.notes
+        else:
+            cells, known, _ = read_cells(path, layout, all_text=True)
+            notes = samples.oriented(
+                cells, dataclasses.replace(layout, transpose=False), known
+            ).cells
+        return without_repeats(Sheet(np.zeros((len(notes), 0)), [], notes), layout).notes
+
+
+def _joined(metadata: pd.DataFrame, ids: pd.Index, layout: Layout) -> pd.DataFrame:
+    missing = ids.difference(metadata.index, sort=False)
+    if len(missing) == len(ids):
+        raise ValueError(
+            f"{layout.metadata} has the ids {listing(metadata.index, 3)}, and none of the table's, "
+            f"{listing(ids, 3)}"
+        )
+    if len(missing):
+        warn(f"{layout.metadata} has no row for the samples {listing(missing)}; they get no label")
+    return metadata.astype(object).reindex(ids, fill_value="")
 
 
 @contextlib.contextmanager

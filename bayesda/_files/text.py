@@ -14,11 +14,13 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
+from bayesda._files import annotations, columns
+from bayesda._files.known import Known, recognise
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -27,9 +29,22 @@ _SNIFFED_LINES = 200
 _NUMERIC = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
 
 
+class Cells(NamedTuple):
+    """A file's cells under names that may repeat or be empty, and its layout if that is known."""
+
+    cells: pd.DataFrame
+    known: Known | None
+    decimal_points: bool = True  # in this kind of file, 1.234 is no thousand
+
+
 def read_text(
-    path: PathLike, *, sep: str | None, encoding: str, header: bool, as_text: Collection[str] | None
-) -> pd.DataFrame:
+    path: PathLike,
+    *,
+    sep: str | None,
+    encoding: str,
+    header: bool | None,
+    as_text: Collection[str] | None,
+) -> Cells:
     """Read cells under their header's names, which may repeat or be empty.
 
     The first column and those named in ``as_text`` (all, if it is ``None``) stay text.
@@ -42,8 +57,12 @@ def read_text(
             lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
             sep = _separator(lines) if sep is None else "\t" if sep == r"\t" else sep
             rows, ends = _split(lines, sep)
-            at, names = find_header(rows, header=header)
-            skipped = ends[at] if header else ends[at - 1] if at else 0
+            known, body, names = find_body(rows, header=header)
+            skipped = ends[body - 1] if body else 0
+            if known:  # some have rows that are longer than their header
+                file.seek(0)
+                longest = max(len(line.split(None if sep == " " else sep)) for line in file)
+                names += [""] * (longest - len(names))
             file.seek(0)
             for _ in range(skipped):
                 file.readline()
@@ -52,11 +71,11 @@ def read_text(
             kept = [
                 k
                 for k, name in enumerate(names)
-                if everything or k == 0 or name.lower() in (as_text or ())
+                if everything
+                or k <= (known is not None and not known.bins_in_rows)
+                or name.lower() in (as_text or ())
             ]
-            cells = _body(file, sep, names, kept, skipped)
-            cells.attrs["decimal_points"] = sep != ";"
-            return cells
+            return Cells(_body(file, sep, names, kept, skipped), known, sep != ";")
     except UnicodeError:
         raise ValueError(
             f"it is not {encoding} text. Name its encoding, such as cp1252 or utf-16 "
@@ -75,7 +94,18 @@ def read_text(
         raise ValueError(str(error)) from None
 
 
-def find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]]:
+def find_body(rows: list[list[str]], *, header: bool | None) -> tuple[Known | None, int, list[str]]:
+    """A known layout, the row at which the cells begin, and a name for every column."""
+    known, at = recognise(rows, header=header) or (None, 0)
+    if known is None or known.line == "body":
+        at, names = _find_header(rows, header=header is not False)
+        return known, at + (header is not False), names
+    if known.line == "header":
+        return known, at + 1, list(rows[at])
+    return known, at + (known.line == "title, with no header"), [""] * max(map(len, rows))
+
+
+def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]]:
     """The position of the header under any title lines, and a name for every column."""
     spans = [max((k + 1 for k, cell in enumerate(row) if cell), default=0) for row in rows]
     filled = [sum(map(bool, row)) for row in rows]
@@ -90,9 +120,11 @@ def find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]]
     # A title that holds the separator is followed by a longer or equal row of words.
     for after in wide[1:6]:
         comment = rows[at][0].startswith("# ") or (rows[at][0] == "#" and filled[at] < width)
-        if not comment and (
-            filled[at] >= filled[after] or any(map(_NUMERIC.fullmatch, rows[after]))
-        ):
+        is_data = any(map(_NUMERIC.fullmatch, rows[after])) or annotations.is_units(rows[after])
+        if comment:  # unless it heads the numbers below it
+            if is_data and filled[at] >= width and not columns.names_ids(rows[after][0]):
+                break
+        elif is_data or filled[at] >= filled[after]:
             break
         at = after
     names = rows[at]

@@ -161,8 +161,10 @@ def fit(
         "seed": seed,
         **settings,
         **outcome.settled,
-        **({"source": table.source._asdict()} if table.source else {}),
     }
+    if source := table.source:
+        choices["source"] = {"name": source.name, "left_out": source.left_out}
+        choices["reading"] = source.reading
     model = Model(
         metric=metric,
         affinity=from_pairs(found.values),

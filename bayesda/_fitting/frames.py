@@ -5,11 +5,14 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.arrays import TableLike
+from bayesda._base.errors import check_whole
+from bayesda._base.limits import check_memory
 from bayesda._fitting.model import Model
 from bayesda._metric.metric import Metric
 from bayesda._model.affinity import is_flat, pairs
 from bayesda._posterior.draws import interval
 from bayesda._posterior.evidence import PASS, Evidence
+from bayesda._study.ordination import principal_coordinates
 
 
 def pair_table(
@@ -61,6 +64,19 @@ def move_table(metric: Metric, a: TableLike, b: TableLike) -> pd.DataFrame:
     moves = moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
     moves.attrs["scale"] = scale = metric.scale.name
     return moves if scale == "shares" else moves.rename_axis(columns=f"on the {scale} scale")
+
+
+def ordination(metric: Metric, data: TableLike, axes: int) -> pd.DataFrame:
+    """See ``Fit.ordinate``."""
+    check_whole("axes", axes)
+    table = metric.bins.align(data, "data")
+    check_memory(
+        56 * len(table) ** 2, f"Ordinating {len(table):,} samples", "Use a sample of the rows"
+    )
+    points, shares = principal_coordinates(np.asarray(metric.distances(table, None)), axes)
+    frame = pd.DataFrame(points, table.row_names, [f"PC{k + 1}" for k in range(len(shares))])
+    frame.attrs["explained"] = tuple(shares.tolist())
+    return frame
 
 
 def named_like(data: pd.DataFrame, rows: object, bins: tuple[str, ...]) -> pd.DataFrame:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_choice, check_whole
+from bayesda._base.errors import check_choice, check_whole, warn
+from bayesda._base.progress import track
 from bayesda._fitting import frames, schema, summary
 from bayesda._fitting.methods import no_draws
 from bayesda._fitting.model import Model
@@ -19,7 +20,11 @@ from bayesda._metric.index import Index
 from bayesda._model.affinity import from_pairs
 from bayesda._posterior.draws import Draws, interval
 from bayesda._search.neighbours import Found
+from bayesda._study.compare import compare
+from bayesda._study.comparison import Comparison
+from bayesda._study.design import design
 from bayesda._tables.histograms import Histograms, Matrix
+from bayesda._tables.labels import Labels, label_name
 from bayesda._transport.solvers import SolverOptions, choose_solver
 
 if TYPE_CHECKING:
@@ -115,6 +120,17 @@ class Fit:
         rows = self._model.metric.transform(data)
         return frames.named_like(data, rows, self.bins) if isinstance(data, pd.DataFrame) else rows
 
+    def align(self, data: TableLike) -> pd.DataFrame:
+        """Another cohort's table in ``bins``, ready for the other methods.
+
+        Bins that it lacks count as zero. Those that the model does not know join its pool or, if
+        it has none, are left out. A warning gives their share of the mass.
+        """
+        table, said = self._model.metric.bins.adopt(data, "data")
+        if said:
+            warn(said)
+        return pd.DataFrame(table.dense(), table.row_names, list(self.bins))
+
     def distances(
         self,
         a: TableLike,
@@ -174,6 +190,44 @@ class Fit:
             ``transform``, on the scale that ``attrs["scale"]`` names.
         """
         return frames.move_table(self._model.metric, a, b)
+
+    def compare(
+        self,
+        data: TableLike,
+        labels: Labels,
+        *,
+        strata: Labels | None = None,
+        reference: object = None,
+        permutations: int = 999,
+        seed: int = 0,
+        progress: bool = False,
+    ) -> Comparison:
+        """Do groups of samples differ under this distance, and which bins account for it?
+
+        Args:
+            data: One histogram a row.
+            labels: Each row's group. Rows with none are left out.
+            strata: Each row's subject or block. Labels are permuted only within these or, if
+                each has a single label, between them whole.
+            reference: The group against which the others' bins are compared. By default the
+                first of two, and otherwise all the rest.
+            permutations: How many relabellings the p-values rest on.
+            seed: Seeds them, and the resamples.
+            progress: Show progress on standard error.
+        """
+        table = self._model.metric.bins.align(data, "data")
+        groups = design(table, labels, strata)
+        if tuned_rows(self, table := table.take(groups.rows)):
+            warn("this model was tuned on these rows' labels, so the p-values are optimistic")
+        with track("Comparing", show=progress):
+            return compare(
+                self._model.metric, table, groups, label_name(labels), reference, permutations, seed
+            )
+
+    def ordinate(self, data: TableLike, axes: int = 2, *, progress: bool = False) -> pd.DataFrame:
+        """The samples' principal coordinates. ``attrs["explained"]`` has each axis's share."""
+        with track("Ordination", show=progress):
+            return frames.ordination(self._model.metric, data, axes)
 
     def pairs(
         self, level: float = 0.9, *, top: int | None = None, max_q: float | None = None
@@ -275,6 +329,11 @@ class Fit:
         if not self._model.draws:
             raise ValueError(no_draws(self.method))
         return self._model.draws.thinned(count)
+
+
+def adopted(fit: Fit, table: Histograms, name: str) -> tuple[Histograms, str]:
+    """``Fit.align``, which stays sparse, and returns what it would warn of."""
+    return fit._model.metric.bins.adopt(table, name)
 
 
 def tuned_rows(fit: Fit, table: Histograms) -> int:

@@ -101,6 +101,18 @@ class Metric:
 
         return matrix.plan(self.prepare(a, "a"), self.prepare(b, "b"), self.cost)
 
+    def moves(self, before: np.ndarray, after: np.ndarray) -> sparse.csr_array:
+        """What an optimal plan moves between bins, for two histograms that are on the scale."""
+        from bayesda._transport import cpu
+
+        plan = cpu.plans(before[None], after[None], self.cost)[1][0]
+        np.fill_diagonal(plan, 0.0)
+        return sparse.csr_array(plan)
+
+    def costs(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The cost from each source to the matching target."""
+        return np.asarray(self.ground_cost[sources, targets])
+
     def searcher(self, database: TableLike) -> "Searcher":
         """Index a local table."""
         return self._indexed(self.bins.align(database, "database"))

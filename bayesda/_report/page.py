@@ -1,90 +1,95 @@
-"""Gather what the page shows, and write it."""
+"""Write the page."""
 
-import base64
-import functools
-import io
-import warnings
-from collections.abc import Callable
-from importlib import metadata, resources
-from typing import Any
+from importlib import metadata
 
 import jinja2
-from matplotlib.figure import Figure
 
-from bayesda import plots
+from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike, check_target, replacing
 from bayesda._base.names import shortened
-from bayesda._evaluation.evaluate import evaluate
+from bayesda._base.progress import track
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.result import Fit
+from bayesda._model.affinity import is_flat
 from bayesda._posterior.evidence import PASS
+from bayesda._report import pictures
+from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
+from bayesda._study.comparison import ALPHA, clear_bins
 from bayesda._tables.checks import as_histograms
-from bayesda.plots._style import list_height
-
-_PAIRS = 15
+from bayesda._tables.labels import Labels, label_name
 
 
 def report(
-    fit: Fit, path: PathLike, data: Any = None, labels: Any = None, *, progress: bool = False
+    fit: Fit,
+    path: PathLike,
+    data: TableLike | None = None,
+    labels: Labels | None = None,
+    *,
+    strata: Labels | None = None,
+    reference: object = None,
+    progress: bool = False,
 ) -> None:
-    """Write one self-contained HTML page about a fit.
+    """Write one self-contained HTML page: what was found, and how far to trust it.
 
     Args:
         fit: The model. Its pairs and groups are listed only if it has draws, and they pass.
         path: Where to write, atomically.
-        data: The table that was fitted. It adds a map of the samples and, for the methods that
-            fit the likelihood, a predictive check.
-        labels: The rows' labels, as for ``evaluate``. They add the comparison of distances.
+        data: The table. It adds a map of the samples, a check on their depth and, for the
+            methods that fit the likelihood, a predictive check.
+        labels: The rows' labels. They add ``Fit.compare`` and ``evaluate``.
+        strata: As for ``Fit.compare``.
+        reference: Likewise.
         progress: Show progress on standard error.
     """
-    check_target(path)
     if data is None and labels is not None:
         raise ValueError("labels need their table: pass data too")
-    table = None if data is None else as_histograms(data)
-    evaluation = (
-        None if labels is None or not table else evaluate(table, labels, fit, progress=progress)
+    table, attrs = None if data is None else as_histograms(data), getattr(data, "attrs", {})
+    origin = Provenance(None, tuple(attrs.get("left_out", ())), tuple(attrs.get("account", ())))
+    with track("Report", show=progress):
+        write_page(path, fit, Request(table, labels, strata, reference), origin)
+
+
+def write_page(path: PathLike, fit: Fit, request: Request, origin: Provenance) -> None:
+    """``report``, with what the command line knows of the table."""
+    check_target(path)
+    options = fit.options
+    source, reading = options.pop("source", {}), options.pop("reading", {})
+    if request.table is None:
+        origin = origin._replace(
+            left_out=source.get("left_out", ()), account=reading.get("account", ())
+        )
+    with track("Analysing"):
+        found = find(fit, request)
+    with track("Drawing"):
+        drawn, contrasts = pictures.pictures(fit, request, found), pictures.contrasts(found)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
-    tested, tall = "q_value" in fit.pairs(top=1), list_height(len(fit.bins))
-    pairs = fit.pairs(top=_PAIRS, max_q=PASS) if tested else None
-
-    pictures = {
-        "affinity": _picture(plots.affinity, (tall + 2.5, tall + 1.5), fit),
-        "bin_map": _picture(plots.bin_map, (9, 7), fit),
-        "dendrogram": _picture(plots.dendrogram, (8, tall), fit),
-    }
-    if fit.n_iter:
-        pictures["trace"] = _picture(plots.trace, (7, 2.5), fit)
-    if evaluation:
-        pictures["precision_recall"] = _picture(plots.precision_recall, (7.5, 4.5), evaluation)
-    if table and len(table) > 1:
-        pictures["samples"] = _picture(plots.samples, (7.5, 5.5), fit, table, labels)
-    if pairs is not None and len(pairs):
-        draw = functools.partial(plots.intervals, top=_PAIRS, max_q=PASS)
-        pictures["intervals"] = _picture(draw, (9, 5.5), fit)
-    likelihood_fit = METHODS[fit.method].fits_likelihood
-
-    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    templates.globals |= {"short": dict(zip(fit.bins, shortened(fit.bins), strict=True))}
+    templates.filters["whole"] = "{:,.0f}".format
+    templates.filters["percent"] = "{:.1%}".format
+    page = templates.get_template("page.html").render(
+        **vars(found),
         fit=fit,
-        source=fit.options.get("source", {}).get("name"),
-        short=dict(zip(fit.bins, shortened(fit.bins), strict=True)),
-        groups=fit.groups() if tested else None,
-        pairs=pairs,
-        level=PASS,
-        iterative=likelihood_fit,
-        check=fit.predictive_check(table) if table and likelihood_fit else None,
-        evaluation=evaluation,
-        pictures=pictures,
+        options=options,
+        flat=is_flat(fit.affinity),
+        table=request.table,
+        origin=origin,
+        name=origin.name or source.get("name"),
+        fitted_on=source.get("name"),
+        commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
+        strata=None if request.strata is None else label_name(request.strata) or "the strata",
+        clear=clear_bins(found.comparison) if found.comparison else None,
+        iterative=METHODS[fit.method].fits_likelihood,
+        pictures=drawn,
+        contrasts=contrasts,
+        listed=pictures.PAIRS,
+        q=PASS,
+        alpha=ALPHA,
+        permutations=PERMUTATIONS,
         version=metadata.version("bayesda"),
     )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
-
-
-def _picture(plot: Callable[..., Any], inches: tuple[float, float], *arguments: Any) -> str:
-    figure, png = Figure(figsize=inches, layout="constrained"), io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables still show the name
-        plot(*arguments, ax=figure.subplots())
-        figure.savefig(png, format="png", dpi=100, metadata={"Software": None})
-    return base64.b64encode(png.getvalue()).decode()

@@ -67,7 +67,10 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
             )
         row = int(np.argmax((totals == 0) | np.isinf(totals)))
         cause = "is empty: all its bins are zero" if totals[row] == 0 else "is too large to sum"
-        raise ValueError(f"{name}: {table.place(rows.start + row)} {cause}")
+        way = ". Leave it out when reading (drop= or min_total=, --drop or --min-total)" * bool(
+            totals[row] == 0 and hasattr(table.ids, "dtype")
+        )
+        raise ValueError(f"{name}: {table.place(rows.start + row)} {cause}{way}")
 
 
 def _convert(data: Any, name: str) -> Histograms:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -27,6 +27,7 @@ class Source(NamedTuple):
 
     name: str
     left_out: tuple[str, ...]
+    reading: Mapping[str, object]  # how it was read, for the report and for later tables
 
 
 def name_row(name: object) -> str:

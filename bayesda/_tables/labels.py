@@ -22,7 +22,7 @@ def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[
     if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"{name} must hold one entry for each row")
     labels = by_row(labels, table, name)
-    entries = list(map(_split, labels.tolist() if hasattr(labels, "tolist") else labels))
+    entries = list(map(split_labels, labels.tolist() if hasattr(labels, "tolist") else labels))
     if len(entries) != len(table):
         raise ValueError(f"{name}: there are {len(entries)} labels for {len(table)} rows")
     return entries
@@ -41,7 +41,7 @@ def by_row(values: Labels, table: Table, name: str) -> Labels:
     return values.reindex(ids)
 
 
-def label_name(labels: Labels) -> str | None:
+def label_name(labels: Labels | None) -> str | None:
     """What the labels are called, if they are."""
     name = getattr(labels, "name", None)
     return None if name is None else str(name)
@@ -59,7 +59,8 @@ def membership(entries: list[list[str]]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), codes, starts), (len(entries), len(names)))
 
 
-def _split(entry: object) -> list[str]:
+def split_labels(entry: object) -> list[str]:
+    """The labels in one row's entry."""
     if isinstance(entry, str | bytes) or not isinstance(entry, Iterable):
         entry = str(entry).split("|")
     found = {str(name).strip() for name in entry}

@@ -2,10 +2,8 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 from matplotlib.typing import ColorType
 from scipy.cluster import hierarchy
@@ -16,7 +14,7 @@ from bayesda._fitting.result import Fit
 from bayesda._model.affinity import FLOOR
 from bayesda._posterior.evidence import PASS
 from bayesda.plots import _layout
-from bayesda.plots._style import COLOURS, axis, list_height, name_size, short_names
+from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_log, short_names
 
 _MOST_NAMED = 150  # past this, no type is small enough
 
@@ -33,7 +31,7 @@ def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
         values, norm=LogNorm(np.clip(low, high / 1000, high / 2), high), interpolation="nearest"
     )
     bar = ax.figure.colorbar(image, ax=ax, label="affinity λ", shrink=0.6, extend="min")
-    _plain_log(bar.ax.yaxis)
+    plain_log(bar.ax.yaxis)
     if size <= _MOST_NAMED:
         names, points = np.array(short_names(fit.bins))[order], name_size(ax, size)
         ax.set_xticks(range(size), names, rotation=90, fontsize=points)
@@ -117,7 +115,7 @@ def intervals(
     note = "; grey pairs go together no more than chance" * bool(failed.any())
     ax.set(xlabel=f"affinity λ and its {level:.0%} interval{note}", ylim=(len(pairs) - 0.5, -0.5))
     ax.set_xscale("log")
-    _plain_log(ax.xaxis)
+    plain_log(ax.xaxis)
     ax.grid(axis="x", alpha=0.3)
     return ax
 
@@ -135,11 +133,3 @@ def _colour_groups(fit: Fit, ax: Axes) -> list[ColorType]:
             handles=key, title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
         )
     return list(colours.values())
-
-
-def _plain_log(scale: Axis) -> None:
-    low, high = sorted(scale.get_view_interval())
-    steps = (1,) if high > 1e3 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 6, 8)
-    scale.set_major_locator(LogLocator(subs=steps))
-    scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    scale.set_minor_formatter(NullFormatter())

@@ -1,9 +1,9 @@
 """Arrange bins and samples by their distances."""
 
 import numpy as np
-from scipy import linalg
 
 from bayesda._posterior.groups import ward
+from bayesda._study.ordination import principal_coordinates
 
 
 def linkage(cost: np.ndarray) -> np.ndarray:
@@ -13,12 +13,5 @@ def linkage(cost: np.ndarray) -> np.ndarray:
 
 def plane(distances: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Principal coordinates, and axis titles with each one's share of the variance."""
-    squares = distances**2
-    gram = (
-        squares.mean(axis=0) + squares.mean(axis=1, keepdims=True) - squares.mean() - squares
-    ) / 2
-    values, axes = linalg.eigh(gram, subset_by_index=[len(gram) - 2, len(gram) - 1])
-    values = np.maximum(values[::-1], 0)
-    shares = values / max(np.trace(gram), np.finfo(float).tiny)
-    titles = [f"principal coordinate {k + 1} ({min(x, 1):.0%})" for k, x in enumerate(shares)]
-    return axes[:, ::-1] * np.sqrt(values), titles
+    points, shares = principal_coordinates(distances, 2)
+    return points, [f"principal coordinate {k} ({x:.0%})" for k, x in enumerate(shares, 1)]

@@ -9,15 +9,16 @@ from matplotlib.axes import Axes
 from bayesda._base.errors import check_whole
 from bayesda._fitting.result import Fit
 from bayesda._tables.checks import as_histograms
+from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import label_sets
 from bayesda.plots import _layout
-from bayesda.plots._style import COLOURS, axis, list_height, name_size, short_names
+from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_log, short_names
 
-_MOST_LABELS = 10
+_MOST_LABELS, _MOST_POINTS = 10, 800
 
 
 def samples(
-    fit: Fit, data: Any, labels: Any = None, ax: Axes | None = None, *, most: int = 800
+    fit: Fit, data: Any, labels: Any = None, ax: Axes | None = None, *, most: int = _MOST_POINTS
 ) -> Axes:
     """Samples placed by the learned distance and coloured by label.
 
@@ -25,15 +26,7 @@ def samples(
     """
     check_whole("most", most, least=2)
     table = as_histograms(data)
-    if len(table) < 2:
-        raise ValueError("it takes at least two samples to draw their distances")
-    rows = np.linspace(0, len(table) - 1, min(most, len(table))).astype(int)
-    points, titles = _layout.plane(np.asarray(fit.distances(table.take(rows))))
-    ax = axis(ax, 7.5, 5.5)
-    ax.set(xlabel=titles[0], ylabel=titles[1])
-    ax.set_title(_scale_note(fit).removeprefix(", "), loc="left", fontsize=9)
-    if len(rows) < len(table):
-        ax.set_title(f"{len(rows):,} of {len(table):,} samples", loc="right", fontsize=9)
+    ax, rows, points = _map(fit, table, ax, most)
     if labels is None:
         ax.scatter(points[:, 0], points[:, 1], s=12, alpha=0.7, linewidths=0)
         return ax
@@ -43,13 +36,15 @@ def samples(
     kind = np.array(
         [next((k for k, x in enumerate(common) if x in entries[row]), -1) for row in rows]
     )
-    names = dict(enumerate(short_names(common))) | {-1: "other or none"}
+    names = dict(enumerate(short_names(common))) | {
+        -1: "no label" if len(counts) == len(common) else "other or none"
+    }
     kinds, (x, y) = sorted(set(kind)), points.T
     dots = [
         ax.scatter(
             x[kind == k],
             y[kind == k],
-            s=14,
+            s=14 if len(rows) > 300 else 26,
             alpha=0.75,
             lw=0,
             color=COLOURS[k] if k >= 0 else "0.8",
@@ -59,6 +54,15 @@ def samples(
     ax.legend(
         dots, [names[k] for k in kinds], loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
     )
+    return ax
+
+
+def depths(fit: Fit, table: Histograms, ax: Axes) -> Axes:
+    """The map of ``samples``, coloured by each one's total count."""
+    ax, rows, points = _map(fit, table, ax, _MOST_POINTS)
+    totals = table.dense(rows).sum(axis=1)
+    dots = ax.scatter(points[:, 0], points[:, 1], s=16, c=totals, norm="log", lw=0)
+    plain_log(ax.figure.colorbar(dots, ax=ax, label="total count").ax.yaxis)
     return ax
 
 
@@ -85,6 +89,22 @@ def transport(fit: Fit, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15
     ax.set(title=f"Distance {total:.3g}{_scale_note(fit)}{share}", xlim=(-0.9, 1.9), ylim=(0, 1))
     ax.set_axis_off()
     return ax
+
+
+def _map(
+    fit: Fit, table: Histograms, ax: Axes | None, most: int
+) -> tuple[Axes, np.ndarray, np.ndarray]:
+    """Titled axes, the rows to draw, and their places."""
+    if len(table) < 2:
+        raise ValueError("it takes at least two samples to draw their distances")
+    rows = np.linspace(0, len(table) - 1, min(most, len(table))).astype(int)
+    points, titles = _layout.plane(np.asarray(fit.distances(table.take(rows))))
+    ax = axis(ax, 7.5, 5.5)
+    ax.set(xlabel=titles[0], ylabel=titles[1])
+    ax.set_title(_scale_note(fit).removeprefix(", "), loc="left", fontsize=9)
+    if len(rows) < len(table):
+        ax.set_title(f"{len(rows):,} of {len(table):,} samples", loc="right", fontsize=9)
+    return ax, rows, points
 
 
 def _scale_note(fit: Fit) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from bayesda._base.names import shortened
 
@@ -34,3 +36,12 @@ def name_size(ax: Axes, names: int) -> float:
 def short_names(names: Iterable[Any]) -> list[str]:
     """Names that fit, and that Matplotlib will not read as mathematics."""
     return [name.replace("$", r"\$") for name in shortened(names)]
+
+
+def plain_log(scale: Axis) -> None:
+    """Write a log axis's ticks as plain numbers."""
+    low, high = sorted(scale.get_view_interval())
+    steps = (1,) if high > 1e3 * low else (1, 2, 5) if high > 8 * low else (1, 1.5, 2, 3, 4, 6, 8)
+    scale.set_major_locator(LogLocator(subs=steps))
+    scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    scale.set_minor_formatter(NullFormatter())

@@ -1,0 +1,33 @@
+"""``bayesda ordinate``."""
+
+from typing import Annotated
+
+import bayesda
+from bayesda._base.atomic import check_target
+from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, option
+from bayesda._cli.reading import Reading, reads_tables
+
+
+@reads_tables
+def ordinate(
+    reading: Reading,
+    model: ModelPath,
+    table: TablePath,
+    axes: Annotated[int, option("How many axes.")] = 2,
+    output: Output = None,
+    exact_ids: ExactIds = False,
+) -> None:
+    """Write the samples' principal coordinates, under the share that each axis explains."""
+    from bayesda._files.writing import Target, write_frame
+
+    if output:
+        check_target(output, inputs=[model, table, reading.labels])
+    fit = bayesda.load(model)
+    read = reading.open(table, fit)
+    points = fit.ordinate(read.values, axes).rename_axis("id")
+    points.columns = [
+        f"{x} ({share:.2%})" for x, share in zip(points, points.attrs["explained"], strict=True)
+    ]
+    if read.labels is not None:
+        points[read.labels.name] = read.labels
+    write_frame(Target(output, exact_ids), points)

@@ -1,0 +1,68 @@
+"""Rows or columns that describe the bins: their units, detection limits and taxonomy."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from bayesda._base.errors import listing
+from bayesda._files import numbers
+from bayesda._files.columns import as_text
+
+RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain")
+
+_AMOUNT = (
+    r"(?:wt|vol|mol|at)?[. ]*(?:%|pct|percent)|pp[mbt]|[mµμun]?(?:g|mol|eq) ?/ ?(?:[kmd]?[gl]|t|m3)"
+)
+_UNIT = re.compile(rf"[(\[]?({_AMOUNT}|[cmk]?m|deg(?:rees)?|°c?|units?)[)\]]?", re.I)
+_UNIT_IN_NAME = re.compile(rf".+?[ _(\[]+({_AMOUNT})[)\]]?", re.I)
+_SAME_UNITS = {"mg/kg": "ppm", "µg/g": "ppm", "ug/g": "ppm", "g/t": "ppm", "wt%": "%", "pct": "%"}
+_LIMITS = re.compile(
+    r"((lower|method)[ _])?(det(ection|\.)?|reporting)[ _]?limits?.*|limits?[ _]of[ _].*"
+    r"|lo[dq]|mdl|lld",
+    re.I,
+)
+_TAXONOMY = re.compile(r"taxon(omy)?|(consensus ?)?lineage", re.I)
+
+
+def is_units(cells: Iterable[str]) -> bool:
+    """Whether a line of cells is mostly units, and holds no number."""
+    filled = [cell for cell in cells if cell]
+    units = sum(bool(_UNIT.fullmatch(cell)) for cell in filled)
+    return units > max(len(filled) / 2, 1) and not any(map(numbers.is_number, filled))
+
+
+def names_limits(name: str) -> bool:
+    """Whether a sample's name says that it holds detection limits."""
+    return bool(_LIMITS.fullmatch(name))
+
+
+def names_taxonomy(name: str) -> bool:
+    """Whether a column beside bins in rows holds their lineage, or its confidence."""
+    return bool(_TAXONOMY.fullmatch(name)) or name.lower() in ("confidence", "consensus")
+
+
+def lineages(about: pd.DataFrame) -> list[str] | None:
+    """Each bin's lineage, from one column or from a column a rank."""
+    text = {str(name).lower(): as_text(column) for name, column in about.items()}
+    for name in filter(_TAXONOMY.fullmatch, text):
+        return list(text[name])
+    ranks = [f"{name[0]}__" + text[name] for name in RANKS[:-1] if name in text]
+    return list(map("; ".join, zip(*ranks, strict=True))) or None
+
+
+def mixed_units(bins: Sequence[str], units: Sequence[str] | None) -> str | None:
+    """A message, if the bins' stated units, or those in their names, differ."""
+    if units is None:
+        units = [found[1] if (found := _UNIT_IN_NAME.fullmatch(name)) else "" for name in bins]
+    plain = [re.sub(r"[ .()\[\]]", "", unit.lower()) for unit in units]
+    first: dict[str, str] = {}
+    for name, unit, key in zip(bins, units, plain, strict=True):
+        first.setdefault(_SAME_UNITS.get(key, key), f"{name} in {unit}")
+    first.pop("", None)
+    if len(first) < 2:
+        return None
+    return (
+        f"the bins have mixed units ({listing(first.values())}), and are summed as they stand. "
+        "Convert them to one unit, or pick bins that share one (columns=, --columns)"
+    )

@@ -1,0 +1,136 @@
+"""Leave out samples and bins by name or by metadata, and settle repeated names."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayesda._base.errors import check_choice, listing
+from bayesda._files import columns
+from bayesda._files.layout import Layout
+from bayesda._files.sheet import Sheet, adder
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """Masks of what is kept, and a sentence on each loss of samples."""
+
+    rows: np.ndarray
+    bins: np.ndarray
+    account: list[str]
+
+
+def choose(
+    notes: pd.DataFrame,
+    bins: Sequence[str],
+    layout: Layout,
+    metadata: pd.DataFrame | None,
+    others: Sequence[str] = (),
+) -> Choice:
+    """Apply the options that need no amounts. ``others`` are names that are already left out."""
+    ids, dropped = list(notes.index), set(layout.model_left_out)
+    samples: set[str] = set()
+    for option, may_be_bin in ((layout.drop, True), (layout.drop_samples, False)):
+        for part in columns.parts([*bins, *others, *ids], option) if option else ():
+            if may_be_bin and (found := columns.meant([*bins, *others], part)):
+                dropped.update(found)
+            elif found := columns.meant(ids, part):
+                samples.update(found)
+            elif not layout.lenient:
+                raise ValueError(
+                    f"it has no column {part!r}, and no such sample. Its columns are "
+                    f"{listing(bins, 12)}, and its samples {listing(ids, 3)}"
+                )
+    wanted, roles = set(columns.select(bins, layout.columns) or bins), layout.roles
+    kept = [x in wanted and x not in dropped and x.lower() not in roles for x in bins]
+    rows = ~notes.index.isin(samples)
+    account = [lost(notes.index[~rows], "by name")] * bool(samples)
+    for column, keeps, values in layout.conditions:
+        source = notes if metadata is None else metadata
+        cells = (
+            note(source, column).reindex(ids, fill_value="")
+            if source is metadata
+            else note(source, column)
+        )
+        failing = rows & (_is_among(cells, values) != keeps)
+        account.append(
+            lost(notes.index[failing], f"that fail {column}{'=' if keeps else '!='}{values}")
+        )
+        rows &= ~failing
+    return Choice(rows, np.array(kept, bool), account)
+
+
+def note(notes: pd.DataFrame, name: str, bins: Sequence[str] = ()) -> pd.Series:
+    """One column about the samples, as text."""
+    return columns.as_text(notes.iloc[:, columns.locate(list(notes.columns), name, bins)])
+
+
+def lost(names: Sequence[str] | pd.Index, why: str, what: str = "sample") -> str:
+    """A sentence on what was left out."""
+    count = f"{len(names):,} {what}{'s' * (len(names) != 1)}"
+    return f"Left out {count} {why}" + f": {listing(names)}" * bool(len(names))
+
+
+def without_repeats(sheet: Sheet, layout: Layout, bin: str = "bin") -> Sheet:
+    """Sum or number repeated names, or make the samples' into labels, as the user says."""
+    if (how := layout.repeats) is not None:
+        check_choice("repeats", how, ("sum", "number", "label"))
+    if bins := _repeated(sheet.bins, bin, how):
+        numbered = dataclasses.replace(sheet, bins=_numbered(sheet.bins))
+        sheet = sheet.summed(sheet.bins) if how == "sum" else numbered
+        sheet = sheet.saying(
+            f"{'Summed' if how == 'sum' else 'Numbered'} the repeated bins {listing(bins)}"
+        )
+    if not (ids := _repeated(sheet.ids, "sample", how)) and how != "label":
+        return sheet
+    notes, values = sheet.notes, sheet.values
+    if how == "sum":
+        values = adder(pd.factorize(notes.index)[0]).T.tocsr() @ values
+        notes = notes[~notes.index.duplicated()]
+    else:
+        notes = notes.assign(label=sheet.ids) if how == "label" else notes
+        notes = notes.set_axis(_numbered(sheet.ids))
+    sheet = dataclasses.replace(sheet, values=values, notes=notes)
+    return sheet.saying(
+        f"{'Summed' if how == 'sum' else 'Numbered'} the repeated samples {listing(ids)}"
+    )
+
+
+def _is_among(cells: pd.Series, values: str) -> np.ndarray:
+    lower = cells.str.lower()
+    wanted = [values] if (lower == values.lower()).any() else map(str.strip, values.split(","))
+    found = np.zeros(len(cells), bool)
+    for value in wanted:
+        if not (same := (lower == value.lower()).to_numpy()).any():
+            raise ValueError(
+                f"no sample has {value!r} in {cells.name!r}, which holds "
+                + listing(cells.unique(), 12)
+            )
+        found |= same
+    return found
+
+
+def _repeated(names: list[str], what: str, how: str | None) -> list[str]:
+    if "" in names:
+        raise ValueError(f"{what} number {names.index('') + 1} has no name")
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated and how is None:
+        labels = ", make them the labels (label)" * (what == "sample")
+        raise ValueError(
+            f"duplicate {what} names: {listing(repeated)}. Add them up (repeats=, --repeats sum), "
+            f"keep them apart (number){labels}, or leave them out (drop=, --drop)"
+        )
+    return repeated
+
+
+def _numbered(names: list[str]) -> list[str]:
+    counts, seen, taken, numbered = Counter(names), Counter[str](), set(names), []
+    for name in names:
+        new = name
+        while counts[name] > 1 and new in taken:
+            seen[name] += 1
+            new = f"{name}.{seen[name]}"
+        numbered.append(new)
+    return numbered

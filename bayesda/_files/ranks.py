@@ -1,0 +1,133 @@
+"""Bring bins to one level, so that none contains another.
+
+Tools write lineages in two ways. In a *nested* table, as MetaPhlAn's, a clade's row includes its
+children's, so a level is picked. In others a row holds only what could be placed no deeper, so
+rows are summed up to the level. HUMAnN's *strata* split each total by organism.
+"""
+
+import re
+
+import numpy as np
+
+from bayesda._base.errors import listing
+from bayesda._files.annotations import RANKS
+from bayesda._files.layout import Layout
+from bayesda._files.sheet import Sheet
+
+_LETTERS = dict(zip("dkpcofgst", RANKS, strict=True))
+_PREFIX = re.compile(r"([dkpcofgst])(?:__|:)", re.I)
+_UNNAMED = re.compile(r"(\w+__|\w:)?(na|nan|none)?|__", re.I)
+
+#: For each part of a lineage that has a name: its rank, and the lineage down to it.
+Lineage = list[tuple[str, str]]
+
+
+def at_one_rank(sheet: Sheet, layout: Layout) -> Sheet:
+    """Apply ``rank``. Without it, a nested table keeps its species, and strata their totals."""
+    if sheet.at_rank:
+        return sheet
+    parents = _parents(sheet.bins)
+    if not _is_nested(sheet, parents):
+        return sheet if layout.rank is None else _collapsed(sheet, layout.rank)
+    stratified = not any(map(_PREFIX.match, sheet.bins))
+    picked = (_stratum if stratified else _level)(sheet, parents, layout.rank)
+    # A model that was fitted on all the levels at once still finds its bins.
+    needed = set(layout.model_bins[:-1])
+    whole = layout.rank is None and needed <= set(sheet.bins) and not needed <= set(picked.bins)
+    return sheet if whole else picked
+
+
+def _parents(names: list[str]) -> np.ndarray:
+    """The position of each bin's nearest ancestor in the table, or −1."""
+    position, parents = {name: k for k, name in enumerate(names)}, np.full(len(names), -1)
+    for k, name in enumerate(names):
+        if "__" in name or name.endswith("|unclassified"):
+            above = (name[: cut.start()] for cut in reversed(list(re.finditer(r"[|;]", name))))
+            parents[k] = next((position[x] for x in above if x in position), -1)
+    return parents
+
+
+def _is_nested(sheet: Sheet, parents: np.ndarray) -> bool:
+    """Bars always nest. Semicolons do only if the clades are their children's sums."""
+    if not len(children := np.flatnonzero(parents >= 0)):
+        return False
+    if all("|" in sheet.bins[k] for k in children):
+        return True
+    totals, clades = np.asarray(sheet.values.sum(axis=0, dtype=float)), np.unique(parents[children])
+    own, below = totals[clades], np.bincount(parents[children], totals[children])[clades]
+    equal = np.isclose(own, below, rtol=1e-3)
+    return bool((equal | (own > below)).all() and equal[own > 0].sum() > (own > 0).sum() / 3)
+
+
+def _stratum(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
+    level = (rank or "community").lower()
+    if level not in ("community", "stratified", "species"):
+        raise ValueError(f"it has no rank {rank!r}, only 'community' and 'stratified'")
+    is_split = np.isin(np.arange(len(parents)), parents)
+    kept = parents < 0 if level == "community" else ~is_split
+    return sheet.with_bins(kept).saying(_kept(level, kept))
+
+
+def _level(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
+    lineages = list(map(_parsed, sheet.bins))
+    own = np.array([lineage[-1][0] if lineage else "" for lineage in lineages])
+    # A row such as UNKNOWN belongs to every level.
+    apart = (parents < 0) & ~np.isin(np.arange(len(own)), parents)
+    apart &= [not _PREFIX.match(name) for name in sheet.bins]
+    level = _named(rank, set(own[~apart]))
+    kept = ((own == level) & ~np.isin(parents, np.flatnonzero(own == level))) | apart
+    picked, whole = sheet.with_bins(kept), sheet.with_bins(parents < 0).totals().sum()
+    short = 1 - picked.totals().sum() / whole
+    return picked.saying(
+        _kept(level, kept)
+        + f"; {short:.1%} of the mass is not placed so deep, and is left out" * bool(short >= 5e-4)
+    )
+
+
+def _kept(level: str, kept: np.ndarray) -> str:
+    return f"Kept the {level} level ({kept.sum():,} of {len(kept):,}), so that nothing counts twice"
+
+
+def _collapsed(sheet: Sheet, rank: str) -> Sheet:
+    names = sheet.lineages or sheet.bins
+    if sheet.lineages is None and not any(re.search(r"[;|]|__", name) for name in names):
+        raise ValueError(f"it has no taxonomy, so it cannot be collapsed to the rank {rank!r}")
+    lineages = list(map(_parsed, names))
+    level = _named(rank, {x for lineage in lineages for x, _ in lineage})
+    within = RANKS[: RANKS.index(level) + 1]
+    keys = [
+        next((text for x, text in reversed(lineage) if x in within), "Unassigned")
+        for lineage in lineages
+    ]
+    collapsed = sheet.summed(keys)
+    return collapsed.saying(
+        f"Summed {len(keys):,} bins into {len(collapsed.bins):,} by {level}, or by the "
+        "deepest known rank above it"
+    )
+
+
+def _parsed(text: str) -> Lineage:
+    """A part's rank is its prefix's or, without one, its position's. Confidences are cut."""
+    joint = "|" if "|" in text else "; " if "; " in text else ";"
+    parts = [x.strip() for x in re.split(r"[|;]", re.sub(r"\([\d.]+\)", "", text))]
+    parts = parts[parts[0].lower() == "root" :]
+    lineage = []
+    for k, part in enumerate(parts):
+        prefix = _PREFIX.match(part)
+        if not _UNNAMED.fullmatch(part) and (prefix or k + 1 < len(RANKS)):
+            rank = _LETTERS[prefix[1].lower()] if prefix else RANKS[k + 1]
+            lineage.append((rank, joint.join(parts[: k + 1])))
+    return lineage
+
+
+def _named(rank: str | None, present: set[str]) -> str:
+    """A rank from its name or its letter. By default species, or the deepest above it."""
+    ranks = [x for x in RANKS if x in present]
+    if rank is None:
+        return [x for x in ranks if x != "strain"][-1]
+    wanted = _LETTERS.get(rank.lower(), rank.lower())
+    if wanted in RANKS[:2] and wanted not in ranks and ranks and ranks[0] in RANKS[:2]:
+        return ranks[0]  # tools call the top level by either name
+    if wanted not in ranks:
+        raise ValueError(f"it has no rank {rank!r}, only {listing(ranks, 9)}")
+    return wanted

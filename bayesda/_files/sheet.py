@@ -1,0 +1,71 @@
+"""A file's samples and bins, on their way to being a table."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesda._base.threads import spans
+from bayesda._tables.histograms import Matrix
+
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """Samples by bins. Names may still repeat, and bins may still contain each other."""
+
+    values: Matrix
+    bins: list[str]
+    notes: pd.DataFrame  # about the samples, indexed by their ids
+    lineages: list[str] | None = None  # of the bins, if their names are not these
+    left_out: tuple[str, ...] = ()  # columns
+    account: tuple[str, ...] = ()  # what was recognised and done, a sentence each
+    at_rank: bool = False  # the layout has already applied ``rank``
+
+    @property
+    def ids(self) -> list[str]:
+        """The samples' names."""
+        return list(self.notes.index)
+
+    def saying(self, *sentences: str) -> Self:
+        """Add to the account."""
+        return dataclasses.replace(self, account=(*self.account, *sentences))
+
+    def with_rows(self, kept: np.ndarray) -> Self:
+        """The samples under a mask. A mapped file stays mapped if all are kept."""
+        if kept.all():
+            return self
+        rows = np.flatnonzero(kept)
+        return dataclasses.replace(self, values=self.values[rows], notes=self.notes.iloc[rows])
+
+    def with_bins(self, kept: np.ndarray) -> Self:
+        """The bins under a mask, likewise."""
+        if kept.all():
+            return self
+        at = np.flatnonzero(kept)
+        lineages = self.lineages and [self.lineages[k] for k in at]
+        bins = [self.bins[k] for k in at]
+        return dataclasses.replace(self, values=self.values[:, at], bins=bins, lineages=lineages)
+
+    def summed(self, keys: list[str]) -> Self:
+        """Add up the bins that share a key, which becomes their name."""
+        codes, names = pd.factorize(np.array(keys, object))
+        firsts = np.unique(codes, return_index=True)[1]
+        lineages = self.lineages and [self.lineages[k] for k in firsts]
+        values = self.values @ adder(codes)
+        return dataclasses.replace(self, values=values, bins=list(names), lineages=lineages)
+
+    def prevalence(self) -> np.ndarray:
+        """How many samples hold each bin."""
+        blocks = spans(len(self.notes), 2**22 // max(len(self.bins), 1))
+        return np.asarray(sum((self.values[rows] > 0).sum(axis=0) for rows in blocks))
+
+    def totals(self) -> np.ndarray:
+        """Each sample's total."""
+        return np.asarray(self.values.sum(axis=1, dtype=np.float64))
+
+
+def adder(codes: np.ndarray) -> sparse.csr_array:
+    """The matrix that sums columns by their codes."""
+    return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))

@@ -1,0 +1,84 @@
+"""What 10x Genomics' Cell Ranger writes: Matrix Market beside two lists of names, or HDF5."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesda._base.errors import listing
+from bayesda._files.layout import Layout
+from bayesda._files.sheet import Sheet
+from bayesda._files.text import open_bytes
+
+_GENES = "Gene Expression"
+
+
+def matrix_market(path: Path, layout: Layout) -> Sheet:
+    """The matrix, or its folder. With no names beside it, its rows are the samples."""
+    from scipy.io import mmread
+
+    if path.is_dir():
+        if len(found := list(path.glob("*matrix.mtx*"))) != 1:
+            raise ValueError("it is a folder, and not one with a single 10x matrix.mtx")
+        (path,) = found
+    with open_bytes(path) as file:
+        values = sparse.csr_array(mmread(io.BytesIO(file.read()), spmatrix=False))
+    barcodes, features = _beside(path, "barcodes"), _beside(path, "features", "genes")
+    if barcodes is None and features is None:
+        ids, bins = (list(map(str, range(size))) for size in values.shape)
+        return Sheet(values, bins, pd.DataFrame(index=ids)).saying(
+            "Found no 10x names beside it, so its rows are the samples"
+        )
+    if barcodes is None or features is None or values.shape != (len(features), len(barcodes)):
+        raise ValueError("its features.tsv and barcodes.tsv are missing, or do not match its shape")
+    return _sheet(values.T, features, list(barcodes[0]), layout)
+
+
+def hdf5(content: bytes, layout: Layout) -> Sheet | None:
+    """Version 3 has one group, and earlier ones one a genome. ``None`` if it is not 10x."""
+    if not content.startswith(b"\x89HDF"):
+        return None
+    import h5py
+
+    try:
+        file = h5py.File(io.BytesIO(content))
+    except OSError as error:
+        raise ValueError(f"it is not a whole HDF5 file ({error})") from None
+    with file:
+        groups = [k for k, x in file.items() if isinstance(x, h5py.Group) and "barcodes" in x]
+        if not groups:
+            return None
+        if len(groups) > 1 and layout.sheet not in groups:
+            raise ValueError(f"it has the genomes {listing(groups)}; name one (sheet=, --sheet)")
+        group = file[layout.sheet if len(groups) > 1 else groups[0]]
+        keys = ("features/id", "features/name", "features/feature_type", "genes", "gene_names")
+        features = pd.DataFrame(
+            np.transpose([group[k].asstr("utf-8")[:] for k in keys if k in group])
+        )
+        arrays = tuple(group[key][:] for key in ("data", "indices", "indptr"))
+        values = sparse.csr_array(arrays, tuple(group["shape"][:][::-1]))
+        return _sheet(values, features, list(group["barcodes"].asstr("utf-8")[:]), layout)
+
+
+def _beside(matrix: Path, *kinds: str) -> pd.DataFrame | None:
+    """Files from an archive such as GEO share a prefix."""
+    prefix = matrix.name.partition("matrix.mtx")[0]
+    paths = (matrix.with_name(f"{prefix}{x}.tsv{end}") for x in kinds for end in (".gz", ""))
+    path = next(filter(Path.exists, paths), None)
+    return path and pd.read_table(path, header=None, dtype=str, na_filter=False)
+
+
+def _sheet(values: sparse.sparray, features: pd.DataFrame, ids: list[str], layout: Layout) -> Sheet:
+    """Features have an id, then perhaps a symbol, which may repeat, and a type."""
+    symbols = features.get(1, features[0])
+    bins = symbols.where(~symbols.duplicated(keep=False), symbols + " (" + features[0] + ")")
+    sheet = Sheet(sparse.csr_array(values), list(bins), pd.DataFrame(index=ids))
+    sheet = sheet.saying("Recognised a 10x Genomics matrix")
+    if 2 not in features or len(kinds := list(features[2].unique())) == 1:
+        return sheet
+    if (kind := layout.sheet or _GENES) not in kinds:
+        raise ValueError(f"it has the feature types {listing(kinds)}; name one (sheet=, --sheet)")
+    kept = (features[2] == kind).to_numpy()
+    return sheet.with_bins(kept).saying(f"Kept {kind!r}, of the feature types {listing(kinds)}")

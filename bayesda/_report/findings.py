@@ -1,0 +1,129 @@
+"""Run every analysis that the page reports."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from bayesda._base.errors import noting_warnings
+from bayesda._evaluation.evaluate import evaluate
+from bayesda._evaluation.evaluation import Evaluation
+from bayesda._fitting.methods import METHODS
+from bayesda._fitting.result import Fit
+from bayesda._posterior.evidence import PASS
+from bayesda._study.comparison import Comparison
+from bayesda._study.variance import covariate_test
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import Labels, label_name, label_sets
+
+PERMUTATIONS = 999
+_MOST_ROWS = 1500  # for the tests that need every distance
+
+
+class Request(NamedTuple):
+    """The samples, and what is known of them."""
+
+    table: Histograms | None = None
+    labels: Labels | None = None
+    strata: Labels | None = None
+    reference: object = None
+    seed: int = 0
+
+
+class Provenance(NamedTuple):
+    """Where the table came from."""
+
+    name: str | None = None
+    left_out: tuple[str, ...] = ()
+    account: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
+    command: str | None = None
+
+
+class Depth(NamedTuple):
+    """How far the samples' total counts go with their distances, and with their groups."""
+
+    totals: np.ndarray
+    r_squared: float
+    p_value: float
+    between_groups: float | None  # Kruskal and Wallis's p-value
+
+
+@dataclasses.dataclass
+class Findings:
+    """Each part is ``None`` where it could not be tried."""
+
+    pairs: pd.DataFrame | None = None  # those that pass
+    groups: pd.DataFrame | None = None
+    depth: Depth | None = None
+    comparison: Comparison | None = None
+    evaluation: Evaluation | None = None
+    check: pd.DataFrame | None = None
+    unlabelled: int = 0
+    cautions: tuple[str, ...] = ()
+
+
+def find(fit: Fit, request: Request) -> Findings:
+    """Do all that the request allows."""
+    found, table = Findings(), request.table
+    if "q_value" in fit.pairs(top=1):
+        found.pairs, found.groups = fit.pairs(max_q=PASS), fit.groups()
+    if table is None:
+        return found
+    entries: list[list[str]] = [[]] * len(table)
+    with noting_warnings() as cautions:
+        if request.labels is not None:
+            entries = label_sets(request.labels, table)
+            found.unlabelled = entries.count([])
+            found.evaluation = evaluate(table, request.labels, fit, seed=request.seed)
+            found.comparison = _comparison(fit, table, entries, request, cautions)
+    found.cautions = tuple(cautions)
+    found.depth = _depth(fit, table, entries, request.seed)
+    if METHODS[fit.method].fits_likelihood:
+        found.check = fit.predictive_check(table)
+    return found
+
+
+def _comparison(
+    fit: Fit, table: Histograms, entries: list[list[str]], request: Request, cautions: list[str]
+) -> Comparison | None:
+    if max(map(len, entries)) > 1:
+        cautions.append("some samples have several labels, so their groups were not compared")
+        return None
+    labelled = np.flatnonzero(list(map(len, entries)))
+    if len(rows := _evenly(labelled)) < len(labelled):
+        cautions.append(
+            f"the groups were compared on {len(rows):,} of {len(labelled):,} labelled samples"
+        )
+    labels = pd.Series([entries[row][0] for row in rows], name=label_name(request.labels))
+    strata = None if request.strata is None else label_sets(request.strata, table, "strata")
+    return fit.compare(
+        table.take(rows),
+        labels,
+        strata=strata and [strata[row] for row in rows],
+        reference=request.reference,
+        permutations=PERMUTATIONS,
+        seed=request.seed,
+    )
+
+
+def _depth(fit: Fit, table: Histograms, entries: list[list[str]], seed: int) -> Depth | None:
+    rows = _evenly(np.arange(len(table)))
+    values = (table := table.take(rows)).dense()
+    totals = values.sum(axis=1)
+    if (values % 1).any() or len(rows) < 4:
+        return None
+    if not np.ptp(totals) or not (distances := np.asarray(fit.distances(table))).any():
+        return Depth(totals, 0.0, 1.0, None)
+    names = pd.Series([entries[row][0] if len(entries[row]) == 1 else None for row in rows])
+    groups = [x for _, x in pd.Series(totals).groupby(names)]
+    between = None
+    if len(groups) > 1 and np.ptp(totals[names.notna()]):
+        between = float(stats.kruskal(*groups).pvalue)
+    return Depth(totals, *covariate_test(distances, np.log(totals), PERMUTATIONS, seed), between)
+
+
+def _evenly(rows: np.ndarray) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]

@@ -1,0 +1,64 @@
+"""The page's pictures, as PNG text."""
+
+import base64
+import functools
+import io
+import warnings
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
+from bayesda import plots
+from bayesda._fitting.result import Fit
+from bayesda._posterior.evidence import PASS
+from bayesda._report.findings import Findings, Request
+from bayesda._study.comparison import clear_bins
+from bayesda.plots._samples import depths
+from bayesda.plots._style import list_height
+
+PAIRS = 15
+_CONTRASTS, _BINS_A_SIDE = 6, 10
+
+
+def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
+    """The bins are drawn only if they were not tested, or some pair passed."""
+    drawn, table, tall = {}, request.table, list_height(len(fit.bins))
+    if found.pairs is None or len(found.pairs):
+        drawn["affinity"] = _picture(plots.affinity, (tall + 2.5, tall + 1.5), fit)
+        drawn["bin_map"] = _picture(plots.bin_map, (9, 7), fit)
+        drawn["dendrogram"] = _picture(plots.dendrogram, (8, tall), fit)
+    if found.pairs is not None and len(found.pairs):
+        draw = functools.partial(plots.intervals, top=PAIRS, max_q=PASS)
+        drawn["intervals"] = _picture(draw, (9, 1.2 + 0.28 * min(len(found.pairs), PAIRS)), fit)
+    if fit.n_iter:
+        drawn["trace"] = _picture(plots.trace, (7, 2.5), fit)
+    if found.evaluation:
+        drawn["precision_recall"] = _picture(plots.precision_recall, (7.5, 4.5), found.evaluation)
+    if table and len(table) > 1:
+        drawn["samples"] = _picture(plots.samples, (7.5, 5), fit, table, request.labels)
+    if table and found.depth and found.depth.r_squared:
+        drawn["depth"] = _picture(depths, (6.5, 4), fit, table)
+    return drawn
+
+
+def contrasts(found: Findings) -> list[str]:
+    """One for each of the groups in which most changes."""
+    if found.comparison is None:
+        return []
+    clear, drawn = clear_bins(found.comparison), []
+    for group in clear["group"].unique()[:_CONTRASTS]:
+        longer = (clear.loc[clear["group"] == group, "change"] > 0).value_counts().max()
+        draw = functools.partial(plots.comparison, group=group, top=_BINS_A_SIDE)
+        drawn.append(
+            _picture(draw, (9.8, 1.6 + 0.33 * min(longer, _BINS_A_SIDE)), found.comparison)
+        )
+    return drawn
+
+
+def _picture(plot: Callable[..., object], inches: tuple[float, float], *arguments: object) -> str:
+    figure, png = Figure(figsize=inches, layout="constrained"), io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables still show the name
+        plot(*arguments, ax=figure.subplots())
+        figure.savefig(png, format="png", dpi=100, metadata={"Software": None})
+    return base64.b64encode(png.getvalue()).decode()
