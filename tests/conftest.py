@@ -82,3 +82,10 @@ def run_python():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def skbio():
+    module = pytest.importorskip("skbio")
+    jax.config.update("jax_enable_x64", False)  # importing scikit-bio switches it on for good
+    return module

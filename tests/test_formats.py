@@ -2,7 +2,6 @@ import io
 import sys
 import zipfile
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,9 +148,7 @@ def test_a_model_reads_a_table_as_it_read_its_own(cli, words):
     assert_allclose(np.load("d.npy"), bayesda.fit(words).distances(words))
 
 
-def test_outputs_keep_their_names(cli, model, words):
-    skbio = pytest.importorskip("skbio")
-    jax.config.update("jax_enable_x64", False)  # importing scikit-bio switches it on for good
+def test_outputs_keep_their_names(cli, model, words, skbio):
     model.save("m")
     words[:5].to_csv("t.csv")
     cli("distances", "m", "t.csv", "-o", "d.tsv")

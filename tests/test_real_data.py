@@ -90,3 +90,27 @@ def test_roman_cups_and_a_shuffled_copy_get_different_groups(data):
     shuffled = pd.DataFrame(np.random.default_rng(0).permuted(table, axis=0), columns=table.columns)
     assert len(bayesda.fit(table, resamples=20).groups())
     assert bayesda.fit(shuffled, resamples=20).groups().empty
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+@pytest.mark.parametrize(
+    ("name", "shape", "options"),
+    [
+        ("schubert.subsample.shared", (338, 2488), {}),
+        ("bracken-phylum.txt", (29, 44), {}),
+        ("metaphlan3.txt", (32, 10), {}),
+        ("humann.tsv", (16, 705), {}),
+        ("pcawg-style.csv", (9, 96), {}),
+        ("table.qza", (104, 1008), {}),
+        ("10x/matrix.mtx.gz", (1107, 507), {}),
+        ("10x.h5", (1107, 507), {}),
+        ("FattyAcids.txt", (42, 39), {"repeats": "label", "columns": "14:0:22:6(n-3)"}),
+        (
+            "usgs-top5.xls",
+            (4841, 38),
+            {"columns": "Top5_Ca:Top5_Zn", "below_detection": True, "min_total": 1},
+        ),
+    ],
+)
+def test_files_of_the_field(data, name, shape, options):
+    assert bayesda.read_table(data / "as-published" / name, **options).shape == shape

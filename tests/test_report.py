@@ -1,5 +1,7 @@
+import html
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -56,7 +58,7 @@ def test_names_stay_text_in_a_browser(page, tmp_path):
     dom = re.sub(r' title="[^"]*"', "", dom)
     assert "&lt;b&gt;x&lt;/b&gt;" in dom
     assert "<script" not in dom
-    assert dom.count("<img") == 6
+    assert dom.count("<img") >= 7
 
 
 def test_the_page_lists_nothing_that_is_untested_or_fails(cli, tmp_path):
@@ -98,3 +100,37 @@ def test_the_triangle(model, ax):
         plots.triangle(model, ax)
     with pytest.raises(ValueError, match="no posterior"):
         plots.intervals(model, ax)
+
+
+def test_one_command_goes_from_a_file_to_a_page_that_remakes_itself(cli, tmp_path):
+    table, sites = survey_like(90, 12)
+    table.iloc[0] //= 100
+    table.assign(site=sites).to_csv("my table.csv")
+    flags = "--label", "site", "--min-total", 1000, "--resamples", 20, "-o", "r.html"
+    assert cli("report", "my table.csv", *flags)[0] == 0
+    text = html.unescape((tmp_path / "r.html").read_text(encoding="utf-8"))
+    for part in (
+        "The 3 groups of 'site' differ",
+        "a total under 1,000: 's0'",
+        "PERMANOVA (Anderson",
+    ):
+        assert part in text
+    assert cli(*shlex.split(re.search("<pre>bayesda (.*)</pre>", text)[1]))[0] == 0
+    assert html.unescape((tmp_path / "r.html").read_text(encoding="utf-8")) == text
+
+
+def test_a_shuffled_table_gets_a_page_that_claims_nothing(tmp_path):
+    table, sites = survey_like(90, 12)
+    table[:] = np.random.default_rng(0).permuted(table, axis=0)
+    bayesda.report(bayesda.fit(table, resamples=20), tmp_path / "r.html", table, sites)
+    text = (tmp_path / "r.html").read_text(encoding="utf-8")
+    for part in ("no difference beyond chance", "No pair of bins", "No distance beats chance"):
+        assert part in text
+    assert "taxon" not in text
+
+
+def test_groups_that_differ_only_in_depth_are_flagged(tmp_path):
+    rng, deep = np.random.default_rng(0), np.arange(60) % 2
+    table = rng.multinomial(np.where(deep, 5000, 150), 0.7 ** np.arange(25) * 0.3)
+    bayesda.report(bayesda.fit(table), tmp_path / "r.html", table, deep)
+    assert "they no longer clearly differ" in (tmp_path / "r.html").read_text(encoding="utf-8")

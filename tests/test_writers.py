@@ -1,7 +1,6 @@
 """A write that fails leaves the old file, and damage does not go unnoticed."""
 
 import contextlib
-import io
 import os
 import sys
 from pathlib import Path
@@ -112,13 +111,12 @@ def test_what_was_saved_is_not_checked_for_a_metric_again(model, words, tmp_path
         assert_array_equal(index.nearest(words[:3]), expected)
 
 
-def test_exact_ids_reach_scikit_bio(cli, model, words, run_python):
+def test_exact_ids_reach_scikit_bio(cli, model, words, skbio):
     ids = ["#1", "-80C_a", '5" core', "=1+1"]
     model.save("m")
     words[:4].set_axis(ids).to_csv("t.csv")
     assert "--exact-ids" in cli("distances", "m", "t.csv")[2]
     flags = "--exact-ids", "--solver", "sinkhorn", "-o", "d.tsv"
     assert "warning" not in cli("distances", "m", "t.csv", *flags)[2]
-    read = f"import skbio; print(*skbio.DistanceMatrix.read('d.tsv').filter({ids}).data.ravel())"
-    found = np.loadtxt(io.StringIO(run_python(read).stdout)).reshape(4, 4)
+    found = skbio.DistanceMatrix.read("d.tsv").filter(ids).data
     np.testing.assert_allclose(found, model.distances(words[:4]), rtol=0.03)

@@ -47,7 +47,13 @@ def report(
         )
         request = Request(read.values, read.labels, read.note(strata), reference, seed)
         origin = Provenance(
-            table.name, read.left_out, read.account, tuple(cautions), reading.command
+            table.name,
+            read.left_out,
+            read.account,
+            read.lost_samples,
+            read.filtered,
+            tuple(cautions),
+            reading.command,
         )
         write_page(output, fit, request, origin)
     say(f"Saved {output}")

@@ -68,6 +68,7 @@ def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None
     sheet = Sheet(
         values, bins, notes, annotations.lineages(about), left_out, tuple(account), bool(level)
     )
+    sheet = dataclasses.replace(sheet, lost_samples=tuple(found.cells.index[~choice.rows]))
     return without_repeats(sheet, layout, "bin" if found.turned else "column")
 
 

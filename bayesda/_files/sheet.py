@@ -22,6 +22,7 @@ class Sheet:
     left_out: tuple[str, ...] = ()  # columns
     account: tuple[str, ...] = ()  # what was recognised and done, a sentence each
     at_rank: bool = False  # the layout has already applied ``rank``
+    lost_samples: tuple[str, ...] = ()
 
     @property
     def ids(self) -> list[str]:
@@ -37,7 +38,10 @@ class Sheet:
         if kept.all():
             return self
         rows = np.flatnonzero(kept)
-        return dataclasses.replace(self, values=self.values[rows], notes=self.notes.iloc[rows])
+        lost = (*self.lost_samples, *self.notes.index[~kept])
+        return dataclasses.replace(
+            self, values=self.values[rows], notes=self.notes.iloc[rows], lost_samples=lost
+        )
 
     def with_bins(self, kept: np.ndarray) -> Self:
         """The bins under a mask, likewise."""

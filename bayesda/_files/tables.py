@@ -34,6 +34,7 @@ class Contents:
     labels: pd.Series | None
     weights: np.ndarray | None
     left_out: tuple[str, ...]  # columns
+    lost_samples: tuple[str, ...]
     filtered: tuple[str, ...]  # bins that were too rare
     account: tuple[str, ...]  # what was recognised and done, a sentence each
 
@@ -149,7 +150,16 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
     label = layout.label or next((name for name in notes if name.lower() == "label"), None)
     with _naming(layout.metadata or path):
         labels = note(notes, label, sheet.bins * (metadata is None)) if label else None
-    return Contents(table, notes, labels, weights, sheet.left_out, tuple(rare), sheet.account)
+    return Contents(
+        table,
+        notes,
+        labels,
+        weights,
+        sheet.left_out,
+        sheet.lost_samples,
+        tuple(rare),
+        sheet.account,
+    )
 
 
 def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:

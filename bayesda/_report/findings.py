@@ -14,7 +14,8 @@ from bayesda._fitting.methods import METHODS
 from bayesda._fitting.result import Fit
 from bayesda._posterior.evidence import PASS
 from bayesda._study.comparison import Comparison
-from bayesda._study.variance import covariate_test
+from bayesda._study.design import design
+from bayesda._study.variance import Tests, covariate_test, group_tests, without_covariate
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets
 
@@ -38,6 +39,8 @@ class Provenance(NamedTuple):
     name: str | None = None
     left_out: tuple[str, ...] = ()
     account: tuple[str, ...] = ()
+    lost_samples: tuple[str, ...] = ()
+    filtered: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     command: str | None = None
 
@@ -49,6 +52,7 @@ class Depth(NamedTuple):
     r_squared: float
     p_value: float
     between_groups: float | None  # Kruskal and Wallis's p-value
+    adjusted: Tests | None = None  # of the groups, once depth is taken out
 
 
 @dataclasses.dataclass
@@ -80,7 +84,7 @@ def find(fit: Fit, request: Request) -> Findings:
             found.evaluation = evaluate(table, request.labels, fit, seed=request.seed)
             found.comparison = _comparison(fit, table, entries, request, cautions)
     found.cautions = tuple(cautions)
-    found.depth = _depth(fit, table, entries, request.seed)
+    found.depth = _depth(fit, table, entries if found.comparison else None, request)
     if METHODS[fit.method].fits_likelihood:
         found.check = fit.predictive_check(table)
     return found
@@ -98,31 +102,41 @@ def _comparison(
             f"the groups were compared on {len(rows):,} of {len(labelled):,} labelled samples"
         )
     labels = pd.Series([entries[row][0] for row in rows], name=label_name(request.labels))
-    strata = None if request.strata is None else label_sets(request.strata, table, "strata")
     return fit.compare(
         table.take(rows),
         labels,
-        strata=strata and [strata[row] for row in rows],
+        strata=_strata(request, table, rows),
         reference=request.reference,
         permutations=PERMUTATIONS,
         seed=request.seed,
     )
 
 
-def _depth(fit: Fit, table: Histograms, entries: list[list[str]], seed: int) -> Depth | None:
-    rows = _evenly(np.arange(len(table)))
-    values = (table := table.take(rows)).dense()
-    totals = values.sum(axis=1)
+def _depth(
+    fit: Fit, whole: Histograms, entries: list[list[str]] | None, request: Request
+) -> Depth | None:
+    table = whole.take(rows := _evenly(np.arange(len(whole))))
+    totals = (values := table.dense()).sum(axis=1)
     if (values % 1).any() or len(rows) < 4:
         return None
     if not np.ptp(totals) or not (distances := np.asarray(fit.distances(table))).any():
         return Depth(totals, 0.0, 1.0, None)
-    names = pd.Series([entries[row][0] if len(entries[row]) == 1 else None for row in rows])
-    groups = [x for _, x in pd.Series(totals).groupby(names)]
-    between = None
-    if len(groups) > 1 and np.ptp(totals[names.notna()]):
-        between = float(stats.kruskal(*groups).pvalue)
-    return Depth(totals, *covariate_test(distances, np.log(totals), PERMUTATIONS, seed), between)
+    alone = covariate_test(distances, np.log(totals), PERMUTATIONS, request.seed)
+    labels = [entries[row] for row in rows] if entries else []
+    if len({name for entry in labels for name in entry}) < 2:
+        return Depth(totals, *alone, None)
+    groups = design(table, labels, _strata(request, whole, rows))
+    if not np.ptp(theirs := totals[groups.rows]):
+        return Depth(totals, *alone, None)
+    between = stats.kruskal(*(theirs[groups.groups == k] for k in range(len(groups.names))))
+    rest = without_covariate(distances[np.ix_(groups.rows, groups.rows)], np.log(theirs))
+    shuffles = groups.shuffles(PERMUTATIONS, np.random.default_rng(request.seed))
+    return Depth(totals, *alone, float(between.pvalue), group_tests(rest, shuffles))
+
+
+def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[str]] | None:
+    strata = None if request.strata is None else label_sets(request.strata, table, "strata")
+    return strata and [strata[row] for row in rows]
 
 
 def _evenly(rows: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ from bayesda._model.affinity import is_flat
 from bayesda._posterior.evidence import PASS
 from bayesda._report import pictures
 from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
-from bayesda._study.comparison import ALPHA, clear_bins
+from bayesda._study.comparison import clear_bins
+from bayesda._study.design import ALPHA
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.labels import Labels, label_name
 

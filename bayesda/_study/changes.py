@@ -10,10 +10,9 @@ from scipy import sparse
 from bayesda._base.progress import track
 from bayesda._base.threads import spans, thread_map
 from bayesda._metric.metric import Metric
-from bayesda._study.design import Design
+from bayesda._study.design import ALPHA, Design
 
-#: Of the intervals, and one less the level at which a test passes.
-LEVEL = 0.95
+_STEP, _STEPS = 1e-3, 40_000  # t is counted on a grid
 _BATCH_CELLS = 2**22
 _REST = -1
 
@@ -52,44 +51,41 @@ def contrasts(groups: int, reference: int | None) -> list[Contrast]:
 def changes(
     masses: np.ndarray, design: Design, compared: list[Contrast], shuffles: np.ndarray
 ) -> list[pd.DataFrame]:
-    """For each contrast, each bin's ``change``, ``lower``, ``upper`` and ``p_value``.
+    """For each contrast, each bin's ``change``, ``lower``, ``upper`` and ``q_value``.
 
-    The last three hold for all bins and contrasts at once, by the largest t over relabellings
-    (Westfall and Young, 1993).
+    The false discovery rate at a value of t is how many bins reach it under a relabelling, on
+    average, over how many reach it as labelled (Storey and Tibshirani, 2003). The intervals are
+    as wide as the least t that would pass, which allows for the selection in the same way
+    (Benjamini and Yekutieli, 2005). So one excludes zero only if its bin passes.
     """
     x = masses - masses.mean(axis=0)
     if design.scheme == "within strata":  # what sets strata apart is not noise in this design
         x -= pd.DataFrame(x).groupby(design.strata).transform("mean").to_numpy()
     x[:, np.ptp(x, axis=0) < 1e-14] = 0
+
+    def steps(contrast: Contrast, labels: np.ndarray) -> np.ndarray:
+        t = np.abs(np.divide(*_studentised(x, contrast, labels)))
+        return np.minimum(np.rint(t / _STEP), _STEPS - 1).astype(int).ravel()
+
+    def reaching(labels: np.ndarray) -> np.ndarray:
+        counts = sum(np.bincount(steps(c, labels), minlength=_STEPS) for c in compared)
+        return np.cumsum(np.flip(counts))[::-1]
+
     batches = spans(len(shuffles), _BATCH_CELLS // max(x.shape))
-    largest = np.concatenate(
-        [
-            np.max(
-                [
-                    np.abs(np.divide(*_studentised(x, c, shuffles[batch]))).max(axis=1)
-                    for c in compared
-                ],
-                axis=0,
-            )
-            for batch in batches
-        ]
-    )
-    largest = np.sort(largest) * (1 + 1e-9)
-    allowed = int(round((1 - LEVEL) * len(largest), 6))
-    critical, frames = largest[-1 - allowed] if allowed else np.inf, []
+    expected = sum(reaching(shuffles[batch]) for batch in batches) / len(shuffles)
+    q = np.minimum.accumulate(np.minimum(expected / np.maximum(reaching(shuffles[:1]), 1), 1))
+    critical, frames = (np.sum(q > ALPHA) - 0.5) * _STEP, []
     for contrast in compared:
         (centred,), (error,) = _studentised(x, contrast, shuffles[:1])
         before, after = contrast.means(masses, design.groups)
-        change, beaten = after - before, np.searchsorted(largest, np.abs(centred) / error)
-        ends = (
-            np.minimum(change, centred) - critical * error,
-            np.maximum(change, centred) + critical * error,
-        )
-        lower, upper = np.clip(ends, -1, 1)
-        p = (len(largest) - beaten) / len(largest)
-        frames.append(
-            pd.DataFrame({"change": change, "lower": lower, "upper": upper, "p_value": p})
-        )
+        change, margin = after - before, critical * error
+        found = {
+            "change": change,
+            "lower": np.minimum(change, centred) - margin,
+            "upper": np.maximum(change, centred) + margin,
+            "q_value": q[steps(contrast, shuffles[:1])],
+        }
+        frames.append(pd.DataFrame(found))
     return frames
 
 
@@ -112,7 +108,7 @@ def trades(
             draws.append(draw[i, j])
             advance(1)
     moved = np.reshape(draws, (max(len(draws), 1), len(i)))
-    lower, upper = np.quantile(moved, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+    lower, upper = np.quantile(moved, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
     columns = {"source": i, "target": j, "mass": found.data, "lower": lower, "upper": upper}
     cost = found.data * metric.costs(i, j)
     return pd.DataFrame(columns | {"recurrence": (moved > 0).mean(axis=0), "cost": cost})
@@ -123,7 +119,7 @@ def _studentised(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Differences of means, and their errors: Welch's, or the pooled one if that is larger.
 
-    The pooled one alone would let a rare bin that falls in a small group decide the largest t.
+    The pooled one alone would let a rare bin that falls in a small group fill the null's tail.
     """
     means, variances, inverse = [], [], 0.0
     for side in contrast.sides(labels):

@@ -7,8 +7,8 @@ from bayesda._base.errors import check_whole, listing, warn
 from bayesda._base.limits import check_memory
 from bayesda._metric.metric import Metric
 from bayesda._study import changes
-from bayesda._study.comparison import ALPHA, Comparison
-from bayesda._study.design import Design
+from bayesda._study.comparison import Comparison
+from bayesda._study.design import ALPHA, Design
 from bayesda._study.variance import group_tests
 from bayesda._tables.histograms import Histograms
 
@@ -21,7 +21,7 @@ _BINS = [
     "change",
     "lower",
     "upper",
-    "p_value",
+    "q_value",
     "part",
     "share_before",
     "share_after",
@@ -35,7 +35,7 @@ _TRADES = [
     "upper",
     "recurrence",
     "cost",
-    "p_value",
+    "q_value",
 ]
 
 
@@ -92,18 +92,18 @@ def _accounts(
         moves = changes.trades(metric, masses, design, contrast, design.resamples(_RESAMPLES, rng))
         ends, p = (
             [moves[end].to_numpy() for end in ("source", "target")],
-            bins["p_value"].to_numpy(),
+            bins["q_value"].to_numpy(),
         )
         paid = np.add(*(np.bincount(end, moves["cost"], len(names)) for end in ends))
         bins["bin"], bins["part"] = names, paid / (paid.sum() or 1)
         bins["share_before"], bins["share_after"] = contrast.means(shares, design.groups)
         moves["source"], moves["target"] = names[ends[0]], names[ends[1]]
-        moves["p_value"] = np.maximum(p[ends[0]], p[ends[1]])
+        moves["q_value"] = np.maximum(p[ends[0]], p[ends[1]])
         all_bins.append(bins.assign(**contrast.names(design)))
         all_trades.append(moves.assign(**contrast.names(design)))
     return (
         pd.concat(all_bins).sort_values(
-            ["p_value", "part"], ascending=[True, False], ignore_index=True
+            ["q_value", "part"], ascending=[True, False], ignore_index=True
         )[_BINS],
         pd.concat(all_trades).sort_values("cost", ascending=False, ignore_index=True)[_TRADES],
     )

@@ -5,10 +5,8 @@ import dataclasses
 import pandas as pd
 
 from bayesda._base.names import shortened
-from bayesda._study.changes import LEVEL
+from bayesda._study.design import ALPHA
 
-#: A test passes at this p-value.
-ALPHA = round(1 - LEVEL, 9)
 _LISTED = 10
 
 
@@ -25,13 +23,14 @@ class Comparison:
             PERMANOVA may also have seen.
         groups: Each group's ``size``, and its ``spread``, the mean distance to its centre.
         bins: A row for each ``bin`` of each ``group`` ``against`` another, clearest first.
-            ``change`` is the difference in mean mass, on the fit's scale. ``lower`` and ``upper``
-            bound 95% intervals that hold for all rows at once, as ``p_value`` does. ``part`` is
-            the bin's part of the distance between the two means, and ``share_before`` and
-            ``share_after`` are its mean shares of the rows as they were given.
+            ``change`` is the difference in mean mass, on the fit's scale, and ``q_value`` its
+            false discovery rate. ``lower`` and ``upper`` bound a 95% interval that is widened to
+            match, so that it excludes zero only if q ≤ 0.05. ``part`` is the bin's part of the
+            distance between the two means. ``share_before`` and ``share_after`` are its mean
+            shares of the rows as they were given.
         trades: The moves of that transport, dearest first: ``source``, ``target``, ``mass`` with
             a 95% bootstrap interval, ``recurrence`` in the resamples, ``cost``, and the larger
-            ``p_value`` of the two ends.
+            ``q_value`` of the two ends.
         permutations: How many relabellings there were.
         scheme: ``"free"``, ``"within strata"`` or ``"of whole strata"``.
         scale: The fit's scale.
@@ -68,7 +67,7 @@ class Comparison:
             f"The {groups} groups{by} differ ({figures}). They account for {self.r_squared:.1%} "
             f"of the variation between {rows:,} samples, where chance gives {chance:.1%}. "
         ) + (
-            f"Their spreads differ too ({spread}; {widest!r} is widest), which may be part of it."
+            f"Their spreads differ too ({spread}; {widest} is widest), which may be part of it."
             if self.dispersion_p_value <= ALPHA
             else f"Their spreads do not clearly differ ({spread})."
         )
@@ -88,7 +87,7 @@ class Comparison:
         if (clear := clear_bins(self)).empty:
             return "\n".join([*lines, "No single bin differs beyond chance."])
         lines.append(
-            f"{len(clear):,} changes in mass ({self.scale} scale) pass [95% for all at once]:"
+            f"{len(clear):,} changes in mass ({self.scale} scale) have q ≤ {ALPHA} [95% interval]:"
         )
         short = dict(zip(names := list(self.bins["bin"].unique()), shortened(names), strict=True))
         for x in clear.head(_LISTED).itertuples():
@@ -100,5 +99,5 @@ class Comparison:
 def clear_bins(comparison: Comparison) -> pd.DataFrame:
     """The changes that pass, largest first. None do, unless the groups differ as a whole."""
     bins = comparison.bins
-    clear = bins[(bins["p_value"] <= ALPHA) & (comparison.p_value <= ALPHA)]
+    clear = bins[(bins["q_value"] <= ALPHA) & (comparison.p_value <= ALPHA)]
     return clear.sort_values("change", key=abs, ascending=False)

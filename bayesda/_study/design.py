@@ -12,6 +12,8 @@ from bayesda._base.errors import listing
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_sets
 
+#: A test passes at this p-value, or false discovery rate.
+ALPHA = 0.05
 _FEWEST_STRATA = 8  # to resample them whole
 
 

@@ -61,6 +61,15 @@ def covariate_test(
     return float(explained[0]), p_value(explained)
 
 
+def without_covariate(distances: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The distances between the residuals of a regression on one number."""
+    unit = (x - x.mean()) / np.linalg.norm(x - x.mean())
+    gram = -(distances**2) / 2
+    gram -= np.outer(unit, unit @ gram)
+    gram -= np.outer(gram @ unit, unit)
+    return np.sqrt(np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0))
+
+
 def _sums_of_squares(
     squares: np.ndarray, labels: np.ndarray, groups: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

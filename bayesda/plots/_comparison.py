@@ -54,7 +54,7 @@ def comparison(
     places = _GAP + ticks * _BARS / widest
     ax.set_xticks([*-places, *places], [f"{100 * x + 0:.3g}" for x in (*-ticks, *ticks)], size=8)
     ax.set_xlabel(
-        f"change in mean mass ({result.scale} scale, %), with 95% intervals for all bins at once",
+        f"change in mass ({result.scale} scale, %), with 95% intervals, widened for selection",
         size=9,
     )
     return ax

@@ -28,7 +28,9 @@ def samples(
     table = as_histograms(data)
     ax, rows, points = _map(fit, table, ax, most)
     if labels is None:
-        ax.scatter(points[:, 0], points[:, 1], s=12, alpha=0.7, linewidths=0)
+        ax.scatter(
+            points[:, 0], points[:, 1], s=12 if len(rows) > 300 else 26, alpha=0.7, linewidths=0
+        )
         return ax
     entries = label_sets(labels, table)
     counts = Counter(name for row in rows for name in entries[row])
