@@ -112,6 +112,8 @@ def test_designs_that_cannot_be_tested(fit):
         fit.compare(TABLE, list(TABLE.index))
     with pytest.warns(bayesda.BayesdaWarning, match="cannot give a p-value below"):
         fit.compare(TABLE[:6], list("aaabbb"))
+    with pytest.warns(bayesda.BayesdaWarning, match="only in letter case"):
+        fit.compare(TABLE, list("aAb") * 20)
 
 
 @pytest.mark.filterwarnings("ignore:EIGH")

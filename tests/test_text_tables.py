@@ -34,6 +34,7 @@ SAME = {
     "padded title": "Survey,,,,\n,,,,\n" + CLEAN,
     "title with commas": "Survey, spring, 2024\n" + CLEAN,
     "comment": "# made by hand, then checked, twice, in May, 2024\n" + CLEAN,
+    "units": CLEAN.replace("c\n", "c\n,,-,cells,-\n"),
     "unnamed id": CLEAN[2:],
     "short header": CLEAN[3:],
     "upper case": CLEAN.replace("id,label", "ID,Label"),

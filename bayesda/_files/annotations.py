@@ -27,7 +27,7 @@ _TAXONOMY = re.compile(r"taxon(omy)?|(consensus ?)?lineage", re.I)
 
 def is_units(cells: Iterable[str]) -> bool:
     """Whether a line of cells is mostly units, and holds no number."""
-    filled = [cell for cell in cells if cell]
+    filled = [cell for cell in cells if cell.strip("-–")]
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in filled)
     return units > max(len(filled) / 2, 1) and not any(map(numbers.is_number, filled))
 

@@ -82,6 +82,8 @@ def oriented(cells: pd.DataFrame, layout: Layout, known: Known | None) -> Orient
         cells = cells[~comments]
     top = [columns.as_text(cells.iloc[k]) for k in range(min(3, len(cells)))]
     unit_row = next((k for k, row in enumerate(top) if annotations.is_units(row)), None)
+    if unit_row is None and top and not (top[0].iloc[0] or any(map(numbers.is_number, top[0]))):
+        unit_row = 0  # a second line of the header, with no id
     if unit_row is not None:
         account.append("Set aside a row of units")
         cells = cells.drop(cells.index[unit_row])

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import listing
+from bayesda._base.errors import listing, warn
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_sets
 
@@ -86,6 +86,8 @@ def design(table: Histograms, labels: Labels, strata: Labels | None) -> Design:
             f"it takes two groups or more, and one with two samples, but {len(rows):,} labelled "
             f"samples are in {len(names):,}. Words such as 'NA' and 'None' count as no label"
         )
+    if (alike := pd.Index(names).str.casefold().duplicated(keep=False)).any():
+        warn(f"the groups {listing(names[alike])} differ only in letter case, but are kept apart")
     blocks = np.zeros(len(rows), int)
     if strata is not None:
         entries = label_sets(strata, table, "strata")
