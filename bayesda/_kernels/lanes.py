@@ -40,7 +40,8 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    """Emit a pointer to an element."""
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
 
 
@@ -59,7 +60,8 @@ def _lesser(builder: Any, x: Any, y: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", x, y), x, y)
 
 
-def _greater(builder: Any, x: Any, y: Any) -> Any:
+def greater(builder: Any, x: Any, y: Any) -> Any:
+    """Emit a maximum, which is ``y`` if ``x`` is NaN."""
     return builder.select(builder.fcmp_ordered(">", x, y), x, y)
 
 
@@ -68,11 +70,11 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """Read four consecutive 64-bit elements, or widen four ``float32``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, array, *args)
+        start = address(context, builder, array, *args)
         if array.dtype == types.float32:
-            singles = builder.bitcast(address, ir.VectorType(ir.FloatType(), WIDTH).as_pointer())
+            singles = builder.bitcast(start, ir.VectorType(ir.FloatType(), WIDTH).as_pointer())
             return builder.fpext(builder.load(singles, align=4), _FLOATS)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=8)
+        return builder.load(builder.bitcast(start, _FLOATS.as_pointer()), align=8)
 
     return _lanes(array, types.intp), emit
 
@@ -82,10 +84,8 @@ def store(_: Any, array: Any, offset: Any, x: Any) -> Any:
     """Write four consecutive 64-bit elements."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(
-            _address(context, builder, array, *args[:2]), _FLOATS.as_pointer()
-        )
-        builder.store(_view(builder, args[2], _FLOATS), address, align=8)
+        start = builder.bitcast(address(context, builder, array, *args[:2]), _FLOATS.as_pointer())
+        builder.store(_view(builder, args[2], _FLOATS), start, align=8)
 
     return types.void(array, types.intp, types.unliteral(x)), emit
 
@@ -95,7 +95,7 @@ def get(_: Any, array: Any, offset: Any) -> Any:
     """Read one element, without Numba's test for a negative index."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args))
+        return builder.load(address(context, builder, array, *args))
 
     return array.dtype(array, types.intp), emit
 
@@ -164,13 +164,13 @@ _operator(operator.lshift, ir.IRBuilder.shl, _BITS)
 _operator(operator.rshift, ir.IRBuilder.lshr, _BITS)
 
 minimum = _function(_lesser)
-maximum = _function(_greater)
+maximum = _function(greater)
 add_integers = _function(ir.IRBuilder.add, _BITS)
 #: All ones in the lanes whose bits are equal, and zero elsewhere.
 equal = _function(lambda builder, x, y: builder.sext(builder.icmp_signed("==", x, y), _BITS), _BITS)
 
 least = _reduction(_lesser)
-greatest = _reduction(_greater)
+greatest = _reduction(greater)
 total = _reduction(ir.IRBuilder.fadd)
 
 
@@ -183,6 +183,18 @@ def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
         return builder.fadd(builder.fmul(x, y, flags=["contract"]), z, flags=["contract"])
 
     return _lanes(x, y, z), emit
+
+
+@intrinsic
+def root(_: Any, x: Any) -> Any:
+    """The square root of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_FLOATS, [_FLOATS])
+        sqrt = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f64")
+        return builder.call(sqrt, args)
+
+    return _lanes(_lanes), emit
 
 
 @intrinsic
@@ -208,6 +220,12 @@ def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit of a non-zero integer."""
     signature = types.int64(types.int64)
     return signature, lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def bit_count(_: Any, word: Any) -> Any:
+    """How many of an integer's bits are set."""
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
 
 
 @step

@@ -8,9 +8,9 @@ from bayesda._kernels.compiling import kernel, step
 from bayesda._kernels.lanes import WIDTH, get, store
 from bayesda._search.bounds import Routes, box_bound, fill_bound
 from bayesda._search.box_tree import BoxTree
-from bayesda._transport.basis import Workspace
 from bayesda._transport.cost import Cost
 from bayesda._transport.simplex import distance
+from bayesda._transport.workspace import Workspace
 
 # An entry of the queue is 4 × number + kind: a node, or a row after each of its three bounds.
 _NODE, _EMBEDDED, _FILLED_ONE_WAY, _FILLED = 0, 1, 2, 3

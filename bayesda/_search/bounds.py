@@ -7,8 +7,8 @@ import numpy as np
 from bayesda._kernels import lanes
 from bayesda._kernels.compiling import step
 from bayesda._kernels.lanes import WIDTH, get, load, splat, store
-from bayesda._transport.basis import Workspace
 from bayesda._transport.simplex import list_nodes
+from bayesda._transport.workspace import Workspace
 
 _STRIDE = 4  # bins tried between tests for being done, since the test is hard to predict
 

@@ -13,9 +13,8 @@ from bayesda._search.bounds import Routes, routes
 from bayesda._search.box_tree import BoxTree, build
 from bayesda._search.neighbours import Neighbours
 from bayesda._tables.prepared import PreparedRows
-from bayesda._transport.basis import workspace
 from bayesda._transport.cost import Cost
-from bayesda._transport.cpu import pad
+from bayesda._transport.cpu import most_bins, pad, room_for
 
 _FEW_HITS = 2**20
 
@@ -33,11 +32,13 @@ class Searcher(NamedTuple):
         """For each query, up to ``k`` rows within ``radius``, by distance and then by row."""
         rows, room = len(self.tree.starts) - 1, len(self.tree.order) + len(self.tree.boxes)
 
+        fullest = int(np.diff(self.tree.starts).max()) if len(self.cost.points) else 0
+
         def answer(block: slice) -> Neighbours:
             x = queries.masses(block)
             indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
             scratch = Scratch(np.empty(room), np.empty(room, np.int64), pad(x[:1])[0])
-            w, points = workspace(*self.cost.matrix.shape), x @ self.tree.anchors
+            w, points = room_for(self.cost, most_bins(x), fullest), x @ self.tree.anchors
             search(w, scratch, *self, pad(x), points, indices, distances)
             hits = (indices < rows).sum(axis=1)
             return Neighbours(_leading(indices, hits), _leading(distances, hits), rows)

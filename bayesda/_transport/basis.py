@@ -1,4 +1,4 @@
-"""The transport simplex on one balanced problem: start, price, pivot.
+"""The transport simplex on one small balanced problem: start, price, pivot.
 
 The basis is a spanning tree of the sinks and sources, whose arcs sit in numbered slots. Each
 node holds the slots on its path to the root as a bit set. A cycle is then the XOR of two
@@ -12,58 +12,20 @@ Nodes ``0 .. n`` are the sinks, padded to ``width``; nodes ``width .. width + m`
 The reduced cost of an arc is ``cost - potential[source] + potential[sink]``.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bayesda._kernels import lanes
 from bayesda._kernels.compiling import step
 from bayesda._kernels.lanes import WIDTH, get, load, padded, splat, store
+from bayesda._transport.workspace import BLOCK, Workspace
 
 #: A potential that keeps a padding node, or a sink that is full, from being chosen.
 FAR = 2.0**80
 
-_BLOCK = 8  # sources priced together
 _TIE = 4.0  # a reduced cost within this of zero is a tie that rounding the costs has split
-_TAG = 2**16 - 1  # low bits of a double that carry a sink's number through a minimum
-
-
-class Workspace(NamedTuple):
-    """Scratch memory for one thread, reused from pair to pair."""
-
-    # By bin.
-    surplus: np.ndarray
-    deficit: np.ndarray
-    # By node.
-    bin: np.ndarray
-    mass: np.ndarray
-    left: np.ndarray  # integer mass that the start has yet to place
-    order: np.ndarray
-    potential: np.ndarray
-    path: np.ndarray  # (word, node): bit set of slots
-    # By source and sink, flat.
-    cost: np.ndarray
-    # By slot.
-    source: np.ndarray
-    sink: np.ndarray
-    flow: np.ndarray
-    child: np.ndarray
-    # Bit sets of slots.
-    cycle: np.ndarray
-    upward: np.ndarray  # arcs whose source is the end further from the root
-
-
-def workspace(sources: int, sinks: int) -> Workspace:
-    """Allocate for problems up to the given size."""
-    nodes = lanes.padded_size(sources + sinks) + 2 * _BLOCK
-    words = nodes // 64 + 1
-    floats = {"surplus": nodes, "deficit": nodes, "mass": nodes, "potential": nodes}
-    floats["cost"] = (sources + _BLOCK) * (sinks + WIDTH)
-    shapes = {"path": (words, nodes)}
-    return Workspace._make(
-        np.zeros(floats[name]) if name in floats else np.zeros(shapes.get(name, nodes), np.int64)
-        for name in Workspace._fields
-    )
+TAG = 2**16 - 1  # low bits of a double that carry a sink's number through a minimum
 
 
 @step
@@ -75,26 +37,27 @@ def optimise(w: Workspace, m: int, n: int) -> None:
     """
     width, slots = padded(n), m + n - 1
     words = (slots + 63) >> 6
-    _start(w, m, width, slots)
+    start(w, m, width, slots)
     _hang(w, m, width, slots, words)
     first = clean = 0
     while clean < m:
         best = _price(w, first, width)
         if best < -_TIE:
-            _enter(w, first, lanes.bits_of(best) & _TAG, width, width + m, words)
+            _enter(w, first, lanes.bits_of(best) & TAG, width, width + m, words)
             clean = 0
         else:
-            clean += min(_BLOCK, m - first)
-        first = first + _BLOCK if first + _BLOCK < m else 0
+            clean += min(BLOCK, m - first)
+        first = first + BLOCK if first + BLOCK < m else 0
 
 
 @step
-def _tagged(x: Any, sinks: Any) -> Any:
-    return (x & ~_TAG) | sinks
+def tagged(x: Any, sinks: Any) -> Any:
+    """Put a number in each lane's lowest bits."""
+    return (x & ~TAG) | sinks
 
 
 @step
-def _start(w: Workspace, m: int, width: int, slots: int) -> None:
+def start(w: Workspace, m: int, width: int, slots: int) -> None:
     """Greedy start: smallest source first, each to its cheapest open sink."""
     for placed in range(m):
         k = placed
@@ -109,9 +72,9 @@ def _start(w: Workspace, m: int, width: int, slots: int) -> None:
         best, sinks = splat(FAR), lanes.pack(0, 1, 2, 3)
         for j in range(0, width, WIDTH):
             price = load(w.cost, (i - width) * width + j) + load(w.potential, j)
-            best = lanes.minimum(best, _tagged(price, sinks))
+            best = lanes.minimum(best, tagged(price, sinks))
             sinks = lanes.add_integers(sinks, WIDTH)
-        j = lanes.bits_of(lanes.least(best)) & _TAG
+        j = lanes.bits_of(lanes.least(best)) & TAG
         supply, demand = get(w.left, i), get(w.left, j)
         flow, emptied = min(supply, demand), supply < demand
         w.left[i], w.left[j] = supply - flow, demand - flow
@@ -136,7 +99,7 @@ def _hang(w: Workspace, m: int, width: int, slots: int, words: int) -> None:
             w.path[word, child] = w.path[word, parent]
         w.path[slot >> 6, child] |= 1 << (slot & 63)
         w.upward[slot >> 6] |= int(child == i) << (slot & 63)
-    for node in range(width + m, width + m + _BLOCK, WIDTH):
+    for node in range(width + m, width + m + BLOCK, WIDTH):
         store(w.potential, node, -FAR)
 
 
@@ -146,10 +109,10 @@ def _price(w: Workspace, first: int, width: int) -> float:
     best, sinks = splat(FAR), lanes.pack(0, 1, 2, 3)
     for j in range(0, width, WIDTH):
         low = load(w.cost, first * width + j) - get(w.potential, width + first)
-        for row in range(1, _BLOCK):
+        for row in range(1, BLOCK):
             price = load(w.cost, (first + row) * width + j) - get(w.potential, width + first + row)
             low = lanes.minimum(low, price)
-        best = lanes.minimum(best, _tagged(low + load(w.potential, j), sinks))
+        best = lanes.minimum(best, tagged(low + load(w.potential, j), sinks))
         sinks = lanes.add_integers(sinks, WIDTH)
     return lanes.least(best)
 
@@ -158,7 +121,7 @@ def _price(w: Workspace, first: int, width: int) -> float:
 def _enter(w: Workspace, first: int, j: int, width: int, nodes: int, words: int) -> None:
     """Pivot on the best arc from the block of sources to sink ``j``."""
     low, i = FAR, 0
-    for row in range(_BLOCK):
+    for row in range(BLOCK):
         price = get(w.cost, (first + row) * width + j) - get(w.potential, width + first + row)
         i = width + first + row if price < low else i
         low = min(low, price)

@@ -20,7 +20,8 @@ _LARGEST = 1e290  # leaves room to price a forbidden move above any detour
 class Cost(NamedTuple):
     """What moving a unit of mass costs. ``inf`` forbids a move."""
 
-    matrix: np.ndarray
+    matrix: np.ndarray  # empty if there are ``points``
+    points: np.ndarray  # as ``Places.table`` has them, and otherwise empty
     lowest: float
     highest: float  # of the finite entries
     forbids: bool
@@ -57,6 +58,7 @@ def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> 
     spare_bits = max(matrix.shape).bit_length() + 1
     return Cost(
         matrix,
+        points=np.zeros((0, 0)),
         lowest=float(finite.min()),
         highest=float(finite.max()),
         forbids=not allowed.all(),
@@ -68,6 +70,27 @@ def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> 
         mass_bits=min(52, 62 - spare_bits),
         spare_bits=spare_bits,
         cost_units=2.0 ** (51 - sum(matrix.shape).bit_length()),
+    )
+
+
+def from_points(points: np.ndarray) -> Cost:
+    """The cost of a ``Places.table``. Every arc joins two different bins, since it is a metric."""
+    own, spread = points[:, 0], np.sum((points[:, 1:] - points[:, 1:].mean(axis=0)) ** 2, axis=1)
+    highest, spare_bits = np.sqrt(2 * own.max() + 4 * spread.max()), len(points).bit_length() + 1
+    return Cost(
+        np.zeros((0, 0)),
+        np.array(points, dtype=np.float64, order="C"),
+        lowest=0.0,
+        highest=float(highest),
+        forbids=False,
+        metric=True,
+        symmetric=True,
+        constant=not (spread.any() or np.ptp(own)),
+        noise=2.0**-52,
+        wall=np.inf,
+        mass_bits=min(52, 62 - spare_bits),
+        spare_bits=spare_bits,
+        cost_units=2.0 ** (51 - (2 * len(points)).bit_length()),
     )
 
 

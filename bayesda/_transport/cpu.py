@@ -1,15 +1,16 @@
 """Drive the Numba simplex over tiles of pairs, on all cores."""
 
 import numpy as np
+from scipy import sparse
 
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._kernels.lanes import padded_size
 from bayesda._tables.prepared import PreparedRows
-from bayesda._transport.basis import workspace
 from bayesda._transport.cost import Cost
-from bayesda._transport.simplex import solve_aligned, solve_plans, solve_tile
+from bayesda._transport.simplex import solve_aligned, solve_moves, solve_plans, solve_tile
 from bayesda._transport.tiles import fill
+from bayesda._transport.workspace import Workspace, workspace
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
@@ -17,6 +18,29 @@ def pad(rows: np.ndarray) -> np.ndarray:
     out = np.zeros((len(rows), padded_size(rows.shape[1])))
     out[:, : rows.shape[1]] = rows
     return out
+
+
+def most_bins(rows: np.ndarray) -> int:
+    """How many bins the fullest row holds."""
+    return int(np.count_nonzero(rows, axis=1).max())
+
+
+def room_for(cost: Cost, left: int, right: int) -> Workspace:
+    """A workspace for pairs of rows that hold at most so many bins, in either direction."""
+    bins, most = max(len(cost.points), *cost.matrix.shape), max(left, right)
+    if not len(cost.points):
+        return workspace(bins, *cost.matrix.shape)
+    half = 0 if cost.constant else -(-min(left + right, bins) // 2)
+    return workspace(bins, half, half, cost.points.shape[1], min(most, 2 * half))
+
+
+def moves(a: np.ndarray, b: np.ndarray, cost: Cost) -> sparse.csr_array:
+    """What an optimal plan between two rows moves from bin to bin, under a square, finite cost."""
+    rows, out = pad(np.array([a, b])), np.zeros((3, 2 * len(a)))
+    room = room_for(cost._replace(constant=False), *np.count_nonzero(rows, axis=1))
+    i, j, mass = out[:, : solve_moves(room, cost, rows[0], rows[1], out)]
+    kept = (mass > 0) & (i != j)
+    return sparse.csr_array((mass[kept], (i[kept].astype(int), j[kept].astype(int))), (len(a),) * 2)
 
 
 def pairwise(
@@ -30,11 +54,17 @@ def pairwise(
         left, right = pad(a.masses(rows)), pad(b.masses(columns))
         out = np.zeros((len(left), len(right)))
         upper = mirror and rows == columns
-        solve_tile(workspace(*cost.matrix.shape), cost, left, right, upper, out)
+        solve_tile(room_for(cost, most_bins(left), most_bins(right)), cost, left, right, upper, out)
         return out
 
-    pairs = _pairs_in_tile(len(a) * len(b), cost.matrix.size)
+    pairs = _pairs_in_tile(len(a) * len(b), cost.matrix.size or _cells_in_pair(a, b))
     return fill(solve, (len(a), len(b)), pairs, mirror, advance, thread_map)
+
+
+def _cells_in_pair(a: PreparedRows, b: PreparedRows) -> int:
+    """Of wide rows, from a few. Each pair also takes a pass over all the bins."""
+    held = [np.count_nonzero(x.filled(slice(0, 8))) // min(len(x), 8) for x in (a, b)]
+    return int(4 * held[0] * held[1] + 16 * a.width)
 
 
 def _pairs_in_tile(pairs: int, cells: int) -> int:
@@ -49,7 +79,13 @@ def aligned(a: np.ndarray, b: np.ndarray, cost: Cost) -> np.ndarray:
 
     def solve(rows: slice) -> np.ndarray:
         out = np.empty(rows.stop - rows.start)
-        solve_aligned(workspace(*cost.matrix.shape), cost, pad(a[rows]), pad(b[rows]), out)
+        solve_aligned(
+            workspace(max(cost.matrix.shape), *cost.matrix.shape),
+            cost,
+            pad(a[rows]),
+            pad(b[rows]),
+            out,
+        )
         return out
 
     blocks = spans(len(a), _pairs_in_tile(len(a), cost.matrix.size))
@@ -61,7 +97,15 @@ def plans(a: np.ndarray, b: np.ndarray, cost: Cost) -> tuple[np.ndarray, np.ndar
     values = np.zeros(len(a))
     moved = np.zeros((len(a), *cost.matrix.shape))
     duals = np.full(b.shape, -np.inf)
-    solve_plans(workspace(*cost.matrix.shape), cost, pad(a), pad(b), values, moved, duals)
+    solve_plans(
+        workspace(max(cost.matrix.shape), *cost.matrix.shape),
+        cost,
+        pad(a),
+        pad(b),
+        values,
+        moved,
+        duals,
+    )
     if cost.metric:
         bins = np.arange(a.shape[1])
         moved[:, bins, bins] = np.minimum(a, b)

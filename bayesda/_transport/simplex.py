@@ -14,10 +14,9 @@ import numpy as np
 from bayesda._kernels import lanes
 from bayesda._kernels.compiling import kernel, routine, step
 from bayesda._kernels.lanes import WIDTH, get, load, padded, splat, store
-from bayesda._transport.basis import FAR, Workspace, optimise
+from bayesda._transport import basis, gathering, guess, tour
 from bayesda._transport.cost import WALL, Cost
-
-_ROUND = 1.5 * 2.0**52  # adding and subtracting this rounds a double to a whole number
+from bayesda._transport.workspace import FEW_NODES, Workspace
 
 
 @kernel
@@ -56,6 +55,18 @@ def solve_plans(
             if cost.matrix[i, j] <= cap or values[pair] == np.inf:
                 plans[pair, i, j] = _units(w, cost, slot) * unit
             duals[pair, j] = -w.potential[w.sink[slot]] * (cap / cost.cost_units)
+
+
+@kernel
+def solve_moves(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> int:
+    """List an optimal plan's arcs as source, sink and mass, and return how many there are."""
+    _split(w, cost, a, b)
+    _, m, n, unit, _ = _solve(w, cost, a, b)
+    slots = m + n - 1 if m and n else 0
+    for slot in range(slots):
+        out[0, slot], out[1, slot] = w.bin[w.source[slot]], w.bin[w.sink[slot]]
+        out[2, slot] = _units(w, cost, slot) * unit
+    return slots
 
 
 @step
@@ -100,8 +111,8 @@ def _solve(
     solve again with the costs capped above the price of any detour: an optimal plan then
     avoids the capped arcs, and so is optimal for the true costs too.
     """
-    n, demand = list_nodes(w, w.deficit, cost.matrix.shape[1], 0)
-    m, supply = list_nodes(w, w.surplus, cost.matrix.shape[0], padded(n))
+    n, demand = list_nodes(w, w.deficit, len(b), 0)
+    m, supply = list_nodes(w, w.surplus, len(a), padded(n))
     if m == 0 or n == 0:
         return 0.0, m, n, 0.0, 0.0
     unit, detour = supply / (1 << cost.mass_bits), 2.0 * (m + n)
@@ -109,8 +120,15 @@ def _solve(
     cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
     while True:
         _perturb(w, cost, m, n, supply, demand)
-        _gather(w, cost, m, n, supply, cap)
-        optimise(w, m, n)
+        if m + n <= FEW_NODES and not len(cost.points):
+            gathering.by_column(w, cost, m, n, supply, cap)
+        else:
+            gathering.by_row(w, cost, m, n, supply, cap)
+        if m + n <= FEW_NODES:
+            basis.optimise(w, m, n)
+        else:
+            guess.improve(w, m, n, padded(n), cost.cost_units)
+            tour.optimise(w, m, n)
         dearest = _dearest(w, cost, m + n - 1, 0.0, np.inf)
         if dearest > cost.wall:
             dearest = _dearest(
@@ -203,29 +221,6 @@ def _to_units(w: Workspace, cost: Cost, first: int, last: int, total: float, cru
 
 
 @step
-def _gather(w: Workspace, cost: Cost, m: int, n: int, supply: float, cap: float) -> None:
-    """Copy out the costs in whole units, and guess each sink's dual as its mean cost."""
-    width, scale, matrix = padded(n), cost.cost_units / cap, cost.matrix
-    for j in range(0, width, WIDTH):
-        p, q, r, s = get(w.bin, j), get(w.bin, j + 1), get(w.bin, j + 2), get(w.bin, j + 3)
-        mean = splat(0.0)
-        for i in range(m):
-            row = get(w.bin, width + i) * matrix.shape[1]
-            true = lanes.pack(
-                get(matrix, row + p),
-                get(matrix, row + q),
-                get(matrix, row + r),
-                get(matrix, row + s),
-            )
-            whole = (lanes.minimum(true, cap) * scale + _ROUND) - _ROUND
-            store(w.cost, i * width + j, whole)
-            mean = mean + whole * get(w.mass, width + i)
-        store(w.potential, j, 3 * cost.cost_units - mean / supply)
-    for j in range(n, width):
-        w.potential[j] = FAR
-
-
-@step
 def _units(w: Workspace, cost: Cost, slot: int) -> int:
     return (get(w.flow, slot) + (1 << (cost.spare_bits - 1))) >> cost.spare_bits
 
@@ -233,4 +228,4 @@ def _units(w: Workspace, cost: Cost, slot: int) -> int:
 @step
 def _arc_cost(w: Workspace, cost: Cost, slot: int) -> float:
     i, j = get(w.bin, get(w.source, slot)), get(w.bin, get(w.sink, slot))
-    return get(cost.matrix, i * cost.matrix.shape[1] + j)
+    return gathering.between(cost, i, j)

@@ -1,0 +1,103 @@
+"""Scratch memory for the simplex: one for each thread, reused from pair to pair."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesda._base.limits import check_memory
+
+BLOCK = 8  # sources priced together
+SHORTLIST = 16  # arcs of each source
+#: Problems with more sources and sinks than this go to ``tour``, and the rest to ``basis``.
+FEW_NODES = 128
+
+_MOST_NODES = 21_000  # each has three places in a walk, which 16 bits must number
+_PADDING = 64  # elements, which covers every vector that may run past an end
+
+
+class Workspace(NamedTuple):
+    """What ``basis`` and ``tour`` work in."""
+
+    # By bin.
+    surplus: np.ndarray
+    deficit: np.ndarray
+    # By node.
+    bin: np.ndarray
+    mass: np.ndarray
+    left: np.ndarray  # integer mass that the start has yet to place
+    order: np.ndarray
+    potential: np.ndarray
+    points: np.ndarray  # (coordinate, sink), for a cost that has no matrix
+    # By source and sink, flat.
+    cost: np.ndarray
+    # By slot.
+    source: np.ndarray
+    sink: np.ndarray
+    flow: np.ndarray
+    child: np.ndarray
+    # Bit sets of slots, for ``basis``.
+    path: np.ndarray  # (word, node)
+    cycle: np.ndarray
+    upward: np.ndarray  # arcs whose source is the end further from the root
+    # For ``tour``.
+    place: np.ndarray
+    short_cost: np.ndarray  # by source, then by position in its shortlist
+    short_sink: np.ndarray
+    # For ``guess``.
+    kernel: np.ndarray
+    by_node: np.ndarray
+
+
+def workspace(
+    bins: int, sources: int, sinks: int, coordinates: int = 0, most: int = 0
+) -> Workspace:
+    """Allocate for histograms over ``bins``, of which at most so many send and receive.
+
+    With ``most``, one side may have that many, if the other has as many fewer.
+    """
+    if sources + sinks > _MOST_NODES:
+        raise ValueError(
+            f"two rows hold {sources + sinks:,} bins between them, past the limit of "
+            f"{_MOST_NODES:,} for an exact distance. Use Fit.embed, or pool rare bins (top=)"
+        )
+    nodes, few = (-(-x // _PADDING) * _PADDING + _PADDING for x in (sources + sinks, FEW_NODES))
+    cells = (sources + BLOCK) * (sinks + _PADDING) + most * _PADDING
+    large, listed = sources + sinks > FEW_NODES, SHORTLIST * max(sources, most)
+    if cells > 2**24:
+        check_memory(12 * cells, f"A pair of {sources:,} × {sinks:,} bins", "Use Fit.embed")
+
+    def whole(size: int | tuple[int, int] = nodes) -> np.ndarray:
+        return np.zeros(size, np.int64)
+
+    return Workspace(
+        surplus=np.zeros(bins + _PADDING),
+        deficit=np.zeros(bins + _PADDING),
+        bin=whole(bins + nodes),
+        mass=np.zeros(bins + nodes),
+        left=whole(),
+        order=whole(),
+        potential=np.zeros(nodes),
+        points=np.zeros((coordinates, nodes)),
+        cost=_aligned((cells,), np.float64),
+        source=whole(),
+        sink=whole(),
+        flow=whole(),
+        child=whole(),
+        path=whole((few // 64, few - _PADDING // 2)),
+        cycle=whole(few),
+        upward=whole(few),
+        place=_aligned((3 * nodes * large,), np.uint16),
+        short_cost=np.zeros(listed * large),
+        short_sink=np.zeros(listed * large, np.uint16),
+        kernel=_aligned((cells * large,), np.float32),
+        by_node=_aligned((4, nodes * large), np.float32),
+    )
+
+
+def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    if not (size := math.prod(shape)):
+        return np.zeros(shape, dtype)
+    room = np.zeros(size + _PADDING, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size].reshape(shape)
