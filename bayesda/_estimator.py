@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from bayesda._base.arrays import TableLike
+from bayesda._base.arrays import Backend, TableLike
 from bayesda._base.errors import check_between, check_choice
 from bayesda._fitting.api import fit
 from bayesda._fitting.methods import MethodName
@@ -15,6 +15,7 @@ from bayesda._model.ground_cost import AboveOne
 from bayesda._model.scales import ScaleName
 from bayesda._search.neighbours import as_graph
 from bayesda._tables.histograms import Histograms
+from bayesda._transport.solvers import SolverOptions
 
 _GENERAL = ("scale", "likelihood", "zeros", "resolution", "top", "above_one", "closure", "seed")
 _NESTED = "fit_options__"
@@ -30,17 +31,17 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     Args:
         output: ``"distances"`` for a dense matrix; ``"graph"`` for a sparse one that holds each
-            row's nearest neighbours; or ``"kernel"`` for exp(−gamma × distance).
+            row's nearest neighbours; ``"kernel"`` for exp(−gamma × distance); or ``"vectors"``,
+            from ``Fit.embed``, for any estimator.
         n_neighbors: For ``"graph"``. One more is stored, since a fitted row is its own nearest.
         gamma: For ``"kernel"``. By default, 1 over the mean distance between fitted rows.
         solver: ``"exact"`` or ``"sinkhorn"``, for distances and kernels.
+        backend: For the exact solver, as in ``bayesda.emd``.
         fit_options: A dictionary of further arguments to ``bayesda.fit``. A grid search reaches
             each as ``fit_options__NAME``.
 
     Attributes:
         model_: The ``bayesda.Fit``.
-        affinity_: Its Λ.
-        ground_cost_: Its ground cost.
         gamma_: The kernel's rate.
     """
 
@@ -52,6 +53,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         n_neighbors: int = 10,
         gamma: float | None = None,
         solver: Literal["exact", "sinkhorn"] = "exact",
+        backend: Backend = "auto",
         scale: ScaleName | Literal["auto"] | None = None,
         likelihood: Literal["auto", "counts", "proportions"] = "auto",
         zeros: float | None = None,
@@ -67,6 +69,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         self.n_neighbors = n_neighbors
         self.gamma = gamma
         self.solver = solver
+        self.backend = backend
         self.scale = scale
         self.likelihood = likelihood
         self.zeros = zeros
@@ -76,6 +79,16 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         self.closure = closure
         self.seed = seed
         self.fit_options = fit_options
+
+    @property
+    def affinity_(self) -> np.ndarray:
+        """The model's Λ."""
+        return self.model_.affinity
+
+    @property
+    def ground_cost_(self) -> np.ndarray:
+        """The model's ground cost."""
+        return self.model_.ground_cost
 
     def set_params(self, **params: object) -> Self:
         """Set parameters, and with ``fit_options__NAME`` one entry of ``fit_options``."""
@@ -88,17 +101,18 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def fit(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Self:
         """Fit Λ, and keep the rows, whatever their weights. ``y`` is ignored."""
-        check_choice("output", self.output, ("distances", "graph", "kernel"))
+        check_choice("output", self.output, ("distances", "graph", "kernel", "vectors"))
         self._rows = self._checked(X, reset=True)
         self.model_ = fit(self._rows, self.method, **self._options(sample_weight))
-        self.affinity_, self.ground_cost_ = self.model_.affinity, self.model_.ground_cost
         self._index = self.model_.index(self._rows) if self.output == "graph" else None
         self.gamma_ = self._gamma() if self.output == "kernel" else None
         self._n_features_out = len(self._rows)
+        if self.output == "vectors":
+            self._n_features_out = self.model_.embed(self._rows.part(slice(1))).shape[1]
         return self
 
     def transform(self, X: Any) -> Any:
-        """Distances, or the kernel, from each row to the fitted rows."""
+        """Each row's distances or kernel to the fitted rows, or its vector."""
         check_is_fitted(self)
         rows = self._checked(X, reset=False)
         if self._index is None:
@@ -146,7 +160,10 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         return len(rows) * (len(rows) - 1) / total if total else 1.0
 
     def _dense(self, a: Histograms, b: Histograms | None) -> np.ndarray:
-        distances = np.asarray(self.model_.distances(a, b, self.solver))
+        if self.output == "vectors":
+            return np.asarray(self.model_.embed(a))
+        options = SolverOptions(backend=self.backend) if self.solver == "exact" else SolverOptions()
+        distances = np.asarray(self.model_.distances(a, b, self.solver, **options))
         return (
             np.exp(-self.gamma_ * distances)
             if self.output == "kernel" and self.gamma_

@@ -131,3 +131,14 @@ def test_no_plan_is_an_error():
 def test_a_named_cost_is_matched_by_name(model, words):
     shuffled, cost = words.iloc[:4, ::-1], model.to_frame("ground_cost")
     assert_array_equal(bayesda.pairwise_emd(shuffled, words[:4], cost), model.distances(words[:4]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_large_problems_of_every_kind_and_shape(kind):
+    rng = np.random.default_rng(7)
+    for m, n in [(1, 200), (200, 1), (3, 140), (140, 5), (65, 64), (150, 90), (260, 30)]:
+        a, b, cost = random_problem(rng, kind, m, n)
+        assert_allclose(bayesda.emd(a, b, cost), linprog_emd(a, b, cost), atol=1e-9, rtol=0)
+    a, b = rng.gamma(0.05, size=(2, 300)) + 1e-300  # masses over many orders of magnitude
+    cost = cdist(*rng.normal(size=(2, 300, 2)))
+    assert_allclose(bayesda.emd(a, b, cost), ot.emd2(shares(a), shares(b), cost), atol=1e-9)

@@ -1,14 +1,16 @@
 """Tell what kind of array a caller has passed, without being the first to import JAX."""
 
+import os
 import sys
 from collections.abc import Sequence
-from typing import Literal, Protocol, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, TypeAlias, get_args, runtime_checkable
 
 from numpy.typing import ArrayLike
 
 from bayesda._base.errors import check_choice
 
 Backend: TypeAlias = Literal["auto", "numba", "jax"]
+PREFERENCE = "BAYESDA_BACKEND"
 
 
 @runtime_checkable
@@ -48,7 +50,20 @@ def platform_of(array: object) -> str:
     return str(next(iter(array.devices())).platform) if isinstance(array, jax.Array) else "cpu"
 
 
+def on_device(array: object) -> bool:
+    """Whether an array is to be left where it is: it is being traced, or is on an accelerator."""
+    return is_traced(array) or platform_of(array) != "cpu"
+
+
+def preferred(backend: str) -> str:
+    """Check a backend. ``BAYESDA_BACKEND`` stands in for ``"auto"``."""
+    check_choice("backend", backend, get_args(Backend))
+    if backend == "auto":
+        check_choice(PREFERENCE, backend := os.environ.get(PREFERENCE) or "auto", get_args(Backend))
+    return backend
+
+
 def choose_backend(backend: str, platform: str) -> Literal["numba", "jax"]:
     """The one rule for ``"auto"``: Numba for data on the CPU, JAX for data on an accelerator."""
-    check_choice("backend", backend, ("auto", "numba", "jax"))
+    backend = preferred(backend)
     return "numba" if backend == "numba" or (backend, platform) == ("auto", "cpu") else "jax"

@@ -6,16 +6,19 @@ import psutil
 
 #: Λ has N² entries, and its closure and Newton step take N³ operations.
 MAX_BINS = 5_000
+#: With coordinates in place of Λ. A bin's number must fit 16 bits.
+MAX_WIDE_BINS = 65_000
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def check_bins(count: int) -> None:
+def check_bins(count: int, *, wide: bool = False) -> None:
     """Refuse more bins than we can serve."""
-    if count > MAX_BINS:
+    if count > (limit := MAX_WIDE_BINS if wide else MAX_BINS):
+        way = "" if wide else f" for an N × N matrix; method='auto' takes {MAX_WIDE_BINS:,}"
         raise ValueError(
-            f"{count:,} bins is past the limit of {MAX_BINS:,}. Keep the most abundant and pool "
-            "the rest (top=, --top), or transpose the table if its bins are in rows"
+            f"{count:,} bins is past the limit of {limit:,}{way}. Keep the most abundant and "
+            "pool the rest (top=, --top), or transpose the table if its bins are in rows"
         )
 
 

@@ -4,7 +4,9 @@ NumPy, pandas and lists are computed in double precision and come back as NumPy.
 stay JAX arrays in the caller's own precision, so that they compose with ``jit`` and ``grad``.
 """
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -22,8 +24,34 @@ def as_floats(*arrays: Any) -> list[jax.Array]:
     return [x.astype(jnp.promote_types(dtype, jnp.float32)) for x in converted]
 
 
-def in_double(function: Callable[..., Any], *args: Any) -> Any:
-    """Run a JAX function on concrete arguments in double precision, and return NumPy."""
+def devices_for(backend: str) -> "list[jax.Device]":
+    """Numba's company stays on the CPU, even where JAX would choose an accelerator."""
     check_not_forked()
-    with jax.enable_x64(True), jax.core.eval_context():
+    if backend == "jax":
+        return jax.local_devices()
+    try:
+        return jax.local_devices(backend="cpu")[:1]
+    except RuntimeError:
+        raise ValueError(
+            "this runs on the CPU, which JAX_PLATFORMS hides. Add cpu to it, or pass backend='jax'"
+        ) from None
+
+
+@contextlib.contextmanager
+def working(backend: str = "numba") -> Iterator[None]:
+    """Run our own JAX code on a backend's devices: in double precision, but in single on a TPU."""
+    device = devices_for(backend)[0]
+    with (
+        jax.default_device(device),
+        jax.enable_x64(backend != "jax" or jax.default_backend() != "tpu"),
+    ):
+        yield
+
+
+def on_backend(backend: str, function: Callable[..., Any], *args: Any) -> Any:
+    """Run a JAX function on concrete arguments, under ``working``, and return NumPy."""
+    with working(backend), jax.core.eval_context():
         return jax.tree.map(np.asarray, function(*args))
+
+
+in_double = functools.partial(on_backend, "numba")

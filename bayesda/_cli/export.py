@@ -11,6 +11,8 @@ from bayesda._cli.options import ExactIds, ModelPath, Output, option
 def export(
     model: ModelPath,
     what: Annotated[str, option("affinity, ground-cost, pairs or groups.")] = "affinity",
+    top: Annotated[int | None, option("Only this many pairs.", min=1)] = None,
+    max_q: Annotated[float | None, option("Only the pairs that pass at this rate.")] = None,
     output: Output = None,
     exact_ids: ExactIds = False,
 ) -> None:
@@ -22,7 +24,7 @@ def export(
         check_target(output, inputs=[model])
     fit, target = bayesda.load(model), Target(output, exact_ids)
     if what == "pairs":
-        write_frame(target, fit.pairs().set_index("bin"))
+        write_frame(target, fit.pairs(top=top, max_q=max_q).set_index("bin"))
     elif what == "groups":
         write_frame(target, fit.groups().explode("bins").rename(columns={"bins": "bin"}))
     else:

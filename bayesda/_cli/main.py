@@ -18,6 +18,7 @@ from bayesda._base.progress import showing
 from bayesda._cli.compare import compare
 from bayesda._cli.demo import demo
 from bayesda._cli.distances import distances
+from bayesda._cli.embed import embed
 from bayesda._cli.evaluate import evaluate
 from bayesda._cli.export import export
 from bayesda._cli.fit import fit
@@ -28,7 +29,7 @@ from bayesda._cli.report import report
 from bayesda._cli.search import search
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, distances, search, ordinate, compare, evaluate, report, export):
+for command in (demo, fit, distances, search, embed, ordinate, compare, evaluate, report, export):
     app.command()(command)
 
 

@@ -1,8 +1,10 @@
 """The options that say how to read a table, which every command that reads one takes."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
+import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from bayesda._files.tables import Contents
     from bayesda._tables.histograms import Histograms
 
+_Backend = Annotated[str | None, option("auto, numba for the CPU, or jax for an accelerator.")]
 _AbsentAsZero = Annotated[
     bool, option("For another cohort: the model's bins that it lacks are zero.", "--absent-as-zero")
 ]
@@ -113,19 +116,40 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
 
     @functools.wraps(command)
-    def run(context: typer.Context, absent_as_zero: bool = False, **arguments: Any) -> None:
+    def run(
+        context: typer.Context,
+        absent_as_zero: bool = False,
+        backend: str | None = None,
+        **arguments: Any,
+    ) -> None:
         given = {p.name: arguments.pop(p.name) for p in shared}
         layout = Layout(**{name: x for name, x in given.items() if x is not None})
         typed = shlex.join(["bayesda", *(context.obj or ())])
-        command(reading=Reading(layout, absent_as_zero, typed), **arguments)
+        with _preferring(backend):
+            command(reading=Reading(layout, absent_as_zero, typed), **arguments)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
     parameters += [*shared, _keyword("context", inspect.Parameter.empty, typer.Context)]
+    if command.__name__ not in ("search", "embed"):  # which have only one
+        parameters.append(_keyword("backend", None, _Backend))
     if any(p.name == "model" for p in own):
         parameters.append(_keyword("absent_as_zero", False, _AbsentAsZero))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
+
+
+@contextlib.contextmanager
+def _preferring(backend: str | None) -> Iterator[None]:
+    """Choose for every step of a command, on whichever thread it runs."""
+    from bayesda._base.arrays import PREFERENCE, preferred
+
+    before = os.environ.get(PREFERENCE, "")
+    os.environ[PREFERENCE] = preferred(backend or "auto")
+    try:
+        yield
+    finally:
+        os.environ[PREFERENCE] = before
 
 
 def _flags() -> Iterator[inspect.Parameter]:

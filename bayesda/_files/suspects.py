@@ -35,7 +35,7 @@ def suspects(table: Histograms, *, picked: bool) -> Iterator[str]:
             "leave it out (drop=, --drop)"
         )
     ends = [0, len(table) - 1]
-    sums = sum(table.dense(rows).sum(axis=0) for rows in table.blocks())
+    sums = table.values.sum(axis=0, dtype=np.float64)
     halves = _is_half(table.dense(ends), np.asarray(sums)) & (len(table) > 3)
     found = [table.row_names[row] for row, half in zip(ends, halves, strict=True) if half]
     if found := found or [name for name in table.row_names if _TOTAL.fullmatch(name)]:

@@ -44,10 +44,10 @@ class Contents:
 
     def describe(self) -> str:
         """One line on what was read."""
-        table, zeros, whole = self.values, 0, True
-        for block in map(table.dense, table.blocks()):
-            zeros, whole = zeros + int(np.sum(block == 0)), whole and bool(np.all(block % 1 == 0))
-        kind, share = "counts" if whole else "proportions", zeros / len(table) / table.width
+        table, held, whole = self.values, 0, True
+        for x, _ in table.entries():
+            held, whole = held + int(np.count_nonzero(x)), whole and bool(np.all(x == np.rint(x)))
+        kind, share = "counts" if whole else "proportions", 1 - held / len(table) / table.width
         line = f"{len(table):,} samples × {table.width:,} bins of {kind}, {share:.0%} zeros"
         return line + (f"; left out {listing(self.left_out, 12)}" if self.left_out else "")
 

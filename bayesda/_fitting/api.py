@@ -1,6 +1,7 @@
 """``bayesda.fit``."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Literal, Unpack, get_args
 
@@ -20,6 +21,7 @@ from bayesda._fitting.tuning import tune
 from bayesda._inference.matrices import matched
 from bayesda._model.affinity import from_pairs, with_unused
 from bayesda._model.ground_cost import AboveOne
+from bayesda._model.places import Places
 from bayesda._model.prior import Prior
 from bayesda._model.scales import ScaleName
 from bayesda._posterior.evidence import weigh
@@ -54,8 +56,8 @@ def fit(
     Args:
         data: One histogram a row: NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum
             to 1.
-        method: ``"auto"``, which picks ``"correlation"`` or ``"profiles"``, or one of the others
-            that docs/method.md describes.
+        method: ``"auto"``, which picks ``"correlation"``, ``"profiles"`` or, past 500 bins,
+            ``"coordinates"``; or one of the others that docs/method.md describes.
         scale: How rows are weighed before transport: ``"shares"`` as in the paper, or
             ``"roots"`` or ``"log-ratios"``, which let rare bins count. The default is ``"auto"``
             with ``method="auto"``, and otherwise ``"shares"``.
@@ -80,6 +82,7 @@ def fit(
         **options: The method's own, which docs/reference.md describes. ``"em"`` takes ``prior``,
             ``start``, ``tol``, ``max_iter``, ``restarts``, ``search``, ``bounded`` and
             ``backend``. ``"em-literal"`` takes ``start``, ``tol`` and ``max_iter``.
+            ``"coordinates"`` takes ``dimensions``.
             ``"laplace"`` takes ``chains``, ``draws``, ``prior``, ``bounded``, ``dense_mass``,
             ``log_likelihood``, ``start``, ``restarts`` and ``backend``. ``"nuts"`` adds
             ``warmup``, ``target_accept`` and ``max_tree_depth``.
@@ -94,7 +97,9 @@ def fit(
     if labels is not None and method != "auto":
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     _check_resampling(method, resamples, resample_by)
-    table = as_table(data, "data", problem.fittable if top is None else as_histograms)
+    table = as_table(
+        data, "data", functools.partial(problem.fittable, method) if top is None else as_histograms
+    )
     if not (table.local or method == "auto" or METHODS[method].on_dask):
         raise ValueError(f"method {method!r} runs on one machine; compute the Dask table first")
     weights = None
@@ -103,18 +108,18 @@ def fit(
     with track("Surveying the table", show=bool(progress)):
         thin = shallow_rows(table)
         messages = [thin_caution(table, thin)] if len(thin) else []
-        table = problem.pooled(table, top, weights)
-        survey = problem.surveyed(table, weights)
+        table = problem.pooled(method, table, top, weights)
+        survey = problem.surveyed(table, weights, problem.is_wide(method, len(table.names)))
 
     recipe, reason = auto.choose(survey, method, scale)
     chosen = METHODS[recipe.method]
     kind = chosen.likelihood if likelihood == "auto" else likelihood
     encoding = problem.encoding(survey, kind, zeros, resolution)
     show = chosen.slow if progress is None else progress
-    posed = Problem(table, weights, survey, encoding, seed, show)
+    posed = Problem(table, weights, survey, encoding, seed, show, recipe.scale)
     unit = resampling.units(posed, resample_by) if resamples else None
     if resamples:
-        resampling.check_resamples(resamples, len(table.names))
+        resampling.check_resamples(resamples, len(table.names), survey.wide)
     messages += cautions(posed)
     for message in messages:
         warn(message)
@@ -136,11 +141,16 @@ def fit(
         draws["affinity"] = with_unused(draws["affinity"], survey.used)
         prior_draws = with_unused(prior_draws, survey.used)
     if resamples and unit is not None:
-        draws, failure = resampling.resample(posed, recipe, settings, int(resamples), unit)
+        again = settings | {k: outcome.settled[k] for k in settings.keys() & {"dimensions"}}
+        draws, failure = resampling.resample(posed, recipe, again, int(resamples), unit)
         outcome = outcome._replace(failure=outcome.failure or failure)
     independent = survey.rows if unit is None else unit.max() + 1
     with track("Testing the pairs", show=show):
-        evidence = weigh(table, weights, posed.log_ratios.scale, independent) if draws else None
+        evidence = (
+            weigh(table, weights, posed.log_ratio_scale, independent, outcome.common)
+            if draws
+            else None
+        )
     for message in outcome.cautions:
         warn(message)
     if outcome.failure:
@@ -167,7 +177,8 @@ def fit(
         choices["reading"] = source.reading
     model = Model(
         metric=metric,
-        affinity=from_pairs(found.values),
+        fitted=None if isinstance(found.values, Places) else from_pairs(found.values),
+        common=outcome.common,
         method=recipe.method,
         reason=reason,
         converged=outcome.failure is None,

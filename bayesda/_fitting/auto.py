@@ -14,6 +14,13 @@ _EVEN = 0.45
 def choose(survey: Survey, method: str, scale: ScaleName | Literal["auto"]) -> tuple[Recipe, str]:
     """Fill in what the user left to the rule. Return the recipe, and the reason if there is one."""
     ours, reason = _rule(survey)
+    if survey.wide:
+        ours = ours._replace(method="coordinates")
+        reason = (
+            f"{len(survey.used):,} bins are too many for a matrix, and {reason}"
+            if method == "auto"
+            else reason
+        )
     recipe = Recipe(
         ours.method if method == "auto" else method, ours.scale if scale == "auto" else scale
     )
@@ -26,7 +33,7 @@ def _rule(survey: Survey) -> tuple[Recipe, str]:
     Evenness is the effective number of bins, by entropy, among the sums of squared shares, over
     the number in use. A bin counts if it is large in many rows, or very large in some.
     """
-    squares = survey.gram.diagonal()
+    squares = survey.squares
     parts = squares[squares > 0] / squares.sum()
     evenness = np.exp(-parts @ np.log(parts)) / survey.used.sum()
     if evenness < _EVEN:

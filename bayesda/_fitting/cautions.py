@@ -20,10 +20,10 @@ def cautions(problem: Problem) -> Iterator[str]:
         )
     if np.allclose(survey.lowest, survey.highest, rtol=1e-12, atol=0):
         yield "all rows are identical once scaled, so they cannot show which bins go together"
-    elif len(twins := np.argwhere(np.triu(problem.moments() > 1 - 1e-12, 1))):
+    elif not survey.wide and len(twins := np.argwhere(np.triu(problem.moments() > 1 - 1e-12, 1))):
         groups = (" = ".join(pair) for pair in names[used][twins])
         yield f"some bins duplicate each other, up to a factor: {listing(groups, 3)}"
-    if survey.rows < used.sum():
+    if survey.rows < used.sum() and not survey.wide:
         yield (
             f"the table has fewer rows ({survey.rows}) than bins ({used.sum()}), so "
             "many affinities are poorly determined. Pool rare bins (top=, --top), "

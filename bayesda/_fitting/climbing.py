@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from bayesda._base.arrays import choose_backend
 from bayesda._base.errors import check_between, check_whole, listing
 from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
@@ -67,6 +68,7 @@ def modes(problem: Problem, likelihood: Held[Likelihood], options: "Options") ->
     goal = drivers.goal(prior, tol * problem.survey.weight, max_iter, problem.used)
     goal = goal._replace(ceiling=0.0) if options["bounded"] else goal
     first = start(problem, options["start"])
+    backend = choose_backend(options["backend"], getattr(problem.table, "platform", "cpu"))
 
     with track("EM iterations", None, show=problem.progress) as advance:
 
@@ -77,7 +79,8 @@ def modes(problem: Problem, likelihood: Held[Likelihood], options: "Options") ->
                 lambda affinity: likelihood.ask(e_step, Statistics.merge, [affinity])[0],
                 start,
                 aim if coolness == 1 else aim._replace(max_iter=_TEMPERED_ITERATIONS),
-                advance,
+                advance=advance,
+                backend=backend,
             )
 
         if not options["search"]:

@@ -9,29 +9,30 @@ from bayesda._base.errors import check_whole
 from bayesda._base.limits import check_memory
 from bayesda._fitting.model import Model
 from bayesda._metric.metric import Metric
-from bayesda._model.affinity import is_flat, pairs
+from bayesda._model.affinity import pairs, position
+from bayesda._model.places import Places, principal_coordinates
 from bayesda._posterior.draws import interval
 from bayesda._posterior.evidence import PASS, Evidence
-from bayesda._study.ordination import principal_coordinates
 
 
 def pair_table(
     model: Model, level: float, top: int | None, max_q: float | None = None
 ) -> pd.DataFrame:
     """See ``Fit.pairs``."""
-    names = np.array(model.metric.bins.names, dtype=object)
-    i, j = pairs(len(names))
-    order = np.argsort(-model.affinity[i, j], kind="stable")
-    if max_q is not None:
-        order = order[_evidence(model).q_value[order] <= max_q]
-    order = order[:top]
+    names, (i, j) = np.array(model.metric.bins.names, dtype=object), _candidates(model, top, max_q)
+    affinity = np.exp(-model.metric.costs(i, j)) if model.fitted is None else model.fitted[i, j]
+    order = np.argsort(-affinity, kind="stable")[:top]
     i, j = i[order], j[order]
-    table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": model.affinity[i, j]})
+    table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": affinity[order]})
     if model.draws:
-        table["lower"], table["upper"] = interval(model.draws.values[:, order], level)
-    table["cost"] = model.metric.ground_cost[i, j]
+        table["lower"], table["upper"] = interval(model.draws.of_pairs(i, j), level)
+    table["cost"] = model.metric.costs(i, j)
     if model.evidence:
-        table["support"], table["q_value"] = (x[order] for x in model.evidence)
+        rank, tested = np.full(len(names), -1), _tested(model)
+        rank[tested] = range(len(tested))
+        known = (rank[i] >= 0) & (rank[j] >= 0)
+        at = position(rank[i], rank[j], len(tested)) * known
+        table["support"], table["q_value"] = (pd.Series(x[at]).where(known) for x in model.evidence)
     return table
 
 
@@ -39,13 +40,34 @@ def group_table(model: Model) -> pd.DataFrame:
     """See ``Fit.groups``."""
     from bayesda._posterior.groups import recurrence, supported_groups
 
-    passes, names = _evidence(model).q_value <= PASS, np.array(model.metric.bins.names, object)
-    groups = supported_groups(model.metric.ground_cost, passes & (not is_flat(model.affinity)))
-    shares = np.zeros(0)
+    passes, tested = _evidence(model).q_value <= PASS, _tested(model)
+    groups = supported_groups(model.metric.among(tested), passes & (not model.flat))
+    shares, names = np.zeros(0), np.array(model.metric.bins.names, object)[tested]
     if groups and model.draws:
-        shares = recurrence(groups, (x.ground_cost for x in model.draws.thinned(100).metrics()))
+        shares = recurrence(groups, (x.among(tested) for x in model.draws.thinned(100).metrics()))
     members = pd.Series([tuple(names[group]) for group in groups], dtype=object)
     return pd.DataFrame({"bins": members, "recurrence": shares}).rename_axis("group")
+
+
+def _tested(model: Model) -> np.ndarray:
+    return np.arange(len(model.metric.bins.names)) if model.common is None else model.common
+
+
+def _candidates(
+    model: Model, top: int | None, max_q: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of bins, among which are all that are asked for."""
+    if max_q is not None:
+        passes, tested = _evidence(model).q_value <= max_q, _tested(model)
+        i, j = (tested[x[passes]] for x in pairs(len(tested)))
+        return np.minimum(i, j), np.maximum(i, j)
+    if isinstance(ground := model.metric.ground, Places) and top is not None and top >= 0:
+        return ground.closest(top)
+    count = len(ground) * (len(ground) - 1) // 2
+    check_memory(
+        100 * count * (model.fitted is None), f"Listing {count:,} pairs", "Pass top=, or max_q="
+    )
+    return pairs(len(ground))
 
 
 def _evidence(model: Model) -> Evidence:
@@ -56,11 +78,13 @@ def _evidence(model: Model) -> Evidence:
 
 def move_table(metric: Metric, a: TableLike, b: TableLike) -> pd.DataFrame:
     """See ``Fit.transport_plan``."""
-    plan, names = metric.plan(a, b), np.array(metric.bins.names, dtype=object)
-    np.fill_diagonal(plan, 0.0)
-    i, j = plan.nonzero()
-    moves = pd.DataFrame({"source": names[i], "target": names[j], "mass": plan[i, j]})
-    moves["cost"] = plan[i, j] * metric.ground_cost[i, j]
+    before, after = metric.prepare(a, "a"), metric.prepare(b, "b")
+    if len(before) * len(after) > 1:
+        raise ValueError("a and b must be one histogram each")
+    plan = metric.moves(before.masses()[0], after.masses()[0]).tocoo()
+    (i, j), names = plan.coords, np.array(metric.bins.names, dtype=object)
+    moves = pd.DataFrame({"source": names[i], "target": names[j], "mass": plan.data})
+    moves["cost"] = plan.data * metric.costs(i, j)
     moves = moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
     moves.attrs["scale"] = scale = metric.scale.name
     return moves if scale == "shares" else moves.rename_axis(columns=f"on the {scale} scale")

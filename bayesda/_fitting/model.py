@@ -1,6 +1,7 @@
 """All that a fit found, as plain data."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from bayesda._fitting.record import Json
 from bayesda._inference.blocks import Encoding
 from bayesda._metric.metric import Metric
+from bayesda._model.affinity import is_flat
 from bayesda._posterior.draws import Draws
 from bayesda._posterior.evidence import Evidence
 
@@ -21,7 +23,8 @@ class Model:
     """What ``Fit`` presents, and ``schema`` saves."""
 
     metric: Metric
-    affinity: np.ndarray
+    fitted: np.ndarray | None  # Λ, unless the metric has places
+    common: np.ndarray | None  # if it has, the bins that are tested and drawn, commonest first
     method: str
     reason: str
     converged: bool
@@ -36,8 +39,30 @@ class Model:
     tuned_on: np.ndarray  # a fingerprint of each row whose label chose the recipe
 
     def __post_init__(self) -> None:
-        for array in (self.affinity, self.trace, *self.draw_arrays.values()):
-            array.flags.writeable = False
+        for array in (self.fitted, self.trace, *self.draw_arrays.values()):
+            if array is not None:
+                array.flags.writeable = False
+
+    @functools.cached_property
+    def affinity(self) -> np.ndarray:
+        """Λ, built if need be."""
+        if self.fitted is not None:
+            return self.fitted
+        built = np.exp(-self.metric.ground_cost)
+        built.flags.writeable = False
+        return built
+
+    @property
+    def flat(self) -> bool:
+        """Whether all bins are equally far apart."""
+        return self.method == "constant" if self.fitted is None else is_flat(self.fitted)
+
+    def among_common(self, most: int) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+        """The bins' names, Λ and costs: all of them or, with places, the commonest's."""
+        if self.common is None:
+            return self.metric.bins.names, self.affinity, self.metric.ground_cost
+        cost = self.metric.among(bins := self.common[:most])
+        return tuple(self.metric.bins.names[k] for k in bins), np.exp(-cost), cost
 
     @property
     def encoding(self) -> Encoding:

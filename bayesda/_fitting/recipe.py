@@ -12,11 +12,12 @@ from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric
 from bayesda._model.affinity import from_pairs, pairs, with_unused
 from bayesda._model.ground_cost import AboveOne, ground_cost
-from bayesda._model.scales import LogRatios, Scale, ScaleName, scale_from
+from bayesda._model.places import Places
+from bayesda._model.scales import Scale, ScaleName, scale_arrays
 
 
 class Recipe(NamedTuple):
-    """The two are independent: the scale changes what is moved, and never Λ."""
+    """The scale changes what is moved and, but for ``"coordinates"``, never Λ."""
 
     method: str
     scale: ScaleName
@@ -29,21 +30,30 @@ class Estimated(NamedTuple):
     """What a recipe found."""
 
     outcome: Outcome
-    values: np.ndarray  # the free affinities, over all bins
+    values: np.ndarray | Places  # the free affinities, over all bins, or what stands for them
     scale: Scale
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """As one draw."""
+        if isinstance(self.values, Places):
+            return {"places": self.values.table.astype(np.float32), **scale_arrays(self.scale)}
+        return {"affinity": self.values, **scale_arrays(self.scale)}
 
     def metric(self, problem: Problem, above_one: AboveOne, closure: bool) -> Metric:
         """Turn Λ into a cost."""
-        cost = ground_cost(from_pairs(self.values), above_one=above_one, closure=closure)
         bins = Bins(problem.table.names, problem.table.unpooled)
+        if isinstance(self.values, Places):
+            return Metric(bins, self.scale, self.values, True)
+        cost = ground_cost(from_pairs(self.values), above_one=above_one, closure=closure)
         return Metric(bins, self.scale, cost, bool(closure))
 
 
 def estimate(problem: Problem, recipe: Recipe, settings: Mapping[str, object]) -> Estimated:
     """Run the method with all its options, and fit the scale."""
+    problem = problem.on_scale(recipe.scale)
     outcome = METHODS[recipe.method].run(problem, settings)
-    values = with_unused(outcome.affinity[pairs(len(outcome.affinity))], problem.used)
-    fitted = recipe.scale == LogRatios.name
-    return Estimated(
-        outcome, values, problem.log_ratios.scale if fitted else scale_from(recipe.scale, {})
-    )
+    found = outcome.affinity
+    if not isinstance(found, Places):
+        found = with_unused(found[pairs(len(found))], problem.used)
+    return Estimated(outcome, found, problem.scale)

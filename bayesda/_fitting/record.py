@@ -8,15 +8,16 @@ if TYPE_CHECKING:
     import numpy as np
 
     from bayesda._fitting.problem import Problem
+    from bayesda._model.places import Places
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 _Options = TypeVar("_Options")
 
 
 class Outcome(NamedTuple):
-    """What a method found, over the used bins."""
+    """What a method found: Λ over the used bins, or places for all of them."""
 
-    affinity: "np.ndarray"
+    affinity: "np.ndarray | Places"
     settled: Mapping[str, object] = MappingProxyType({})  # choices that it made for itself
     trace: "np.ndarray | None" = None
     failure: str | None = None  # why it did not converge
@@ -24,6 +25,7 @@ class Outcome(NamedTuple):
     draws: "Mapping[str, np.ndarray]" = MappingProxyType({})  # each with axes (chain, draw, ...)
     prior_draws: "np.ndarray | None" = None  # with axes (draw, pair)
     diagnostics: Mapping[str, object] = MappingProxyType({})
+    common: "np.ndarray | None" = None  # with places, the commonest bins
 
 
 class Method(NamedTuple, Generic[_Options]):

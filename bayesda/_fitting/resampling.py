@@ -1,6 +1,7 @@
 """Draws for a point method: resample the rows, and fit the whole metric again."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -14,7 +15,6 @@ from bayesda._base.threads import thread_map
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipe import Estimated, Recipe, estimate
 from bayesda._inference.survey import Survey, survey
-from bayesda._model.scales import scale_arrays
 from bayesda._tables.labels import Labels, label_sets
 
 
@@ -25,12 +25,12 @@ class Resampled(NamedTuple):
     failure: str | None
 
 
-def check_resamples(count: int, bins: int) -> None:
+def check_resamples(count: int, bins: int, wide: bool) -> None:
     """Refuse a number of draws that says nothing, or does not fit."""
     check_whole("resamples", count, least=2)
     check_memory(
-        8 * 3 * int(count) * bins**2,
-        f"Keeping {count:,} draws of {bins:,} × {bins:,} affinities",
+        int(count) * bins * (320 if wide else 24 * bins),
+        f"Keeping {count:,} draws of {bins:,} bins' affinities",
         "Ask for fewer resamples, or pool rare bins (top=, --top)",
     )
 
@@ -60,7 +60,9 @@ def resample(
         rng = np.random.default_rng(seed)
         while True:  # a tiny table can draw a single bin
             weights = np.bincount(rng.integers(size, size=size), minlength=size)[unit] * base
-            found = problem.table.map(survey, weights).merged(Survey.merge)
+            found = problem.table.map(
+                functools.partial(survey, wide=problem.survey.wide), weights
+            ).merged(Survey.merge)
             if found.used.sum() > 1:
                 break
         again = dataclasses.replace(problem, weights=weights, survey=found, progress=False)
@@ -70,7 +72,7 @@ def resample(
     failures: list[str] = []
     with track("Resamples", count, show=problem.progress) as advance:
         for found in thread_map(refit, np.random.SeedSequence(problem.seed).spawn(count)):
-            draws.append({"affinity": found.values, **scale_arrays(found.scale)})
+            draws.append(found.arrays)
             failures += filter(None, [found.outcome.failure])
             advance(1)
     arrays = {name: np.array([[draw[name] for draw in draws]]) for name in draws[0]}

@@ -17,7 +17,7 @@ from bayesda._fitting.methods import no_draws
 from bayesda._fitting.model import Model
 from bayesda._fitting.tuning import fingerprints
 from bayesda._metric.index import Index
-from bayesda._model.affinity import from_pairs
+from bayesda._model.affinity import from_pairs, pairs
 from bayesda._posterior.draws import Draws, interval
 from bayesda._search.neighbours import Found
 from bayesda._study.compare import compare
@@ -64,7 +64,10 @@ class Fit:
 
     @property
     def affinity(self) -> np.ndarray:
-        """The (N, N) matrix Λ: symmetric, with a unit diagonal. Of a posterior, the mean."""
+        """The (N, N) matrix Λ: symmetric, with a unit diagonal. Of a posterior, the mean.
+
+        A wide fit builds it, and ``ground_cost``, only on request.
+        """
         return self._model.affinity
 
     @property
@@ -120,6 +123,16 @@ class Fit:
         rows = self._model.metric.transform(data)
         return frames.named_like(data, rows, self.bins) if isinstance(data, pd.DataFrame) else rows
 
+    def embed(
+        self, data: TableLike, dimensions: int | None = None
+    ) -> "np.ndarray | jax.Array | da.Array":
+        """A short vector for each row, whose Euclidean distances follow ``distances``.
+
+        It is ``transform`` times the bins' coordinates, and ``dimensions`` keeps only the first
+        few. Dask rows give a lazy array, and rows that are traced or on an accelerator give JAX.
+        """
+        return self._model.metric.embed(data, dimensions)
+
     def align(self, data: TableLike) -> pd.DataFrame:
         """Another cohort's table in ``bins``, ready for the other methods.
 
@@ -143,7 +156,8 @@ class Fit:
         """The (len(a), len(b)) earth mover's distances. Without ``b``, those within ``a``.
 
         ``solver`` and ``options`` are those of ``bayesda.emd``. The result is NumPy; or a lazy
-        Dask array if a table is a Dask collection; or, under ``jit``, ``vmap`` and ``grad``, JAX.
+        Dask array if a table is a Dask collection; or JAX, for rows that are traced or on an
+        accelerator.
         """
         chosen = choose_solver(solver, options)
         return self._model.metric.distances(a, b, *chosen, progress=progress)
@@ -237,6 +251,7 @@ class Fit:
         With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``,
         ``support`` counts the rows that hold both bins, and ``q_value`` is the false discovery
         rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
+        A wide fit tests its 1,000 commonest bins, and gives other pairs NaN.
         """
         return frames.pair_table(self._model, level, top, max_q)
 
@@ -261,10 +276,17 @@ class Fit:
 
     @functools.cached_property
     def posterior(self) -> "xr.DataTree | None":
-        """The draws as ArviZ data, or ``None`` if there are none. Resamples are one chain."""
+        """The draws as ArviZ data, or ``None`` if there are none. Resamples are one chain.
+
+        A wide fit gives those of its hundred commonest bins.
+        """
         from bayesda._posterior.arviz_data import to_arviz
 
-        return to_arviz(self._model.draw_arrays, self.bins) if self._model.draws else None
+        if (draws := self._model.draws) is None or (common := self._model.common) is None:
+            return to_arviz(draws.arrays, self.bins) if draws else None
+        bins = np.sort(common[:100])
+        values = draws.of_pairs(*(bins[x] for x in pairs(len(bins))))
+        return to_arviz({"affinity": values[None]}, tuple(self.bins[k] for k in bins))
 
     def distance_draws(
         self, a: TableLike, b: TableLike | None = None, *, draws: int | None = None
@@ -329,6 +351,11 @@ class Fit:
         if not self._model.draws:
             raise ValueError(no_draws(self.method))
         return self._model.draws.thinned(count)
+
+
+def drawn_bins(fit: Fit) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+    """The names, Λ and costs that pictures show: for a wide fit, those of the commonest bins."""
+    return fit._model.among_common(100)
 
 
 def adopted(fit: Fit, table: Histograms, name: str) -> tuple[Histograms, str]:

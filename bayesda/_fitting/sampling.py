@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from bayesda._base.errors import check_whole
-from bayesda._base.forking import check_not_forked
 from bayesda._base.limits import check_memory
+from bayesda._base.precision import working
 from bayesda._fitting import climbing
 from bayesda._fitting.methods import em
 from bayesda._fitting.options import Sampling
@@ -45,7 +44,6 @@ class Setup(NamedTuple):
 def set_up(problem: Problem, options: Sampling) -> Setup:
     """Search for the modes, and weigh those that rival the best."""
     _check_size(problem, options)
-    check_not_forked()
     bins, prior = int(problem.used.sum()), options["prior"]
     search = em.METHOD.defaults | em.Options(
         prior=prior if isinstance(prior, Prior) else DEFAULT_PRIOR,
@@ -57,18 +55,19 @@ def set_up(problem: Problem, options: Sampling) -> Setup:
     held = climbing.likelihood(problem, options["backend"])
     (likelihood,) = held.values
     lend_cores()
-    with jax.enable_x64(True):
+    with working(likelihood.backend):
         target = make_target(likelihood, prior, bins, bounded=options["bounded"])
         modes = climbing.modes(problem, held, search)
         starts = [mode.affinity[pairs(bins)] for mode in modes.estimates]
         basins = laplace.basins(target, likelihood, starts, dense=options["dense_mass"])
         best = from_pairs(np.asarray(target.transform(basins[0].gaussian.mode)))
+        prior_draws = target.prior_draws(problem.seed, _PRIOR_DRAWS, len(starts[0]))
     found = Outcome(
         best,
         {"restarts": modes.restarts},
         failure=modes.doubt,
         cautions=climbing.misfit(problem, held, best),
-        prior_draws=target.prior_draws(problem.seed, _PRIOR_DRAWS, len(starts[0])),
+        prior_draws=prior_draws,
         diagnostics={**modes.diagnostics, "mode_shares": [basin.share for basin in basins]},
     )
     return Setup(likelihood, target, basins, found)

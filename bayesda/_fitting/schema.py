@@ -5,6 +5,7 @@ from bayesda._base.atomic import PathLike
 from bayesda._fitting.model import NOT_TUNED, Model
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric
+from bayesda._metric.schema import ground_arrays, ground_from
 from bayesda._model.scales import Shares, scale_arrays, scale_from
 from bayesda._posterior.evidence import Evidence
 
@@ -25,8 +26,7 @@ def write_model(path: PathLike, model: Model) -> None:
         "diagnostics": model.diagnostics,
     }
     arrays = {
-        "affinity": model.affinity,
-        "ground_cost": model.metric.ground_cost,
+        **ground_arrays(model.metric, "ground_cost"),
         "trace": model.trace,
         "tuned_on": model.tuned_on,
         **scale_arrays(model.metric.scale),
@@ -34,8 +34,8 @@ def write_model(path: PathLike, model: Model) -> None:
     }
     if model.evidence:
         arrays |= {"support": model.evidence.support, "q_value": model.evidence.q_value}
-    if model.prior_draws is not None:
-        arrays["prior_draws"] = model.prior_draws
+    optional = {"affinity": model.fitted, "common": model.common, "prior_draws": model.prior_draws}
+    arrays |= {name: x for name, x in optional.items() if x is not None}
     write_archive(path, "model", {"fields": fields}, arrays)
 
 
@@ -49,8 +49,11 @@ def read_model(path: PathLike) -> Model:
         scale = scale_from(fields["options"]["scale"], arrays)
         bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]))
         model = Model(
-            metric=Metric(bins, scale, arrays["ground_cost"], fields["options"]["closure"]),
-            affinity=arrays["affinity"],
+            metric=Metric(
+                bins, scale, ground_from(arrays, "ground_cost"), fields["options"]["closure"]
+            ),
+            fitted=None if "places" in arrays else arrays["affinity"],
+            common=arrays.get("common"),
             method=fields["method"],
             reason=fields["reason"],
             converged=fields["converged"],
@@ -72,6 +75,7 @@ def read_model(path: PathLike) -> Model:
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a model") from error
-    if not model.affinity.shape == model.metric.ground_cost.shape == (len(bins.names),) * 2:
+    square = (len(bins.names),) * 2
+    if not model.metric.is_sound or (model.fitted is not None and model.fitted.shape != square):
         raise ValueError(f"{path} is damaged: its matrices do not match its bins")
     return model

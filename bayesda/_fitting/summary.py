@@ -6,7 +6,6 @@ from typing import Any
 from bayesda._base.names import shortened
 from bayesda._fitting.frames import pair_table
 from bayesda._fitting.model import Model
-from bayesda._model.affinity import is_flat
 from bayesda._posterior.evidence import PASS
 
 
@@ -17,6 +16,8 @@ def describe(model: Model) -> str:
     lines = [f"bayesda fit: {how} of {model.options['likelihood']}"]
     if (scale := model.metric.scale.name) != "shares":
         lines[0] += f", on the {scale} scale"
+    if model.method == "coordinates":
+        lines[0] += f", in {model.options['dimensions']} dimensions"
     if model.reason:
         lines.append(f"chosen because {model.reason}")
     lines += _convergence(model.converged, len(model.trace), model.options | model.diagnostics)
@@ -25,7 +26,7 @@ def describe(model: Model) -> str:
 
 
 def _closest_pairs(model: Model) -> Iterator[str]:
-    if is_flat(model.affinity):
+    if model.flat:
         yield "all bins are equally far apart"
         return
     bins, uncertain = model.metric.bins.names, model.draws is not None

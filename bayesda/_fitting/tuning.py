@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesda._fitting.methods import METHODS
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipe import Recipe, estimate
 from bayesda._metric.metric import Metric
@@ -53,10 +54,15 @@ def tune(
     table, asked = problem.table.take(rows), choose_queries(members, _MOST_QUERIES)
 
     learned = [default]
-    learned += [Recipe(m, s) for s, m in _LEARNED.items() if any_scale and s != default.scale]
+    wide = default.method if problem.survey.wide else None
+    learned += [
+        Recipe(wide or m, s) for s, m in _LEARNED.items() if any_scale and s != default.scale
+    ]
     recipes = [x for recipe in learned for x in (recipe, Recipe(_CONSTANT, recipe.scale))]
     distances = {
-        str(x): _distances(estimate(problem, x, {}).metric(problem, *cost_rule), table)
+        str(x): _distances(
+            estimate(problem, x, METHODS[x.method].defaults).metric(problem, *cost_rule), table
+        )
         for x in recipes
     }
     found = retrieve(distances, members, asked, 10, problem.progress)

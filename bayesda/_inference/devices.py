@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, Float
 
-from bayesda._base.forking import check_not_forked
+from bayesda._base.precision import devices_for, working
 from bayesda._inference import estep
 from bayesda._inference.blocks import Block, Proportions
 from bayesda._inference.estep import DeviceBlock
@@ -23,13 +23,12 @@ def statistics(
     return jax.tree.map(lambda x: x.sum(axis=0), parts)
 
 
-def spread(block: Block) -> DeviceBlock:
+def spread(block: Block, backend: str = "jax") -> DeviceBlock:
     """Cut a block into one shard for each device, along a new first axis."""
-    check_not_forked()
-    devices = jax.local_devices()
+    devices = devices_for(backend)
     edges = np.linspace(0, len(block.weights), len(devices) + 1).astype(int).tolist()
     shards = [_laid_out(_rows(block, start, stop)) for start, stop in itertools.pairwise(edges)]
-    with jax.enable_x64(True):
+    with working(backend):
         return jax.device_put(
             stack(shards), NamedSharding(Mesh(devices, ("rows",)), PartitionSpec("rows"))
         )

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from bayesda._base.forking import check_not_forked
+from bayesda._base.precision import working
 from bayesda._base.progress import Advance, silent
 from bayesda._inference import em
 from bayesda._inference.em import Goal, State, Status
@@ -51,11 +51,11 @@ def in_python(
     start: np.ndarray,
     goal: Goal,
     advance: Advance = silent,
+    backend: str = "numba",
 ) -> Estimate:
     """The loop in Python, so that the E-step can stream, run on a cluster and show progress."""
-    check_not_forked()
     trace: list[float] = []
-    with jax.enable_x64(True), jax.core.eval_context():
+    with working(backend), jax.core.eval_context():
         state = em.init(start, goal)
         while (status := Status(int(state.status))) == Status.RUNNING:
             state = em.step(state, statistics(np.asarray(em.trial_affinity(state))), goal)

@@ -90,7 +90,7 @@ def find_mode(target: Target, start: np.ndarray) -> Peak:
     ends = np.asarray(target.transform(jnp.array([-40.0, 40.0])))
     inside = np.clip(start, ends[0] * 1.05, ends[1] - 0.05 * (ends[1] - ends[0]))
     result = optimize.minimize(
-        lambda u: jax.tree.map(np.asarray, _potential(u, target)),
+        lambda u: jax.tree.map(lambda x: np.asarray(x, float), _potential(u, target)),
         np.asarray(target.transform.inv(inside)),
         jac=True,
         method="L-BFGS-B",

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from bayesda._base.arrays import choose_backend
-from bayesda._base.precision import in_double
+from bayesda._base.precision import on_backend
 from bayesda._base.threads import thread_map
 from bayesda._inference import devices, estep, estep_cpu
 from bayesda._inference.blocks import Block, Counts, Encoding
@@ -52,8 +52,11 @@ class Likelihood:
                 functools.partial(estep_cpu.statistics, affinity, coolness=coolness), self.blocks()
             )
         else:
-            placed = self._placed if self._cached else map(devices.spread, self.blocks())
-            parts = (in_double(devices.statistics, affinity, block, coolness) for block in placed)
+            placed = self._placed if self._cached else self._spread()
+            parts = (
+                on_backend(self.backend, devices.statistics, affinity, block, coolness)
+                for block in placed
+            )
         return functools.reduce(Statistics.merge, parts)
 
     def scores(self, affinity: np.ndarray) -> Iterator[np.ndarray]:
@@ -62,7 +65,7 @@ class Likelihood:
             if self.fused and isinstance(block, Counts):
                 yield estep_cpu.scores(affinity, block)
             else:
-                yield in_double(estep.scores, affinity, devices.for_device(block))[
+                yield on_backend(self.backend, estep.scores, affinity, devices.for_device(block))[
                     : len(block.weights)
                 ]
 
@@ -92,4 +95,7 @@ class Likelihood:
 
     @functools.cached_property
     def _placed(self) -> list[estep.DeviceBlock]:
-        return [devices.spread(block) for block in self.blocks()]
+        return list(self._spread())
+
+    def _spread(self) -> Iterator[estep.DeviceBlock]:
+        return (devices.spread(block, self.backend) for block in self.blocks())

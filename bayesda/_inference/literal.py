@@ -8,6 +8,7 @@ import numpy as np
 from jax.scipy.special import digamma, polygamma
 from jaxtyping import Array, Float
 
+from bayesda._base.precision import working
 from bayesda._base.progress import Advance, silent
 from bayesda._inference.drivers import Estimate
 from bayesda._inference.em import Status
@@ -35,7 +36,7 @@ def run(
     """Iterate until Λ stops moving. Also return the effective size of the last weights."""
     trace, status = [], Status.MAX_ITER
     weights = np.ones(len(log_shares)) if weights is None else weights
-    with jax.enable_x64(True):
+    with working():
         affinity, *data = jax.device_put((start, log_shares, weights))
         for _ in range(max_iter):
             last = _step(affinity, *data)

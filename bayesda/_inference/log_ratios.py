@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,18 +29,29 @@ class LogRatioFit(NamedTuple):
 
 def fit_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatioFit:
     """Five passes over the table."""
-    held, bins, scale = table.map(_Logs, weights), len(table.names), None
-    for _ in range(1 + _ROUNDS):
-        (sums,) = held.ask(_Logs.bin_sums, operator.add, [scale])
-        scale = _standardised(np.zeros(bins) if scale is None else scale.centre, *sums)
-    assert scale is not None
+    held = table.map(_Logs, weights)
+    scale, support = standardise(lambda x: held.ask(_Logs.bin_sums, operator.add, [x])[0])
     (gram,) = held.ask(_Logs.products, operator.add, [scale])
-    correlation, support = correlations(gram), sums[0]
+    correlation = correlations(gram)
     # A bin that varies with others carries more than its own noise, so it gets more mass.
     chance = (np.count_nonzero(support) - 1) / gram[0, 0]
     shared = np.maximum(np.sum(correlation**2, axis=0) - 1 - chance, 0) + _UNSHARED
     weight = np.where(support > 0, shared**0.25, _UNUSED)
     return LogRatioFit(dataclasses.replace(scale, weight=weight), correlation, support)
+
+
+def standardise(bin_sums: Callable[[LogRatios | None], np.ndarray]) -> tuple[LogRatios, np.ndarray]:
+    """The scale with equal weights, and the bins' support, from four passes like ``_Logs``'s."""
+    sums = bin_sums(None)
+    scale = _standardised(np.zeros(sums.shape[1]), *sums)
+    for _ in range(_ROUNDS):
+        scale = _standardised(scale.centre, *bin_sums(scale))
+    return scale, sums[0]
+
+
+def trust(support: np.ndarray) -> np.ndarray:
+    """How much of a bin's correlations to believe."""
+    return np.asarray(np.sqrt(support / (support + _HALF_TRUST)))
 
 
 def correlation_affinity(found: LogRatioFit) -> np.ndarray:
@@ -49,8 +60,8 @@ def correlation_affinity(found: LogRatioFit) -> np.ndarray:
     A bin that few rows hold has its correlations shrunk, or two that share their only row would
     be the closest pair of all.
     """
-    trust = np.sqrt(found.support / (found.support + _HALF_TRUST))
-    affinity = np.exp(-((1 - found.correlation * np.outer(trust, trust)) ** 0.25))
+    kept = trust(found.support)
+    affinity = np.exp(-((1 - found.correlation * np.outer(kept, kept)) ** 0.25))
     np.fill_diagonal(affinity, 1.0)
     return affinity
 

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 from numpyro.infer import NUTS
 
+from bayesda._base.precision import devices_for, working
 from bayesda._base.progress import Advance
 from bayesda._base.threads import thread_count
 from bayesda._inference.laplace import Basin, Gaussian
@@ -38,17 +39,18 @@ def sample(
     draws: int,
     seed: int,
     advance: Advance,
+    backend: str,
 ) -> dict[str, np.ndarray]:
     """Return ``affinity`` and the sampler's statistics, each with axes (chain, draw, ...).
 
     Each chain has its own thread, device and key, so the draws do not depend on the scheduling.
     """
-    devices, stop = jax.local_devices(), threading.Event()
+    devices, stop = devices_for(backend), threading.Event()
     gaussian, centres = basins[0].gaussian, _centres(basins, chains)
 
     def run(chain: int) -> dict[str, np.ndarray]:
         kept = []
-        with jax.enable_x64(True):
+        with working(backend):
             key = jax.random.fold_in(jax.random.key(seed), chain)
             key, *problem = jax.device_put((key, target, gaussian), devices[chain % len(devices)])
             state = _init(key, centres[chain], *problem, settings)

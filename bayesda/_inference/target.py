@@ -80,11 +80,10 @@ class Target(NamedTuple):
         kept = np.full((count, parameters), np.inf)
         high = getattr(self.transform.codomain, "upper_bound", 1e300)
         shape = kept.shape[: 2 - len(self.prior.batch_shape)]
-        with jax.enable_x64(True):
-            for attempt in range(_REDRAWS):
-                kept = np.where(kept > high, _draw(self.prior, seed, attempt, shape), kept)
-                if (kept <= high).all():
-                    break
+        for attempt in range(_REDRAWS):
+            kept = np.where(kept > high, _draw(self.prior, seed, attempt, shape), kept)
+            if (kept <= high).all():
+                break
         return np.minimum(kept, high)  # a prior with next to no mass in range piles up at its end
 
 
@@ -96,7 +95,7 @@ def _draw(
 
 
 def make_target(likelihood: Likelihood, prior: Any, bins: int, *, bounded: bool) -> Target:
-    """Build the target. Call this in double precision, and keep ``likelihood`` alive."""
+    """Build the target. Call this under ``working``, and keep ``likelihood`` alive."""
     if isinstance(prior, Prior):
         prior = distributions.LogNormal(log_medians(prior, likelihood.used), float(prior.spread))
     low, high = support(prior, len(pairs(bins)[0]), bounded=bounded)

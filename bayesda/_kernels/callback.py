@@ -17,6 +17,17 @@ def lend_cores(callers: int = 1) -> None:
     _cores = thread_count() // callers
 
 
+def check_reachable(backend: str) -> None:
+    """Refuse to call Numba from a program that will run on an accelerator."""
+    device = jax.config.jax_default_device  # type: ignore[attr-defined]
+    platform = getattr(device, "platform", device) or jax.default_backend()
+    if backend == "numba" and platform != "cpu":
+        raise ValueError(
+            f"backend='numba' runs on the CPU, but this call is being traced for a {platform}. Use "
+            "backend='auto' or 'jax', or make the call outside jit, vmap and grad"
+        )
+
+
 def host_call(
     function: Callable[..., Sequence[Any]], shapes: Sequence[tuple[int, ...]], *arrays: jax.Array
 ) -> list[jax.Array]:

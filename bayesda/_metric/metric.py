@@ -11,24 +11,29 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from bayesda._base.arrays import TableLike, is_traced
+from bayesda._base.arrays import TableLike, on_device
 from bayesda._base.atomic import PathLike
+from bayesda._base.errors import check_whole
 from bayesda._base.progress import Advance, silent, track
+from bayesda._base.threads import thread_map
 from bayesda._metric.bins import Bins
 from bayesda._metric.matrix_file import write_matrix
-from bayesda._model.scales import Scale, scale_arrays
+from bayesda._model.places import Places, principal_coordinates
+from bayesda._model.scales import Scale, on_cells, scale_arrays
 from bayesda._search.neighbours import Found, Neighbours, Request, request
 from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.prepared import PreparedRows
 from bayesda._tables.table import Table, as_table, as_tables
-from bayesda._transport.cost import Cost, as_cost
-from bayesda._transport.solvers import EXACT, Epsilon, Solver
+from bayesda._transport.cost import Cost, as_cost, from_points
+from bayesda._transport.solvers import EXACT, Epsilon, Solver, is_final, stays_on_device
 
 if TYPE_CHECKING:
     import dask.array as da
     import jax
 
     from bayesda._search.searcher import Searcher
+
+_MOST_AXES, _KEPT = 128, 0.99  # of a matrix's coordinates, and of their variance
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -37,16 +42,52 @@ class Metric:
 
     bins: Bins
     scale: Scale
-    ground_cost: np.ndarray
+    ground: np.ndarray | Places
     closed: bool = False  # the cost is known to obey the triangle inequality
 
-    def __post_init__(self) -> None:
-        self.ground_cost.flags.writeable = False
+    @property
+    def is_sound(self) -> bool:
+        """Whether the cost has the bins' size."""
+        size = len(self.bins.names)
+        return (
+            len(self.ground) == size
+            if isinstance(self.ground, Places)
+            else self.ground.shape == (size, size)
+        )
+
+    @functools.cached_property
+    def ground_cost(self) -> np.ndarray:
+        """The cost's matrix, built if need be."""
+        matrix = self.ground.matrix() if isinstance(self.ground, Places) else self.ground
+        matrix.flags.writeable = False
+        return matrix
 
     @functools.cached_property
     def cost(self) -> Cost:
-        """The ground cost as the solvers take it."""
-        return as_cost(self.ground_cost, metric=True if self.closed else None)
+        """The ground cost as the CPU's solver takes it."""
+        if isinstance(self.ground, Places):
+            return from_points(self.ground.table)
+        return as_cost(self.ground, metric=True if self.closed else None)
+
+    @functools.cached_property
+    def coordinates(self) -> np.ndarray:
+        """A row for each bin, whose distances follow the cost. The strongest axis is first."""
+        if isinstance(self.ground, Places):
+            return np.ascontiguousarray(self.ground.coordinates)
+        points, shares = principal_coordinates(self.ground, _MOST_AXES)
+        return np.ascontiguousarray(points[:, : np.searchsorted(np.cumsum(shares), _KEPT) + 1])
+
+    def among(self, bins: np.ndarray) -> np.ndarray:
+        """The matrix of costs among some bins."""
+        if isinstance(self.ground, Places):
+            return self.ground.matrix(bins)
+        return self.ground[np.ix_(bins, bins)]
+
+    def costs(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The cost from each source to the matching target."""
+        if isinstance(self.ground, Places):
+            return self.ground.between(sources, targets)
+        return np.asarray(self.ground[sources, targets])
 
     def prepare(self, data: TableLike, name: str) -> PreparedRows:
         """Check a local table, match it to the bins, and put it on the scale."""
@@ -54,10 +95,28 @@ class Metric:
 
     def transform(self, data: TableLike) -> "Matrix | jax.Array | da.Array":
         """The histograms that are transported. Sparse rows stay sparse."""
-        if is_traced(data):
+        if on_device(data):
             return self._for_tracing(data, "data")
         table = as_table(data, "data", self.bins.align)
         return table.rowwise(self._transformed, len(self.bins.names))
+
+    def embed(self, data: TableLike, dimensions: int | None) -> "np.ndarray | jax.Array | da.Array":
+        """Each row's mean of its bins' coordinates, by mass."""
+        if not (most := self.coordinates.shape[1]):
+            raise ValueError(
+                "a constant cost on so many bins gives no vectors; use method='coordinates'"
+            )
+        if dimensions is not None:
+            check_whole("dimensions", dimensions)
+            if dimensions > most:
+                raise ValueError(f"this model has {most} dimensions, and not {dimensions}")
+        axes = np.ascontiguousarray(self.coordinates[:, :dimensions])
+        if on_device(data):
+            from bayesda._metric import traced
+
+            return traced.embed(self.bins, self.scale, axes, data)
+        table = as_table(data, "data", self.bins.align)
+        return table.rowwise(functools.partial(_embedded, self.scale, axes), axes.shape[1])
 
     def distances(
         self,
@@ -69,12 +128,15 @@ class Metric:
         progress: bool = False,
     ) -> "np.ndarray | jax.Array | da.Array":
         """All distances from ``a`` to ``b``, or within ``a``."""
-        if is_traced(a, b, epsilon):
+        if stays_on_device(solver, epsilon, a, b):
             from bayesda._transport import traced
 
             first = self._for_tracing(a, "a")
             second = None if b is None else self._for_tracing(b, "b")
-            return traced.distances(first, second, self.ground_cost, solver, epsilon)
+            if is_final(
+                found := traced.distances(first, second, self.ground_cost, solver, epsilon)
+            ):
+                return found
         left, right = self._pair(a, b)
         solve = functools.partial(self._solve, solver, epsilon, progress and left.local)
         return left.pairwise(solve, right)
@@ -91,27 +153,16 @@ class Metric:
     ) -> None:
         """Write ``distances`` to a ``.npy`` file, or go on with one that was interrupted."""
         solve = functools.partial(self._solve, solver, epsilon, False)
-        job = b"".join(x.tobytes() for x in (self.ground_cost, *scale_arrays(self.scale).values()))
+        ground = self.ground.table if isinstance(self.ground, Places) else self.ground
+        job = b"".join(x.tobytes() for x in (ground, *scale_arrays(self.scale).values()))
         job += repr((self.scale.name, solver, epsilon)).encode()
         write_matrix(path, solve, *self._pair(a, b), job, progress)
-
-    def plan(self, a: TableLike, b: TableLike) -> np.ndarray:
-        """An optimal plan between two rows."""
-        from bayesda._transport import matrix
-
-        return matrix.plan(self.prepare(a, "a"), self.prepare(b, "b"), self.cost)
 
     def moves(self, before: np.ndarray, after: np.ndarray) -> sparse.csr_array:
         """What an optimal plan moves between bins, for two histograms that are on the scale."""
         from bayesda._transport import cpu
 
-        plan = cpu.plans(before[None], after[None], self.cost)[1][0]
-        np.fill_diagonal(plan, 0.0)
-        return sparse.csr_array(plan)
-
-    def costs(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The cost from each source to the matching target."""
-        return np.asarray(self.ground_cost[sources, targets])
+        return cpu.moves(before, after, self.cost)
 
     def searcher(self, database: TableLike) -> "Searcher":
         """Index a local table."""
@@ -142,7 +193,7 @@ class Metric:
     def _for_tracing(self, data: TableLike, name: str) -> "np.ndarray | jax.Array":
         from bayesda._metric import traced
 
-        if is_traced(data):
+        if on_device(data):
             return traced.prepare(self.bins, self.scale, data, name)
         return self.prepare(data, name).masses()
 
@@ -152,10 +203,10 @@ class Metric:
         return PreparedRows(part, self.scale)
 
     def _transformed(self, part: Histograms) -> Matrix:
-        blocks = map(self._scaled(part).masses, part.blocks())
         if sparse.issparse(part.values):
-            return sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
-        return np.concatenate(list(blocks))
+            blocks = map(part.cells, part.cell_blocks())
+            return sparse.vstack([on_cells(self.scale, block) for block in blocks], "csr")
+        return np.concatenate(list(map(self._scaled(part).masses, part.blocks())))
 
     def _solve(
         self, solver: Solver, epsilon: Epsilon, progress: bool, a: Histograms, b: Histograms | None
@@ -163,7 +214,11 @@ class Metric:
         from bayesda._transport import matrix
 
         left, right = self._scaled(a), None if b is None else self._scaled(b)
-        return matrix.distances(left, right, self.cost, solver, epsilon, progress=progress)
+        needs_matrix = (
+            isinstance(self.ground, Places) and matrix.backend(left, right, solver) == "jax"
+        )
+        cost = as_cost(self.ground_cost, metric=True) if needs_matrix else self.cost
+        return matrix.distances(left, right, cost, solver, epsilon, progress=progress)
 
     def _indexed(self, part: Histograms, _weights: object = None) -> "Searcher":
         from bayesda._search.searcher import searcher
@@ -175,3 +230,13 @@ class Metric:
         self, wanted: Request, advance: Advance, searcher: "Searcher", queries: Histograms
     ) -> Neighbours:
         return searcher.query(self._scaled(queries), wanted.k, wanted.reach, advance)
+
+
+def _embedded(scale: Scale, axes: np.ndarray, part: Histograms) -> np.ndarray:
+    def of(rows: slice) -> np.ndarray:
+        dense = isinstance(part.values, np.ndarray)
+        return np.asarray(
+            (scale(part.dense(rows)) if dense else on_cells(scale, part.cells(rows))) @ axes
+        )
+
+    return np.concatenate(list(thread_map(of, part.cell_blocks())))

@@ -1,15 +1,30 @@
 """What an index file holds, in both directions. These names are the format: never change one."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from bayesda._base.archive import read_archive, write_archive
 from bayesda._base.atomic import PathLike
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric
+from bayesda._model.places import Places
 from bayesda._model.scales import Shares, scale_arrays, scale_from
 
 if TYPE_CHECKING:
     from bayesda._search.box_tree import BoxTree
+
+
+def ground_arrays(metric: Metric, name: str) -> dict[str, np.ndarray]:
+    """The cost's matrix under a name, or its places."""
+    ground = metric.ground
+    return {"places": ground.table} if isinstance(ground, Places) else {name: ground}
+
+
+def ground_from(arrays: Mapping[str, np.ndarray], name: str) -> np.ndarray | Places:
+    """The inverse of ``ground_arrays``."""
+    return Places(arrays["places"]) if "places" in arrays else arrays[name]
 
 
 def write_index(path: PathLike, metric: Metric, tree: "BoxTree") -> None:
@@ -21,7 +36,7 @@ def write_index(path: PathLike, metric: Metric, tree: "BoxTree") -> None:
         "closed": metric.cost.metric,
     }
     arrays = {
-        "cost": metric.ground_cost,
+        **ground_arrays(metric, "cost"),
         "anchors": tree.anchors,
         "order": tree.order,
         "points": tree.points,
@@ -42,18 +57,18 @@ def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Metric, "
     try:
         bins = Bins(tuple(header["names"]), tuple(header["unpooled"]))
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
-        metric = Metric(bins, scale, arrays["cost"], header.get("closed", False))
+        metric = Metric(bins, scale, ground_from(arrays, "cost"), header.get("closed", False))
         tree = BoxTree(
             anchors=arrays["anchors"],
             order=arrays["order"],
             points=arrays["points"],
             boxes=arrays["boxes"],
             starts=arrays["starts"],
-            bins=arrays["bins"],
+            bins=arrays["bins"].view(np.uint16),  # version 1 has int16
             shares=arrays["shares"],
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe an index") from error
-    if not tree.is_sound(len(bins.names)) or metric.ground_cost.shape != (len(bins.names),) * 2:
+    if not tree.is_sound(len(bins.names)) or not metric.is_sound:
         raise ValueError(f"{path} is damaged: its arrays do not fit together")
     return metric, tree

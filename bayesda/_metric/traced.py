@@ -1,6 +1,7 @@
 """A ``Metric``'s preparation of rows, for those that are being traced."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from bayesda._base.arrays import TableLike
@@ -28,3 +29,9 @@ def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
 def prepare(bins: Bins, scale: Scale, data: TableLike, name: str) -> Float[Array, "rows N"]:
     """The histograms that are transported."""
     return jnp.asarray(scale(align(bins, data, name)))  # type: ignore[arg-type]
+
+
+def embed(bins: Bins, scale: Scale, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
+    """One matrix product."""
+    rows = prepare(bins, scale, data, "data")
+    return jnp.matmul(rows, jnp.asarray(axes, rows.dtype), precision="highest")

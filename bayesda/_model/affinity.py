@@ -13,6 +13,12 @@ def pairs(bins: int) -> tuple[np.ndarray, np.ndarray]:
     return np.triu_indices(bins, 1)
 
 
+def position(i: np.ndarray, j: np.ndarray, bins: int) -> np.ndarray:
+    """Where each pair of different bins comes in ``pairs``."""
+    low, high = np.minimum(i, j), np.maximum(i, j)
+    return np.asarray(low * (2 * bins - low - 3) // 2 + high - 1)
+
+
 def to_theta(affinity: np.ndarray) -> np.ndarray:
     """θ from Λ."""
     return np.log(affinity[pairs(len(affinity))])

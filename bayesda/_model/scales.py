@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from bayesda._tables.prepared import close
 
@@ -17,6 +18,27 @@ ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios"]
 
 _SLOPE = 0.5  # of the softplus, for each standard deviation
 _POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layout:
+    """How values lie: as dense rows, or as the cells of a sparse block with no empty row."""
+
+    cells: sparse.csr_array | None = None
+
+    def by_bin(self, x: np.ndarray) -> np.ndarray:
+        """Give each value its bin's entry."""
+        return x if self.cells is None else x.take(self.cells.indices)
+
+    def totals(self, x: np.ndarray) -> np.ndarray:
+        """Give each value its row's total."""
+        if self.cells is None:
+            return x.sum(axis=-1, keepdims=True)
+        starts = self.cells.indptr
+        return np.repeat(np.add.reduceat(x, starts[:-1]), np.diff(starts))
+
+
+DENSE = Layout()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,32 +83,47 @@ class LogRatios:
         """Weigh rows."""
         return self.masses(log_shares(rows), (rows > 0).astype(rows.dtype))
 
-    def masses(self, logs: np.ndarray, present: np.ndarray) -> np.ndarray:
+    def masses(self, logs: np.ndarray, present: np.ndarray, layout: Layout = DENSE) -> np.ndarray:
         """The same, from the logs of the shares and a 1 for each bin that is not empty."""
         xp = logs.__array_namespace__()
         centre, spread, weight = (
-            xp.asarray(x, dtype=logs.dtype) for x in (self.centre, self.spread, self.weight)
+            xp.asarray(layout.by_bin(x), dtype=logs.dtype)
+            for x in (self.centre, self.spread, self.weight)
         )
-        deviations = self.deviations(logs, present)
+        deviations = self.deviations(logs, present, layout)
         scores = deviations * (_SLOPE / spread)
         size = xp.maximum(scores, -scores)  # unlike JAX's abs, this has no slope at zero
         softplus = (scores + size) / 2 + xp.log1p(xp.exp(-size))
-        return close(softplus * xp.exp(_POWER * (deviations + centre)) * weight * present)
+        masses = softplus * xp.exp(_POWER * (deviations + centre)) * weight * present
+        return masses / layout.totals(masses)
 
-    def deviations(self, logs: np.ndarray, present: np.ndarray) -> np.ndarray:
+    def deviations(
+        self, logs: np.ndarray, present: np.ndarray, layout: Layout = DENSE
+    ) -> np.ndarray:
         """Each log-ratio less its bin's centre; zero for an empty bin.
 
         The ratio is to the row's level: the mean over the bins that it holds, in which steady
         bins count most. One bin that swings therefore does not move all the others with it.
         """
         xp = logs.__array_namespace__()
-        offsets = logs - xp.asarray(self.centre, dtype=logs.dtype)
-        precision = present * xp.asarray(self.spread**-2, dtype=logs.dtype)
-        level = (offsets * precision).sum(axis=-1) / precision.sum(axis=-1)
-        return (offsets - level[..., None]) * present
+        offsets = logs - xp.asarray(layout.by_bin(self.centre), dtype=logs.dtype)
+        precision = present * xp.asarray(layout.by_bin(self.spread**-2), dtype=logs.dtype)
+        level = layout.totals(offsets * precision) / layout.totals(precision)
+        return (offsets - level) * present
 
 
 Scale: TypeAlias = Shares | Roots | LogRatios
+
+
+def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
+    """Weigh sparse rows, in a time that grows only with their non-zero cells."""
+    layout = Layout(block)
+    masses = block.data / layout.totals(block.data)
+    if isinstance(scale, LogRatios):
+        masses = scale.masses(np.log(masses), np.broadcast_to(1.0, len(masses)), layout)
+    elif isinstance(scale, Roots):
+        masses = (roots := masses ** (1 / 3)) / layout.totals(roots)
+    return sparse.csr_array((masses, block.indices, block.indptr), block.shape)
 
 
 def log_shares(rows: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
 from bayesda._metric.metric import Metric
-from bayesda._model.affinity import from_pairs
+from bayesda._model.affinity import from_pairs, position
 from bayesda._model.ground_cost import AboveOne, ground_cost
+from bayesda._model.places import Places
 from bayesda._model.scales import scale_arrays, scale_from
 
 
@@ -26,12 +27,21 @@ class Draws:
     closure: bool
 
     def __len__(self) -> int:
-        return len(self.values)
+        return math.prod(self._shape)
 
     @property
     def values(self) -> np.ndarray:
         """The affinities of all chains, with axes (draw, pair)."""
+        if "affinity" not in self.arrays:
+            raise ValueError("this needs every draw's N × N matrix, which a wide fit does not keep")
         return self.arrays["affinity"].reshape(-1, self.arrays["affinity"].shape[-1])
+
+    def of_pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """The affinities of some pairs, with ``i < j`` and axes (draw, pair)."""
+        check_memory(16 * len(self) * len(i), f"The draws of {len(i):,} pairs", "Pass top=")
+        if "affinity" in self.arrays:
+            return self.values[:, position(i, j, len(self.metric.bins.names))]
+        return np.array([np.exp(-metric.costs(i, j)) for metric in self.metrics()])
 
     def thinned(self, count: int | None) -> Self:
         """At most ``count`` of them, evenly spaced, as one chain."""
@@ -39,18 +49,26 @@ class Draws:
             return self
         check_whole("draws", count)
         kept = np.linspace(0, len(self) - 1, min(count, len(self))).astype(int)
-        at = np.unravel_index(kept[None], self.arrays["affinity"].shape[:2])
+        at = np.unravel_index(kept[None], self._shape)
         return dataclasses.replace(self, arrays={k: x[at] for k, x in self.arrays.items()})
 
     def metrics(self) -> Iterator[Metric]:
         """The metric of each draw."""
-        for at in np.ndindex(self.arrays["affinity"].shape[:2]):
+        for at in np.ndindex(self._shape):
             draw = {name: x[at] for name, x in self.arrays.items()}
             refitted = scale_arrays(self.metric.scale).keys() <= draw.keys()
             scale = scale_from(self.metric.scale.name, draw) if refitted else self.metric.scale
-            affinity = from_pairs(draw["affinity"])
-            cost = ground_cost(affinity, above_one=self.above_one, closure=self.closure)
-            yield dataclasses.replace(self.metric, scale=scale, ground_cost=cost)
+            yield dataclasses.replace(self.metric, scale=scale, ground=self._ground(draw))
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return next(iter(self.arrays.values())).shape[:2]
+
+    def _ground(self, draw: Mapping[str, np.ndarray]) -> np.ndarray | Places:
+        if "places" in draw:
+            return Places(draw["places"].astype(float))
+        affinity = from_pairs(draw["affinity"])
+        return ground_cost(affinity, above_one=self.above_one, closure=self.closure)
 
     def distances(self, a: TableLike, b: TableLike | None) -> np.ndarray:
         """One matrix a draw."""

@@ -30,10 +30,12 @@ class Evidence(NamedTuple):
     q_value: np.ndarray
 
 
-def weigh(table: Table, weights: np.ndarray | None, scale: LogRatios, units: int) -> Evidence:
-    """Test every pair. At most ``units`` of the rows are independent."""
+def weigh(
+    table: Table, weights: np.ndarray | None, scale: LogRatios, units: int, bins: np.ndarray | None
+) -> Evidence:
+    """Test every pair, or those of some bins. At most ``units`` of the rows are independent."""
     gram, together, cubes, squared_weights = table.map(
-        functools.partial(_sums, scale), weights
+        functools.partial(_sums, scale, bins), weights
     ).merged(_add)
     weight, upper = gram[0, 0], pairs(len(together))
     rows = min(weight, weight**2 / squared_weights, units)
@@ -64,9 +66,13 @@ def _false_discovery(p: np.ndarray) -> np.ndarray:
     return q
 
 
-def _sums(scale: LogRatios, part: Histograms, weights: np.ndarray) -> list[np.ndarray]:
+def _sums(
+    scale: LogRatios, bins: np.ndarray | None, part: Histograms, weights: np.ndarray
+) -> list[np.ndarray]:
     def of_block(block: np.ndarray, w: np.ndarray) -> list[np.ndarray]:
         masses, present = scale(block), (block > 0).astype(float)
+        if bins is not None:
+            masses, present = masses[:, bins], present[:, bins]
         return [products(masses, w), present.T @ present, w @ masses**3, np.asarray(w @ w)]
 
     return functools.reduce(_add, (of_block(*x) for x in weighted_blocks(part, weights)))

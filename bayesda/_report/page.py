@@ -9,7 +9,7 @@ from bayesda._base.atomic import PathLike, check_target, replacing
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
 from bayesda._fitting.methods import METHODS
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, drawn_bins
 from bayesda._model.affinity import is_flat
 from bayesda._posterior.evidence import PASS
 from bayesda._report import pictures
@@ -75,7 +75,8 @@ def write_page(path: PathLike, fit: Fit, request: Request, origin: Provenance) -
         **vars(found),
         fit=fit,
         options=options,
-        flat=is_flat(fit.affinity),
+        flat=is_flat(drawn_bins(fit)[1]),
+        wide=fit.method == "coordinates",
         table=request.table,
         origin=origin,
         name=origin.name or source.get("name"),

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesda._kernels.compiling import kernel, step
 from bayesda._kernels.lanes import WIDTH, get, store
-from bayesda._search.bounds import Routes, box_bound, fill_bound
+from bayesda._search.bounds import Routes, box_bound, fill_bound, find_near, near_bound
 from bayesda._search.box_tree import BoxTree
 from bayesda._transport.cost import Cost
 from bayesda._transport.simplex import distance
@@ -22,6 +22,7 @@ class Scratch(NamedTuple):
     keys: np.ndarray
     entries: np.ndarray
     row: np.ndarray
+    near: np.ndarray  # what ``find_near`` fills; empty if that bound is not used
 
 
 @kernel
@@ -40,8 +41,11 @@ def search(
     slack = 1e-6 * cost.highest  # far above the rounding of float32 points, so ties survive
     rows, width, leaves = len(tree.starts) - 1, points.shape[1], len(tree.boxes) // 2
     per_leaf = len(tree.order) // leaves
+    first_kind = _FILLED if len(cost.points) else _EMBEDDED  # filling needs a matrix
     for q in range(len(queries)):
         point, found = points[q], 0
+        if len(scratch.near):
+            find_near(w, cost, queries[q], scratch.near)
         size = _push(scratch, np.intp(0), 0.0, np.intp(4 + _NODE))
         while size and get(scratch.keys, 0) <= distances[q, -1] + slack:
             reach, (number, kind) = distances[q, -1] + slack, divmod(get(scratch.entries, 0), 4)
@@ -54,8 +58,13 @@ def search(
             elif kind == _NODE:
                 for at in range((number - leaves) * per_leaf, (number - leaves + 1) * per_leaf):
                     bound = box_bound(point, tree.points, at * width, at * width)
-                    if bound <= reach and get(tree.order, at) < rows:
-                        size = _push(scratch, size, bound, 4 * get(tree.order, at) + _EMBEDDED)
+                    row = get(tree.order, at)
+                    if bound > reach or row >= rows:
+                        continue
+                    if len(scratch.near):
+                        bound = max(bound, near_bound(tree, row, queries[q], scratch.near))
+                    if bound <= reach:
+                        size = _push(scratch, size, bound, 4 * row + first_kind)
             elif kind == _FILLED:
                 exact = distance(w, cost, queries[q], _row(tree, number, scratch.row))
                 found = _insert(indices[q], distances[q], found, number, exact)
@@ -72,7 +81,7 @@ def _row(tree: BoxTree, number: int, out: np.ndarray) -> np.ndarray:
     for k in range(0, len(out), WIDTH):
         store(out, k, 0.0)
     for cell in range(tree.starts[number], tree.starts[number + 1]):
-        out[np.uint16(get(tree.bins, cell))] = get(tree.shares, cell)
+        out[get(tree.bins, cell)] = get(tree.shares, cell)
     return out
 
 

@@ -5,11 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesda._kernels import lanes
-from bayesda._kernels.compiling import step
+from bayesda._kernels.compiling import routine, step
 from bayesda._kernels.lanes import WIDTH, get, load, splat, store
+from bayesda._search.box_tree import BoxTree
+from bayesda._transport.cost import Cost
+from bayesda._transport.gathering import between
 from bayesda._transport.simplex import list_nodes
 from bayesda._transport.workspace import Workspace
 
+NEAR = 4  # of the query's bins, that each bin may draw on
 _STRIDE = 4  # bins tried between tests for being done, since the test is hard to predict
 
 
@@ -22,7 +26,8 @@ class Routes(NamedTuple):
 
 def routes(metric: np.ndarray) -> Routes:
     """Sort a metric's rows."""
-    bins = len(metric)
+    if not (bins := len(metric)):
+        return Routes(np.zeros((0, 0), np.int16), metric)
     others = np.argsort(metric - np.eye(bins), axis=1, kind="stable")[:, 1:]
     itself = np.tile(np.arange(bins)[:, None], -(bins - 1) % _STRIDE)
     nearest = np.hstack([others, itself])
@@ -55,4 +60,42 @@ def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> fl
                 left -= amount
             if left <= 0:
                 break
+    return total
+
+
+@routine
+def find_near(w: Workspace, cost: Cost, query: np.ndarray, near: np.ndarray) -> None:
+    """For each bin, the costs from the query's nearest other bins, then their masses."""
+    for j in range(len(near)):
+        for rank in range(NEAR):
+            near[j, rank], near[j, NEAR + rank] = cost.highest, 0.0
+    for node in range(list_nodes(w, query, len(query), np.intp(0))[0]):
+        i = get(w.bin, node)
+        for j in range(len(near)):
+            price, rank = between(cost, i, j), NEAR - 1
+            if i != j and price < near[j, rank]:
+                while rank and price < near[j, rank - 1]:
+                    near[j, rank], near[j, NEAR + rank] = (
+                        near[j, rank - 1],
+                        near[j, NEAR + rank - 1],
+                    )
+                    rank -= 1
+                near[j, rank], near[j, NEAR + rank] = price, get(w.mass, node)
+
+
+@step
+def near_bound(tree: BoxTree, row: int, query: np.ndarray, near: np.ndarray) -> float:
+    """Let each of a row's deficits draw on the query's nearest bins (Atasu and Mittelholzer, 2019).
+
+    It takes a step for each of the row's cells, however many bins there are.
+    """
+    total = 0.0
+    for cell in range(get(tree.starts, row), get(tree.starts, row + 1)):
+        j = np.intp(get(tree.bins, cell))
+        left, at = max(get(tree.shares, cell) - get(query, j), 0.0), 2 * NEAR * j
+        for rank in range(NEAR - 1):
+            amount = min(left, get(near, at + NEAR + rank))
+            total += amount * get(near, at + rank)
+            left -= amount
+        total += left * get(near, at + NEAR - 1)
     return total

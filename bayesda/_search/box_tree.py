@@ -23,7 +23,7 @@ _SAMPLE = 12  # rows that choose a node's split
 class BoxTree(NamedTuple):
     """Node ``n`` has children ``2n`` and ``2n + 1``. The second half of the nodes are leaves."""
 
-    anchors: np.ndarray  # (N, width): the columns of the cost that embed a row
+    anchors: np.ndarray  # (N, width): the columns of the cost, or the coordinates, that embed a row
     order: np.ndarray  # the rows, leaf by leaf; numbers past the last row are padding
     points: np.ndarray  # (len(order), width), in that order
     boxes: np.ndarray  # (nodes, 2, width): least and greatest coordinates
@@ -52,9 +52,15 @@ class BoxTree(NamedTuple):
         )
 
 
-def build(table: PreparedRows, metric: np.ndarray) -> BoxTree:
-    """Index a table under a symmetric cost that obeys the triangle inequality."""
-    rows, width = len(table), min(padded_size(table.width), _ANCHORS)
+def anchors_of(table: PreparedRows, metric: np.ndarray) -> np.ndarray:
+    """Some columns of a symmetric cost that obeys the triangle inequality."""
+    width = min(padded_size(table.width), _ANCHORS)
+    return np.ascontiguousarray(metric[:, np.resize(_heaviest_first(table), width)])
+
+
+def build(table: PreparedRows, anchors: np.ndarray) -> BoxTree:
+    """Index a table by 1-Lipschitz potentials, of which there are a whole number of lanes."""
+    rows, width = len(table), anchors.shape[1]
     counts = (table.filled(block).sum(axis=1) for block in table.blocks())
     starts = np.cumsum(np.concatenate([[0], *counts]))
     check_memory(
@@ -62,14 +68,13 @@ def build(table: PreparedRows, metric: np.ndarray) -> BoxTree:
         f"An index of {rows:,} rows",
         "Index the rows in parts, or search a Dask array",
     )
-    anchors = np.ascontiguousarray(metric[:, np.resize(_heaviest_first(table), width)])
     points = np.empty((rows, width), np.float32)
-    bins, shares = np.empty(starts[-1], np.int16), np.empty(starts[-1])
+    bins, shares = np.empty(starts[-1], np.uint16), np.empty(starts[-1])
     for block in table.blocks():
         x, filled = table.masses(block), table.filled(block)
         cells = slice(starts[block.start], starts[block.stop])
         points[block], shares[cells] = x @ anchors, x[filled]
-        bins[cells] = np.broadcast_to(np.arange(table.width, dtype=np.int16), x.shape)[filled]
+        bins[cells] = np.broadcast_to(np.arange(table.width, dtype=np.uint16), x.shape)[filled]
 
     leaves = 1 << ((rows - 1) // _LEAF).bit_length()
     order = _split(points, leaves)

@@ -9,14 +9,14 @@ from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._model.ground_cost import shortest_paths
 from bayesda._search.best_first import Scratch, search
-from bayesda._search.bounds import Routes, routes
-from bayesda._search.box_tree import BoxTree, build
+from bayesda._search.bounds import NEAR, Routes, routes
+from bayesda._search.box_tree import BoxTree, anchors_of, build
 from bayesda._search.neighbours import Neighbours
 from bayesda._tables.prepared import PreparedRows
 from bayesda._transport.cost import Cost
 from bayesda._transport.cpu import most_bins, pad, room_for
 
-_FEW_HITS = 2**20
+_FEW_HITS, _FEW_BINS = 2**20, 128
 
 
 class Searcher(NamedTuple):
@@ -34,10 +34,21 @@ class Searcher(NamedTuple):
 
         fullest = int(np.diff(self.tree.starts).max()) if len(self.cost.points) else 0
 
+        # Between sparse rows of many bins, a bound that takes a pass over the bins is too dear.
+        bins, cells = len(self.tree.anchors), len(self.tree.shares)
+        gathers = bool(fullest) or (
+            self.cost.metric and bins > _FEW_BINS and 4 * cells < rows * bins
+        )
+
         def answer(block: slice) -> Neighbours:
             x = queries.masses(block)
             indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
-            scratch = Scratch(np.empty(room), np.empty(room, np.int64), pad(x[:1])[0])
+            scratch = Scratch(
+                np.empty(room),
+                np.empty(room, np.int64),
+                pad(x[:1])[0],
+                np.empty((gathers * x.shape[1], 2 * NEAR)),
+            )
             w, points = room_for(self.cost, most_bins(x), fullest), x @ self.tree.anchors
             search(w, scratch, *self, pad(x), points, indices, distances)
             hits = (indices < rows).sum(axis=1)
@@ -61,8 +72,13 @@ def searcher(source: PreparedRows | BoxTree, cost: Cost) -> Searcher:
     Bounds come from the cost's shortest paths. They are never above it, so they hold whether
     or not it is a metric.
     """
-    metric = cost.matrix if cost.metric else shortest_paths(cost.matrix)
-    tree = source if isinstance(source, BoxTree) else build(source, metric)
+    if len(cost.points):
+        metric, anchors = cost.matrix, pad(cost.points)
+        anchors[:, 0] = 0  # the rest are coordinates, and so 1-Lipschitz
+    else:
+        metric = cost.matrix if cost.metric else shortest_paths(cost.matrix)
+        anchors = metric if isinstance(source, BoxTree) else anchors_of(source, metric)
+    tree = source if isinstance(source, BoxTree) else build(source, anchors)
     for array in tree:  # as from a memory map, so that one compiled kernel serves both
         array.flags.writeable = False
     return Searcher(tree, cost, routes(metric))

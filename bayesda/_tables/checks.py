@@ -50,6 +50,11 @@ def wrap(data: Any, name: str) -> Histograms:
 
 def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) -> None:
     """Refuse negative and non-finite entries, and rows with no mass."""
+    if all(
+        entries.min(initial=0) >= 0 and (allow_empty or totals.min() > 0) and totals.max() < np.inf
+        for entries, totals in table.entries()
+    ):
+        return
     for rows in table.blocks():
         block = table.dense(rows)
         with np.errstate(over="ignore", invalid="ignore"):

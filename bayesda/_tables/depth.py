@@ -19,5 +19,4 @@ def shallow_rows(table: Table) -> np.ndarray:
 
 def _totals(part: Histograms, _weights: object) -> list[np.ndarray]:
     """NaN for a block that does not hold counts, which spoils the median."""
-    blocks = map(part.dense, part.blocks())
-    return [x.sum(axis=1) * (1 if (x == np.rint(x)).all() else np.nan) for x in blocks]
+    return [totals * (1 if (x == np.rint(x)).all() else np.nan) for x, totals in part.entries()]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -92,6 +92,28 @@ class Histograms:
         block = self.values[rows]
         block = block if isinstance(block, np.ndarray) else block.toarray()
         return np.ascontiguousarray(block, dtype=np.float64)
+
+    def cell_blocks(self) -> list[slice]:
+        """Runs of rows whose non-zero cells are few enough to copy."""
+        if isinstance(self.values, np.ndarray):
+            return self.blocks()
+        return spans(len(self), 2 * _BLOCK_CELLS * len(self) // max(self.values.nnz, 1))
+
+    def cells(self, rows: Selection = slice(None)) -> sparse.csr_array:
+        """The chosen rows' non-zero cells, in order and in double precision."""
+        dense = isinstance(self.values, np.ndarray)
+        block = sparse.csr_array(self.dense(rows) if dense else self.values[rows].astype(float))
+        block.sum_duplicates()
+        block.eliminate_zeros()
+        return block
+
+    def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each run of rows: its entries, perhaps without the zeros, and its totals."""
+        for rows in self.cell_blocks():
+            block = self.dense(rows) if isinstance(self.values, np.ndarray) else self.cells(rows)
+            with np.errstate(over="ignore", invalid="ignore"):
+                totals = block.sum(axis=1)
+            yield block if isinstance(block, np.ndarray) else block.data, totals
 
     def proportions(self, rows: Selection = slice(None)) -> np.ndarray:
         """The chosen rows, each divided by its total."""

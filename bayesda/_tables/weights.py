@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesda._base.arrays import TableLike
 from bayesda._tables.histograms import Histograms, name_row
@@ -32,6 +33,16 @@ def _shares_ids(weights: pd.Series, table: Table) -> bool:
         return False
     named = ids.isin(weights.index)
     return bool(named.all() if isinstance(weights.index, pd.RangeIndex) else named.any())
+
+
+def weighted_cells(
+    part: Histograms, weights: np.ndarray
+) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
+    """The rows that count, sparse, with their weights."""
+    for rows in part.cell_blocks():
+        if (counted := weights[rows] > 0).any():
+            block = part.cells(rows)
+            yield block if counted.all() else block[np.flatnonzero(counted)], weights[rows][counted]
 
 
 def weighted_blocks(

@@ -5,11 +5,18 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from bayesda._base.arrays import any_jax, is_traced
+from bayesda._base.arrays import any_jax
 from bayesda._tables.matrix_names import in_one_order
 from bayesda._transport import matrix
 from bayesda._transport.inputs import check_single, checked
-from bayesda._transport.solvers import Epsilon, Solver, SolverOptions, choose_solver
+from bayesda._transport.solvers import (
+    Epsilon,
+    Solver,
+    SolverOptions,
+    choose_solver,
+    is_final,
+    stays_on_device,
+)
 
 
 def emd(a: Any, b: Any, cost: Any, solver: str = "exact", **options: Unpack[SolverOptions]) -> Any:
@@ -72,10 +79,12 @@ def _distances(
     b, cost = (a, in_one_order(cost)) if within else (b, cost)
     if solver.settings and solver.settings.debias and len(set(np.shape(cost))) > 1:
         raise ValueError("debias compares each histogram with itself, so the cost must be square")
-    if is_traced(a, b, cost, epsilon):
+    if stays_on_device(solver, epsilon, a, b, cost):
         from bayesda._transport import traced
 
-        return traced.distances(a, None if within else b, cost, solver, epsilon, single=single)
+        found = traced.distances(a, None if within else b, cost, solver, epsilon, single=single)
+        if is_final(found):
+            return found
     left, right, prepared = checked(a, b, cost)
     if single:
         check_single(len(left), len(right))

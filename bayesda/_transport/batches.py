@@ -16,13 +16,14 @@ from bayesda._transport.one_pair import bind
 from bayesda._transport.solvers import Solver
 from bayesda._transport.tiles import fill
 
-# Cost entries in a block. A block waits for its slowest pair, which a CPU cannot hide.
+# Cost entries in a block. A CPU gains nothing from large ones.
 _CPU_CELLS, _ACCELERATOR_CELLS = 2**18, 2**24
 
 
-def _block_size(cells: int, callback: bool = False) -> int:
+def _block_size(cells: int, solver: Solver, callback: bool = False) -> int:
     roomy = callback or jax.default_backend() != "cpu"
-    pairs = _ACCELERATOR_CELLS // cells if roomy else min(_CPU_CELLS // cells, 64)
+    most = 64 if solver.settings else 16
+    pairs = _ACCELERATOR_CELLS // cells if roomy else min(_CPU_CELLS // cells, most)
     return 1 << max(pairs.bit_length() - 1, 0)
 
 
@@ -39,7 +40,8 @@ def traced_pairwise(
     """All pairs, inside the caller's JAX program. The backward pass solves each block again."""
     pair, count = jax.vmap(bind(solver, cost, epsilon)), len(a) * len(b)
     size = min(
-        count, _block_size(cost.size * 4, solver.name == "exact" and solver.backend != "jax")
+        count,
+        _block_size(cost.size * 4, solver, solver.name == "exact" and solver.backend != "jax"),
     )
 
     @jax.checkpoint
@@ -67,7 +69,7 @@ def pairwise(
     dtype = np.float32 if jax.default_backend() == "tpu" else dtype
     mirror = b is None and np.array_equal(cost, cost.T)
     b = a if b is None else b
-    devices, size = jax.local_device_count(), _block_size(cost.size)
+    devices, size = jax.local_device_count(), _block_size(cost.size, solver)
     most = size * devices * (16 if jax.default_backend() == "cpu" else 1)
 
     def solve(rows: slice, columns: slice) -> np.ndarray:

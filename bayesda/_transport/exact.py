@@ -96,11 +96,11 @@ def _dispatch(backend: str, numba: Any, pure: Any, *problem: Array) -> Any:
 
 
 def _jax_solution(a: Array, b: Array, cost: Array, metric: Array) -> tuple[Array, ...]:
-    square = len(a) == len(b)
-    stays = jnp.where(metric, jnp.minimum(a, b), 0) if square else jnp.zeros((), a.dtype)
-    vertex = jax_simplex.solve(a, b, stays, cost)
-    plan = vertex.plan + jnp.diag(stays) if square else vertex.plan
-    return jnp.where(vertex.converged, vertex.value, jnp.nan), plan, vertex.sink_duals, metric
+    if len(a) != len(b):
+        return *jax_simplex.solve(a, b, cost), metric
+    return *jax.lax.cond(
+        metric, jax_simplex.solve_difference, jax_simplex.solve, a, b, cost
+    ), metric
 
 
 def _numba_value(a: Array, b: Array, cost: Array, metric: Array) -> Array:

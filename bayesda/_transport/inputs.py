@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesda._base.arrays import TableLike, is_traced
+from bayesda._base.arrays import TableLike, on_device
 from bayesda._tables.checks import as_histograms, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matrix_names import axis_names, following, names_bins
@@ -13,7 +13,7 @@ from bayesda._transport.cost import Cost, as_cost
 
 def checked(a: TableLike, b: TableLike, cost: ArrayLike) -> tuple[PreparedRows, PreparedRows, Cost]:
     """Concrete arguments, ready for a solver."""
-    left, right = filter(None, matched(a, b, cost))
+    left, right = filter(None, matched(as_histograms(a, "a"), as_histograms(b, "b"), cost))
     floats = [x.values.dtype for x in (left, right) if x.values.dtype.kind == "f"]
     prepared = as_cost(cost, noise=max(np.finfo(dtype).eps for dtype in [*floats, float]))
     check_shapes(left.width, right.width, prepared.matrix.shape)
@@ -21,8 +21,11 @@ def checked(a: TableLike, b: TableLike, cost: ArrayLike) -> tuple[PreparedRows, 
 
 
 def matched(a: TableLike, b: TableLike, cost: ArrayLike) -> list[Histograms | None]:
-    """Check each side that is not traced, and match its names to the cost's or to the other's."""
-    left, right = (None if is_traced(x) else as_histograms(x, k) for k, x in (("a", a), ("b", b)))
+    """Check each side that is on the host, and match its names to the cost's or to the other's."""
+    left, right = (
+        x if isinstance(x, Histograms) else None if on_device(x) else as_histograms(x, k)
+        for k, x in (("a", a), ("b", b))
+    )
     rows, columns = axis_names(cost)
     left = left and following(left, rows, "a")
     if right and names_bins(columns, right):

@@ -30,9 +30,8 @@ def distances(
         f"A {shape[0]:,} × {shape[1]:,} matrix",
         "Write it to a file with Fit.write_distances, or keep only neighbours with Fit.nearest",
     )
-    platform = b.platform if b and a.platform == "cpu" else a.platform
     with track("Distances", shape[0] * shape[1], show=progress) as advance:
-        if choose_backend(solver.backend, platform) == "numba":
+        if backend(a, b, solver) == "numba":
             return cpu.pairwise(a, b, cost, advance)
         from bayesda._transport import batches
 
@@ -50,6 +49,11 @@ def distances(
             )
         values[i, j] = np.inf
     return values
+
+
+def backend(a: PreparedRows, b: PreparedRows | None, solver: Solver) -> str:
+    """Where a pair of tables is solved: on an accelerator if either is on one."""
+    return choose_backend(solver.backend, b.platform if b and a.platform == "cpu" else a.platform)
 
 
 def plan(a: PreparedRows, b: PreparedRows, cost: Cost) -> np.ndarray:

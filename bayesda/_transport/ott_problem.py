@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesda._base.arrays import Backend, is_traced
 from bayesda._base.precision import as_floats
-from bayesda._kernels.callback import lend_cores
+from bayesda._kernels.callback import check_reachable, lend_cores
 from bayesda._transport import exact
 from bayesda._transport.inputs import checked, matched
 from bayesda._transport.one_pair import normalise
@@ -21,7 +21,8 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
     The two sides must have the same total, which need not be 1; if they do not, ``converged``
     is false. ``primal_cost`` can be differentiated.
     """
-    choose_solver("exact", {"backend": backend})
+    chosen = choose_solver("exact", {"backend": backend})[0].backend
+    check_reachable(chosen)
     if not problem.is_balanced:
         raise ValueError("the exact solver takes balanced problems: tau_a and tau_b must be 1")
     a, b, cost = problem.a, problem.b, problem.geom.cost_matrix
@@ -34,7 +35,7 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
         checked(a, b, cost)
         if not np.isclose(a.sum(), b.sum(), rtol=1e-4, atol=0):
             raise ValueError(f"a sums to {a.sum():g} and b to {b.sum():g}; they must be equal")
-    return _solve_exact(*as_floats(a, b, cost), backend)
+    return _solve_exact(*as_floats(a, b, cost), chosen)
 
 
 @jax.jit(static_argnames="backend")

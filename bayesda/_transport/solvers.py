@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union
 
 import numpy as np
 
-from bayesda._base.arrays import Backend, any_jax, is_traced
+from bayesda._base.arrays import Backend, any_jax, is_traced, on_device, preferred
 from bayesda._base.errors import check_between, check_choice, check_whole
 
 if TYPE_CHECKING:
@@ -43,6 +43,18 @@ class Solver(NamedTuple):
 EXACT = Solver("exact")
 
 
+def stays_on_device(solver: Solver, epsilon: Epsilon, *arrays: object) -> bool:
+    """Whether to solve in JAX without first reading the arguments."""
+    return is_traced(epsilon, *arrays) or (
+        solver.backend != "numba" and any(map(on_device, arrays))
+    )
+
+
+def is_final(values: "jax.Array") -> bool:
+    """A NaN that can be seen is worked out again on the host, which can say what is wrong."""
+    return is_traced(values) or bool((values == values).all())
+
+
 def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]:
     """Check the options. Return the solver, and apart from it ε, which may be traced."""
     check_choice("solver", solver, ("exact", "sinkhorn"))
@@ -52,9 +64,7 @@ def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]
             f"solver {solver!r} has no option {name!r}; it takes {', '.join(accepted)}"
         )
     if solver == "exact":
-        backend = options.get("backend", "auto")
-        check_choice("backend", backend, ("auto", "numba", "jax"))
-        return Solver(solver, backend), None
+        return Solver(solver, preferred(options.get("backend", "auto"))), None
     epsilon = options.get("epsilon")
     if epsilon is not None and not is_traced(epsilon):
         check_between("epsilon", np.asarray(epsilon).item() if any_jax(epsilon) else epsilon)

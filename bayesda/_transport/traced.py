@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import ArrayLike
 
-from bayesda._base.arrays import TableLike, is_traced
+from bayesda._base.arrays import TableLike, on_device
 from bayesda._base.precision import as_floats
-from bayesda._kernels.callback import lend_cores
+from bayesda._kernels.callback import check_reachable, lend_cores
 from bayesda._transport import batches
 from bayesda._transport.cost import as_cost, is_hollow
 from bayesda._transport.inputs import check_shapes, check_single, matched
@@ -27,7 +27,7 @@ def distances(
     sides = [
         table.dense() if table else x for table, x in zip(matched(*given, cost), given, strict=True)
     ]
-    cost = cost if is_traced(cost) else as_cost(cost, metric=False).matrix
+    cost = cost if on_device(cost) else as_cost(cost, metric=False).matrix
     left, right, matrix = as_floats(*sides, cost)
     left, right = jnp.atleast_2d(left, right)
     if left.ndim > 2 or right.ndim > 2 or not left.size * right.size:
@@ -36,6 +36,7 @@ def distances(
         )
     check_shapes(left.shape[1], right.shape[1], matrix.shape)
     epsilon = None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
+    check_reachable(solver.backend)
     lend_cores()
     if not single:
         values = batches.traced_pairwise(left, right, matrix, epsilon, solver)

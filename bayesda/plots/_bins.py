@@ -10,7 +10,7 @@ from scipy.cluster import hierarchy
 
 from bayesda._base.errors import check_whole
 from bayesda._fitting.methods import no_draws
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, drawn_bins
 from bayesda._model.affinity import FLOOR
 from bayesda._posterior.evidence import PASS
 from bayesda.plots import _layout
@@ -21,10 +21,11 @@ _MOST_NAMED = 150  # past this, no type is small enough
 
 def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
     """Λ as a heat map on a log scale, with the bins ordered by clustering."""
-    size = len(fit.bins)
+    bins, matrix, cost = drawn_bins(fit)
+    size = len(bins)
     ax = axis(ax, list_height(size) + 2.5, list_height(size) + 1.5)
-    order = hierarchy.leaves_list(_layout.linkage(fit.ground_cost))
-    values = np.ma.masked_array(fit.affinity[np.ix_(order, order)], np.eye(size, dtype=bool))
+    order = hierarchy.leaves_list(_layout.linkage(cost))
+    values = np.ma.masked_array(matrix[np.ix_(order, order)], np.eye(size, dtype=bool))
     seen = values.compressed()
     low, high = np.quantile(seen[(seen > 2 * FLOOR) | (seen == seen.max())], [0.02, 1])
     image = ax.imshow(
@@ -33,52 +34,51 @@ def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
     bar = ax.figure.colorbar(image, ax=ax, label="affinity λ", shrink=0.6, extend="min")
     plain_log(bar.ax.yaxis)
     if size <= _MOST_NAMED:
-        names, points = np.array(short_names(fit.bins))[order], name_size(ax, size)
+        names, points = np.array(short_names(bins))[order], name_size(ax, size)
         ax.set_xticks(range(size), names, rotation=90, fontsize=points)
         ax.set_yticks(range(size), names, fontsize=points)
     ax.tick_params(length=0)
-    return ax
+    return _noting_the_rest(ax, bins, fit)
 
 
 def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
     """The bins joined by Ward's linkage on the ground cost. With draws, groups are coloured."""
-    size = len(fit.bins)
+    bins, _, cost = drawn_bins(fit)
+    size = len(bins)
     ax = axis(ax, 8, list_height(size))
     drawn = hierarchy.dendrogram(
-        _layout.linkage(fit.ground_cost),
+        _layout.linkage(cost),
         ax=ax,
         orientation="right",
-        labels=short_names(fit.bins),
+        labels=short_names(bins),
         no_labels=size > _MOST_NAMED,
         leaf_font_size=name_size(ax, size),
         link_color_func=lambda _: "grey",
     )
-    colours = _colour_groups(fit, ax)
+    colours = _colour_groups(fit, bins, ax)
     for name, leaf in zip(ax.get_yticklabels(), drawn["leaves"], strict=False):
         name.set_color(colours[leaf])
     ax.set_xlabel("ground cost, by Ward's linkage")
     ax.spines[["top", "right", "left"]].set_visible(False)
-    return ax
+    return _noting_the_rest(ax, bins, fit)
 
 
 def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
     """The bins placed by ground cost, less names that collide. With draws, groups are coloured."""
-    ax = axis(ax, 9, 7)
-    points, titles = _layout.plane(fit.ground_cost)
+    ax, (bins, _, cost) = axis(ax, 9, 7), drawn_bins(fit)
+    points, titles = _layout.plane(cost)
     ax.scatter(
         points[:, 0],
         points[:, 1],
         s=22,
-        color=_colour_groups(fit, ax),
+        color=_colour_groups(fit, bins, ax),
     )
     ax.set(xlabel=titles[0], ylabel=titles[1])
     ax.margins(0.15, 0.08)
     ax.autoscale_view()
     taken: list[Bbox] = []
     outermost = np.argsort(-np.linalg.norm(points, axis=1))[:_MOST_NAMED]
-    for name, point in zip(
-        np.array(short_names(fit.bins))[outermost], points[outermost], strict=True
-    ):
+    for name, point in zip(np.array(short_names(bins))[outermost], points[outermost], strict=True):
         for lift in (4, -10):
             text = ax.annotate(
                 name, point, (0, lift), textcoords="offset points", ha="center", size=7
@@ -87,7 +87,7 @@ def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
                 taken.append(box)
                 break
             text.remove()
-    return ax
+    return _noting_the_rest(ax, bins, fit)
 
 
 def intervals(
@@ -104,7 +104,7 @@ def intervals(
         raise ValueError(no_draws(fit.method))
     if (pairs := fit.pairs(level, top=top, max_q=max_q)).empty:
         raise ValueError(f"no pair has a q-value of {max_q} or less")
-    failed = np.asarray(pairs.get("q_value", np.zeros(len(pairs))) > PASS)
+    failed = ~np.asarray(pairs.get("q_value", np.zeros(len(pairs))) <= PASS)
     colours = ["0.6" if fails else COLOURS[0] for fails in failed]
     ax, rows = axis(ax, 9, list_height(2 * len(pairs))), range(len(pairs))
     short = dict(zip(fit.bins, short_names(fit.bins), strict=True))
@@ -120,7 +120,13 @@ def intervals(
     return ax
 
 
-def _colour_groups(fit: Fit, ax: Axes) -> list[ColorType]:
+def _noting_the_rest(ax: Axes, bins: tuple[str, ...], fit: Fit) -> Axes:
+    if len(bins) < len(fit.bins):
+        ax.set_title(f"the {len(bins)} commonest of {len(fit.bins):,} bins", loc="right", size=9)
+    return ax
+
+
+def _colour_groups(fit: Fit, bins: tuple[str, ...], ax: Axes) -> list[ColorType]:
     """Each bin's colour, with a key that says how often each group recurs."""
     colours: dict[str, ColorType] = dict.fromkeys(fit.bins, "0.35")
     if "q_value" in fit.pairs(top=1):
@@ -132,4 +138,4 @@ def _colour_groups(fit: Fit, ax: Axes) -> list[ColorType]:
         ax.legend(
             handles=key, title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
         )
-    return list(colours.values())
+    return [colours[name] for name in bins]

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from bayesda._fitting.methods import (
     blend,
     constant,
+    coordinates,
     correlation,
     em,
     laplace,
@@ -22,6 +23,7 @@ MethodName: TypeAlias = Literal[
     "auto",
     "correlation",
     "profiles",
+    "coordinates",
     "constant",
     "blend",
     "moments",
@@ -34,6 +36,7 @@ MethodName: TypeAlias = Literal[
 METHODS: dict[str, Method[Any]] = {
     "correlation": correlation.METHOD,
     "profiles": profiles.METHOD,
+    "coordinates": coordinates.METHOD,
     "constant": constant.METHOD,
     "blend": blend.METHOD,
     "moments": moments.METHOD,
@@ -44,7 +47,9 @@ METHODS: dict[str, Method[Any]] = {
 }
 
 
-class MethodOptions(em.Options, literal.Options, nuts.Options, laplace.Options, total=False):
+class MethodOptions(
+    em.Options, literal.Options, nuts.Options, laplace.Options, coordinates.Options, total=False
+):
     """Every method's own options."""
 
 

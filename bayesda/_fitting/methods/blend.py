@@ -20,7 +20,7 @@ def _run(problem: "Problem", options: object) -> Outcome:
 
     coarse = Encoding("counts", resolution=problem.encoding.resolution or _COARSE)
     found = em.METHOD.run(dataclasses.replace(problem, encoding=coarse), em.METHOD.defaults)
-    cost = (ground_cost(found.affinity) + ground_cost(problem.moments())) / 2
+    cost = (ground_cost(np.asarray(found.affinity)) + ground_cost(problem.moments())) / 2
     settled = {**em.METHOD.defaults, **found.settled, "em_resolution": coarse.resolution}
     return found._replace(affinity=np.exp(-cost), settled=settled, cautions=())
 

@@ -11,6 +11,11 @@ if TYPE_CHECKING:
 def _run(problem: "Problem", options: object) -> Outcome:
     import numpy as np
 
+    from bayesda._inference.coordinates import place
+
+    if problem.survey.wide:
+        places, common = place(problem.table, problem.weights, problem.scale, rank=0)
+        return Outcome(places, common=common)
     return Outcome(np.exp(np.eye(problem.used.sum()) - 1))
 
 

@@ -25,7 +25,7 @@ def _run(problem: "Problem", options: Options) -> Outcome:
     return best._replace(
         settled={"restarts": found.restarts},
         failure=best.failure or found.doubt,
-        cautions=climbing.misfit(problem, likelihood, best.affinity),
+        cautions=climbing.misfit(problem, likelihood, found.estimates[0].affinity),
         diagnostics=found.diagnostics,
     )
 

@@ -22,6 +22,7 @@ def _run(problem: "Problem", options: Options) -> Outcome:
     import jax
     import numpy as np
 
+    from bayesda._base.precision import working
     from bayesda._fitting import sampling
 
     setup = sampling.set_up(problem, options)
@@ -30,7 +31,7 @@ def _run(problem: "Problem", options: Options) -> Outcome:
         (options["chains"], options["draws"], len(basins[0].gaussian.mode))
     )
     homes = rng.choice(len(basins), values.shape[:2], p=[basin.share for basin in basins])
-    with jax.enable_x64(True):
+    with working(setup.likelihood.backend):
         for k, basin in enumerate(basins):
             values[homes == k] = basin.gaussian.at(jax.device_put(values[homes == k]))
         found = setup.outcome({"affinity": np.array(setup.target.transform(values))}, options)

@@ -39,6 +39,7 @@ def _run(problem: "Problem", options: Options) -> Outcome:
             draws=draws,
             seed=int(problem.seed),
             advance=advance,
+            backend=setup.likelihood.backend,
         )
     diagnostics = diagnose(found["affinity"], found["lp"], found["diverging"])
     complaints = setup.found.failure, complaint(diagnostics, chains)
