@@ -21,7 +21,13 @@ PEER_ROWS = 40
 
 def pot_kernel(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
     """POT's network simplex, without its Python wrapper."""
-    return emd_c(a, b, cost, 100_000, 1)[1]
+    return emd_c(a, b, cost, 10**7, 1)[1]
+
+
+def pot_on_difference(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
+    """The same, handed only what has to move."""
+    surplus, deficit = np.maximum(a - b, 0), np.maximum(b - a, 0)
+    return surplus.sum() * pot_kernel(surplus / surplus.sum(), deficit / deficit.sum(), cost)
 
 
 def scan(solve: Callable[..., float], a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> np.ndarray:
@@ -64,5 +70,42 @@ def main() -> None:
         )
 
 
+def wide() -> None:
+    """Dense rows of many bins under the ``profiles`` cost, taking turns with POT on one thread."""
+    numba.set_num_threads(1)
+    heading(
+        "bins",
+        "bayesda, µs a pair",
+        "`emd_c`",
+        "× `emd_c`",
+        "× `emd_c` on a − b",
+        "largest difference",
+    )
+    for bins, rows in ((300, 12), (1000, 5)):
+        x = load("cells-rna-1000")[0][:, :bins]
+        fit = bayesda.fit(x, "profiles")
+        a, b = np.split(shares(np.random.default_rng(0).permutation(x)[: 2 * rows]), 2)
+        sample, turns = (a, b, np.array(fit.ground_cost)), []
+        for _ in range(5):
+            runs = (
+                timed(fit.distances, a, b),
+                timed(scan, pot_kernel, *sample),
+                timed(scan, pot_on_difference, *sample),
+            )
+            turns.append([seconds / rows**2 for seconds, _ in runs])
+        ours, raw, reduced = np.min(turns, axis=0)
+        error = max(np.abs(runs[0][1] - values).max() for _, values in runs[1:])
+        row(
+            bins,
+            f"{ours * 1e6:,.0f}",
+            f"{raw * 1e6:,.0f}",
+            f"{raw / ours:.1f}",
+            f"{reduced / ours:.1f}",
+            f"{error:.0e}",
+        )
+
+
 if __name__ == "__main__":
     main()
+    print()
+    wide()

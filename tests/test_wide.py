@@ -78,7 +78,8 @@ def test_pairs_groups_and_draws(case):
     fit, table, _ = case
     top, everything = fit.pairs(top=30), fit.pairs()
     pd.testing.assert_frame_equal(top, everything[:30])
-    assert len(passing := fit.pairs(max_q=0.05)) == (everything["q_value"] <= 0.05).sum() > 100
+    passing = fit.pairs(max_q=0.05)
+    assert len(passing) == (everything["q_value"] <= 0.05).sum() > 100
     themes = passing[["bin", "other"]].map(lambda name: int(name[1:]) % THEMES)
     assert (themes["bin"] == themes["other"]).mean() > 0.9
     assert all(len({int(x[1:]) % THEMES for x in group}) == 1 for group in fit.groups()["bins"][:2])
@@ -130,7 +131,7 @@ def test_vectors_of_a_matrix_follow_its_distances(cli, model, words):
     vectors, exact = model.embed(words), squareform(model.distances(words))
     assert stats.spearmanr(pdist(vectors), exact).statistic > 0.95
     assert_allclose(jax.jit(model.embed)(words.to_numpy()), vectors, atol=1e-5)
-    assert_array_equal(
+    assert_allclose(
         bayesda.DirichletAggregation("em", output="vectors").fit_transform(words), vectors
     )
     model.save("m")

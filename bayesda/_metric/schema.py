@@ -64,7 +64,7 @@ def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Metric, "
             points=arrays["points"],
             boxes=arrays["boxes"],
             starts=arrays["starts"],
-            bins=arrays["bins"].view(np.uint16),  # version 1 has int16
+            bins=arrays["bins"].astype(np.uint16, copy=False),  # version 1 has int16
             shares=arrays["shares"],
         )
     except (KeyError, TypeError) as error:

@@ -40,6 +40,9 @@ class Searcher(NamedTuple):
             self.cost.metric and bins > _FEW_BINS and 4 * cells < rows * bins
         )
 
+        for array in self.tree:  # as from a memory map, so that one compiled kernel serves both
+            array.flags.writeable = False
+
         def answer(block: slice) -> Neighbours:
             x = queries.masses(block)
             indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
@@ -79,8 +82,6 @@ def searcher(source: PreparedRows | BoxTree, cost: Cost) -> Searcher:
         metric = cost.matrix if cost.metric else shortest_paths(cost.matrix)
         anchors = metric if isinstance(source, BoxTree) else anchors_of(source, metric)
     tree = source if isinstance(source, BoxTree) else build(source, anchors)
-    for array in tree:  # as from a memory map, so that one compiled kernel serves both
-        array.flags.writeable = False
     return Searcher(tree, cost, routes(metric))
 
 

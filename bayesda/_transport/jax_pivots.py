@@ -2,9 +2,9 @@
 
 Row ``v`` of the tableau writes node ``v``'s dual as a signed sum of the basic arcs' costs. The
 cycle that arc (i, j) closes is the sum of two rows, and a pivot is a rank-one update of small
-integers. Flows are perturbed integers too. Only the duals are floats. They pick the arc,
-but it enters only if the costs round its cycle surely gain, and the last pricing derives them afresh.
-``simplex`` defines units and crumbs.
+integers. Flows are perturbed integers too. Only the duals are floats. They pick
+the arc, but it enters only if the costs round its cycle surely gain, and the last pricing derives
+them afresh. ``simplex`` defines units and crumbs.
 """
 
 from collections.abc import Callable, Sequence
@@ -55,7 +55,9 @@ def start(problem: Problem, nodes: int, whole: int) -> Basis:
     """Greedy start: smallest source first, each to its cheapest open sink."""
     a, b, cost, row_node = problem
     order = jnp.argsort(jnp.where(a > 0, a, jnp.inf))
-    price = cost - _folded(jnp.add, jnp.sum, cost * a[:, None], 0) / jnp.where(a.any(), a.sum(), 1)
+    price = cost - _folded(jnp.add, jnp.sum, cost * a[:, None], 0.0) / jnp.where(
+        a.any(), a.sum(), 1
+    )
     sources = (a > 0).sum() * b.any()
     supply, demand = _units(a, whole), _units(b, whole)
     crumbs = jnp.where(jnp.arange(len(b)) == b.argmax(), sources, 0).astype(demand.dtype)
@@ -81,7 +83,13 @@ def start(problem: Problem, nodes: int, whole: int) -> Basis:
         )
         return state, (i, j, flow, bits, emptied)
 
-    first = jnp.zeros((), int), supply[order[0]], jnp.ones((), demand.dtype), demand, crumbs
+    first: tuple[Array, ...] = (
+        jnp.zeros((), int),
+        supply[order[0]],
+        jnp.ones((), demand.dtype),
+        demand,
+        crumbs,
+    )
     row, column, units, crumbs, emptied = jax.lax.scan(place, first, length=nodes - 1)[1]
     # Each step closed one node, which hangs from the other. A node's row of the tableau is its
     # own slot less its parent's row, which doubling sums in a few steps.
@@ -108,8 +116,8 @@ def optimise(basis: Basis, problem: Problem, pivots: Array) -> State:
 
     def afresh(state: State) -> State:
         terms = state.basis.tableau.T * state.arc_costs[:, None]
-        duals = _folded(jnp.add, jnp.sum, terms, 0)
-        error = _folded(jnp.add, jnp.sum, jnp.abs(terms), 0) * 4 * jnp.finfo(terms.dtype).eps
+        duals = _folded(jnp.add, jnp.sum, terms, 0.0)
+        error = _folded(jnp.add, jnp.sum, jnp.abs(terms), 0.0) * 4 * jnp.finfo(terms.dtype).eps
         i, j, reduced = _entering(duals - error, problem)
         return state._replace(duals=duals, i=i, j=j, gains=reduced < 0)
 
@@ -148,7 +156,8 @@ def _halving(state: State, problem: Problem, stages: int) -> State:
     if not rest:
         return state
     slow = jnp.argsort(~_running(state))[:rest]
-    done = _halving(*jax.tree.map(lambda x: x[slow], (state, problem)), stages - 1)
+    unfinished, theirs = jax.tree.map(lambda x: x[slow], (state, problem))
+    done = _halving(unfinished, theirs, stages - 1)
     return jax.tree.map(lambda x, y: x.at[slow].set(y), state, done)
 
 
