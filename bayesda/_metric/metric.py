@@ -131,6 +131,7 @@ class Metric:
         if stays_on_device(solver, epsilon, a, b):
             from bayesda._transport import traced
 
+            solver = solver._replace(metric=self.closed or None)
             first = self._for_tracing(a, "a")
             second = None if b is None else self._for_tracing(b, "b")
             if is_final(

@@ -12,6 +12,7 @@ from bayesda._base.arrays import choose_backend
 from bayesda._kernels.callback import host_call
 from bayesda._transport import cpu, jax_simplex
 from bayesda._transport.cost import as_cost, is_hollow
+from bayesda._transport.solvers import Solver
 
 
 class ExactOutput(NamedTuple):
@@ -52,14 +53,14 @@ def is_metric(cost: Float[Array, "m n"]) -> Bool[Array, ""]:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def distance(backend: str, a: Array, b: Array, cost: Array, metric: Array) -> Float[Array, ""]:
+def distance(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> Float[Array, ""]:
     """The EMD between two histograms that sum to 1. NaN if the solver did not converge."""
-    return _dispatch(backend, _numba_value, lambda *x: _jax_solution(*x)[0], a, b, cost, metric)
+    return _dispatch(solver, _numba_value, lambda *x: _jax_solution(*x)[0], a, b, cost, metric)
 
 
 @distance.defjvp
-def _distance_jvp(backend: str, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    out = solve(backend, *primals)
+def _distance_jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    out = solve(solver, *primals)
     return out.primal_cost, first_order(out, *tangents[:3])
 
 
@@ -68,11 +69,11 @@ def first_order(out: ExactOutput, da: Array, db: Array, dcost: Array) -> Array:
     return jnp.sum(out.f * da) + jnp.sum(out.g * db) + jnp.sum(out.matrix * dcost)
 
 
-def solve(backend: str, a: Array, b: Array, cost: Array, metric: Array) -> ExactOutput:
+def solve(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> ExactOutput:
     """The whole solution. It carries no derivatives."""
     a, b, cost = jax.lax.stop_gradient((a, b, cost))
     value, plan, duals, metric = _dispatch(
-        backend, _numba_solution, _jax_solution, a, b, cost, metric
+        solver, _numba_solution, _jax_solution, a, b, cost, metric
     )
     # c-transforms extend the duals to the bins that take no part.
     allowed = jnp.isfinite(cost)
@@ -86,18 +87,22 @@ def solve(backend: str, a: Array, b: Array, cost: Array, metric: Array) -> Exact
     return ExactOutput(value, plan * spoil, f * spoil, g * spoil, ~jnp.isnan(value))
 
 
-def _dispatch(backend: str, numba: Any, pure: Any, *problem: Array) -> Any:
+def _dispatch(solver: Solver, numba: Any, pure: Any, *problem: Array) -> Any:
     """Traced data has no place until the program is lowered, so choose for each platform."""
-    branches = {"numba": numba, "jax": pure}
-    on_cpu, elsewhere = (branches[choose_backend(backend, x)] for x in ("cpu", "accelerator"))
+    branches = {"numba": numba, "jax": functools.partial(pure, solver.metric)}
+    on_cpu, elsewhere = (
+        branches[choose_backend(solver.backend, x)] for x in ("cpu", "accelerator")
+    )
     if on_cpu is elsewhere:
         return on_cpu(*problem)
     return jax.lax.platform_dependent(*problem, cpu=on_cpu, default=elsewhere)
 
 
-def _jax_solution(a: Array, b: Array, cost: Array, metric: Array) -> tuple[Array, ...]:
-    if len(a) != len(b):
-        return *jax_simplex.solve(a, b, cost), metric
+def _jax_solution(
+    known: bool | None, a: Array, b: Array, cost: Array, metric: Array
+) -> tuple[Array, ...]:
+    if known is not None or len(a) != len(b):
+        return *(jax_simplex.solve_difference if known else jax_simplex.solve)(a, b, cost), metric
     return *jax.lax.cond(
         metric, jax_simplex.solve_difference, jax_simplex.solve, a, b, cost
     ), metric

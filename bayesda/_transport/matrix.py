@@ -35,6 +35,7 @@ def distances(
             return cpu.pairwise(a, b, cost, advance)
         from bayesda._transport import batches
 
+        solver = solver if solver.settings else solver._replace(metric=cost.metric)
         values = batches.pairwise(a, b, cost.matrix, epsilon, solver, dtype, advance)
     if b is None and is_hollow(cost.matrix):  # as the exact matrix is, and as other tools insist
         np.fill_diagonal(values, 0)

@@ -16,10 +16,10 @@ def bind(
     sound = ~(jnp.isnan(cost) | (cost == -jnp.inf)).any()
     cost = jnp.where(sound, cost, 0)
     if (settings := solver.settings) is None:
-        metric = exact.is_metric(cost)
+        metric = exact.is_metric(cost) if solver.metric is None else jnp.asarray(solver.metric)
 
         def solve(a: Array, b: Array) -> Array:
-            return exact.distance(solver.backend, a, b, cost, metric)
+            return exact.distance(solver, a, b, cost, metric)
     else:
         from bayesda._transport import sinkhorn
 

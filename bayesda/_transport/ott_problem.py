@@ -12,7 +12,7 @@ from bayesda._kernels.callback import check_reachable, lend_cores
 from bayesda._transport import exact
 from bayesda._transport.inputs import checked, matched
 from bayesda._transport.one_pair import normalise
-from bayesda._transport.solvers import choose_solver
+from bayesda._transport.solvers import Solver, choose_solver
 
 
 def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput:
@@ -43,7 +43,7 @@ def _solve_exact(a: jax.Array, b: jax.Array, cost: jax.Array, backend: str) -> e
     (p, a_sound), (q, b_sound) = normalise(a), normalise(b)
     sound = a_sound & b_sound & (cost > -jnp.inf).all() & jnp.isclose(a.sum(), b.sum(), 1e-4, 0)
     cost = jnp.where(sound, cost, 0)
-    out = exact.solve(backend, p, q, cost, exact.is_metric(cost))
+    out = exact.solve(Solver("exact", backend), p, q, cost, exact.is_metric(cost))
     value = out.primal_cost + exact.first_order(
         out, *(x - jax.lax.stop_gradient(x) for x in (p, q, jnp.where(jnp.isfinite(cost), cost, 0)))
     )

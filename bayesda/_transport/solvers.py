@@ -38,6 +38,7 @@ class Solver(NamedTuple):
     name: str
     backend: str = "auto"
     settings: Settings | None = None  # Sinkhorn's
+    metric: bool | None = None  # whether the cost is one, if that is known before it is traced
 
 
 EXACT = Solver("exact")
