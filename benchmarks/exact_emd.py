@@ -1,5 +1,6 @@
 """Exact distances through ``fit.distances``, beside POT's raw kernel and ``ot.emd2``."""
 
+import warnings
 from collections.abc import Callable
 
 import numba
@@ -106,6 +107,7 @@ def wide() -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # of having few rows
     main()
     print()
     wide()

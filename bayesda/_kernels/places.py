@@ -14,10 +14,14 @@ _I32 = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.IntType(16), WIDTH)
 
 
-def _repeated(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    short = builder.trunc(value, _VECTOR.element)
-    first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), short, _I32(0))
+def _spread(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    blank = ir.Constant(ir.VectorType(value.type, WIDTH), ir.Undefined)
+    first = builder.insert_element(blank, value, _I32(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, WIDTH), None))
+
+
+def _repeated(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return _spread(builder, builder.trunc(value, _VECTOR.element))
 
 
 @intrinsic
@@ -56,3 +60,23 @@ def shift(_: Any, array: Any, offset: Any, edges: Any, amounts: Any) -> Any:
         builder.store(builder.add(x, change), start, align=2)
 
     return types.void(array, types.intp, edges, amounts), emit
+
+
+@intrinsic
+def add_inside(
+    _: Any, array: Any, offset: Any, ends: Any, values: Any, first: Any, amount: Any
+) -> Any:
+    """Add an amount to each of 64 doubles whose place is between two ends."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = builder.bitcast(address(context, builder, array, *args[:2]), _VECTOR.as_pointer())
+        low, high = (_repeated(builder, builder.extract_value(args[2], k)) for k in range(2))
+        beyond = builder.sub(builder.load(start, align=2), low)
+        inside = builder.icmp_unsigned("<", beyond, builder.sub(high, low))
+        doubles = ir.VectorType(ir.DoubleType(), WIDTH)
+        at = builder.bitcast(address(context, builder, values, *args[3:5]), doubles.as_pointer())
+        x = builder.load(at, align=8)
+        moved = builder.fadd(x, _spread(builder, args[5]))
+        builder.store(builder.select(inside, moved, x), at, align=8)
+
+    return types.void(array, types.intp, ends, values, types.intp, types.float64), emit

@@ -97,5 +97,5 @@ def _reduction(operation: Any) -> Any:
 
 
 multiply, divide = _function(ir.IRBuilder.fmul), _function(ir.IRBuilder.fdiv)
-maximum = _function(greater)
+add, maximum = _function(ir.IRBuilder.fadd), _function(greater)
 total, greatest = _reduction(ir.IRBuilder.fadd), _reduction(greater)

@@ -12,7 +12,7 @@ from bayesda._kernels.lanes import get
 from bayesda._kernels.singles import WIDTH, load, multiply, multiply_add, splat, store
 from bayesda._transport.workspace import Workspace
 
-_FIRST_HEAT, _COOLING, _ITERATIONS, _OVERSHOOT = 0.3, 0.43, 4, 1.15
+_FIRST_HEAT, _COOLING, _STAGES, _ITERATIONS, _OVERSHOOT = 0.3, 0.45, 5, 4, 1.15
 _FLOOR = 0.1  # its sixteenth power, times a small mass, is still a normal number
 _LEAST_MASS = 1e-7
 _SAMPLED = 16  # sources
@@ -30,7 +30,7 @@ def improve(w: Workspace, m: int, n: int, width: int, units: float) -> None:
         return
     for j in range(stride):
         w.by_node[_SHARE, j] = max(w.mass[j] / total, _LEAST_MASS) if j < n else 0.0
-    for _ in range(4 if m + n < 500 else 5):
+    for _ in range(_STAGES):
         for j in range(stride):
             w.by_node[_PRICE, j] = (3 * units - w.potential[j]) / (16 * heat) if j < n else -1e20
         _weigh(w, m, width, stride, heat)
@@ -60,7 +60,7 @@ def _spread(w: Workspace, m: int, n: int, width: int) -> float:
 @step
 def _weigh(w: Workspace, m: int, width: int, stride: int, heat: float) -> None:
     """The kernel: (1 − x / 16)¹⁶, nearly exp(−x), for each price above its source's least."""
-    rate, one, prices = splat(-1 / (16 * heat)), splat(1.0), _PRICE * w.by_node.shape[1]
+    rate, prices = splat(-1 / (16 * heat)), _PRICE * w.by_node.shape[1]
     for i in range(m):
         best = splat(-np.inf)
         for j in range(0, stride, WIDTH):
@@ -69,7 +69,7 @@ def _weigh(w: Workspace, m: int, width: int, stride: int, heat: float) -> None:
             best = singles.maximum(x, best)
         lift = splat(1 - singles.greatest(best))
         for at in range(i * stride, (i + 1) * stride, WIDTH):
-            x = singles.maximum(multiply_add(load(w.kernel, at), one, lift), splat(_FLOOR))
+            x = singles.maximum(singles.add(load(w.kernel, at), lift), splat(_FLOOR))
             for _ in range(4):
                 x = multiply(x, x)
             store(w.kernel, at, x)
@@ -81,21 +81,30 @@ def _balance(w: Workspace, m: int, width: int, stride: int, total: float) -> Non
     weights, sents = _WEIGHT * w.by_node.shape[1], _SENT * w.by_node.shape[1]
     for j in range(0, stride, WIDTH):
         store(w.by_node, weights + j, load(w.by_node, j))
+    unit = splat(1 / total)
     for _ in range(_ITERATIONS):
-        for i in range(m):
-            reach = splat(1e-12)
+        for i in range(0, m, 2):
+            upper = lower = splat(1e-12)
             for j in range(0, stride, WIDTH):
-                reach = multiply_add(
-                    load(w.kernel, i * stride + j), load(w.by_node, weights + j), reach
-                )
-            w.by_node[_SENT, np.uint64(i)] = max(
-                get(w.mass, width + i) / total, _LEAST_MASS
-            ) / singles.total(reach)
+                weight = load(w.by_node, weights + j)
+                upper = multiply_add(load(w.kernel, i * stride + j), weight, upper)
+                lower = multiply_add(load(w.kernel, (i + 1) * stride + j), weight, lower)
+            w.by_node[_SENT, np.uint64(i)] = singles.total(upper)
+            w.by_node[_SENT, np.uint64(i + 1)] = singles.total(lower)
+        for i in range(0, m, WIDTH):
+            supply = singles.maximum(multiply(load(w.mass, width + i), unit), splat(_LEAST_MASS))
+            store(w.by_node, sents + i, singles.divide(supply, load(w.by_node, sents + i)))
         for j in range(0, stride, 2 * WIDTH):
-            left = right = splat(1e-12)
-            for i in range(m):
-                sent = splat(get(w.by_node, sents + i))
-                left = multiply_add(load(w.kernel, i * stride + j), sent, left)
-                right = multiply_add(load(w.kernel, i * stride + j + WIDTH), sent, right)
+            left = right = third = fourth = splat(1e-12)
+            for i in range(0, m - 1, 2):
+                sent, at = splat(get(w.by_node, sents + i)), i * stride + j
+                left = multiply_add(load(w.kernel, at), sent, left)
+                right = multiply_add(load(w.kernel, at + WIDTH), sent, right)
+                sent = splat(get(w.by_node, sents + i + 1))
+                third = multiply_add(load(w.kernel, at + stride), sent, third)
+                fourth = multiply_add(load(w.kernel, at + stride + WIDTH), sent, fourth)
+            sent, at = splat(get(w.by_node, sents + m - 1) * (m & 1)), (m - 1) * stride + j
+            left = multiply_add(load(w.kernel, at), sent, singles.add(left, third))
+            right = multiply_add(load(w.kernel, at + WIDTH), sent, singles.add(right, fourth))
             store(w.by_node, weights + j, singles.divide(load(w.by_node, j), left))
             store(w.by_node, weights + j + WIDTH, singles.divide(load(w.by_node, j + WIDTH), right))

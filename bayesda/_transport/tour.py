@@ -9,6 +9,8 @@ Only a shortlist of each source's arcs is priced (Gottschlich and Schuhmacher, 2
 are drawn up again from all the arcs, until the best of those gains nothing.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bayesda._kernels import lanes, places
@@ -67,22 +69,35 @@ def _walk(w: Workspace, m: int, width: int, slots: int, span: int) -> None:
 @step
 def _shortlist(w: Workspace, m: int, width: int) -> float:
     """For each source, list the best of every sixteenth sink. Return the least reduced cost."""
-    least = FAR
+    least, whole = splat(FAR), (width - 1) & -SHORTLIST
     for i in range(m):
         row, own = i * width, get(w.potential, width + i)
-        for part in range(0, SHORTLIST, WIDTH):
-            first = part if part < width else 0
-            best, sinks = splat(FAR), lanes.pack(first, first + 1, first + 2, first + 3)
-            for j in range(first, width, SHORTLIST):
-                price = load(w.cost, row + j) - own + load(w.potential, j)
-                best = lanes.minimum(best, tagged(price, sinks))
-                sinks = lanes.add_integers(sinks, SHORTLIST)
-            least = min(least, lanes.least(best))
-            store(w.short_cost, i * SHORTLIST + part, best)
+        a = b = c = d = splat(FAR)
+        for j in range(0, whole, SHORTLIST):
+            a, b = _better(w, a, row, own, j), _better(w, b, row, own, j + WIDTH)
+            c, d = _better(w, c, row, own, j + 2 * WIDTH), _better(w, d, row, own, j + 3 * WIDTH)
+        last = width - WIDTH  # the rest, with repeats where there are too few
+        a, b = (
+            _better(w, a, row, own, min(whole, last)),
+            _better(w, b, row, own, min(whole + WIDTH, last)),
+        )
+        c, d = (
+            _better(w, c, row, own, min(whole + 2 * WIDTH, last)),
+            _better(w, d, row, own, min(whole + 3 * WIDTH, last)),
+        )
+        least = lanes.minimum(least, lanes.minimum(lanes.minimum(a, b), lanes.minimum(c, d)))
+        for part, best in enumerate((a, b, c, d)):
+            store(w.short_cost, i * SHORTLIST + part * WIDTH, best)
         for at in range(i * SHORTLIST, (i + 1) * SHORTLIST):
             j = lanes.bits_of(get(w.short_cost, at)) & TAG
             w.short_sink[np.uint64(at)], w.short_cost[np.uint64(at)] = j, get(w.cost, row + j)
-    return least
+    return lanes.least(least)
+
+
+@step
+def _better(w: Workspace, best: Any, row: int, own: float, j: int) -> Any:
+    price = load(w.cost, row + j) - own + load(w.potential, j)
+    return lanes.minimum(best, tagged(price, lanes.add_integers(lanes.pack(0, 1, 2, 3), j)))
 
 
 @step
@@ -153,10 +168,9 @@ def _splice(
     low, high = min(ends), max(ends)
     cuts_source = low < here < high
     inner, outer = (here, there) if cuts_source else (there, here)
-    shift, first, size = reduced if cuts_source else -reduced, np.uint16(low), np.uint16(high - low)
-    for node in range(nodes):
-        inside = np.uint16(get(w.place, 2 * span + node) - first) < size
-        w.potential[np.uint64(node)] = get(w.potential, node) + (shift if inside else 0.0)
+    shift = reduced if cuts_source else -reduced
+    for node in range(0, nodes, places.WIDTH):
+        places.add_inside(w.place, 2 * span + node, (low, high), w.potential, node, shift)
     length = high - low + 1
     down = outer + 1 if outer < low else outer + 1 - length
     onward, wrapped = down + 1 - inner, down + high - inner - low
