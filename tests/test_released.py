@@ -115,11 +115,9 @@ def test_an_index(reopen):
     assert_allclose(graph.data, answers["graph_distances"], rtol=1e-13)
 
 
-def test_a_scaled_model_and_index(reopen):
-    answers = json.loads((SAVED / "version-2.json").read_text())
-    fit, index = (
-        reopen(bayesda.load, "version-2.model"),
-        reopen(bayesda.load_index, "version-2.index"),
-    )
+@pytest.mark.parametrize("name", ["version-2", "version-2-wide"])
+def test_a_scaled_model_and_index(reopen, name):
+    answers = json.loads((SAVED / f"{name}.json").read_text())
+    fit, index = reopen(bayesda.load, f"{name}.model"), reopen(bayesda.load_index, f"{name}.index")
     assert_allclose(fit.distances(TABLE[:2], TABLE[4:7]), answers["distances"], rtol=1e-12)
     assert_allclose(index.nearest(TABLE[:2], 3)[1], answers["nearest"], atol=1e-13)

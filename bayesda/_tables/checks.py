@@ -21,7 +21,7 @@ UNPOOLED = "unpooled_bins"
 
 _TRACEABLE = (
     "bayesda.em, ground_cost, emd, pairwise_emd, solve_exact, log_prob and sample, and a fit's "
-    "distances, transform, log_likelihood and responsibilities"
+    "distances, transform, embed, log_likelihood and responsibilities"
 )
 
 

@@ -63,7 +63,7 @@ def pairwise(
 ) -> np.ndarray:
     """All pairs of two concrete tables, shared among the local devices.
 
-    A tile is padded to a power of 16 blocks, so that at most a few shapes are ever compiled.
+    Every tile is padded to one shape, so that it is compiled once. Blocks of padding are skipped.
     """
     check_not_forked()
     dtype = np.float32 if jax.default_backend() == "tpu" else dtype
@@ -76,11 +76,10 @@ def pairwise(
         left, right = a.masses(rows).astype(dtype), b.masses(columns).astype(dtype)
         values = np.zeros((len(left), len(right)))
         i, j = np.nonzero(np.triu(values == 0) if mirror and rows == columns else values == 0)
-        padded = most if len(i) > most // 16 else max(most // 16 // devices, 1) * devices
-        extra = np.minimum(np.arange(padded), len(i) - 1)
+        extra, wanted = np.minimum(np.arange(most), len(i) - 1), np.arange(most) < len(i)
         with jax.enable_x64(dtype == np.float64), jax.core.eval_context():
             found = _aligned(
-                left[i[extra]], right[j[extra]], cost.astype(dtype), epsilon, solver, size
+                left[i[extra]], right[j[extra]], wanted, cost.astype(dtype), epsilon, solver, size
             )
             values[i, j] = np.asarray(found)[: len(i)]
         return values
@@ -89,16 +88,24 @@ def pairwise(
 
 
 @functools.partial(jax.jit, static_argnames=("solver", "size"))
-def _aligned(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver, size: int) -> Array:
-    def on_device(a: Array, b: Array, cost: Array, epsilon: Any) -> Array:
-        pair = bind(solver, cost, epsilon)
-        return jax.lax.map(lambda rows: pair(*rows), (a, b), batch_size=min(size, len(a)))
+def _aligned(
+    a: Array, b: Array, wanted: Array, cost: Array, epsilon: Any, solver: Solver, size: int
+) -> Array:
+    def on_device(a: Array, b: Array, wanted: Array, cost: Array, epsilon: Any) -> Array:
+        pairs = jax.vmap(bind(solver, cost, epsilon))
+
+        def block(rows: list[Array]) -> Array:
+            return jax.lax.cond(rows[2].any(), pairs, lambda a, _: a[:, 0], *rows[:2])
+
+        return jax.lax.map(
+            block, [x.reshape(-1, size, *x.shape[1:]) for x in (a, b, wanted)]
+        ).ravel()
 
     split, whole = PartitionSpec("pairs"), PartitionSpec()
     return jax.shard_map(
         on_device,
         mesh=Mesh(jax.local_devices(), ("pairs",)),
-        in_specs=(split, split, whole, whole),
+        in_specs=(split, split, split, whole, whole),
         out_specs=split,
         check_vma=False,
-    )(a, b, cost, None if epsilon is None else jnp.asarray(epsilon, cost.dtype))
+    )(a, b, wanted, cost, None if epsilon is None else jnp.asarray(epsilon, cost.dtype))
