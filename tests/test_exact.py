@@ -142,3 +142,13 @@ def test_large_problems_of_every_kind_and_shape(kind):
     a, b = rng.gamma(0.05, size=(2, 300)) + 1e-300  # masses over many orders of magnitude
     cost = cdist(*rng.normal(size=(2, 300, 2)))
     assert_allclose(bayesda.emd(a, b, cost), ot.emd2(shares(a), shares(b), cost), atol=1e-9)
+
+
+@pytest.mark.parametrize("distance", ["euclidean", "cityblock"])  # the second is full of ties
+def test_a_large_pair_does_not_depend_on_the_pair_before(distance):
+    rng = np.random.default_rng(8)
+    grid = np.indices((15, 15)).reshape(2, -1).T
+    cost, (a, b) = cdist(grid, grid, distance), rng.dirichlet(np.full(225, 0.5), (2, 6))
+    together = bayesda.pairwise_emd(a, b, cost)
+    assert_array_equal(together, [[bayesda.emd(p, q, cost) for q in b] for p in a])
+    assert_allclose(together, [[ot.emd2(p, q, cost) for q in b] for p in a], atol=1e-10)

@@ -21,20 +21,21 @@ from bayesda._kernels.compiling import step
 WIDTH = 4
 
 # Callers do not pass the typing context, which a type checker cannot know.
-intrinsic: Callable[..., Any] = extending.intrinsic
+Intrinsic = Callable[..., Any]
+intrinsic: Intrinsic = extending.intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _FLOATS, _BITS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(_I64, WIDTH)
 
 
-class _Lanes(types.Type):
+class Lanes(types.Type):
     """Four 64-bit values in one register."""
 
 
-_lanes = _Lanes("bayesda.lanes")
+_lanes = Lanes("bayesda.lanes")
 
 
-@register_model(_Lanes)
+@register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOATS)
@@ -56,7 +57,8 @@ def _view(builder: Any, x: Any, view: Any) -> Any:
     return builder.bitcast(x if x.type == _FLOATS else _join(builder, [x] * WIDTH), view)
 
 
-def _lesser(builder: Any, x: Any, y: Any) -> Any:
+def lesser(builder: Any, x: Any, y: Any) -> Any:
+    """Emit a minimum, which is ``y`` if ``x`` is NaN."""
     return builder.select(builder.fcmp_ordered("<", x, y), x, y)
 
 
@@ -163,13 +165,13 @@ _operator(operator.xor, ir.IRBuilder.xor, _BITS)
 _operator(operator.lshift, ir.IRBuilder.shl, _BITS)
 _operator(operator.rshift, ir.IRBuilder.lshr, _BITS)
 
-minimum = _function(_lesser)
+minimum = _function(lesser)
 maximum = _function(greater)
 add_integers = _function(ir.IRBuilder.add, _BITS)
 #: All ones in the lanes whose bits are equal, and zero elsewhere.
 equal = _function(lambda builder, x, y: builder.sext(builder.icmp_signed("==", x, y), _BITS), _BITS)
 
-least = _reduction(_lesser)
+least = _reduction(lesser)
 greatest = _reduction(greater)
 total = _reduction(ir.IRBuilder.fadd)
 

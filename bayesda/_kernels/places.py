@@ -1,4 +1,4 @@
-"""Sixty-four places in a walk at a time, as ``uint16``. See ``lanes``."""
+"""Sixty-four places in a walk at a time, as ``uint16``. See ``shorts``."""
 
 import functools
 from typing import Any
@@ -7,21 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from bayesda._kernels.lanes import address, intrinsic
-
-WIDTH = 64
-
-_I32 = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.IntType(16), WIDTH)
-
-
-def _spread(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    blank = ir.Constant(ir.VectorType(value.type, WIDTH), ir.Undefined)
-    first = builder.insert_element(blank, value, _I32(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, WIDTH), None))
-
-
-def _repeated(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    return _spread(builder, builder.trunc(value, _VECTOR.element))
+from bayesda._kernels.shorts import VECTOR, WIDTH, as_vector, inside, spread
 
 
 @intrinsic
@@ -31,9 +17,9 @@ def between(_: Any, array: Any, starts: Any, ends: Any, place: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointers = (address(context, builder, array, args[0], at) for at in args[1:3])
         start, end = (
-            builder.load(builder.bitcast(x, _VECTOR.as_pointer()), align=2) for x in pointers
+            builder.load(builder.bitcast(x, VECTOR.as_pointer()), align=2) for x in pointers
         )
-        x = _repeated(builder, args[3])
+        x = as_vector(builder, args[3])
         orders = [
             builder.icmp_unsigned(">", *pair) for pair in ((x, start), (x, end), (start, end))
         ]
@@ -47,14 +33,14 @@ def shift(_: Any, array: Any, offset: Any, edges: Any, amounts: Any) -> Any:
     """Add one of three amounts to each place that is in one of three neighbouring stretches."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(address(context, builder, array, *args[:2]), _VECTOR.as_pointer())
-        x, change = builder.load(start, align=2), ir.Constant(_VECTOR, None)
+        start = builder.bitcast(address(context, builder, array, *args[:2]), VECTOR.as_pointer())
+        x, change = builder.load(start, align=2), ir.Constant(VECTOR, None)
         for k in range(4):
-            edge = _repeated(builder, builder.extract_value(args[2], k))
+            edge = as_vector(builder, builder.extract_value(args[2], k))
             amount = (
-                _repeated(builder, builder.extract_value(args[3], k))
+                as_vector(builder, builder.extract_value(args[3], k))
                 if k < 3
-                else ir.Constant(_VECTOR, None)
+                else ir.Constant(VECTOR, None)
             )
             change = builder.select(builder.icmp_unsigned(">=", x, edge), amount, change)
         builder.store(builder.add(x, change), start, align=2)
@@ -69,14 +55,13 @@ def add_inside(
     """Add an amount to each of 64 doubles whose place is between two ends."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(address(context, builder, array, *args[:2]), _VECTOR.as_pointer())
-        low, high = (_repeated(builder, builder.extract_value(args[2], k)) for k in range(2))
-        beyond = builder.sub(builder.load(start, align=2), low)
-        inside = builder.icmp_unsigned("<", beyond, builder.sub(high, low))
+        start = builder.bitcast(address(context, builder, array, *args[:2]), VECTOR.as_pointer())
+        low, high = (as_vector(builder, builder.extract_value(args[2], k)) for k in range(2))
+        chosen = inside(builder, builder.load(start, align=2), low, high)
         doubles = ir.VectorType(ir.DoubleType(), WIDTH)
         at = builder.bitcast(address(context, builder, values, *args[3:5]), doubles.as_pointer())
         x = builder.load(at, align=8)
-        moved = builder.fadd(x, _spread(builder, args[5]))
-        builder.store(builder.select(inside, moved, x), at, align=8)
+        moved = builder.fadd(x, spread(builder, args[5]))
+        builder.store(builder.select(chosen, moved, x), at, align=8)
 
     return types.void(array, types.intp, ends, values, types.intp, types.float64), emit

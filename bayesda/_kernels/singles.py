@@ -1,17 +1,20 @@
 """Sixteen ``float32`` at a time, for work that needs no exact answer. See ``lanes``."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from bayesda._kernels.lanes import address, greater, intrinsic
+from bayesda._kernels.lanes import Intrinsic, address, greater, intrinsic, lesser
 
 WIDTH = 16
+OCTAVE = 2.0**23
+ONE = 127 * OCTAVE
 
 _I32 = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_VECTOR, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_I32, WIDTH)
 
 
 class _Singles(types.Type):
@@ -46,11 +49,13 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, x: Any) -> Any:
-    """Write sixteen ``float32``."""
+    """Write sixteen ``float32``, or their whole parts as ``int16``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = address(context, builder, array, *args[:2])
-        builder.store(args[2], builder.bitcast(start, _VECTOR.as_pointer()), align=4)
+        start, x = address(context, builder, array, *args[:2]), args[2]
+        if array.dtype == types.int16:
+            x = builder.trunc(builder.fptosi(x, _BITS), ir.VectorType(ir.IntType(16), WIDTH))
+        builder.store(x, builder.bitcast(start, x.type.as_pointer()), align=2)
 
     return types.void(array, types.intp, _singles), emit
 
@@ -96,6 +101,23 @@ def _reduction(operation: Any) -> Any:
     return intrinsic(lambda _, x: (types.float32(_singles), emit))
 
 
-multiply, divide = _function(ir.IRBuilder.fmul), _function(ir.IRBuilder.fdiv)
+def _unary(operation: Callable[[ir.IRBuilder, ir.Value], ir.Value]) -> Intrinsic:
+    return intrinsic(lambda _, x: (_singles(x), lambda _, b, __, args: operation(b, *args)))
+
+
+def _joined(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> ir.Value:
+    low = builder.lshr(builder.bitcast(low, _BITS), _BITS(16))
+    high = builder.and_(builder.bitcast(high, _BITS), _BITS(-(2**16)))
+    return builder.bitcast(builder.or_(low, high), _VECTOR)
+
+
+#: A float's bits, read as a number, are nearly ``ONE + OCTAVE * log2(x)`` (Schraudolph, 1999).
+logarithm = _unary(lambda b, x: b.sitofp(b.bitcast(x, _BITS), _VECTOR))
+exponential = _unary(lambda b, x: b.bitcast(b.fptosi(x, _BITS), _VECTOR))
+#: The leading halves of two floats in one, which reads as nearly the second.
+join = _function(_joined)
+low_half = _unary(lambda b, x: b.bitcast(b.shl(b.bitcast(x, _BITS), _BITS(16)), _VECTOR))
+subtract, minimum = _function(ir.IRBuilder.fsub), _function(lesser)
+divide = _function(ir.IRBuilder.fdiv)
 add, maximum = _function(ir.IRBuilder.fadd), _function(greater)
 total, greatest = _reduction(ir.IRBuilder.fadd), _reduction(greater)

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesda._kernels import lanes
 from bayesda._kernels.compiling import routine, step
-from bayesda._kernels.lanes import WIDTH, get, load, padded, splat, store
+from bayesda._kernels.lanes import WIDTH, Lanes, get, load, padded, splat, store
 from bayesda._transport.basis import FAR
 from bayesda._transport.cost import Cost
 from bayesda._transport.workspace import Workspace
@@ -44,13 +44,13 @@ def by_row(w: Workspace, cost: Cost, m: int, n: int, supply: float, cap: float) 
         for axis in range(cost.points.shape[1]):
             w.points[axis, j] = cost.points[w.bin[j], axis]
     for i in range(m):
-        if len(cost.points):
-            _from_points(w, cost, i, width)
-        else:
-            _from_matrix(w, cost, i, width)
-        share = get(w.mass, width + i) / supply
+        share, own = get(w.mass, width + i) / supply, get(w.bin, width + i)
         for j in range(0, width, WIDTH):
-            whole = (lanes.minimum(load(w.cost, i * width + j), cap) * scale + _ROUND) - _ROUND
+            if len(cost.points):
+                true = _from_points(w, cost, own, j)
+            else:
+                true = _from_matrix(w, cost, own, j)
+            whole = (lanes.minimum(true, cap) * scale + _ROUND) - _ROUND
             store(w.cost, i * width + j, whole)
             store(w.potential, j, load(w.potential, j) - whole * share)
     for j in range(n, width):
@@ -69,26 +69,21 @@ def between(cost: Cost, i: int, j: int) -> float:
 
 
 @step
-def _from_matrix(w: Workspace, cost: Cost, i: int, width: int) -> None:
-    matrix, row = cost.matrix, get(w.bin, width + i) * cost.matrix.shape[1]
-    for j in range(0, width, WIDTH):
-        p, q, r, s = get(w.bin, j), get(w.bin, j + 1), get(w.bin, j + 2), get(w.bin, j + 3)
-        four = (
-            get(matrix, row + p),
-            get(matrix, row + q),
-            get(matrix, row + r),
-            get(matrix, row + s),
-        )
-        store(w.cost, i * width + j, lanes.pack(four[0], four[1], four[2], four[3]))
+def _from_matrix(w: Workspace, cost: Cost, own: int, j: int) -> Lanes:
+    matrix, row = cost.matrix, own * cost.matrix.shape[1]
+    return lanes.pack(
+        get(matrix, row + get(w.bin, j)),
+        get(matrix, row + get(w.bin, j + 1)),
+        get(matrix, row + get(w.bin, j + 2)),
+        get(matrix, row + get(w.bin, j + 3)),
+    )
 
 
 @step
-def _from_points(w: Workspace, cost: Cost, i: int, width: int) -> None:
+def _from_points(w: Workspace, cost: Cost, own: int, j: int) -> Lanes:
     axes, stride = w.points.shape
-    own = get(w.bin, width + i) * axes
-    for j in range(0, width, WIDTH):
-        total = load(w.points, j) + get(cost.points, own)
-        for axis in range(1, axes):
-            gap = load(w.points, axis * stride + j) - get(cost.points, own + axis)
-            total = lanes.multiply_add(gap, gap, total)
-        store(w.cost, i * width + j, lanes.root(total))
+    total = load(w.points, j) + get(cost.points, own * axes)
+    for axis in range(1, axes):
+        gap = load(w.points, axis * stride + j) - get(cost.points, own * axes + axis)
+        total = lanes.multiply_add(gap, gap, total)
+    return lanes.root(total)

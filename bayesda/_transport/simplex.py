@@ -14,7 +14,7 @@ import numpy as np
 from bayesda._kernels import lanes
 from bayesda._kernels.compiling import kernel, routine, step
 from bayesda._kernels.lanes import WIDTH, get, load, padded, splat, store
-from bayesda._transport import basis, gathering, guess, tour
+from bayesda._transport import basis, gathering, tour
 from bayesda._transport.cost import WALL, Cost
 from bayesda._transport.workspace import FEW_NODES, Workspace
 
@@ -127,8 +127,7 @@ def _solve(
         if m + n <= FEW_NODES:
             basis.optimise(w, m, n)
         else:
-            guess.improve(w, m, n, padded(n), cost.cost_units)
-            tour.optimise(w, m, n)
+            tour.optimise(w, m, n, cost.cost_units)
         dearest = _dearest(w, cost, m + n - 1, 0.0, np.inf)
         if dearest > cost.wall:
             dearest = _dearest(

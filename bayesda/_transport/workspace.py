@@ -17,7 +17,7 @@ _PADDING = 64  # elements, which covers every vector that may run past an end
 
 
 class Workspace(NamedTuple):
-    """What ``basis`` and ``tour`` work in."""
+    """What the solvers work in."""
 
     # By bin.
     surplus: np.ndarray
@@ -45,8 +45,12 @@ class Workspace(NamedTuple):
     short_cost: np.ndarray  # by source, then by position in its shortlist
     short_sink: np.ndarray
     # For ``guess``.
+    single_cost: np.ndarray
     kernel: np.ndarray
     by_node: np.ndarray
+    # For ``coarse`` and ``dual``.
+    coarse_cost: np.ndarray
+    by_key: np.ndarray
 
 
 def workspace(
@@ -65,7 +69,7 @@ def workspace(
     cells = (sources + BLOCK) * (sinks + _PADDING) + most * _PADDING
     large, listed = sources + sinks > FEW_NODES, SHORTLIST * max(sources, most)
     if cells > 2**24:
-        check_memory(12 * cells, f"A pair of {sources:,} × {sinks:,} bins", "Use Fit.embed")
+        check_memory(18 * cells, f"A pair of {sources:,} × {sinks:,} bins", "Use Fit.embed")
 
     def whole(size: int | tuple[int, int] = nodes) -> np.ndarray:
         return np.zeros(size, np.int64)
@@ -88,10 +92,13 @@ def workspace(
         cycle=whole(few),
         upward=whole(few),
         place=_aligned((3 * nodes * large,), np.uint16),
-        short_cost=_aligned((listed * large,), np.float64),
+        short_cost=_aligned((max(listed, 3 * nodes) * large,), np.float64),
         short_sink=np.zeros(listed * large, np.uint16),
-        kernel=_aligned((cells * large,), np.float32),
-        by_node=_aligned((4, nodes * large), np.float32),
+        single_cost=_aligned((cells * large,), np.float32),
+        kernel=_aligned((cells // 2 * large,), np.float32),
+        by_node=_aligned((5, (nodes + _PADDING) * large), np.float32),
+        coarse_cost=_aligned((2 * (cells + _PADDING * nodes) * large,), np.int16),
+        by_key=_aligned((6, (nodes + _PADDING) * large), np.int16),
     )
 
 
