@@ -22,7 +22,9 @@ def step(function: Callable[..., Any]) -> Any:
 
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a large step that several kernels share, and that is not worth inlining."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True}
+    # Left unset, the flag is inherited from a step that calls it. Its set-up is then hoisted out
+    # of the caller's loops, and small problems pay for the solver of large ones.
+    options = {**_OPTIONS, "forceinline": False, "no_cpython_wrapper": True}
     return numba.njit(**options)(function)
 
 

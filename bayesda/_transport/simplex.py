@@ -101,7 +101,7 @@ def _split(w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray) -> None:
             store(w.deficit, k, load(b, k))
 
 
-@routine
+@step
 def _solve(
     w: Workspace, cost: Cost, a: np.ndarray, b: np.ndarray
 ) -> tuple[float, int, int, float, float]:
