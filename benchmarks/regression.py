@@ -1,6 +1,6 @@
 """Exact distances and search, beside an earlier commit's. Usage: ``regression.py COMMIT``.
 
-Each has a process with one thread. They take short turns, and the median of the ratios counts.
+Each has a process with one thread. They take short turns on one core, and the median ratio counts.
 """
 
 import functools
@@ -45,6 +45,7 @@ def prefer(source: str) -> None:
 def main(commit: str) -> None:
     """Print one row a table. The search's time includes building its index."""
     here, os.environ["NUMBA_NUM_THREADS"] = Path(__file__).resolve().parents[1], "1"
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     process = functools.partial(
         ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), prefer
     )

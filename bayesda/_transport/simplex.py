@@ -150,8 +150,9 @@ def _dearest(w: Workspace, cost: Cost, slots: int, ignored: float, most: float) 
     """The greatest cost up to ``most`` whose flow exceeds ``ignored`` units, and our rounding."""
     dearest = cost.lowest
     for slot in range(slots):
-        if _units(w, cost, slot) > 2.0 * (slots + 1) + ignored and _arc_cost(w, cost, slot) <= most:
-            dearest = max(dearest, _arc_cost(w, cost, slot))
+        price = _arc_cost(w, cost, slot)
+        if _units(w, cost, slot) > 2.0 * (slots + 1) + ignored and price <= most:
+            dearest = max(dearest, price)
     return dearest
 
 
@@ -209,12 +210,14 @@ def _perturb(w: Workspace, cost: Cost, m: int, n: int, supply: float, demand: fl
 @step
 def _to_units(w: Workspace, cost: Cost, first: int, last: int, total: float, crumb: int) -> int:
     """Round masses up to whole units. The largest node, which is returned, evens the total."""
-    scale, owed, largest = (1 << cost.mass_bits) / max(total, 1e-280), 1 << cost.mass_bits, first
+    scale, owed = (1 << cost.mass_bits) / max(total, 1e-280), 1 << cost.mass_bits
+    largest, most = first, 0.0
     for node in range(first, last):
-        units = int(get(w.mass, node) * scale) + 1
+        mass = get(w.mass, node)
+        units = int(mass * scale) + 1
         owed -= units
         w.left[np.uint64(node)] = (units << cost.spare_bits) + crumb
-        largest = node if get(w.mass, node) > get(w.mass, largest) else largest
+        largest, most = node if mass > most else largest, max(most, mass)
     w.left[largest] += owed << cost.spare_bits
     return largest
 
