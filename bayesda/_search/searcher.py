@@ -14,7 +14,8 @@ from bayesda._search.box_tree import BoxTree, anchors_of, build
 from bayesda._search.neighbours import Neighbours
 from bayesda._tables.prepared import PreparedRows
 from bayesda._transport.cost import Cost
-from bayesda._transport.cpu import most_bins, pad, room_for
+from bayesda._transport.cpu import most_bins, pad
+from bayesda._transport.workspace import room_for
 
 _FEW_HITS, _FEW_BINS = 2**20, 128
 

@@ -10,7 +10,7 @@ from bayesda._tables.prepared import PreparedRows
 from bayesda._transport.cost import Cost
 from bayesda._transport.simplex import solve_aligned, solve_moves, solve_plans, solve_tile
 from bayesda._transport.tiles import fill
-from bayesda._transport.workspace import Workspace, workspace
+from bayesda._transport.workspace import room_for
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
@@ -23,15 +23,6 @@ def pad(rows: np.ndarray) -> np.ndarray:
 def most_bins(rows: np.ndarray) -> int:
     """How many bins the fullest row holds."""
     return int(np.count_nonzero(rows, axis=1).max())
-
-
-def room_for(cost: Cost, left: int, right: int) -> Workspace:
-    """A workspace for pairs of rows that hold at most so many bins, in either direction."""
-    bins, most = max(len(cost.points), *cost.matrix.shape), max(left, right)
-    if not len(cost.points):
-        return workspace(bins, *cost.matrix.shape)
-    half = 0 if cost.constant else -(-min(left + right, bins) // 2)
-    return workspace(bins, half, half, cost.points.shape[1], min(most, 2 * half))
 
 
 def moves(a: np.ndarray, b: np.ndarray, cost: Cost) -> sparse.csr_array:
@@ -79,13 +70,7 @@ def aligned(a: np.ndarray, b: np.ndarray, cost: Cost) -> np.ndarray:
 
     def solve(rows: slice) -> np.ndarray:
         out = np.empty(rows.stop - rows.start)
-        solve_aligned(
-            workspace(max(cost.matrix.shape), *cost.matrix.shape),
-            cost,
-            pad(a[rows]),
-            pad(b[rows]),
-            out,
-        )
+        solve_aligned(room_for(cost), cost, pad(a[rows]), pad(b[rows]), out)
         return out
 
     blocks = spans(len(a), _pairs_in_tile(len(a), cost.matrix.size))
@@ -97,15 +82,7 @@ def plans(a: np.ndarray, b: np.ndarray, cost: Cost) -> tuple[np.ndarray, np.ndar
     values = np.zeros(len(a))
     moved = np.zeros((len(a), *cost.matrix.shape))
     duals = np.full(b.shape, -np.inf)
-    solve_plans(
-        workspace(max(cost.matrix.shape), *cost.matrix.shape),
-        cost,
-        pad(a),
-        pad(b),
-        values,
-        moved,
-        duals,
-    )
+    solve_plans(room_for(cost), cost, pad(a), pad(b), values, moved, duals)
     if cost.metric:
         bins = np.arange(a.shape[1])
         moved[:, bins, bins] = np.minimum(a, b)

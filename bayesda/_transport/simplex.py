@@ -120,14 +120,7 @@ def _solve(
     cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
     while True:
         _perturb(w, cost, m, n, supply, demand)
-        if m + n <= FEW_NODES and not len(cost.points):
-            gathering.by_column(w, cost, m, n, supply, cap)
-        else:
-            gathering.by_row(w, cost, m, n, supply, cap)
-        if m + n <= FEW_NODES:
-            basis.optimise(w, m, n)
-        else:
-            tour.optimise(w, m, n, cost.cost_units)
+        _optimise(w, w.large, cost, m, n, supply, cap)
         dearest = _dearest(w, cost, m + n - 1, 0.0, np.inf)
         if dearest > cost.wall:
             dearest = _dearest(
@@ -143,6 +136,21 @@ def _solve(
     for slot in range(m + n - 1):
         value += _units(w, cost, slot) * unit * min(_arc_cost(w, cost, slot), dearest)
     return value, m, n, unit, cap
+
+
+@step
+def _optimise(
+    w: Workspace, large: bool | None, cost: Cost, m: int, n: int, supply: float, cap: float
+) -> None:
+    """Pick the solver. Numba prunes a branch only on an argument, hence ``large``."""
+    if large is not None and (m + n > FEW_NODES or len(cost.points)):
+        gathering.by_row(w, cost, m, n, supply, cap)
+    else:
+        gathering.by_column(w, cost, m, n, supply, cap)
+    if large is not None and m + n > FEW_NODES:
+        tour.optimise(w, m, n, cost.cost_units)
+    else:
+        basis.optimise(w, m, n)
 
 
 @step

@@ -1,11 +1,12 @@
 """Scratch memory for the simplex: one for each thread, reused from pair to pair."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bayesda._base.limits import check_memory
+from bayesda._transport.cost import Cost
 
 BLOCK = 8  # sources priced together
 SHORTLIST = 16  # arcs of each source
@@ -40,7 +41,8 @@ class Workspace(NamedTuple):
     path: np.ndarray  # (word, node)
     cycle: np.ndarray
     upward: np.ndarray  # arcs whose source is the end further from the root
-    # For ``tour``.
+    # For ``tour``. Numba gives ``None`` its own type, so small tables never wait for it to compile.
+    large: Literal[True] | None
     place: np.ndarray
     short_cost: np.ndarray  # by source, then by position in its shortlist
     short_sink: np.ndarray
@@ -53,10 +55,21 @@ class Workspace(NamedTuple):
     by_key: np.ndarray
 
 
-def workspace(
-    bins: int, sources: int, sinks: int, coordinates: int = 0, most: int = 0
+def room_for(cost: Cost, left: int = 0, right: int = 0) -> Workspace:
+    """A workspace for any pair of rows or, if the cost has no matrix, those with so many bins."""
+    bins, coordinates = max(len(cost.points), *cost.matrix.shape), cost.points.shape[1]
+    if not len(cost.points):
+        sources, sinks = cost.matrix.shape
+        large = (bins if cost.metric else sources + sinks) > FEW_NODES
+        return _allocate(bins, sources, sinks, large)
+    half = 0 if cost.constant else -(-min(left + right, bins) // 2)
+    return _allocate(bins, half, half, True, coordinates, min(max(left, right), 2 * half))
+
+
+def _allocate(
+    bins: int, sources: int, sinks: int, large: bool, coordinates: int = 0, most: int = 0
 ) -> Workspace:
-    """Allocate for histograms over ``bins``, of which at most so many send and receive.
+    """For histograms over ``bins``, of which at most so many send and receive.
 
     With ``most``, one side may have that many, if the other has as many fewer.
     """
@@ -67,7 +80,7 @@ def workspace(
         )
     nodes, few = (-(-x // _PADDING) * _PADDING + _PADDING for x in (sources + sinks, FEW_NODES))
     cells = (sources + BLOCK) * (sinks + _PADDING) + most * _PADDING
-    large, listed = sources + sinks > FEW_NODES, SHORTLIST * max(sources, most)
+    listed = SHORTLIST * max(sources, most)
     if cells > 2**24:
         check_memory(18 * cells, f"A pair of {sources:,} × {sinks:,} bins", "Use Fit.embed")
 
@@ -91,6 +104,7 @@ def workspace(
         path=whole((few // 64, few - _PADDING // 2)),
         cycle=whole(few),
         upward=whole(few),
+        large=True if large else None,
         place=_aligned((3 * nodes * large,), np.uint16),
         short_cost=_aligned((max(listed, 3 * nodes) * large,), np.float64),
         short_sink=np.zeros(listed * large, np.uint16),
