@@ -47,6 +47,7 @@ def test_a_tpu_is_not_asked_for_double_precision(model, words, monkeypatch):
     assert fit.distances(words[:2]).dtype == np.float64
 
 
+@pytest.mark.slow
 def test_every_caller_can_choose(cli, model, words, monkeypatch):
     expected = model.distances(words[:5])
     model.save("m")

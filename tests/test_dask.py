@@ -11,7 +11,10 @@ from bayesda._tables.partitions import HeldOnCluster
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 da, dd = (pytest.importorskip(name) for name in ("dask.array", "dask.dataframe"))
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")  # from the killed worker
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::ResourceWarning"),  # from the killed worker
+]
 
 
 @pytest.fixture(scope="module")

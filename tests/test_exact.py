@@ -144,6 +144,16 @@ def test_large_problems_of_every_kind_and_shape(kind):
     assert_allclose(bayesda.emd(a, b, cost), ot.emd2(shares(a), shares(b), cost), atol=1e-9)
 
 
+@pytest.mark.parametrize("bins", [64, 65, 128, 129])
+@pytest.mark.parametrize("kind", ["metric", "random"])
+def test_either_side_of_where_the_large_solver_begins(kind, bins):
+    rng = np.random.default_rng(bins)
+    cost, (a, b) = random_problem(rng, kind, bins)[2], rng.dirichlet(np.ones(bins), 2)
+    alone = np.r_[1.0, np.zeros(bins - 1)]  # every other bin then sends to it, or receives
+    for p, q in ((a, b), (alone, b), (a, alone)):
+        assert_allclose(bayesda.emd(p, q, cost), ot.emd2(p, q, cost), atol=1e-10)
+
+
 @pytest.mark.parametrize("distance", ["euclidean", "cityblock"])  # the second is full of ties
 def test_a_large_pair_does_not_depend_on_the_pair_before(distance):
     rng = np.random.default_rng(8)

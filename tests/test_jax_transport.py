@@ -89,6 +89,7 @@ def test_otts_problem_and_its_hungarian_matcher(backend):
     "options",
     [{}, {"backend": "jax"}, {"solver": "sinkhorn", "tol": 1e-10}, SINKHORN | {"debias": True}],
 )
+@pytest.mark.slow
 def test_gradients_match_finite_differences(options):
     rng = np.random.default_rng(2)
     point = [rng.uniform(0.2, 1, shape) for shape in ((2, 4), (3, 4), (4, 4))]
@@ -127,6 +128,7 @@ def test_awkward_cases_with_sinkhorn(name):
     assert_allclose(bayesda.emd(a, b, cost, "sinkhorn"), expected, atol=0.005)
 
 
+@pytest.mark.slow
 def test_small_epsilon():
     assert_allclose(bayesda.emd([1, 0, 0], [0, 0, 1], LINE, "sinkhorn", epsilon=1e-3), 2)
     assert_allclose(bayesda.emd(A, B, LINE, "sinkhorn", epsilon=1e-4), 0.6, atol=0.005)
@@ -141,6 +143,7 @@ def test_non_convergence_is_never_a_plain_number():
     assert np.isnan(jax.jit(lambda cost: bayesda.emd(a, b, cost, **options))(cost))
 
 
+@pytest.mark.slow
 def test_new_batch_sizes_do_not_recompile(model, words, caplog):
     assert_allclose(
         model.distances(words[:40], backend="jax"), model.distances(words[:40]), atol=1e-12
@@ -152,6 +155,7 @@ def test_new_batch_sizes_do_not_recompile(model, words, caplog):
     assert "Compiling" not in caplog.text
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_pairs():
     def scratch(rows):
         x, cost = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((rows, 40), (40, 40)))
@@ -162,12 +166,14 @@ def test_memory_does_not_grow_with_the_pairs():
 
 
 @pytest.mark.parametrize("solver", ["exact", "sinkhorn"])
+@pytest.mark.slow
 def test_lowers_for_accelerators_without_a_callback(solver):
     f = jax.jit(jax.value_and_grad(lambda c, x: bayesda.pairwise_emd(x, x, c, solver).sum()))
     exported = jax.export.export(f, platforms=["cuda", "tpu"])(jnp.ones((5, 5)), jnp.ones((9, 5)))
     assert not re.search(r"custom_call @\w*callback", exported.mlir_module())
 
 
+@pytest.mark.slow
 def test_several_devices():
     script = os.path.join(os.path.dirname(__file__), "several_devices.py")
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=3", "JAX_PLATFORMS": "cpu"}

@@ -27,6 +27,7 @@ def test_output_is_utf8_whatever_the_console(words, tmp_path, run_python):
 
 
 @posix
+@pytest.mark.slow
 def test_multiprocessing_and_extra_host_devices(run_python):
     script = """
 import multiprocessing, numpyro, bayesda
@@ -58,6 +59,7 @@ def test_a_kernel_runs_where_nothing_can_be_cached(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+@pytest.mark.slow
 def test_draws_survive_an_arviz_that_cannot_be_imported(words, monkeypatch):
     def unwritable():
         raise PermissionError
@@ -130,6 +132,7 @@ def test_too_many_hits_are_refused(model, words, monkeypatch):
         model.nearest(words, words, radius=100)
 
 
+@pytest.mark.slow
 def test_a_distribution_is_sampled_as_an_argument_of_jit(model):
     totals = np.array([5, 70, 200_000])
     mixture, key = bayesda.DirichletMultinomialMixture(model.affinity, totals), jax.random.key(0)

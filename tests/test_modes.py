@@ -18,6 +18,7 @@ HARD = np.array([[1, 0.02, 6, 0.3], [0.02, 1, 0.05, 2], [6, 0.05, 1, 0.02], [0.3
 COUNTS = draw(np.random.default_rng(7), HARD, 500, 30)
 
 
+@pytest.mark.slow
 def test_every_seed_finds_the_mode_that_one_start_misses():
     best = bayesda.fit(COUNTS, "em", start=HARD).trace[-1]
     assert bayesda.fit(COUNTS, "em").trace[-1] < best - 3

@@ -16,6 +16,7 @@ def table(request, words):
     return words if request.param == "text" else words.set_axis(range(100, 120), axis=1)
 
 
+@pytest.mark.slow
 def test_tables_closed_over_by_a_traced_function(model, table):
     a, b, cost = table[:3], table.iloc[3:6, ::-1], jnp.asarray(model.ground_cost)
     expected = bayesda.pairwise_emd(a.to_numpy(), table[3:6].to_numpy(), model.ground_cost)

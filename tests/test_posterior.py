@@ -50,6 +50,7 @@ def assert_two_bins_match_quadrature(total, options, prior):
 
 
 @unsettled
+@pytest.mark.slow
 def test_intervals_are_calibrated():
     rng, inside = np.random.default_rng(2), []
     for seed in range(16):
@@ -90,11 +91,13 @@ def test_the_curvature_is_the_hessian(total):
     assert_allclose(information(likelihood, TOY, dense=False), expected.diagonal(), 1e-4)
 
 
+@pytest.mark.slow
 def test_a_bounded_prior_on_proportions():
     options = {"bounded": True, "prior": dist.Gamma(2.0, 1.0)}
     assert_two_bins_match_quadrature(None, options, stats.gamma(2))
 
 
+@pytest.mark.slow
 def test_the_seed_fixes_the_draws(nuts):
     assert nuts.converged
     assert_array_equal(bayesda.fit(COUNTS, **SHORT).affinity, nuts.affinity)
@@ -150,6 +153,7 @@ def test_arvizs_predictive_plots_work(nuts):
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_a_matrix_of_medians_is_matched_by_name_and_helps():
     table, _, truth = bayesda.synthetic_table(60)
     known = truth.where(truth < 0.1, 0.3).where(truth >= 0.1, 0.03).iloc[::-1, np.arange(20) - 3]
@@ -276,6 +280,7 @@ def test_the_command_prints_diagnostics_and_intervals(cli):
     assert bayesda.load("m").posterior["posterior"].sizes["chain"] == 2
 
 
+@pytest.mark.slow
 def test_nuts_under_xlas_optimiser(optimised):
     assert_two_bins_match_quadrature(20, {}, stats.lognorm(2, scale=0.1))
 

@@ -41,6 +41,7 @@ def assert_agrees(state, at, fit):
 
 @pytest.mark.filterwarnings("ignore:no row uses")
 @LIKELIHOODS
+@pytest.mark.slow
 def test_em_over_tables_and_weights_agrees_with_fit(likelihood):
     x, weights = tables(likelihood), np.random.default_rng(1).poisson(1, (3, 150)).astype(float)
     weights[1, 5] = 1
@@ -62,6 +63,7 @@ def test_em_over_the_weights_of_one_table_agrees_with_fit(words):
 
 @pytest.mark.filterwarnings("ignore:no row uses")
 @LIKELIHOODS
+@pytest.mark.slow
 def test_em_in_single_precision_and_on_bad_traced_input(likelihood):
     x, weights = tables(likelihood), np.ones((3, 150))
     x[2, 0, 0] = -1
@@ -117,6 +119,7 @@ def test_a_large_closure_matches_scipy():
     assert_allclose(bayesda.ground_cost(affinity), floyd_warshall(rescaled(affinity)))
 
 
+@pytest.mark.slow
 def test_a_gradient_flows_from_a_distance_to_the_affinities(optimised):
     rng, (affinity, step) = np.random.default_rng(4), affinities(2)
     a, b = rng.dirichlet(np.ones(7), 2)

@@ -5,6 +5,8 @@ from sklearn.metrics import average_precision_score
 
 import bayesda
 
+pytestmark = pytest.mark.slow
+
 
 def mean_average_precision(path, method):
     frame = pd.read_csv(path, keep_default_na=False)

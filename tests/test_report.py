@@ -102,6 +102,7 @@ def test_the_triangle(model, ax):
         plots.intervals(model, ax)
 
 
+@pytest.mark.slow
 def test_one_command_goes_from_a_file_to_a_page_that_remakes_itself(cli, tmp_path):
     table, sites = survey_like(90, 12)
     table.iloc[0] //= 100

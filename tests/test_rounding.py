@@ -22,6 +22,7 @@ def test_half_precision_moves_all_its_mass():
     assert_allclose(bayesda.emd(a, a[::-1], line(512)), 256)
 
 
+@pytest.mark.slow
 def test_one_count_in_ten_thousand():
     a = np.full(1000, 10_000, np.float32)
     b = a + np.repeat(np.float32([1, -1]), 500)

@@ -21,6 +21,7 @@ def test_newton_reaches_the_entropic_plan():
     assert_allclose(a[:, None] * np.exp(end.log_onward), expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_training_loop_stays_finite_as_it_nears_its_targets(model, words):
     """Plain Sinkhorn stalls once a row is nearly its sparse target."""
     targets = jnp.asarray(shares(words[:8]))
@@ -46,6 +47,7 @@ def test_it_is_never_below_the_exact_distance(model, words):
 
 
 @pytest.mark.parametrize("debias", [False, True])
+@pytest.mark.slow
 def test_the_matrix_within_a_table_is_a_distance_matrix(debias):
     rng = np.random.default_rng(1)
     x, cost = rng.dirichlet(np.ones(4), 9), random_metric(rng, 4)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 
 def run(code, folder, **environment):
     done = subprocess.run(
@@ -49,6 +51,7 @@ assert "jax" not in sys.modules
     run(code, tmp_path)
 
 
+@pytest.mark.slow
 def test_only_traced_numba_needs_buffer_callback(tmp_path):
     code = """
 import sys, jax, numpy, bayesda

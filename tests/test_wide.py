@@ -120,6 +120,7 @@ def test_fifty_thousand_bins():
         bayesda.fit(table, "em")
 
 
+@pytest.mark.slow
 def test_tuning_and_the_report_on_a_wide_table(cli):
     table, kind = documents(40, False)
     assert len(bayesda.fit(table, labels=kind).options["tuning"]["scores"]) == 6
