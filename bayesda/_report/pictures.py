@@ -13,7 +13,7 @@ from bayesda._fitting.result import Fit, drawn_bins
 from bayesda._posterior.evidence import PASS
 from bayesda._report.findings import Findings, Request
 from bayesda._study.comparison import clear_bins
-from bayesda.plots._samples import depths
+from bayesda.plots._samples import depths, labelled, map_of
 from bayesda.plots._style import list_height
 
 PAIRS = 15
@@ -35,9 +35,10 @@ def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
     if found.evaluation:
         drawn["precision_recall"] = _picture(plots.precision_recall, (7.5, 4.5), found.evaluation)
     if table and len(table) > 1:
-        drawn["samples"] = _picture(plots.samples, (7.5, 5), fit, table, request.labels)
-    if table and found.depth and found.depth.r_squared:
-        drawn["depth"] = _picture(depths, (6.5, 4), fit, table)
+        placed = map_of(fit, table)
+        drawn["samples"] = _picture(labelled, (7.5, 5), placed, request.labels)
+        if found.depth and found.depth.r_squared:
+            drawn["depth"] = _picture(depths, (6.5, 4), placed)
     return drawn
 
 

@@ -1,7 +1,8 @@
 """Pictures of the samples."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,11 +11,21 @@ from bayesda._base.errors import check_whole
 from bayesda._fitting.result import Fit
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import label_sets
+from bayesda._tables.labels import Labels, label_sets
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_log, short_names
 
 _MOST_LABELS, _MOST_POINTS = 10, 800
+
+
+class Map(NamedTuple):
+    """Where some of a table's rows lie in a plane."""
+
+    table: Histograms
+    rows: np.ndarray
+    points: np.ndarray
+    titles: Sequence[str]  # of the axes
+    scale: str
 
 
 def samples(
@@ -25,8 +36,12 @@ def samples(
     At most ``most`` rows are drawn, evenly spaced. The ten commonest labels get a colour.
     """
     check_whole("most", most, least=2)
-    table = as_histograms(data)
-    ax, rows, points = _map(fit, table, ax, most)
+    return labelled(map_of(fit, as_histograms(data), most), labels, ax)
+
+
+def labelled(placed: Map, labels: Labels | None, ax: Axes | None) -> Axes:
+    """A map, coloured by label."""
+    ax, (table, rows, points, *_) = _titled(placed, ax), placed
     if labels is None:
         ax.scatter(
             points[:, 0], points[:, 1], s=12 if len(rows) > 300 else 26, alpha=0.7, linewidths=0
@@ -59,9 +74,9 @@ def samples(
     return ax
 
 
-def depths(fit: Fit, table: Histograms, ax: Axes) -> Axes:
-    """The map of ``samples``, coloured by each one's total count."""
-    ax, rows, points = _map(fit, table, ax, _MOST_POINTS)
+def depths(placed: Map, ax: Axes) -> Axes:
+    """A map, coloured by each sample's total count."""
+    ax, (table, rows, points, *_) = _titled(placed, ax), placed
     totals = table.dense(rows).sum(axis=1)
     dots = ax.scatter(points[:, 0], points[:, 1], s=16, c=totals, norm="log", lw=0)
     plain_log(ax.figure.colorbar(dots, ax=ax, label="total count").ax.yaxis)
@@ -93,20 +108,22 @@ def transport(fit: Fit, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15
     return ax
 
 
-def _map(
-    fit: Fit, table: Histograms, ax: Axes | None, most: int
-) -> tuple[Axes, np.ndarray, np.ndarray]:
-    """Titled axes, the rows to draw, and their places."""
+def map_of(fit: Fit, table: Histograms, most: int = _MOST_POINTS) -> Map:
+    """Place at most so many rows, evenly spaced."""
     if len(table) < 2:
         raise ValueError("it takes at least two samples to draw their distances")
     rows = np.linspace(0, len(table) - 1, min(most, len(table))).astype(int)
     points, titles = _layout.plane(np.asarray(fit.distances(table.take(rows))))
-    ax = axis(ax, 7.5, 5.5)
-    ax.set(xlabel=titles[0], ylabel=titles[1])
-    ax.set_title(_scale_note(fit).removeprefix(", "), loc="left", fontsize=9)
-    if len(rows) < len(table):
-        ax.set_title(f"{len(rows):,} of {len(table):,} samples", loc="right", fontsize=9)
-    return ax, rows, points
+    return Map(table, rows, points, titles, _scale_note(fit).removeprefix(", "))
+
+
+def _titled(placed: Map, ax: Axes | None) -> Axes:
+    ax, drawn, whole = axis(ax, 7.5, 5.5), len(placed.rows), len(placed.table)
+    ax.set(xlabel=placed.titles[0], ylabel=placed.titles[1])
+    ax.set_title(placed.scale, loc="left", fontsize=9)
+    if drawn < whole:
+        ax.set_title(f"{drawn:,} of {whole:,} samples", loc="right", fontsize=9)
+    return ax
 
 
 def _scale_note(fit: Fit) -> str:
