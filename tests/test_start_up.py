@@ -46,7 +46,7 @@ fit, table = bayesda.load("m"), bayesda.read_table("t.csv")
 fit.index(table).save("i")
 bayesda.load_index("i").nearest(table[:2])
 bayesda.pairwise_emd(table[:2], None, bayesda.ground_cost(fit.affinity))
-assert "jax" not in sys.modules
+assert not {"jax", "scipy.stats", "sklearn", "matplotlib"} & set(sys.modules)  # a second each
 """
     run(code, tmp_path)
 

@@ -1,7 +1,7 @@
 """Whether a distance retrieves better than it does with the labels shuffled."""
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
 _SHUFFLES, _ALLOWED = 199, 9  # a test at 5%
 
@@ -10,6 +10,8 @@ def beats_shuffles(
     matrices: np.ndarray, members: sparse.csr_array, asked: np.ndarray, seed: int
 ) -> np.ndarray:
     """Compare each of the (distance, query, row) matrices with the best of them on each shuffle."""
+    from scipy import stats  # takes a second to import, which every command would wait for
+
     matrices, queries = matrices.copy(), np.arange(len(asked))
     matrices[:, queries, asked] = -np.inf  # each query comes first, and is dropped
     order = np.argsort(matrices, kind="stable")[:, :, 1:]
