@@ -38,6 +38,7 @@ def test_numpy_input_uses_the_cpu_kernel_beside_a_gpu(model, words, monkeypatch)
         jax.jit(lambda x: model.distances(x, backend="numba"))(words[:4].to_numpy())
 
 
+@pytest.mark.slow
 def test_a_tpu_is_not_asked_for_double_precision(model, words, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     fit = bayesda.fit(words, "em", backend="jax")

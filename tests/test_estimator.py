@@ -35,6 +35,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_classification_from_distances_or_a_graph(words, themes):
     dense, graph = (
         cross_val_score(

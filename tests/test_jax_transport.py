@@ -64,6 +64,7 @@ def test_bad_traced_input_gives_nan(backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_otts_problem_and_its_hungarian_matcher(backend):
     from ott.geometry.pointcloud import PointCloud
     from ott.problems.linear.linear_problem import LinearProblem
@@ -113,6 +114,7 @@ def test_gradients_under_a_metric_and_with_empty_bins():
         assert_allclose(by_a(jnp.array([0.6, 0.4, 0])), [0.4, -0.6, -1.6], atol=tolerance)
 
 
+@pytest.mark.slow
 def test_sinkhorn_is_the_entropic_plans_cost():
     a, b, cost = random_problem(np.random.default_rng(3), "random", 3)
     expected = ot.sinkhorn2(a, b, cost, 0.3, stopThr=1e-12)

@@ -30,6 +30,7 @@ def test_every_seed_finds_the_mode_that_one_start_misses():
 
 
 @pytest.mark.parametrize("options", [{"method": "em", "search": True}, {"method": "laplace"}])
+@pytest.mark.slow
 def test_searches_that_differ_do_not_converge(options):
     with pytest.warns(bayesda.BayesdaWarning) as caught:
         fit = bayesda.fit(survey_like(300, 12)[0], restarts=0, **options)

@@ -259,6 +259,7 @@ def test_a_point_fit_has_no_posterior(model, words):
         model.distance_draws(words)
 
 
+@pytest.mark.slow
 def test_the_numpyro_distributions():
     x = draw(np.random.default_rng(8), TOY, 5)
     continuous, counts = bayesda.DirichletMixture(TOY), bayesda.DirichletMultinomialMixture(TOY, 20)
@@ -270,6 +271,7 @@ def test_the_numpyro_distributions():
     assert_allclose(sample.mean(axis=0), counts.mean, atol=0.4)
 
 
+@pytest.mark.slow
 def test_the_command_prints_diagnostics_and_intervals(cli):
     np.savetxt("t.csv", COUNTS, "%d", ",", header="a,b,c,d", comments="")
     flags = "--method nuts --chains 2 --warmup 200 --netcdf p.nc"

@@ -52,6 +52,7 @@ def test_em_over_tables_and_weights_agrees_with_fit(likelihood):
         assert_agrees(state, k, bayesda.fit(x[k], "em", sample_weight=weights[k]))
 
 
+@pytest.mark.slow
 def test_em_over_the_weights_of_one_table_agrees_with_fit(words):
     weights, options = np.random.default_rng(2).exponential(size=(2, 300)), {"start": 0.05}
     options["prior"] = bayesda.Prior(0.2, 1)
@@ -131,6 +132,7 @@ def test_a_gradient_flows_from_a_distance_to_the_affinities(optimised):
 
 
 @pytest.mark.parametrize("options", [{}, {"top": 6, "resolution": 8}, {"zeros": 0.01}])
+@pytest.mark.slow
 def test_a_fit_on_traced_rows(words, options):
     fit, x = bayesda.fit(words, "moments", **options), np.array(words[:5], float)
 

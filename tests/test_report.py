@@ -47,6 +47,7 @@ def test_the_page_is_complete_and_self_contained(page):
     assert "http" not in re.sub(r'base64,[^"]*|http-equiv', "", text)
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_a_browser(page, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")

@@ -57,6 +57,7 @@ def test_nearly_equal_rows_have_a_small_relative_error(dtype, gap):
 
 
 @pytest.mark.parametrize("wall", [1e20, np.inf])
+@pytest.mark.slow
 def test_rounding_is_not_charged_for_a_wall(wall):
     rng, cost = np.random.default_rng(0), np.full((12, 12), wall)
     for _ in range(10):
@@ -68,6 +69,7 @@ def test_rounding_is_not_charged_for_a_wall(wall):
         assert_allclose(found, expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_large_counts_in_single_precision(model):
     counts = np.random.default_rng(0).multinomial(200_000, np.full(20, 0.05), 30)
     single = bayesda.DirichletMultinomialMixture(model.affinity, 200_000).log_prob(counts)

@@ -30,6 +30,7 @@ def test_streaming_changes_nothing(words, options, tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::bayesda.ConvergenceWarning")
 @pytest.mark.parametrize("kind", ["counts", "proportions"])
+@pytest.mark.slow
 def test_a_sparse_table_is_never_dense_as_a_whole(words, kind, monkeypatch):
     monkeypatch.setattr(histograms, "_BLOCK_CELLS", 2**14)
     monkeypatch.setattr(likelihood, "_BUDGET", 2**18)

@@ -38,6 +38,7 @@ def files_of_at_most(size):
         f"fit t.csv --resamples 3 -o {os.devnull} --netcdf out.nc",
     ],
 )
+@pytest.mark.slow
 def test_a_write_that_falls_just_short(cli, model, words, themes, command):
     words[:100].assign(theme=themes).to_csv("t.csv")
     model.save("m")
@@ -111,6 +112,7 @@ def test_what_was_saved_is_not_checked_for_a_metric_again(model, words, tmp_path
         assert_array_equal(index.nearest(words[:3]), expected)
 
 
+@pytest.mark.slow
 def test_exact_ids_reach_scikit_bio(cli, model, words, skbio):
     ids = ["#1", "-80C_a", '5" core', "=1+1"]
     model.save("m")
