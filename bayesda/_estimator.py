@@ -1,9 +1,12 @@
 """The scikit-learn adapter."""
 
+import dataclasses
+import functools
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
@@ -11,15 +14,37 @@ from bayesda._base.arrays import Backend, TableLike
 from bayesda._base.errors import check_between, check_choice
 from bayesda._fitting.api import fit
 from bayesda._fitting.methods import MethodName
+from bayesda._fitting.result import Fit
+from bayesda._metric.index import Index
 from bayesda._model.ground_cost import AboveOne
 from bayesda._model.scales import ScaleName
 from bayesda._search.neighbours import as_graph
+from bayesda._tables.checks import as_csr
 from bayesda._tables.histograms import Histograms
 from bayesda._transport.solvers import SolverOptions
 
 _GENERAL = ("scale", "likelihood", "zeros", "resolution", "top", "above_one", "closure", "seed")
+_OUTPUTS = ("distances", "graph", "kernel", "vectors")
 _NESTED = "fit_options__"
 _ROWS_FOR_GAMMA = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class _FittedRows:
+    """What each ``output`` needs is made on first use, so ``output`` can change after ``fit``."""
+
+    model: Fit
+    rows: Histograms
+
+    @functools.cached_property
+    def index(self) -> Index:
+        return self.model.index(self.rows)
+
+    @functools.cached_property
+    def gamma(self) -> float:
+        rows = np.unique(np.linspace(0, len(self.rows) - 1, _ROWS_FOR_GAMMA).astype(int))
+        total = float(np.sum(self.model.distances(self.rows.take(rows))))
+        return len(rows) * (len(rows) - 1) / total if total else 1.0
 
 
 class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -42,7 +67,6 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     Attributes:
         model_: The ``bayesda.Fit``.
-        gamma_: The kernel's rate.
     """
 
     def __init__(
@@ -90,6 +114,26 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         """The model's ground cost."""
         return self.model_.ground_cost
 
+    @property
+    def gamma_(self) -> float | None:
+        """The kernel's rate, or ``None`` for another output."""
+        fitted = self._fitted
+        if self.output != "kernel":
+            return None
+        if self.gamma is None:
+            return fitted.gamma
+        check_between("gamma", self.gamma)
+        return self.gamma
+
+    @property
+    def _n_features_out(self) -> int:
+        rows = self._fitted.rows
+        return (
+            self.model_.embed(rows.part(slice(1))).shape[1]
+            if self.output == "vectors"
+            else len(rows)
+        )
+
     def set_params(self, **params: object) -> Self:
         """Set parameters, and with ``fit_options__NAME`` one entry of ``fit_options``."""
         nested = {name: params.pop(name) for name in list(params) if name.startswith(_NESTED)}
@@ -101,30 +145,21 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def fit(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Self:
         """Fit Λ, and keep the rows, whatever their weights. ``y`` is ignored."""
-        check_choice("output", self.output, ("distances", "graph", "kernel", "vectors"))
-        self._rows = self._checked(X, reset=True)
-        self.model_ = fit(self._rows, self.method, **self._options(sample_weight))
-        self._index = self.model_.index(self._rows) if self.output == "graph" else None
-        self.gamma_ = self._gamma() if self.output == "kernel" else None
-        self._n_features_out = len(self._rows)
-        if self.output == "vectors":
-            self._n_features_out = self.model_.embed(self._rows.part(slice(1))).shape[1]
+        check_choice("output", self.output, _OUTPUTS)
+        rows = self._checked(X, reset=True)
+        self.model_ = fit(rows, self.method, **self._options(sample_weight))
+        self._fitted = _FittedRows(self.model_, rows)
+        self.gamma_  # noqa: B018  (a bad gamma is refused now)
         return self
 
     def transform(self, X: Any) -> Any:
         """Each row's distances or kernel to the fitted rows, or its vector."""
         check_is_fitted(self)
-        rows = self._checked(X, reset=False)
-        if self._index is None:
-            return self._dense(rows, self._rows)
-        found = self._index.nearest(rows, min(self.n_neighbors + 1, len(self._index)))
-        return as_graph(np.asarray(found[0]), np.asarray(found[1]), len(self._index))
+        return self._transformed(self._checked(X, reset=False))
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Any:
-        """Fit and transform, solving each pair once."""
-        if self.fit(X, sample_weight=sample_weight)._index is None:
-            return self._dense(self._rows, None)
-        return self.transform(X)
+        """Fit and transform. The exact solver then solves each pair once."""
+        return self.fit(X, sample_weight=sample_weight)._transformed(self._fitted.rows)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-likelihood of each row."""
@@ -151,36 +186,31 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         given |= {} if sample_weight is None else {"sample_weight": sample_weight}
         return (self.fit_options or {}) | given
 
-    def _gamma(self) -> float:
-        if self.gamma is not None:
-            check_between("gamma", self.gamma)
-            return self.gamma
-        rows = np.unique(np.linspace(0, len(self._rows) - 1, _ROWS_FOR_GAMMA).astype(int))
-        total = float(np.sum(self.model_.distances(self._rows.take(rows))))
-        return len(rows) * (len(rows) - 1) / total if total else 1.0
-
-    def _dense(self, a: Histograms, b: Histograms | None) -> np.ndarray:
+    def _transformed(self, rows: Histograms) -> np.ndarray | sparse.csr_matrix:
+        check_choice("output", self.output, _OUTPUTS)
+        fitted = self._fitted.rows
         if self.output == "vectors":
-            return np.asarray(self.model_.embed(a))
-        options = SolverOptions(backend=self.backend) if self.solver == "exact" else SolverOptions()
-        distances = np.asarray(self.model_.distances(a, b, self.solver, **options))
-        return (
-            np.exp(-self.gamma_ * distances)
-            if self.output == "kernel" and self.gamma_
-            else distances
-        )
+            return np.asarray(self.model_.embed(rows))
+        if self.output == "graph":
+            found = self._fitted.index.nearest(rows, min(self.n_neighbors + 1, len(fitted)))
+            return as_graph(np.asarray(found[0]), np.asarray(found[1]), len(fitted))
+        exact = self.solver == "exact"
+        options = SolverOptions(backend=self.backend) if exact else SolverOptions()
+        other = None if exact and rows is fitted else fitted
+        distances = np.asarray(self.model_.distances(rows, other, self.solver, **options))
+        return distances if (gamma := self.gamma_) is None else np.exp(-gamma * distances)
 
     def _checked(self, X: Any, *, reset: bool) -> Histograms:
         """scikit-learn knows only names that are text, and would read others by position."""
         bins, ids = None, None
         if isinstance(X, pd.DataFrame):
             bins, ids = tuple(map(str, X.columns)), X.index
-            if not reset and (fitted := self._rows.bins) and sorted(bins) == sorted(fitted):
+            if not reset and (fitted := self._fitted.rows.bins) and sorted(bins) == sorted(fitted):
                 X, bins = X.iloc[:, pd.Index(bins).get_indexer(fitted)], fitted
         least = 2 if reset else 1
         values = validate_data(
             self,
-            X,
+            as_csr(X) if sparse.issparse(X) else X,
             reset=reset,
             accept_sparse="csr",
             copy=reset,
@@ -191,4 +221,4 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         if reset:
             names = getattr(self, "feature_names_in_", None)
             return Histograms(values, bins if names is None else tuple(names), ids)
-        return Histograms(values, bins if self._rows.bins else None, ids)
+        return Histograms(values, bins if self._fitted.rows.bins else None, ids)

@@ -20,9 +20,6 @@ jaxtyping.install_import_hook(ANNOTATED, "beartype.beartype")
 import bayesda  # noqa: E402
 from bayesda._cli.main import main  # noqa: E402
 
-# The tests' arrays are tiny, so nearly all of their time would go to XLA's optimiser.
-jax.config.update("jax_disable_most_optimizations", True)
-
 DATA = Path(os.environ.get("BAYESDA_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -47,15 +44,6 @@ def themes():
 @pytest.fixture(scope="session")
 def model(words):
     return bayesda.fit(words, method="em")
-
-
-@pytest.fixture
-def optimised():
-    """Compile as users do, and not from what was compiled without XLA's optimiser."""
-    jax.clear_caches()
-    jax.config.update("jax_disable_most_optimizations", False)
-    yield
-    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture

@@ -5,9 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from oracles import TOY, draw
 
 import bayesda
 from bayesda._base import arrays
+from bayesda._base.precision import working
+from bayesda._inference import em, estep_cpu, nuts
 from bayesda._transport import batches, cpu
 
 
@@ -60,3 +63,45 @@ def test_every_caller_can_choose(cli, model, words, monkeypatch):
     assert_allclose(fitted.transform(words[:5])[:, :5], expected, atol=1e-12)
     monkeypatch.setenv("BAYESDA_BACKEND", "jax")
     assert model.ordinate(words[:5]).shape == (5, 2)
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+@pytest.mark.slow
+def test_an_accelerator_runs_its_chains_together_and_never_calls_numba(monkeypatch):
+    calls, advance = [], nuts._advance
+    monkeypatch.setattr(nuts, "_is_cpu", lambda _: False)
+    monkeypatch.setattr(nuts, "_advance", lambda *x: (calls.append(x), advance(*x))[1])
+    monkeypatch.delattr(estep_cpu, "statistics")
+    monkeypatch.setattr("bayesda._inference.drivers.working", lambda x: working({"jax": x}[x]))
+    x = draw(np.random.default_rng(0), TOY, 400, 20)
+    fit = bayesda.fit(x, "nuts", backend="jax", warmup=110, draws=150, restarts=0, progress=False)
+    assert len(calls) == 11
+    assert fit.posterior["posterior"]["affinity"].shape == (4, 150, 4, 4)
+    assert fit.diagnostics["max_rhat"] < 1.05
+    assert_allclose(fit.affinity, TOY, rtol=0.35)
+    with working("jax"):
+        assert_full_precision(advance.lower(*calls[0]).as_text())
+
+
+def assert_full_precision(program):
+    products = [line for line in program.splitlines() if "dot_general" in line]
+    assert products
+    assert all("HIGHEST, HIGHEST" in line for line in products)
+
+
+@pytest.mark.filterwarnings("ignore:.*does not suit")
+@pytest.mark.parametrize("likelihood", ["counts", "proportions"])
+def test_ems_matrix_products_keep_their_precision(words, likelihood, monkeypatch):
+    """By default a TPU rounds their factors to bfloat16."""
+    programs, step = [], em.step
+
+    def lowering(*arguments):
+        programs.extend([] if programs else [step.lower(*arguments).as_text()])
+        return step(*arguments)
+
+    monkeypatch.setattr(em, "step", lowering)
+    bayesda.fit(words, "em", likelihood=likelihood)
+    monkeypatch.undo()
+    traced = jax.jit(lambda x: bayesda.em(x, likelihood=likelihood)).lower(words.to_numpy())
+    for program in (*programs, traced.as_text()):
+        assert_full_precision(program)

@@ -99,3 +99,17 @@ def test_a_kernel_for_support_vectors(words, themes):
     distances = DirichletAggregation().fit_transform(words[:90])
     mean = distances.sum() / (90 * 89)
     assert_allclose(kernel.fit(words[:90]).transform(words[:5]), np.exp(-distances[:5] / mean))
+
+
+@pytest.mark.parametrize("output", ["kernel", "graph", "vectors"])
+def test_the_output_can_change_after_fitting(words, output):
+    changed = DirichletAggregation(output="graph").fit(words[:40]).set_params(output=output)
+    fresh = DirichletAggregation(output=output).fit(words[:40])
+    assert abs(changed.transform(words[:5]) - fresh.transform(words[:5])).max() == 0
+    assert_array_equal(changed.get_feature_names_out(), fresh.get_feature_names_out())
+
+
+@pytest.mark.slow
+def test_fit_transform_is_fit_and_then_transform_with_sinkhorn(words):
+    estimator = DirichletAggregation(solver="sinkhorn")
+    assert_array_equal(estimator.fit_transform(words[:20]), estimator.transform(words[:20]))

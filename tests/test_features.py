@@ -46,9 +46,7 @@ def test_images_become_words_or_topics(tmp_path, topics):
     keypoints = [len(cv2.SIFT_create().detect(image)) for image in images]
     assert table.shape == (6, topics or 8)
     assert_array_equal(table.sum(axis=1), keypoints)
-    assert_array_equal(words.transform(images).sum(axis=1), keypoints)
-    if topics is None:
-        assert_array_equal(words.transform(images), table)
+    assert_array_equal(words.transform(images), table)
 
 
 def test_an_empty_document_keeps_its_row_in_a_pipeline():
@@ -73,3 +71,13 @@ def test_an_image_that_opencv_refuses_keeps_its_row():
     ):
         table = bayesda.VisualWords(4).fit_transform(images).to_numpy()
     assert_array_equal(table, [table[0], [1] * 4, table[0], [1] * 4])
+
+
+def test_a_fitted_document_gets_its_fitted_row():
+    pytest.importorskip("tomotopy")
+    rng = np.random.default_rng(0)
+    documents = [" ".join(rng.choice(np.ravel(THEMES), 30)) for _ in range(40)]
+    topics = bayesda.TextTopics(4, sweeps=20)
+    table = topics.fit_transform([*documents, documents[0].upper()]).to_numpy()
+    assert_array_equal(table[-1], table[0])
+    assert_array_equal(topics.transform(documents[::-1]), table[39::-1])

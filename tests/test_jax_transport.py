@@ -22,6 +22,7 @@ from oracles import (
 )
 
 import bayesda
+from bayesda._transport import cpu
 
 BACKENDS = ("numba", "jax")
 EMD = {b: jax.jit(jax.vmap(lambda *x, b=b: bayesda.emd(*x, backend=b))) for b in BACKENDS}
@@ -180,3 +181,38 @@ def test_several_devices():
     script = os.path.join(os.path.dirname(__file__), "several_devices.py")
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=3", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, script], env=os.environ | flags, check=True)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
+def test_the_plan_and_the_potentials_have_derivatives(backend):
+    from ott.geometry.geometry import Geometry
+    from ott.problems.linear.linear_problem import LinearProblem
+
+    def solve(a, b, cost):
+        problem = LinearProblem(Geometry(cost), a / a.sum(), b / b.sum())
+        out = bayesda.solve_exact(problem, backend=backend)
+        totals = (out.matrix * cost).sum(), out.f @ problem.a + out.g @ problem.b
+        return out.primal_cost, *totals, out.matrix, out.f[:, None] + out.g
+
+    rng = np.random.default_rng(5)
+    with jax.enable_x64(True):
+        jacobians, solve = jax.jit(jax.jacrev(solve, (0, 1, 2))), jax.jit(solve)
+        for kind in ("tied", "sparse", "metric", "random"):
+            point = [np.array(x, float) for x in random_problem(rng, kind, 5)]
+            value, by_plan, by_duals, *rest = jax.device_get(jacobians(*point))
+            for k in range(3):
+                assert_allclose([by_plan[k], by_duals[k]], [value[k]] * 2, atol=1e-9)
+        steps = [1e-6 * rng.normal(size=x.shape) for x in point]
+        moved = solve(*map(np.add, point, steps))
+        for jacobian, before, after in zip(rest, solve(*point)[3:], moved[3:], strict=True):
+            change = sum(np.tensordot(x, y, y.ndim) for x, y in zip(jacobian, steps, strict=True))
+            assert_allclose(change, after - before, atol=1e-10)
+
+
+def test_a_traced_table_solves_each_pair_once(model, words, monkeypatch):
+    solved, solve = [], cpu.aligned
+    monkeypatch.setattr(cpu, "aligned", lambda *x: (solved.append(len(x[0])), solve(*x))[1])
+    found = jax.jit(model.distances)(words[:10].to_numpy())
+    assert_allclose(found, model.distances(words[:10]), atol=1e-5)
+    assert sum(solved) == 55

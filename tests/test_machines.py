@@ -1,8 +1,13 @@
 """Consoles, forks, threads, read-only homes and Ctrl-C."""
 
+import functools
+import shutil
 import subprocess
 import sys
 import threading
+import time
+import types
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -10,8 +15,9 @@ import pytest
 from numba.core import caching
 
 import bayesda
-from bayesda._base import progress
-from bayesda._base.threads import limited_to, thread_count, thread_map
+from bayesda._base import forking, progress
+from bayesda._base.threads import interruptible, limited_to, thread_count, thread_map
+from bayesda._kernels import compiling
 from bayesda._kernels.compiling import kernel
 from bayesda._search import searcher
 from bayesda._transport import cpu
@@ -148,3 +154,61 @@ def test_a_parquet_column_of_lists_is_a_note(words, tmp_path):
     words.assign(tags=[["a", "b"]] * 300, more=[{"k": 1}] * 300).to_parquet(tmp_path / "t.parquet")
     table = bayesda.read_table(tmp_path / "t.parquet")
     assert (table.shape, table.attrs["left_out"]) == (words.shape, ("tags", "more"))
+
+
+def test_a_kernels_cache_is_named_after_all_that_it_is_built_from(tmp_path, monkeypatch):
+    copy = shutil.copytree(
+        Path(bayesda.__file__).parent, tmp_path / "bayesda", ignore=shutil.ignore_patterns("__py*")
+    )
+    monkeypatch.setattr(compiling, "_ROOT", tmp_path)
+    digest = functools.partial(compiling.source_digest.__wrapped__, cpu.solve_tile.__module__)
+    for name in ("shorts", "singles", "places", "lanes", "workspace", "cost", "dual"):
+        before, (path,) = digest(), [*copy.glob(f"_[kt]*/{name}.py")]
+        path.write_text(path.read_text(encoding="utf-8") + "# edited\n", encoding="utf-8")
+        assert digest() != before, name
+    before = digest()
+    (copy / "_cli" / "main.py").write_text("")
+    assert digest() == before
+
+
+def test_a_kernel_is_cached_the_public_way_if_the_private_one_has_gone():
+    enabled = []
+    compiling._cache(types.SimpleNamespace(enable_caching=lambda: enabled.append(True)))
+    assert enabled
+
+
+def test_the_fork_guard_holds_if_jaxs_private_record_has_gone(monkeypatch):
+    monkeypatch.setattr(forking, "_inherited", False)
+    monkeypatch.setitem(sys.modules, "jax._src.xla_bridge", types.ModuleType("moved"))
+    forking._after_fork()
+    with pytest.raises(RuntimeError, match="spawn"):
+        forking.check_not_forked()
+
+
+def test_numba_switched_off_is_a_clear_error(run_python):
+    script = """
+import bayesda
+table = bayesda.synthetic_table(50)[0]
+try:
+    bayesda.fit(table).distances(table)
+except ValueError as error:
+    print(error)
+"""
+    assert "NUMBA_DISABLE_JIT is set" in run_python(script, NUMBA_DISABLE_JIT="1").stdout
+
+
+def test_no_wait_is_endless(monkeypatch):
+    """On Windows, Ctrl-C cannot end one that is."""
+    timeouts, wait, main = [], threading.Condition.wait, threading.current_thread()
+
+    def noting(self, timeout=None):
+        if threading.current_thread() is main and sys._getframe(2).f_code.co_name != "start":
+            timeouts.append(timeout)
+        return wait(self, timeout)
+
+    monkeypatch.setattr(threading.Condition, "wait", noting)
+    with limited_to(2):
+        list(thread_map(time.sleep, [0.05] * 4))
+    interruptible(lambda: time.sleep(0.05))
+    assert timeouts
+    assert None not in timeouts

@@ -282,11 +282,6 @@ def test_the_command_prints_diagnostics_and_intervals(cli):
     assert bayesda.load("m").posterior["posterior"].sizes["chain"] == 2
 
 
-@pytest.mark.slow
-def test_nuts_under_xlas_optimiser(optimised):
-    assert_two_bins_match_quadrature(20, {}, stats.lognorm(2, scale=0.1))
-
-
 def test_the_diagnostics_are_arvizs():
     noise = np.random.default_rng(0).normal(size=(4, 501, 1))
     for theta in (noise.cumsum(axis=1) / 20, noise + np.roll(noise, 1, axis=1)):

@@ -52,7 +52,6 @@ def test_em_over_tables_and_weights_agrees_with_fit(likelihood):
         assert_agrees(state, k, bayesda.fit(x[k], "em", sample_weight=weights[k]))
 
 
-@pytest.mark.slow
 def test_em_over_the_weights_of_one_table_agrees_with_fit(words):
     weights, options = np.random.default_rng(2).exponential(size=(2, 300)), {"start": 0.05}
     options["prior"] = bayesda.Prior(0.2, 1)
@@ -121,7 +120,7 @@ def test_a_large_closure_matches_scipy():
 
 
 @pytest.mark.slow
-def test_a_gradient_flows_from_a_distance_to_the_affinities(optimised):
+def test_a_gradient_flows_from_a_distance_to_the_affinities():
     rng, (affinity, step) = np.random.default_rng(4), affinities(2)
     a, b = rng.dirichlet(np.ones(7), 2)
     step = 1e-6 * affinity * np.log(step)

@@ -45,7 +45,7 @@ def test_retrieval(data, name, method, floor):
 
 
 @pytest.mark.filterwarnings("ignore:.*does not suit")
-def test_em_converges_on_every_table(data, optimised):
+def test_em_converges_on_every_table(data):
     paths = sorted((data / "tables").glob("*.csv.gz"))
     assert paths
     for path in paths:
@@ -116,3 +116,16 @@ def test_roman_cups_and_a_shuffled_copy_get_different_groups(data):
 )
 def test_files_of_the_field(data, name, shape, options):
     assert bayesda.read_table(data / "as-published" / name, **options).shape == shape
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+def test_the_default_knows_topics_whichever_class_dominates(data):
+    rng = np.random.default_rng(0)
+    for path in [*data.glob("tables/*.gz"), *data.glob("panel/*.gz")]:
+        frame = pd.read_csv(path, keep_default_na=False)
+        topics = path.name.startswith(("reuters", "caltech"))
+        common = (frame["label"] == frame["label"].mode()[0]).to_numpy()
+        chances = np.where(common, 2 / common.sum(), 1 / (~common).sum()) / 3
+        for rows in [slice(None), rng.choice(len(frame), 2000, p=chances)][: 1 + topics]:
+            method = bayesda.fit(frame.iloc[rows, 2:]).method
+            assert method == ("profiles" if topics else "correlation"), path.name

@@ -194,3 +194,13 @@ def test_the_command_shows_the_fit_a_label_only_when_told(cli):
     )
     assert "optimistic" in cli("evaluate", "t.csv", "--label", "site", "--model", "m")[1]
     assert "--tune needs labels" in cli("fit", "t.csv", "--tune", "-o", "m")[2]
+
+
+@pytest.mark.parametrize("topics", [10, 50])
+def test_topics_are_known_when_one_class_dominates(topics):
+    rng = np.random.default_rng(0)
+    main = np.where(rng.random(900) < 2 / 3, 0, rng.integers(topics, size=900))
+    x = rng.multinomial(60, shares(rng.gamma(1.5 / topics + 3 * np.eye(topics)[main])))
+    fit = bayesda.fit(x)
+    assert (fit.method, fit.options["scale"]) == ("profiles", "shares")
+    assert "where they occur" in fit.reason

@@ -59,3 +59,21 @@ def test_the_matrix_within_a_table_is_a_distance_matrix(debias):
         assert_array_equal(matrix, matrix.T)
         assert not matrix.diagonal().any()
         assert abs(silhouette_score(matrix, np.arange(9) % 2, metric="precomputed")) < 1
+
+
+@pytest.mark.slow
+def test_nearly_equal_rows_of_tiny_shares_stay_within_the_largest_cost():
+    rng = np.random.default_rng(2)
+    a = np.where(np.eye(21)[rng.integers(21, size=300)], 1, 10 ** rng.uniform(-280, -15, (300, 21)))
+    b, cost = a * rng.lognormal(0, 1, a.shape), np.abs(np.arange(21) - np.c_[:21]) ** 0.5
+    pair = lambda a, b, cost, epsilon: bayesda.emd(a, b, cost, "sinkhorn", epsilon=epsilon)  # noqa: E731
+    with jax.enable_x64(True):
+        found = np.asarray(jax.jit(jax.vmap(pair, (0, 0, None, None)))(a, b, cost, 0.03))
+    assert ((found >= 0) & (found < 1e-9)).all()
+
+
+def test_a_second_derivative_is_refused():
+    with pytest.raises(NotImplementedError, match="first derivatives only"):
+        jax.eval_shape(
+            jax.hessian(lambda a: bayesda.emd(a, [1, 2], 1 - np.eye(2), "sinkhorn")), jnp.ones(2)
+        )

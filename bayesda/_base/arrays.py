@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias, get_args, runtime_checkable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesda._base.errors import check_choice
@@ -67,3 +68,16 @@ def choose_backend(backend: str, platform: str) -> Literal["numba", "jax"]:
     """The one rule for ``"auto"``: Numba for data on the CPU, JAX for data on an accelerator."""
     backend = preferred(backend)
     return "numba" if backend == "numba" or (backend, platform) == ("auto", "cpu") else "jax"
+
+
+def has_mask(array: object) -> bool:
+    """Whether an array, or one of a list of rows, has masked entries."""
+    rows = array if isinstance(array, list | tuple) else [array]
+    return any(np.ma.isMaskedArray(row) and np.ma.is_masked(row) for row in rows)
+
+
+def as_doubles(array: object, masked: float = float("nan")) -> np.ndarray:
+    """A NumPy copy in double precision. A masked entry becomes ``masked``, not its hidden value."""
+    if has_mask(array):
+        return np.array(np.ma.array(array, dtype=np.float64).filled(masked), order="C")
+    return np.array(array, dtype=np.float64, order="C")

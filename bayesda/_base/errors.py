@@ -68,3 +68,15 @@ def check_between(name: str, value: object, low: float = 0, high: float = float(
     """Refuse anything but a number strictly between the two ends."""
     if not isinstance(value, numbers.Real) or not low < float(value) < high:
         raise ValueError(f"{name} must be a number above {low} and below {high}, not {value!r}")
+
+
+def check_flag(name: str, value: object) -> None:
+    """Refuse anything but a truth value. The text "no" would count as true."""
+    if getattr(value, "ndim", 0) or value not in (True, False, None):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+
+
+def check_seed(seed: object) -> None:
+    """Refuse a number or a text that cannot seed a generator."""
+    if isinstance(seed, numbers.Number | str) and not isinstance(seed, bool):
+        check_whole("seed", seed, least=0)

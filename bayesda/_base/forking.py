@@ -18,8 +18,10 @@ def check_not_forked() -> None:
 
 def _after_fork() -> None:
     global _inherited
-    # JAX has no public way to ask this that does not also start it.
-    _inherited = bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+    # JAX has no public way to ask whether it has started that does not also start it. If the
+    # private way has gone, a JAX that was imported counts as started.
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    _inherited = bool(getattr(bridge, "_backends", "jax" in sys.modules))
 
 
 if sys.platform != "win32":

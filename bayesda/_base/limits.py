@@ -8,6 +8,8 @@ import psutil
 MAX_BINS = 5_000
 #: With coordinates in place of Λ. A bin's number must fit 16 bits.
 MAX_WIDE_BINS = 65_000
+#: Sources and sinks in one transport problem. Each has three 16-bit places in the solver's tree.
+MAX_NODES = 21_000
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -19,6 +21,17 @@ def check_bins(count: int, *, wide: bool = False) -> None:
         raise ValueError(
             f"{count:,} bins is past the limit of {limit:,}{way}. Keep the most abundant and "
             "pool the rest (top=, --top), or transpose the table if its bins are in rows"
+        )
+
+
+def check_cost_shape(sources: int, sinks: int) -> None:
+    """Refuse a cost matrix that the solvers cannot take. A thin one may have a longer side."""
+    if sources == sinks:
+        check_bins(sources)
+    if sources * sinks > MAX_BINS**2 or sources + sinks > MAX_NODES:
+        raise ValueError(
+            f"a cost of {sources:,} × {sinks:,} is past the limit of {MAX_BINS**2:,} entries, and "
+            f"{MAX_NODES:,} bins on its two sides together. Pool or drop some bins"
         )
 
 

@@ -39,11 +39,16 @@ def devices_for(backend: str) -> "list[jax.Device]":
 
 @contextlib.contextmanager
 def working(backend: str = "numba") -> Iterator[None]:
-    """Run our own JAX code on a backend's devices: in double precision, but in single on a TPU."""
+    """Run our own JAX code on a backend's devices: in double precision, but in single on a TPU.
+
+    Matrix products keep that precision. By default a TPU rounds their factors to bfloat16, and a
+    GPU to TensorFloat-32.
+    """
     device = devices_for(backend)[0]
     with (
         jax.default_device(device),
         jax.enable_x64(backend != "jax" or jax.default_backend() != "tpu"),
+        jax.default_matmul_precision("highest"),
     ):
         yield
 

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 _In = TypeVar("_In")
@@ -53,9 +53,9 @@ def thread_map(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterato
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield result_of(pending.popleft())
         pool.shutdown()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
@@ -72,6 +72,13 @@ def interruptible(function: Callable[[], _Out]) -> _Out:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    return result_of(future)
+
+
+def result_of(future: Future[_Out]) -> _Out:
+    """Wait in short spells, since on Windows Ctrl-C cannot end a wait that has no timeout."""
+    while not future.done():
+        wait([future], timeout=0.1)
     return future.result()
 
 

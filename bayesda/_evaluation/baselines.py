@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist, squareform
 from scipy.special import rel_entr
 
-from bayesda._base.arrays import TableLike
+from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.errors import listing
 from bayesda._model.scales import log_shares
 from bayesda._search.retrieval import Distances
@@ -18,7 +18,8 @@ def baselines(shares: np.ndarray) -> dict[str, Distances]:
     def between(points: np.ndarray, metric: str) -> Distances:
         return lambda rows: cdist(points[rows], points, metric)
 
-    present, logs = shares > 0, log_shares(shares)
+    logs, held = log_shares(shares)
+    present = held > 0
     filled = np.where(present, logs, np.log(shares[present].min()) - np.log(2))
     robust = present * (logs - logs.mean(axis=1, where=present, keepdims=True))
     centred = shares - shares.mean(axis=1, keepdims=True)
@@ -46,7 +47,7 @@ def own_matrix(matrix: TableLike, name: str, table: Histograms, kept: np.ndarray
             raise ValueError(f"the distances {name!r} lack the samples {listing(missing)}")
         values = frame.loc[ids, ids].to_numpy(float)
     else:
-        values = np.asarray(matrix, dtype=float)
+        values = as_doubles(matrix)
         values = squareform(values, checks=False) if values.ndim == 1 else values
         if values.shape != (len(table),) * 2:
             raise ValueError(

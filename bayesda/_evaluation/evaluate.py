@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.errors import check_choice, check_whole, warn
+from bayesda._base.errors import check_choice, check_seed, check_whole, warn
 from bayesda._base.limits import check_memory
 from bayesda._evaluation.baselines import baselines, own_matrix
 from bayesda._evaluation.evaluation import MEASURES, Evaluation
@@ -52,6 +52,7 @@ def evaluate(
         progress: Show progress on standard error.
     """
     check_whole("k", k)
+    check_seed(seed)
     check_choice("unlabelled", unlabelled, ("omit", "wrong"))
     if distances is not None and not isinstance(distances, Mapping):
         raise ValueError("distances must name each matrix, as in {'UniFrac': matrix}")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import check_whole
+from bayesda._base.errors import check_seed, check_whole
 
 _THEMES = {
     "finance": ("economy", "market", "bank", "trade", "price"),
@@ -28,6 +28,7 @@ def synthetic_table(
     """
     check_whole("rows", rows)
     check_whole("words", words)
+    check_seed(seed)
     rng = np.random.default_rng(seed)
     bins = [word for theme in _THEMES.values() for word in theme]
     themes = np.array([name for name, theme in _THEMES.items() for _ in theme], dtype=object)

@@ -12,7 +12,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
-from bayesda._base.errors import check_whole
+from bayesda._base.errors import check_seed, check_whole
 from bayesda._base.extras import require
 from bayesda._base.progress import track
 from bayesda._features.sources import Empty, Items, read_all
@@ -66,7 +66,9 @@ class VisualWords(BaseEstimator):
     def fit_transform(self, images: Any, y: Any = None) -> pd.DataFrame:
         """Fit, and return the images' histograms."""
         check_whole("words", self.words, least=2)
+        check_seed(self.seed)
         if self.topics is not None:
+            check_whole("sweeps", self.sweeps)
             check_whole("topics", self.topics, least=2)
             require("tomotopy", "lda")
         items, found = self._describe(images)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.validation import check_is_fitted
 
-from bayesda._base.errors import check_whole
+from bayesda._base.errors import check_seed, check_whole
 from bayesda._base.extras import require
 from bayesda._features.sources import Empty, Items, read_all
 from bayesda._features.topics import fit_topics
@@ -66,6 +66,7 @@ class TextTopics(BaseEstimator):
         """Fit, and return the documents' histograms."""
         check_whole("topics", self.topics, least=2)
         check_whole("sweeps", self.sweeps)
+        check_seed(self.seed)
         require("tomotopy", "lda")
         items, texts = self._read(documents)
         self.vectorizer_ = CountVectorizer(

@@ -1,7 +1,8 @@
 """LDA by Gibbs sampling, with tomotopy."""
 
+import hashlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,14 +16,22 @@ class Topics(NamedTuple):
 
     state: bytes
     names: list[str]
+    fitted: dict[bytes, np.ndarray] | None = None  # each fitted document's row, by its digest
 
     def encode(self, counts: sparse.csr_array, words: Sequence[str]) -> np.ndarray:
-        """Tokens per topic in new rows of word counts. A row's result ignores the other rows."""
-        model = require("tomotopy", "lda").LDAModel.loads(self.state)
-        documents = [model.make_doc(tokens) for tokens in _tokens(counts, words) if tokens]
-        for document in documents:
-            model.infer(document, workers=1)
-        return _tokens_per_topic(counts, documents, model.k)
+        """Tokens per topic in rows of word counts. A row's result ignores the other rows.
+
+        Sampling a fitted document's topics again would give another row, so it gets its own.
+        """
+        model, fitted = require("tomotopy", "lda").LDAModel.loads(self.state), self.fitted or {}
+        table = np.zeros((counts.shape[0], model.k), int)
+        for row, tokens in zip(table, _tokens(counts, words), strict=True):
+            if (digest := _digest(tokens)) in fitted:
+                row[:] = fitted[digest]
+            elif tokens:
+                model.infer(document := model.make_doc(tokens), workers=1)
+                row[:] = _tokens_per_topic(document.topics, model.k)
+        return table
 
 
 def fit_topics(
@@ -35,7 +44,8 @@ def fit_topics(
 ) -> tuple[Topics, np.ndarray]:
     """Fit, on one thread so that the seed fixes the result. Also return tokens per topic."""
     model = require("tomotopy", "lda").LDAModel(k=topics, seed=seed)
-    for tokens in filter(None, _tokens(counts, words)):
+    documents = list(filter(None, _tokens(counts, words)))
+    for tokens in documents:
         model.add_doc(tokens)
     with track("LDA sweeps", sweeps, show=progress) as advance:
         for done in range(0, sweeps, 10):
@@ -43,7 +53,11 @@ def fit_topics(
             advance(min(10, sweeps - done))
     tops = ([word for word, _ in model.get_topic_words(k, top_n=3)] for k in range(topics))
     names = ["_".join([f"{k:02d}", *top]) for k, top in enumerate(tops)]
-    return Topics(model.saves(full=False), names), _tokens_per_topic(counts, model.docs, topics)
+    fitted: dict[bytes, np.ndarray] = {}
+    for tokens, document in zip(documents, model.docs, strict=True):
+        fitted.setdefault(_digest(tokens), _tokens_per_topic(document.topics, topics))
+    found = Topics(model.saves(full=False), names, fitted)
+    return found, found.encode(counts, words)
 
 
 def _tokens(counts: sparse.csr_array, words: Sequence[str]) -> list[list[str]]:
@@ -51,10 +65,10 @@ def _tokens(counts: sparse.csr_array, words: Sequence[str]) -> list[list[str]]:
     return [list(row) for row in np.split(tokens, np.cumsum(counts.sum(axis=1))[:-1])]
 
 
-def _tokens_per_topic(counts: sparse.csr_array, documents: Any, topics: int) -> np.ndarray:
-    """A row for each row of ``counts``. An empty one has no document."""
-    table = np.zeros((counts.shape[0], topics), int)
-    for row, document in zip(np.flatnonzero(counts.sum(axis=1)), documents, strict=True):
-        assigned = np.asarray(document.topics)
-        table[row] = np.bincount(assigned[assigned >= 0], minlength=topics)
-    return table
+def _digest(tokens: list[str]) -> bytes:
+    return hashlib.blake2b(" ".join(sorted(tokens)).encode(), digest_size=16).digest()
+
+
+def _tokens_per_topic(assigned: Sequence[int], topics: int) -> np.ndarray:
+    """A word that the model does not know has topic −1."""
+    return np.bincount(np.asarray(assigned, int) + 1, minlength=topics + 1)[1:]

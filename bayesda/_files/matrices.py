@@ -17,7 +17,7 @@ from bayesda._files.choosing import choose, without_repeats
 from bayesda._files.layout import Layout, format_of
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import open_bytes
-from bayesda._tables.checks import check_entries, wrap
+from bayesda._tables.checks import as_csr, check_entries, wrap
 from bayesda._tables.histograms import Histograms, Matrix
 
 _NOT_READ = {
@@ -33,7 +33,7 @@ def read_matrix(path: PathLike, layout: Layout) -> Sheet | None:
     """Read a file of one of these formats, and swap its axes if asked. ``None`` for any other."""
     if (sheet := _by_format(path, layout)) is None:
         return None
-    values = sparse.csr_array(sheet.values) if sparse.issparse(sheet.values) else sheet.values
+    values = as_csr(sheet.values) if sparse.issparse(sheet.values) else sheet.values
     if values.ndim != 2:
         raise ValueError(f"it holds an array of shape {values.shape}, not a table")
     if not layout.transpose or format_of(path) == ".h5ad":

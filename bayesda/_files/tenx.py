@@ -11,6 +11,7 @@ from bayesda._base.errors import listing
 from bayesda._files.layout import Layout
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import open_bytes
+from bayesda._tables.checks import as_csr
 
 _GENES = "Gene Expression"
 
@@ -74,7 +75,7 @@ def _sheet(values: sparse.sparray, features: pd.DataFrame, ids: list[str], layou
     """Features have an id, then perhaps a symbol, which may repeat, and a type."""
     symbols = features.get(1, features[0])
     bins = symbols.where(~symbols.duplicated(keep=False), symbols + " (" + features[0] + ")")
-    sheet = Sheet(sparse.csr_array(values), list(bins), pd.DataFrame(index=ids))
+    sheet = Sheet(as_csr(values), list(bins), pd.DataFrame(index=ids))
     sheet = sheet.saying("Recognised a 10x Genomics matrix")
     if 2 not in features or len(kinds := list(features[2].unique())) == 1:
         return sheet

@@ -8,7 +8,14 @@ from typing import Literal, Unpack, get_args
 import numpy as np
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.errors import ConvergenceWarning, check_choice, check_whole, warn
+from bayesda._base.errors import (
+    ConvergenceWarning,
+    check_choice,
+    check_flag,
+    check_seed,
+    check_whole,
+    warn,
+)
 from bayesda._base.progress import track
 from bayesda._fitting import auto, problem, resampling
 from bayesda._fitting.cautions import cautions, thin_caution
@@ -94,6 +101,8 @@ def fit(
     scale = ("auto" if method == "auto" else "shares") if scale is None else scale
     check_choice("scale", scale, ("auto", *get_args(ScaleName)))
     check_choice("above_one", above_one, ("rescale", "clip"))
+    check_seed(seed)
+    check_flag("closure", closure)
     if labels is not None and method != "auto":
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     _check_resampling(method, resamples, resample_by)
@@ -142,7 +151,7 @@ def fit(
         prior_draws = with_unused(prior_draws, survey.used)
     if resamples and unit is not None:
         again = settings | {k: outcome.settled[k] for k in settings.keys() & {"dimensions"}}
-        draws, failure = resampling.resample(posed, recipe, again, int(resamples), unit)
+        draws, failure = resampling.resample(posed, recipe, again, found, int(resamples), unit)
         outcome = outcome._replace(failure=outcome.failure or failure)
     independent = survey.rows if unit is None else unit.max() + 1
     with track("Testing the pairs", show=show):
@@ -178,6 +187,7 @@ def fit(
     model = Model(
         metric=metric,
         fitted=None if isinstance(found.values, Places) else from_pairs(found.values),
+        used=survey.used,
         common=outcome.common,
         method=recipe.method,
         reason=reason,
@@ -203,6 +213,9 @@ def _check_options(method: str, options: Mapping[str, object]) -> None:
         hint = f"try method {takers[0]!r}" if takers else "nor has any other"
         takes = f"it takes {', '.join(accepted)}" if accepted else hint
         raise ValueError(f"method {method!r} has no option {name!r}; {takes}")
+    for name in options:
+        if isinstance(METHODS[method].defaults[name], bool):
+            check_flag(name, options[name])
 
 
 def _check_resampling(method: str, resamples: int | None, groups: Labels | None) -> None:

@@ -1,11 +1,14 @@
 """A model's findings as DataFrames."""
 
+import itertools
+import numbers
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.errors import check_whole
+from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
 from bayesda._fitting.model import Model
 from bayesda._metric.metric import Metric
@@ -19,6 +22,11 @@ def pair_table(
     model: Model, level: float, top: int | None, max_q: float | None = None
 ) -> pd.DataFrame:
     """See ``Fit.pairs``."""
+    check_between("level", level, 0, 1)
+    if top is not None:
+        check_whole("top", top, least=0)
+    if max_q is not None and not (isinstance(max_q, numbers.Real) and max_q >= 0):
+        raise ValueError(f"max_q must be a number of at least 0, not {max_q!r}")
     names, (i, j) = np.array(model.metric.bins.names, dtype=object), _candidates(model, top, max_q)
     affinity = np.exp(-model.metric.costs(i, j)) if model.fitted is None else model.fitted[i, j]
     order = np.argsort(-affinity, kind="stable")[:top]
@@ -61,7 +69,7 @@ def _candidates(
         passes, tested = _evidence(model).q_value <= max_q, _tested(model)
         i, j = (tested[x[passes]] for x in pairs(len(tested)))
         return np.minimum(i, j), np.maximum(i, j)
-    if isinstance(ground := model.metric.ground, Places) and top is not None and top >= 0:
+    if isinstance(ground := model.metric.ground, Places) and top is not None:
         return ground.closest(top)
     count = len(ground) * (len(ground) - 1) // 2
     check_memory(
@@ -103,14 +111,13 @@ def ordination(metric: Metric, data: TableLike, axes: int) -> pd.DataFrame:
     return frame
 
 
-def named_like(data: pd.DataFrame, rows: object, bins: tuple[str, ...]) -> pd.DataFrame:
-    """Give transformed rows their ids and their bins' names."""
+def named_rows(rows: object, ids: pd.Index, bins: tuple[str, ...]) -> pd.DataFrame:
+    """Give rows their ids and their bins' names. Sparse rows give sparse columns."""
     if not sparse.issparse(rows):
-        return pd.DataFrame(rows, data.index, list(bins))
-    columns = sparse.csc_array(rows)
-    # DataFrame.sparse.from_spmatrix fills with NaN in pandas 3.
-    arrays = (
-        pd.arrays.SparseArray(columns[:, [k]].toarray()[:, 0], fill_value=0.0)
-        for k in range(len(bins))
-    )
-    return pd.DataFrame(dict(zip(bins, arrays, strict=True)), data.index)
+        return pd.DataFrame(rows, ids, list(bins))
+    columns, arrays = sparse.csc_array(rows), {}
+    for name, (start, stop) in zip(bins, itertools.pairwise(columns.indptr), strict=True):
+        values = np.zeros(len(ids))  # DataFrame.sparse.from_spmatrix fills with NaN in pandas 3
+        values[columns.indices[start:stop]] = columns.data[start:stop]
+        arrays[name] = pd.arrays.SparseArray(values, fill_value=0.0)
+    return pd.DataFrame(arrays, ids)

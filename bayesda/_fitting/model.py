@@ -24,6 +24,7 @@ class Model:
 
     metric: Metric
     fitted: np.ndarray | None  # Λ, unless the metric has places
+    used: np.ndarray  # which bins some fitted row held; only they have a component
     common: np.ndarray | None  # if it has, the bins that are tested and drawn, commonest first
     method: str
     reason: str

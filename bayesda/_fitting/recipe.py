@@ -46,7 +46,7 @@ class Estimated(NamedTuple):
         if isinstance(self.values, Places):
             return Metric(bins, self.scale, self.values, True)
         cost = ground_cost(from_pairs(self.values), above_one=above_one, closure=closure)
-        return Metric(bins, self.scale, cost, bool(closure))
+        return Metric(bins, self.scale, cost, bool(closure), problem.used)
 
 
 def estimate(problem: Problem, recipe: Recipe, settings: Mapping[str, object]) -> Estimated:

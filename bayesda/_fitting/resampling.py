@@ -15,6 +15,9 @@ from bayesda._base.threads import thread_map
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipe import Estimated, Recipe, estimate
 from bayesda._inference.survey import Survey, survey
+from bayesda._model.affinity import from_pairs, pairs
+from bayesda._model.places import Places
+from bayesda._model.scales import scale_arrays, scale_from
 from bayesda._tables.labels import Labels, label_sets
 
 
@@ -51,7 +54,12 @@ def units(problem: Problem, groups: Labels | None) -> np.ndarray:
 
 
 def resample(
-    problem: Problem, recipe: Recipe, settings: Mapping[str, object], count: int, unit: np.ndarray
+    problem: Problem,
+    recipe: Recipe,
+    settings: Mapping[str, object],
+    whole: Estimated,
+    count: int,
+    unit: np.ndarray,
 ) -> Resampled:
     """Efron's bootstrap. Unlike smooth weights it drops rows, so what rests on one row shows."""
     size, base = unit.max() + 1, 1.0 if problem.weights is None else problem.weights
@@ -66,7 +74,7 @@ def resample(
             if found.used.sum() > 1:
                 break
         again = dataclasses.replace(problem, weights=weights, survey=found, progress=False)
-        return estimate(again, recipe, settings)
+        return _with_missed(estimate(again, recipe, settings), whole, found.used, problem.used)
 
     draws: list[dict[str, np.ndarray]] = []
     failures: list[str] = []
@@ -78,3 +86,27 @@ def resample(
     arrays = {name: np.array([[draw[name] for draw in draws]]) for name in draws[0]}
     failure = f"in {len(failures)} of {count} resamples, {failures[0]}" if failures else None
     return Resampled(arrays, failure)
+
+
+def _with_missed(
+    draw: Estimated, whole: Estimated, held: np.ndarray, used: np.ndarray
+) -> Estimated:
+    """Put back the bins that the table uses and a resample does not hold.
+
+    Left as unused they would be far from all others, which would stretch each distance between
+    rows that hold them. They keep the whole table's scale, and go with no bin in particular.
+    """
+    if not (missed := used & ~held).any():
+        return draw
+    ours, theirs = scale_arrays(draw.scale), scale_arrays(whole.scale)
+    scale = scale_from(draw.scale.name, {k: np.where(missed, theirs[k], ours[k]) for k in ours})
+    if isinstance(draw.values, Places):
+        table = draw.values.table.copy()
+        table[missed, 0] = np.mean(table[held, 0] + np.sum(table[held, 1:] ** 2, axis=1))
+        return draw._replace(values=Places(table), scale=scale)
+    affinity = from_pairs(draw.values)
+    typical = (affinity[:, held].sum(axis=1) - 1) / (held.sum() - 1)
+    typical[missed] = typical[held].mean()
+    affinity[np.ix_(missed, used)] = typical[used]
+    affinity[np.ix_(used, missed)] = typical[used, None]
+    return draw._replace(values=affinity[pairs(len(affinity))], scale=scale)

@@ -121,7 +121,8 @@ class Fit:
         A DataFrame gives a DataFrame, and sparse, Dask or traced rows give their own kind.
         """
         rows = self._model.metric.transform(data)
-        return frames.named_like(data, rows, self.bins) if isinstance(data, pd.DataFrame) else rows
+        named = isinstance(data, pd.DataFrame)
+        return frames.named_rows(rows, data.index, self.bins) if named else rows  # type: ignore[union-attr]
 
     def embed(
         self, data: TableLike, dimensions: int | None = None
@@ -137,12 +138,13 @@ class Fit:
         """Another cohort's table in ``bins``, ready for the other methods.
 
         Bins that it lacks count as zero. Those that the model does not know join its pool or, if
-        it has none, are left out. A warning gives their share of the mass.
+        it has none, are left out. A warning gives their share of the mass. Sparse rows stay sparse.
         """
         table, said = self._model.metric.bins.adopt(data, "data")
         if said:
             warn(said)
-        return pd.DataFrame(table.dense(), table.row_names, list(self.bins))
+        rows = table.dense() if isinstance(table.values, np.ndarray) else table.cells()
+        return frames.named_rows(rows, table.row_names, self.bins)
 
     def distances(
         self,
@@ -327,18 +329,21 @@ class Fit:
             map(from_pairs, self._draws(draws).values) if model.draws else [self.affinity] * draws
         )
         table = model.metric.bins.align(data, "data")
-        return predictive_check(table, model.encoding, affinities, seed)
+        return predictive_check(table, model.encoding, model.used, affinities, seed)
 
     def predictive(self, data: TableLike, *, draws: int = 100, seed: int = 0) -> "xr.DataTree":
         """ArviZ data for its predictive plots, over ``draws`` of the draws.
 
         Beside ``posterior`` it has ``observed_data`` and ``posterior_predictive``, whose variable
-        is ``histogram``. After NUTS or Laplace it also has ``prior`` and ``prior_predictive``.
+        is ``histogram``. After NUTS or Laplace it also has ``prior`` and ``prior_predictive``
+        and, if the fit kept it, these rows' ``log_likelihood``.
         """
         from bayesda._posterior.predictive import predictive_data
 
         model, table = self._model, self._model.metric.bins.align(data, "data")
-        return predictive_data(table, model.encoding, self._draws(draws), model.prior_draws, seed)
+        return predictive_data(
+            table, model.encoding, model.used, self._draws(draws), model.prior_draws, seed
+        )
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""

@@ -50,6 +50,7 @@ def set_up(problem: Problem, options: Sampling) -> Setup:
         start=options["start"],
         restarts=options["restarts"],
         bounded=options["bounded"],
+        backend=options["backend"],
         search=True,
     )
     held = climbing.likelihood(problem, options["backend"])

@@ -67,7 +67,7 @@ def place(
         (product,) = held.ask(_Rows.product, operator.add, [scaled := vectors * factors])
         return np.asarray((product / total[0] - np.outer(mean, mean @ scaled)) * factors)
 
-    values, vectors = _leading(correlate, len(mean))
+    values, vectors = _leading(correlate, support > 0)
     on_shares = isinstance(scale, Shares)
     noise = values[MOST_AXES] if len(values) > MOST_AXES else 0.0
     strengths = np.maximum(values[:MOST_AXES] - noise, 0) ** (1.0 if on_shares else 0.5)
@@ -84,10 +84,17 @@ def place(
 
 
 def _leading(
-    multiply: Callable[[np.ndarray], np.ndarray], size: int
+    multiply: Callable[[np.ndarray], np.ndarray], used: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The largest eigenvalues and their vectors, by subspace iteration from a fixed start."""
-    image = np.random.default_rng(0).normal(size=(size, min(MOST_AXES + _SPARE_AXES, size)))
+    """The largest eigenvalues and their vectors, by subspace iteration from a fixed start.
+
+    A few passes do not forget the start. So its rows are dealt to the bins in the order of their
+    summed correlations, which does not depend on how the table's rows or columns are ordered.
+    """
+    size = len(used)
+    image = np.empty((size, min(MOST_AXES + _SPARE_AXES, size)))
+    order = np.lexsort((multiply(np.ones((size, 1)))[:, 0], ~used))
+    image[order] = np.random.default_rng(0).normal(size=image.shape)
     with track("Passes", _PASSES) as advance:
         for _ in range(_PASSES):
             image = multiply(basis := np.linalg.qr(image)[0])

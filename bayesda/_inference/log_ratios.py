@@ -117,4 +117,4 @@ class _Logs:
 
     def _read(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         for block, w in weighted_blocks(self._part, self._weights):
-            yield log_shares(block), (block > 0).astype(float), w
+            yield *log_shares(block), w

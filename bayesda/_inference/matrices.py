@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from bayesda._base.arrays import TableLike
+from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.errors import check_between, listing
 from bayesda._model.affinity import pairs
 from bayesda._model.prior import DEFAULT_MEDIAN, Prior
@@ -51,7 +51,7 @@ def _by_name(
         if len(missing := needed.difference(frame.index.intersection(frame.columns))):
             raise ValueError(f"{name} lacks the bins {listing(missing)}")
         matrix = frame.reindex(index=list(bins), columns=list(bins))
-    values = np.array(in_one_order(matrix), dtype=np.float64)
+    values = as_doubles(in_one_order(matrix))
     if values.shape != (len(bins),) * 2:
         raise ValueError(f"{name} must be a symmetric {len(bins)} × {len(bins)} matrix")
     return values

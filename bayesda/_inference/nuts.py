@@ -2,17 +2,19 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Array
 from numpyro.infer import NUTS
+from numpyro.infer.hmc import HMCState
 
 from bayesda._base.precision import devices_for, working
 from bayesda._base.progress import Advance
-from bayesda._base.threads import thread_count
+from bayesda._base.threads import result_of, thread_count
 from bayesda._inference.laplace import Basin, Gaussian
 from bayesda._inference.target import Target
 from bayesda._kernels.callback import lend_cores
@@ -20,6 +22,8 @@ from bayesda._kernels.callback import lend_cores
 #: Chains start this many of the Gaussian's standard deviations out, so that R-hat can see a
 #: chain that does not come back.
 _SPREAD = 1.5
+_STRIDE = 25  # iterations that an accelerator runs between copies to the host
+_T = TypeVar("_T")
 
 
 class Settings(NamedTuple):
@@ -43,35 +47,42 @@ def sample(
 ) -> dict[str, np.ndarray]:
     """Return ``affinity`` and the sampler's statistics, each with axes (chain, draw, ...).
 
-    Each chain has its own thread, device and key, so the draws do not depend on the scheduling.
+    Each chain has its own key, so the draws do not depend on the scheduling. On a CPU each also
+    has a thread. An accelerator runs its chains as one batch, and many iterations to a call.
     """
     devices, stop = devices_for(backend), threading.Event()
-    gaussian, centres = basins[0].gaussian, _centres(basins, chains)
+    gaussian, centres = basins[0].gaussian, np.array(_centres(basins, chains))
+    on_cpu, total = _is_cpu(devices[0]), settings.warmup + draws
+    groups = np.array_split(np.arange(chains), chains if on_cpu else min(chains, len(devices)))
+    stride = 1 if on_cpu else _STRIDE
 
-    def run(chain: int) -> dict[str, np.ndarray]:
-        kept = []
+    def run(group: int) -> dict[str, np.ndarray]:
+        kept, numbers = [], groups[group]
         with working(backend):
-            key = jax.random.fold_in(jax.random.key(seed), chain)
-            key, *problem = jax.device_put((key, target, gaussian), devices[chain % len(devices)])
-            state = _init(key, centres[chain], *problem, settings)
-            for iteration in range(settings.warmup + draws):
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
+            keys, *problem = jax.device_put((keys, target, gaussian), devices[group % len(devices)])
+            states = _init(keys, centres[numbers], *problem, settings)
+            for done in range(0, total, stride):
                 if stop.is_set():
                     return {}
-                state, record = _step(state, *problem, settings)
-                record = jax.device_get(record)
-                if iteration >= settings.warmup:
-                    kept.append(record)
-                advance(1)
-        return jax.tree.map(lambda *x: np.stack(x), *kept)
+                states, records = _advance(states, *problem, settings, stride)
+                kept.append(jax.device_get(records))
+                advance(min(stride, total - done) * len(numbers))
+        return jax.tree.map(lambda *x: np.concatenate(x, 1)[:, settings.warmup : total], *kept)
 
     # Devices that set_host_device_count makes are no more cores.
-    threads = min(chains, thread_count() if devices[0].platform == "cpu" else len(devices))
+    threads = min(len(groups), thread_count() if on_cpu else len(devices))
     lend_cores(threads)
     with ThreadPoolExecutor(threads) as pool:
         try:
-            return jax.tree.map(lambda *x: np.stack(x), *pool.map(run, range(chains)))
+            runs = [pool.submit(run, group) for group in range(len(groups))]
+            return jax.tree.map(lambda *x: np.concatenate(x), *map(result_of, runs))
         finally:
             stop.set()
+
+
+def _is_cpu(device: "jax.Device") -> bool:
+    return bool(device.platform == "cpu")
 
 
 def _centres(basins: list[Basin], chains: int) -> list[np.ndarray]:
@@ -96,19 +107,45 @@ def _kernel(target: Target, gaussian: Gaussian, settings: Settings) -> NUTS:
     )
 
 
-@jax.jit(static_argnames="settings")
-def _init(key: Array, centre: Array, target: Target, gaussian: Gaussian, settings: Settings) -> Any:
-    place, key = jax.random.split(key)
-    start = centre + _SPREAD * jax.random.normal(place, gaussian.mode.shape)
-    state = _kernel(target, gaussian, settings).init(key, settings.warmup, start)
-    # Give every leaf the type that it will have after a step, so that steps compile once.
-    return jax.tree.map(lambda x: x.astype(x.dtype), state)
+def _over_chains(function: Callable[..., _T], *batches: object) -> _T:
+    """``vmap``, but a single chain runs as it is, without the selects that a batch needs."""
+    if len(jax.tree.leaves(batches)[0]) > 1:
+        return jax.vmap(function)(*batches)
+    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batches)))
 
 
 @jax.jit(static_argnames="settings")
+def _init(
+    keys: Array, centres: Array, target: Target, gaussian: Gaussian, settings: Settings
+) -> HMCState:
+    def chain(key: Array, centre: Array) -> HMCState:
+        place, key = jax.random.split(key)
+        start = centre + _SPREAD * jax.random.normal(place, gaussian.mode.shape)
+        state = _kernel(target, gaussian, settings).init(key, settings.warmup, start)
+        # Give every leaf the type that it will have after a step, so that steps compile once.
+        return jax.tree.map(lambda x: x.astype(x.dtype), state)
+
+    return _over_chains(chain, keys, centres)
+
+
+@jax.jit(static_argnames=("settings", "iterations"))
+def _advance(
+    states: HMCState, target: Target, gaussian: Gaussian, settings: Settings, iterations: int
+) -> tuple[HMCState, dict[str, Array]]:
+    def chain(state: HMCState) -> tuple[HMCState, dict[str, Array]]:
+        return jax.lax.scan(
+            lambda x, _: _step(x, target, gaussian, settings),
+            state,
+            length=iterations,
+            unroll=iterations == 1,
+        )
+
+    return _over_chains(chain, states)
+
+
 def _step(
-    state: Any, target: Target, gaussian: Gaussian, settings: Settings
-) -> tuple[Any, dict[str, Array]]:
+    state: HMCState, target: Target, gaussian: Gaussian, settings: Settings
+) -> tuple[HMCState, dict[str, Array]]:
     kernel = _kernel(target, gaussian, settings)
     kernel.init(state.rng_key, settings.warmup, state.z)  # builds the kernel; the result is unused
     state = kernel.sample(state, (), {})

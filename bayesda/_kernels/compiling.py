@@ -3,39 +3,43 @@
 import contextlib
 import functools
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import event
 
+# Numba refuses an option that it does not know, so the private ``_nrt`` cannot lapse in silence.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^\s*(?:from|import) (bayesda[\w.]*)(?: import (\([^)]*\)|.*))?", re.M)
 
 
 def step(function: Callable[..., Any]) -> Any:
     """Compile a step of a kernel, to be inlined into its callers."""
-    options = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
-    return numba.njit(**options)(function)
+    return _jit(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a large step that several kernels share, and that is not worth inlining."""
     # Left unset, the flag is inherited from a step that calls it. Its set-up is then hoisted out
     # of the caller's loops, and small problems pay for the solver of large ones.
-    options = {**_OPTIONS, "forceinline": False, "no_cpython_wrapper": True}
-    return numba.njit(**options)(function)
+    return _jit(function, forceinline=False, no_cpython_wrapper=True)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point: cached on disk, and free of the GIL so that threads scale."""
-    # Numba checks only the kernel's own file for changes. Naming the cache after all the
-    # compiled sources keeps an upgrade from running stale steps.
-    function.__qualname__ += f"_{_source_digest()}"
-    compiled, later = numba.njit(nogil=True, **_OPTIONS)(function), "will not wait for this"
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _refuse
+    # Numba checks only the kernel's own file for changes, and not the steps, vector types and
+    # records that it is built from. So the cache is named after all of those.
+    function.__qualname__ += f"_{source_digest(function.__module__)}"
+    compiled, later = _jit(function, nogil=True), "will not wait for this"
     try:
-        compiled._cache = _QuickCache(function)
+        _cache(compiled)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         later = "will wait too, unless NUMBA_CACHE_DIR names a folder that can be written"
 
@@ -49,19 +53,51 @@ def kernel(function: Callable[..., Any]) -> Any:
     return run
 
 
-class _QuickCache(caching.FunctionCache):
-    """Loads a kernel without first importing all that Numba needs to compile one.
+@functools.cache
+def source_digest(module: str) -> str:
+    """A hash of a module's source, and of each of ours that it imports, directly or not."""
+    sources: dict[Path, str] = {}
+    waiting = [module]
+    while waiting:
+        path = _ROOT.joinpath(*waiting.pop().split(".")).with_suffix(".py")
+        if path not in sources and path.is_file():
+            sources[path] = path.read_text(encoding="utf-8")
+            for origin, names in _IMPORT.findall(sources[path]):
+                waiting += [origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))]
+    return hashlib.sha256("".join(sorted(sources.values())).encode()).hexdigest()[:8]
 
-    That takes about as long as importing pandas. A kernel with no reference counting links to
-    nothing that it sets up, and after a miss the compiler sets it up for itself.
+
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    return numba.njit(**{**_OPTIONS, **options})(function)
+
+
+def _refuse(*_: object) -> None:
+    raise ValueError(
+        "NUMBA_DISABLE_JIT is set, but bayesda's kernels are written with LLVM's vector "
+        "instructions, and cannot run as Python. Unset it"
+    )
+
+
+def _cache(compiled: Any) -> None:
+    """Turn on Numba's cache. If its private parts are where we know them, also load quickly.
+
+    Before a load Numba imports all that it needs to compile, which takes about as long as
+    importing pandas. A kernel with no reference counting links to nothing that this sets up, and
+    after a miss the compiler sets it up for itself.
     """
+    compiled.enable_caching()
+    try:
+        cache = compiled._cache
+        load, save = cache.load_overload, cache.save_overload
+    except AttributeError:
+        return
+    cache.load_overload = lambda signature, context: load(signature, _Unrefreshed(context))
 
-    def load_overload(self, sig: object, target_context: object) -> object:
-        return super().load_overload(sig, _Unrefreshed(target_context))
-
-    def save_overload(self, sig: object, data: object) -> None:
+    def save_if_possible(*arguments: object) -> None:
         with contextlib.suppress(OSError):  # a full disk need not stop the work
-            super().save_overload(sig, data)
+            save(*arguments)
+
+    cache.save_overload = save_if_possible
 
 
 class _Unrefreshed:
@@ -91,10 +127,3 @@ class _Notice(event.Listener):
 
     def on_end(self, event: event.Event) -> None:
         pass
-
-
-@functools.cache
-def _source_digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = b"".join(text for text in sources if b"_kernels.compiling" in text)
-    return hashlib.sha256(compiled).hexdigest()[:8]

@@ -238,4 +238,4 @@ def padded(size: int) -> int:
 
 def padded_size(size: int) -> int:
     """``padded``, for callers outside a kernel."""
-    return int(padded.py_func(size))
+    return int(size + WIDTH - 1) & -WIDTH

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike
+from bayesda._base.errors import check_flag
 from bayesda._base.progress import track
 from bayesda._metric import schema
 from bayesda._metric.metric import Metric
@@ -82,5 +83,7 @@ def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Ind
     """
     from bayesda._search.searcher import searcher
 
+    check_flag("verify", verify)
+    check_flag("mmap", mmap)
     metric, tree = schema.read_index(path, mapped=mmap, verify=verify)
     return Index(metric, searcher(tree, metric.cost))

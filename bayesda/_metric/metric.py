@@ -44,6 +44,7 @@ class Metric:
     scale: Scale
     ground: np.ndarray | Places
     closed: bool = False  # the cost is known to obey the triangle inequality
+    used: np.ndarray | None = None  # the bins that a fit saw; it set the others far away
 
     @property
     def is_sound(self) -> bool:
@@ -74,8 +75,13 @@ class Metric:
         """A row for each bin, whose distances follow the cost. The strongest axis is first."""
         if isinstance(self.ground, Places):
             return np.ascontiguousarray(self.ground.coordinates)
-        points, shares = principal_coordinates(self.ground, _MOST_AXES)
-        return np.ascontiguousarray(points[:, : np.searchsorted(np.cumsum(shares), _KEPT) + 1])
+        # Unused bins would take up nearly all the variance, so they are left at the origin.
+        used = np.ones(len(self.ground), bool) if self.used is None else self.used
+        points, shares = principal_coordinates(self.ground[np.ix_(used, used)], _MOST_AXES)
+        kept = points[:, : np.searchsorted(np.cumsum(shares), _KEPT) + 1]
+        full = np.zeros((len(used), kept.shape[1]))
+        full[used] = kept
+        return full
 
     def among(self, bins: np.ndarray) -> np.ndarray:
         """The matrix of costs among some bins."""

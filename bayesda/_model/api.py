@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesda._base.arrays import any_jax, is_traced
+from bayesda._base.arrays import any_jax, as_doubles, is_traced
 from bayesda._base.errors import check_whole
 from bayesda._base.precision import as_floats, in_double
 from bayesda._model.mixture import draw, log_density
@@ -55,7 +55,7 @@ def _checked_affinity(affinity: Any) -> Any:
     if is_traced(affinity):
         (affinity,) = as_floats(affinity)
     elif not any_jax(affinity):
-        affinity = np.asarray(in_one_order(affinity), dtype=np.float64)
+        affinity = as_doubles(in_one_order(affinity))
     if affinity.ndim != 2 or affinity.shape[0] != affinity.shape[1]:
         raise ValueError(f"affinity must be a square matrix, but has shape {affinity.shape}")
     if not is_traced(affinity):

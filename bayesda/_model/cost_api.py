@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesda._base.arrays import any_jax, is_traced
-from bayesda._base.errors import check_choice
+from bayesda._base.arrays import any_jax, as_doubles, is_traced
+from bayesda._base.errors import check_choice, check_flag
 from bayesda._base.limits import check_bins
 from bayesda._model import ground_cost as on_host
 from bayesda._model.ground_cost import AboveOne
@@ -35,6 +35,7 @@ def ground_cost(
         NumPy in double precision.
     """
     check_choice("above_one", above_one, ("rescale", "clip"))
+    check_flag("closure", closure)
     if not any_jax(affinity) and hasattr(affinity, "columns"):
         return _named(affinity, above_one, closure)
     if any_jax(affinity):
@@ -44,7 +45,7 @@ def ground_cost(
         (array,) = as_floats(affinity)
         _check(array)
         return traced_cost.ground_cost(array, above_one, bool(closure))
-    values = np.asarray(affinity, dtype=np.float64)
+    values = as_doubles(affinity)
     _check(values)
     costs = np.empty(values.shape)
     for draw in np.ndindex(values.shape[:-2]):

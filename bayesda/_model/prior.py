@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 DEFAULT_MEDIAN = 0.1
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Prior:
     """An independent log-normal prior on each off-diagonal affinity.
 
@@ -25,9 +25,22 @@ class Prior:
     spread: float = 2.0
 
     def __post_init__(self) -> None:
-        if not hasattr(self.median, "__len__"):
+        if isinstance(self.median, str) or not hasattr(self.median, "__len__"):
             check_between("the prior's median", self.median)
         check_between("the prior's spread", self.spread)
+
+    def __eq__(self, other: object) -> bool:
+        return self._key() == other._key() if isinstance(other, Prior) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[object, ...]:
+        import numpy as np
+
+        values = np.nan_to_num(np.asarray(self.median, float), nan=DEFAULT_MEDIAN)
+        names = tuple(tuple(map(str, axis)) for axis in getattr(self.median, "axes", ()))
+        return values.shape, values.tobytes(), names, self.spread
 
 
 DEFAULT_PRIOR = Prior()

@@ -18,6 +18,7 @@ ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios"]
 
 _SLOPE = 0.5  # of the softplus, for each standard deviation
 _POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
+_NEGLIGIBLE = 1e-300  # of a row's largest amount; a smaller share may underflow, and counts as zero
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,8 +61,8 @@ class Roots:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Weigh rows."""
-        xp, present = rows.__array_namespace__(), rows > 0
-        return close(xp.where(present, close(rows), 1) ** (1 / 3) * present)
+        xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
+        return close(xp.where(present, shares, 1) ** (1 / 3) * present)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ class LogRatios:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Weigh rows."""
-        return self.masses(log_shares(rows), (rows > 0).astype(rows.dtype))
+        return self.masses(*log_shares(rows))
 
     def masses(self, logs: np.ndarray, present: np.ndarray, layout: Layout = DENSE) -> np.ndarray:
         """The same, from the logs of the shares and a 1 for each bin that is not empty."""
@@ -93,7 +94,7 @@ class LogRatios:
         deviations = self.deviations(logs, present, layout)
         scores = deviations * (_SLOPE / spread)
         size = xp.maximum(scores, -scores)  # unlike JAX's abs, this has no slope at zero
-        softplus = (scores + size) / 2 + xp.log1p(xp.exp(-size))
+        softplus = xp.maximum(scores, 0) + xp.log1p(xp.exp(-size))
         masses = softplus * xp.exp(_POWER * (deviations + centre)) * weight * present
         return masses / layout.totals(masses)
 
@@ -119,6 +120,12 @@ def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
     """Weigh sparse rows, in a time that grows only with their non-zero cells."""
     layout = Layout(block)
     masses = block.data / layout.totals(block.data)
+    if masses.min(initial=1) <= _NEGLIGIBLE:
+        largest = np.repeat(np.maximum.reduceat(masses, block.indptr[:-1]), np.diff(block.indptr))
+        kept = masses * (masses > _NEGLIGIBLE * largest)
+        block = sparse.csr_array((kept, block.indices, block.indptr), block.shape, copy=True)
+        block.eliminate_zeros()
+        layout, masses = Layout(block), block.data
     if isinstance(scale, LogRatios):
         masses = scale.masses(np.log(masses), np.broadcast_to(1.0, len(masses)), layout)
     elif isinstance(scale, Roots):
@@ -126,10 +133,14 @@ def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((masses, block.indices, block.indptr), block.shape)
 
 
-def log_shares(rows: np.ndarray) -> np.ndarray:
-    """The log of each share; zero for an empty bin."""
-    xp, shares = rows.__array_namespace__(), close(rows)
-    return xp.log(xp.where(shares > 0, shares, 1))
+def _is_present(shares: np.ndarray) -> np.ndarray:
+    return shares > _NEGLIGIBLE * shares.max(axis=-1, keepdims=True)
+
+
+def log_shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log of each share, or zero for an empty bin; and a 1 for each bin that is not empty."""
+    xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
+    return xp.log(xp.where(present, shares, 1)), present.astype(rows.dtype)
 
 
 def scale_arrays(scale: Scale) -> dict[str, np.ndarray]:

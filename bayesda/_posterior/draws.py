@@ -15,6 +15,7 @@ from bayesda._model.affinity import from_pairs, position
 from bayesda._model.ground_cost import AboveOne, ground_cost
 from bayesda._model.places import Places
 from bayesda._model.scales import scale_arrays, scale_from
+from bayesda._search.neighbours import request
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -85,8 +86,8 @@ class Draws:
         self, queries: TableLike, database: TableLike, k: int
     ) -> np.ndarray:
         """The share of draws in which each database row is among the ``k`` nearest."""
-        check_whole("k", k)
         a, b = map(self.metric.bins.align, (queries, database), ("queries", "database"))
+        k = request(k, None, len(a), len(b)).k
         check_memory(24 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
         votes = np.zeros((len(a), len(b)))
         for metric in self.metrics():

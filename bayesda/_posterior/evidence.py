@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesda._inference.log_ratios import correlations, products
 from bayesda._model.affinity import pairs
-from bayesda._model.scales import LogRatios
+from bayesda._model.scales import LogRatios, log_shares
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.table import Table
 from bayesda._tables.weights import weighted_blocks
@@ -70,7 +70,8 @@ def _sums(
     scale: LogRatios, bins: np.ndarray | None, part: Histograms, weights: np.ndarray
 ) -> list[np.ndarray]:
     def of_block(block: np.ndarray, w: np.ndarray) -> list[np.ndarray]:
-        masses, present = scale(block), (block > 0).astype(float)
+        logs, present = log_shares(block)
+        masses = scale.masses(logs, present)
         if bins is not None:
             masses, present = masses[:, bins], present[:, bins]
         return [products(masses, w), present.T @ present, w @ masses**3, np.asarray(w @ w)]

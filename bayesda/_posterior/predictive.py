@@ -1,12 +1,13 @@
 """Compare a table with tables drawn from the fitted model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
 
+from bayesda._base.errors import check_seed, listing, warn
 from bayesda._base.limits import check_memory
 from bayesda._inference.blocks import Encoding
 from bayesda._model.affinity import from_pairs
@@ -21,13 +22,19 @@ _ALARM = 0.01
 
 
 def predictive_check(
-    table: Histograms, encoding: Encoding, affinities: Iterable[np.ndarray], seed: int
+    table: Histograms,
+    encoding: Encoding,
+    used: np.ndarray,
+    affinities: Iterable[np.ndarray],
+    seed: int,
 ) -> pd.DataFrame:
-    """One replicate table for each Λ, with the observed rows' totals."""
+    """One replicate table for each Λ, with the observed rows' totals, over the ``used`` bins."""
+    check_seed(seed)
     rng = np.random.default_rng(seed)
-    chosen = rng.permutation(len(table))[: max(_MOST_CELLS // table.width, 200)]
+    chosen = rng.permutation(len(table))[: max(_MOST_CELLS // int(used.sum()), 200)]
     sample = table.take(np.sort(chosen))
-    x, counts = _as_modelled(sample, encoding), encoding.likelihood == "counts"
+    x, counts = _as_modelled(sample, encoding, used), encoding.likelihood == "counts"
+    affinities = (y[np.ix_(used, used)] for y in affinities)
     observed = pd.Series(_statistics(x, counts))
     replicas = pd.DataFrame([_statistics(_like(x, counts, y, rng), counts) for y in affinities])
     tails = np.minimum((replicas <= observed).mean(), (replicas >= observed).mean())
@@ -42,32 +49,54 @@ def predictive_check(
 
 
 def predictive_data(
-    table: Histograms, encoding: Encoding, draws: Draws, prior: np.ndarray | None, seed: int
+    table: Histograms,
+    encoding: Encoding,
+    used: np.ndarray,
+    draws: Draws,
+    prior: np.ndarray | None,
+    seed: int,
 ) -> "xr.DataTree":
     """The table, and a replicate of it for each draw of the posterior and of the prior."""
     from bayesda._posterior import arviz_data
 
+    check_seed(seed)
     size = 2 * 8 * 2 * len(draws) * len(table) * table.width
     check_memory(size, f"{len(draws):,} replicates of the table", "Pass fewer rows or draws")
-    rng, x = np.random.default_rng(seed), _as_modelled(table, encoding)
+    rng, x = np.random.default_rng(seed), _as_modelled(table, encoding, used)
+
+    def affinities(values: np.ndarray) -> Iterator[np.ndarray]:
+        return (from_pairs(y)[np.ix_(used, used)] for y in values)
+
+    def in_all_bins(tables: np.ndarray) -> "xr.Dataset":
+        full = np.zeros((*tables.shape[:-1], len(used)), tables.dtype)
+        full[..., used] = tables
+        return arviz_data.histograms(full, table.names)
 
     def replicates(values: np.ndarray) -> "xr.Dataset":
-        tables = [_like(x, encoding.likelihood == "counts", from_pairs(y), rng) for y in values]
-        return arviz_data.histograms(np.array([tables]), table.names)
+        counts = encoding.likelihood == "counts"
+        return in_all_bins(np.array([[_like(x, counts, y, rng) for y in affinities(values)]]))
 
-    groups = {
-        "observed_data": arviz_data.histograms(x, table.names),
-        "posterior_predictive": replicates(draws.values),
-    }
+    groups = {"observed_data": in_all_bins(x), "posterior_predictive": replicates(draws.values)}
     if prior is not None:
         groups["prior"] = arviz_data.affinities(prior[None, : len(draws)], table.names)
         groups["prior_predictive"] = replicates(prior[: len(draws)])
-    arrays = {name: y for name, y in draws.arrays.items() if name != "log_likelihood"}
+    arrays = dict(draws.arrays)
+    if "log_likelihood" in arrays:  # of these rows, which need not be the fitted ones
+        from bayesda._inference.likelihood import Likelihood
+
+        rows = Likelihood(table, np.ones(len(table)), encoding, used)
+        arrays["log_likelihood"] = np.array([list(map(rows.pointwise, affinities(draws.values)))])
     return arviz_data.to_arviz(arrays, table.names, **groups)
 
 
-def _as_modelled(table: Histograms, encoding: Encoding) -> np.ndarray:
-    x = encoding.read(table, slice(0, len(table)))
+def _as_modelled(table: Histograms, encoding: Encoding, used: np.ndarray) -> np.ndarray:
+    values = table.dense()
+    for row in np.flatnonzero(~values[:, used].any(axis=1))[:1]:
+        raise ValueError(f"{table.place(row)} holds only bins that no fitted row used")
+    if (strays := values.any(axis=0) & ~used).any():
+        names = np.array(table.names, object)[strays]
+        warn(f"no fitted row used the bins {listing(names)}, so their mass is left out")
+    x = encoding.read(table, slice(0, len(table)), used)
     return x.astype(np.int64) if encoding.likelihood == "counts" else np.exp(x)
 
 

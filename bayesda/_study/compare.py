@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import check_whole, listing, warn
+from bayesda._base.errors import check_seed, check_whole, listing, warn
 from bayesda._base.limits import check_memory
 from bayesda._metric.metric import Metric
 from bayesda._study import changes
@@ -11,6 +11,7 @@ from bayesda._study.comparison import Comparison
 from bayesda._study.design import ALPHA, Design
 from bayesda._study.variance import group_tests
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import find_label
 
 _MOST_CONTRASTS = 30
 _RESAMPLES = 200
@@ -50,21 +51,21 @@ def compare(
 ) -> Comparison:
     """Compare a design's rows, which are all of the table's."""
     check_whole("permutations", permutations)
+    check_seed(seed)
     rows, groups = len(table), len(design.names)
     check_memory(
         8 * rows * (2 * rows + 5 * permutations + 5 * table.width),
         f"Comparing {rows:,} samples",
         "Use a sample of the rows",
     )
-    if reference is not None and str(reference) not in design.names:
+    base = None if reference is None else find_label(reference, design.names)
+    if reference is not None and base is None:
         raise ValueError(f"there is no group {reference!r}, only {listing(design.names, 12)}")
     rng = np.random.default_rng(seed)
     shuffles = design.shuffles(permutations, rng)
     _warn_if_too_few(shuffles)
     tests = group_tests(np.asarray(metric.distances(table, None)), shuffles)
-    compared = changes.contrasts(
-        groups, None if reference is None else design.names.index(str(reference))
-    )
+    compared = changes.contrasts(groups, None if base is None else design.names.index(base))
     bins, trades = pd.DataFrame(columns=_BINS), pd.DataFrame(columns=_TRADES)
     if len(compared) <= _MOST_CONTRASTS:
         bins, trades = _accounts(metric, table, design, compared, shuffles, rng)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from bayesda._base.arrays import is_traced, platform_of
+from bayesda._base.arrays import as_doubles, has_mask, is_traced, platform_of
 from bayesda._base.errors import listing
 from bayesda._tables.histograms import Histograms
 
@@ -80,7 +80,7 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
 
 def _convert(data: Any, name: str) -> Histograms:
     if sparse.issparse(data):
-        return Histograms(sparse.csr_array(data.reshape(1, -1) if data.ndim == 1 else data))
+        return Histograms(as_csr(data))
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, list | tuple) and {*map(type, data)} == {pandas.Series}:
         data = pandas.DataFrame(list(data))
@@ -93,10 +93,8 @@ def _convert(data: Any, name: str) -> Histograms:
             f"{name} is being traced, but this call has to read its values. Make it outside jit, "
             f"vmap and grad. What can be traced: {_TRACEABLE}"
         )
-    if np.ma.is_masked(data):
-        data = np.ma.filled(data.astype(float), np.nan)
     try:
-        values = np.asarray(data)
+        values = as_doubles(data) if has_mask(data) else np.asarray(data)
         if values.dtype.kind in "OV":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -104,6 +102,15 @@ def _convert(data: Any, name: str) -> Histograms:
     values = values[None] if values.ndim == 1 and values.size else _no_rows(values)
     names = xarray_names(data) if hasattr(data, "dims") else (None, None)
     return Histograms(values, *names, platform=platform_of(data))
+
+
+def as_csr(matrix: sparse.sparray | sparse.spmatrix) -> sparse.csr_array:
+    """Sparse rows with one entry a cell. SciPy adds repeats in their own type, which can wrap."""
+    if not getattr(matrix, "has_canonical_format", True):
+        cells = sparse.coo_array(matrix)
+        amounts = cells.data.astype(np.float64 if cells.dtype.kind in "iu" else cells.dtype)
+        matrix = sparse.coo_array((amounts, cells.coords), cells.shape)
+    return sparse.csr_array(matrix.reshape(1, -1) if matrix.ndim == 1 else matrix)
 
 
 def xarray_names(data: "xr.DataArray") -> "tuple[tuple[str, ...] | None, pd.Index | None]":

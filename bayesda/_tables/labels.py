@@ -1,17 +1,21 @@
 """Labels, several or none to a row."""
 
-from collections.abc import Iterable
-from typing import TypeAlias
+import functools
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
 from bayesda._base.errors import listing
 from bayesda._tables.table import Table
 
 #: One entry a row: a label, a list of them, text with ``|`` between them, or nothing.
+#: A Series or a mapping is matched to the rows by id.
 Labels: TypeAlias = Iterable[object]
+_Values = TypeVar("_Values")
 
 _NO_LABEL = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "missing", "?"}
 _NO_LABEL |= {"not applicable", "not collected", "not provided", "not available"}
@@ -19,26 +23,66 @@ _NO_LABEL |= {"not applicable", "not collected", "not provided", "not available"
 
 def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[str]]:
     """Each row's labels. A Series is matched to a DataFrame's rows by its index."""
-    if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1:
+    if isinstance(labels, str | Set) or getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"{name} must hold one entry for each row")
-    labels = by_row(labels, table, name)
+    labels = by_row(as_series(labels, table), table, name)
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "Mm":
+        labels = pd.Series(labels) if labels.dtype.name.endswith("[ns]") else labels  # or integers
     entries = list(map(split_labels, labels.tolist() if hasattr(labels, "tolist") else labels))
     if len(entries) != len(table):
         raise ValueError(f"{name}: there are {len(entries)} labels for {len(table)} rows")
     return entries
 
 
-def by_row(values: Labels, table: Table, name: str) -> Labels:
+def as_series(values: _Values, table: Table | None) -> _Values | pd.Series:
+    """A mapping from id to value as a Series, and anything else as it is."""
+    if not isinstance(values, Mapping):
+        return values
+    series = pd.Series(list(values.values()), list(values), dtype=object)
+    numbers_rows = table is not None and table.ids is None and {*values} == {*range(len(table))}
+    return series.sort_index() if numbers_rows else series
+
+
+def by_row(values: _Values, table: Table, name: str) -> _Values | pd.Series:
     """Put a Series in the order of a table's ids. Anything else goes by position."""
     if not isinstance(values, pd.Series) or not isinstance(ids := table.ids, pd.Index):
         return values
-    # Row numbers beside text ids say nothing.
-    numbered = isinstance(values.index, pd.RangeIndex) and ids.dtype.kind not in "iu"
-    if numbered or values.index.equals(ids):
+    if values.index.equals(ids):
         return values
-    if len(missing := ids.difference(values.index)):
-        raise ValueError(f"{name} has no entry for the rows {listing(missing)}")
-    return values.reindex(ids)
+    at = positions(ids, values.index, name)
+    if isinstance(values.index, pd.RangeIndex) and ids.dtype.kind not in "iu":
+        if values.index.start == 0 or (at < 0).any():  # row numbers beside text ids say nothing
+            return values
+    elif (at < 0).any():
+        raise ValueError(f"{name} has no entry for the rows {listing(ids[at < 0].unique())}")
+    return values.iloc[at]
+
+
+def positions(ids: pd.Index, index: pd.Index, name: str) -> np.ndarray:
+    """Where each id is in an index, or −1. A number and its text, 101 and "101", are one id."""
+    if index.equals(ids):
+        return np.arange(len(ids))
+    if is_numeric_dtype(ids) != is_numeric_dtype(index):
+        ids, index = ids.map(_id_text), index.map(_id_text)
+    if len(repeated := index[index.duplicated() & index.isin(ids)].unique()):
+        raise ValueError(f"{name} has more than one entry for the rows {listing(repeated)}")
+    first = np.flatnonzero(~index.duplicated())
+    return np.asarray(np.append(first, -1)[index[first].get_indexer(ids)])
+
+
+def _id_text(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def find_label(value: object, names: Sequence[str]) -> str | None:
+    """The label that a user means: by its text, or else as the same number or date."""
+    if str(value) in names:
+        return str(value)
+    for read in (pd.to_numeric, functools.partial(pd.to_datetime, format="ISO8601")):
+        wanted, *known = read(pd.Series([str(value), *names]), errors="coerce")
+        for name in (name for name, x in zip(names, known, strict=True) if x == wanted):
+            return name
+    return None
 
 
 def label_name(labels: Labels | None) -> str | None:

@@ -1,6 +1,7 @@
 """Rows that are ready for transport."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -44,7 +45,11 @@ class PreparedRows:
 
     def masses(self, rows: Selection = slice(None)) -> np.ndarray:
         """The chosen rows, dense."""
-        return self._scale(self._table.dense(rows))
+        masses = self._scale(self._table.dense(rows))
+        if math.isnan(masses[:, 0].sum()):  # a solver would see no mass, and answer 0
+            row = np.arange(len(self))[rows][np.isnan(masses[:, 0]).argmax()]
+            raise ValueError(f"{self.place(row)} cannot be put on the model's scale")
+        return masses
 
     def filled(self, rows: slice) -> np.ndarray:
         """Which cells are not empty. That needs no scaling, since no scale fills an empty one."""

@@ -1,6 +1,7 @@
 """Run a JAX solver over many pairs, a block at a time, so that memory stays bounded."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -27,6 +28,11 @@ def _block_size(cells: int, solver: Solver, callback: bool = False) -> int:
     return 1 << max(pairs.bit_length() - 1, 0)
 
 
+def _cells(shape: tuple[int, ...]) -> int:
+    """The size of one pair's arrays. Under a thin cost they are square in its longer side."""
+    return max(shape) ** 2
+
+
 @jax.jit(static_argnames="solver")
 def single(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver) -> Float[Array, ""]:
     """One pair."""
@@ -37,19 +43,46 @@ def single(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver) -> Flo
 def traced_pairwise(
     a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver
 ) -> Float[Array, "rows columns"]:
-    """All pairs, inside the caller's JAX program. The backward pass solves each block again."""
-    pair, count = jax.vmap(bind(solver, cost, epsilon)), len(a) * len(b)
-    size = min(
-        count,
-        _block_size(cost.size * 4, solver, solver.name == "exact" and solver.backend != "jax"),
-    )
+    """All pairs, inside the caller's JAX program."""
+    count = len(a) * len(b)
+    values = _in_blocks(lambda k: (a[k // len(b)], b[k % len(b)]), count, cost, epsilon, solver)
+    return values.reshape(len(a), len(b))
+
+
+@jax.jit(static_argnames="solver")
+def traced_triangle(x: Array, cost: Array, epsilon: Any, solver: Solver) -> Float[Array, "n n"]:
+    """All pairs within a table under a symmetric cost, each solved once.
+
+    Pair ``k`` joins row ``k % n`` to the row that is ``k // n`` further on, round a circle.
+    """
+    n = len(x)
+
+    def rows(k: Array) -> tuple[Array, Array]:
+        i, j = k % n, (k % n + k // n) % n
+        return x[jnp.minimum(i, j)], x[jnp.maximum(i, j)]
+
+    values, (i, j) = _in_blocks(rows, n * (n + 1) // 2, cost, epsilon, solver), jnp.indices((n, n))
+    low, gap = jnp.minimum(i, j), jnp.abs(i - j)
+    return values[jnp.where(2 * gap <= n, gap * n + low, (n - gap) * n + low + gap)]
+
+
+def _in_blocks(
+    rows: Callable[[Array], tuple[Array, Array]],
+    count: int,
+    cost: Array,
+    epsilon: Any,
+    solver: Solver,
+) -> Array:
+    """Solve the pairs that ``rows`` finds by number. The backward pass solves each block again."""
+    callback = solver.name == "exact" and solver.backend != "jax"
+    size = min(count, _block_size(4 * _cells(cost.shape), solver, callback))
+    pair = jax.vmap(bind(solver, cost, epsilon))
 
     @jax.checkpoint
     def block(first: Array) -> Array:
-        index = jnp.minimum(first + jnp.arange(size), count - 1)
-        return pair(a[index // len(b)], b[index % len(b)])
+        return pair(*rows(jnp.minimum(first + jnp.arange(size), count - 1)))
 
-    return jax.lax.map(block, jnp.arange(0, count, size)).ravel()[:count].reshape(len(a), len(b))
+    return jax.lax.map(block, jnp.arange(0, count, size)).ravel()[:count]
 
 
 def pairwise(
@@ -69,7 +102,7 @@ def pairwise(
     dtype = np.float32 if jax.default_backend() == "tpu" else dtype
     mirror = b is None and np.array_equal(cost, cost.T)
     b = a if b is None else b
-    devices, size = jax.local_device_count(), _block_size(cost.size, solver)
+    devices, size = jax.local_device_count(), _block_size(_cells(cost.shape), solver)
     most = size * devices * (16 if jax.default_backend() == "cpu" else 1)
 
     def solve(rows: slice, columns: slice) -> np.ndarray:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bayesda._base.limits import check_bins
+from bayesda._base.arrays import as_doubles
+from bayesda._base.limits import check_cost_shape
 from bayesda._base.progress import track
 
 if TYPE_CHECKING:
@@ -38,12 +39,12 @@ class Cost(NamedTuple):
 def as_cost(cost: Any, *, metric: bool | None = None, noise: Any = 2.0**-52) -> Cost:
     """Check a cost matrix, and whether it is a metric unless that is known."""
     try:
-        matrix = np.array(cost, dtype=np.float64, order="C")
+        matrix = as_doubles(cost, masked=np.inf)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cost is not a matrix of numbers: {error}") from None
     if matrix.ndim != 2 or matrix.size == 0:
         raise ValueError(f"cost must be a matrix, but has shape {matrix.shape}")
-    check_bins(max(matrix.shape))
+    check_cost_shape(*matrix.shape)
     allowed = matrix != np.inf
     if (bad := allowed & ~(np.abs(matrix) <= _LARGEST)).any():
         i, j = np.argwhere(bad)[0]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from bayesda._base.arrays import choose_backend
 from bayesda._kernels.callback import host_call
@@ -61,17 +61,17 @@ def distance(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> 
 @distance.defjvp
 def _distance_jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[Array, Array]:
     out = solve(solver, *primals)
-    return out.primal_cost, first_order(out, *tangents[:3])
+    return out.primal_cost, _first_order(out, *tangents[:3])
 
 
-def first_order(out: ExactOutput, da: Array, db: Array, dcost: Array) -> Array:
+def _first_order(out: ExactOutput, da: Array, db: Array, dcost: Array) -> Array:
     """The duals are the gradient in the histograms, and the plan is the gradient in the cost."""
     return jnp.sum(out.f * da) + jnp.sum(out.g * db) + jnp.sum(out.matrix * dcost)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def solve(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> ExactOutput:
-    """The whole solution. It carries no derivatives."""
-    a, b, cost = jax.lax.stop_gradient((a, b, cost))
+    """The whole solution."""
     value, plan, duals, metric = _dispatch(
         solver, _numba_solution, _jax_solution, a, b, cost, metric
     )
@@ -85,6 +85,50 @@ def solve(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> Exa
     g = jnp.where(metric, -f, g) if len(a) == len(b) else g
     spoil = jnp.where(jnp.isnan(value), jnp.nan, 1)
     return ExactOutput(value, plan * spoil, f * spoil, g * spoil, ~jnp.isnan(value))
+
+
+@solve.defjvp
+def _solve_jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[ExactOutput, ExactOutput]:
+    """While the basis stays optimal, the plan is linear in the masses and the duals in the cost."""
+    out, (da, db, dcost) = solve(solver, *primals), tangents[:3]
+    plan, f, g, cost = jax.lax.stop_gradient((out.matrix, out.f, out.g, primals[2]))
+    m, n = cost.shape
+    slack = jnp.minimum(cost - f[:, None] - g, jnp.finfo(cost.dtype).max)
+    parent, below = _spanning_tree(jnp.where(plan > 0, -jnp.inf, slack))
+    nodes = jnp.arange(m + n)
+    arcs = jnp.minimum(nodes, parent)[1:], jnp.maximum(nodes, parent)[1:] - m
+    sign = jnp.where(nodes < m, 1, -1)
+    # An arc carries the net supply below it, and a dual sums the costs above it, signs alternating.
+    signed = (below * sign * sign[:, None])[:, 1:].astype(cost.dtype)
+    flows = jnp.matmul(jnp.concatenate([da, db]), signed, precision="highest")
+    duals = jnp.matmul(signed, dcost[arcs], precision="highest")
+    return out, ExactOutput(
+        _first_order(out, da, db, dcost),
+        jnp.zeros_like(cost).at[arcs].add(flows),
+        duals[:m],
+        duals[m:],
+        np.zeros((), jax.dtypes.float0),  # type: ignore[arg-type]
+    )
+
+
+def _spanning_tree(weights: Float[Array, "m n"]) -> tuple[Int[Array, " V"], Bool[Array, "V V"]]:
+    """Prim's tree from node 0, over the rows and then the columns.
+
+    Return each node's parent, and whether each node is at or below each other.
+    """
+    m, n = weights.shape
+    apart = [jnp.full((k, k), jnp.inf, weights.dtype) for k in (m, n)]
+    weights, nodes = jnp.block([[apart[0], weights], [weights.T, apart[1]]]), jnp.arange(m + n)
+
+    def join(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        best, parent, below = state
+        node = jnp.where(below.diagonal(), jnp.inf, best).argmin()
+        below = below.at[node].set(below[parent[node]] | (nodes == node))
+        nearer = (weights[node] < best) & ~below.diagonal()
+        return jnp.where(nearer, weights[node], best), jnp.where(nearer, node, parent), below
+
+    start = weights[0], jnp.zeros_like(nodes), jnp.diag(nodes == 0)
+    return jax.lax.fori_loop(1, m + n, join, start)[1:]
 
 
 def _dispatch(solver: Solver, numba: Any, pure: Any, *problem: Array) -> Any:

@@ -35,12 +35,15 @@ def solve_difference(
     A bin then sends or receives, so there are half the nodes. The side with fewer bins takes the
     cost's rows, so there are half of those too.
     """
-    turned, gap = jnp.sum(a > b) > jnp.sum(a < b), a - b
-    ours, theirs = jnp.where(turned, b, a), jnp.where(turned, a, b)
-    rows = jnp.argsort(ours <= theirs)[: max(len(a) // 2, 1)]
+    # XLA may evaluate one expression in several places, and round it differently in each. The
+    # result of a sort is stored, so every bin has one gap, and cannot both send and receive.
+    ranked, order = jax.lax.sort_key_val(excess(a, b) - excess(b, a), jnp.arange(len(a)))
+    gap, turned = jnp.zeros_like(a).at[order].set(ranked), jnp.sign(ranked).sum() > 0
+    rows = jnp.where(turned, order, order[::-1])[: max(len(a) // 2, 1)]
+    sent = jnp.where(turned, -gap, gap)
     problem = Problem(
-        jnp.maximum(ours - theirs, 0)[rows],
-        jnp.maximum(theirs - ours, 0),
+        jnp.maximum(sent, 0)[rows],
+        jnp.maximum(-sent, 0),
         jnp.where(turned, cost.T[rows], cost[rows]),
         rows,
     )
@@ -48,6 +51,23 @@ def solve_difference(
     plan = jnp.zeros_like(cost).at[rows].set(moved)
     plan = jnp.where(turned, plan.T, plan) + jnp.diag(jnp.minimum(a, b))
     return Vertex(value, plan, jnp.where((gap < 0) & (gap > 0).any(), duals[: len(a)], -jnp.inf))
+
+
+def excess(a: Float[Array, " n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
+    """The positive part of ``a - b``, which is exactly zero on a tie.
+
+    ``maximum(a - b, 0)`` is not: XLA fuses the subtraction with the multiplication that made
+    ``a``, and leaves that product's rounding error.
+    """
+    return jnp.where(a > b, a - b, 0)
+
+
+def power_of_two(x: Float[Array, ""]) -> Float[Array, ""]:
+    """One near ``x``. XLA divides by multiplying with a reciprocal, which is then exact."""
+    limits = jnp.finfo(x.dtype)
+    exponent = jnp.clip(jnp.frexp(x)[1], limits.minexp, -limits.minexp)
+    bits = exponent.astype(f"int{limits.bits}") + (1 - limits.minexp) << limits.nmant
+    return jax.lax.bitcast_convert_type(bits, x.dtype)
 
 
 def _solve(
@@ -59,7 +79,7 @@ def _solve(
     """
     total, whole = problem.supply.sum(), 2**30 if a.dtype == jnp.float32 else 2**52
     finite = jnp.where(jnp.isfinite(cost), cost, 0)
-    scale = jnp.maximum(jnp.abs(finite).max(), jnp.finfo(a.dtype).tiny)
+    scale = power_of_two(jnp.abs(finite).max())
     scaled, lowest = problem.cost / scale, jnp.minimum(finite.min(), 0) / scale
     noise = (jnp.finfo(a.dtype).eps + 2.0**-50) * whole / total
     least = (cost / scale).min(where=cost > 0, initial=1)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from bayesda._transport import exact
+from bayesda._transport.jax_simplex import power_of_two
 from bayesda._transport.solvers import Solver
 
 
@@ -40,4 +42,5 @@ def normalise(x: Float[Array, " n"]) -> tuple[Float[Array, " n"], Bool[Array, ""
     """Scale a row to sum to 1, and say if it was a histogram. If not, give a harmless one."""
     sound = (x >= 0).all() & (x.sum() > 0) & jnp.isfinite(x.sum())
     x = jnp.where(sound, x, 1)
+    x /= power_of_two(jax.lax.stop_gradient(x).max())  # a huge total's reciprocal underflows
     return x / x.sum(), sound

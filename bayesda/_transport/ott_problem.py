@@ -19,7 +19,7 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
     """Solve an ott ``LinearProblem`` without regularisation, under ``jit`` and ``vmap`` too.
 
     The two sides must have the same total, which need not be 1; if they do not, ``converged``
-    is false. ``primal_cost`` can be differentiated.
+    is false. The cost, the plan and the potentials can all be differentiated.
     """
     chosen = choose_solver("exact", {"backend": backend})[0].backend
     check_reachable(chosen)
@@ -44,8 +44,6 @@ def _solve_exact(a: jax.Array, b: jax.Array, cost: jax.Array, backend: str) -> e
     sound = a_sound & b_sound & (cost > -jnp.inf).all() & jnp.isclose(a.sum(), b.sum(), 1e-4, 0)
     cost = jnp.where(sound, cost, 0)
     out = exact.solve(Solver("exact", backend), p, q, cost, exact.is_metric(cost))
-    value = out.primal_cost + exact.first_order(
-        out, *(x - jax.lax.stop_gradient(x) for x in (p, q, jnp.where(jnp.isfinite(cost), cost, 0)))
-    )
     total = jnp.where(sound, a.sum(), jnp.nan)
-    return exact.ExactOutput(value * total, out.matrix * total, out.f, out.g, out.converged & sound)
+    value, plan = out.primal_cost * total, out.matrix * total
+    return exact.ExactOutput(value, plan, out.f, out.g, out.converged & sound)

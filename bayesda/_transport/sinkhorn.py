@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from bayesda._transport import newton
 from bayesda._transport.cost import WALL, is_hollow
+from bayesda._transport.jax_simplex import excess
 from bayesda._transport.solvers import Settings
 
 with warnings.catch_warnings():
@@ -39,7 +40,7 @@ def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Prep
     """By default ε follows the median and the cheap end of the costs, and ignores huge ones."""
     offset = jnp.where(jnp.isfinite(cost).any(), cost.min(), 0)
     shifted = cost - offset
-    ordered = jnp.sort(jnp.where(shifted > 0, shifted, jnp.inf), axis=None)
+    ordered = jnp.sort(jnp.where(cost > offset, shifted, jnp.inf), axis=None)
     count = jnp.isfinite(ordered).sum()
     # Entries far above the smaller ones are walls, however many of them there are.
     count = jnp.sum(ordered < WALL * ordered[count // 8])
@@ -98,8 +99,9 @@ def _run(settings: Settings, lse: bool, a: Array, b: Array, prepared: Prepared) 
     if len(a) == len(b):
         # Between close rows the potentials creep. Those of the surplus against the deficit are
         # quick to find and, under a metric, nearly right.
-        surplus, deficit = jnp.maximum(a - b, 0), jnp.maximum(b - a, 0)
-        warm = surplus.any() & deficit.any() & ~prepared.capped.any()
+        surplus, deficit = excess(a, b), excess(b, a)
+        moves = jnp.minimum(surplus.sum(), deficit.sum()) > jnp.finfo(a.dtype).eps
+        warm = moves & ~prepared.capped.any()
         p, q = (jnp.where(warm, x / x.sum(), 1 / len(a)) for x in (surplus, deficit))
         g = solve(p, q, 4 * settings.tol, None, _iterations(settings, b)).g
         f = jnp.log(jnp.where(a > b, surplus, a)) - jax.nn.logsumexp((g - cost) / epsilon, axis=1)
@@ -131,7 +133,9 @@ def _feasible_cost(plan: Array, b: Array, prepared: Prepared) -> Array:
     kept = plan * jnp.where(received > b, b / received, 1)
     spare, short = (plan - kept).sum(axis=1), jnp.maximum(b - received, 0)
     onward = jnp.minimum(prepared.cost, prepared.cost.max(where=~prepared.capped, initial=0))
-    rest = jnp.sum(spare[:, None] * onward * short) / jnp.where(short.any(), short.sum(), 1)
+    # A shortfall that is only rounding error may be evaluated differently above and below the line.
+    lacking = jnp.maximum(short.sum(), jnp.finfo(b.dtype).eps)
+    rest = jnp.sum(spare[:, None] * onward * short) / lacking
     return jnp.sum(kept * prepared.cost) + rest
 
 
@@ -165,10 +169,20 @@ def _value(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Array:
     return _solve(settings, a, b, prepared)[0]
 
 
+@jax.custom_jvp
+def _first_order_only(problem: Any) -> Any:
+    return problem
+
+
+@_first_order_only.defjvp
+def _refuse_second_order(primals: Any, tangents: Any) -> Any:
+    raise NotImplementedError("solver='sinkhorn' has first derivatives only")
+
+
 @_value.defjvp
 def _value_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Differentiate at the fixed point. Conditional plans keep empty bins free of 0/0."""
-    a, b, prepared = jax.lax.stop_gradient(primals)
+    a, b, prepared = _first_order_only(primals)
     cost, epsilon = prepared.cost, prepared.epsilon
     value, log_onward, f = _solve(settings, a, b, prepared)
     onward, logits = jnp.exp(log_onward), jnp.log(a)[:, None] + (f[:, None] - cost) / epsilon

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union
 import numpy as np
 
 from bayesda._base.arrays import Backend, any_jax, is_traced, on_device, preferred
-from bayesda._base.errors import check_between, check_choice, check_whole
+from bayesda._base.errors import check_between, check_choice, check_flag, check_whole
 
 if TYPE_CHECKING:
     import jax
@@ -70,6 +70,7 @@ def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]
     if epsilon is not None and not is_traced(epsilon):
         check_between("epsilon", np.asarray(epsilon).item() if any_jax(epsilon) else epsilon)
     settings = Settings._make(options.get(*item) for item in Settings._field_defaults.items())
+    check_flag("debias", settings.debias)
     check_between("tol", settings.tol, 0, 1)
     check_whole("max_iter", settings.max_iter)
     import_module("bayesda._transport.sinkhorn")  # inside a trace, this would spoil JAX's cache

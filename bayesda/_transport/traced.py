@@ -2,9 +2,10 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesda._base.arrays import TableLike, on_device
+from bayesda._base.arrays import TableLike, is_traced, on_device
 from bayesda._base.precision import as_floats
 from bayesda._kernels.callback import check_reachable, lend_cores
 from bayesda._transport import batches
@@ -38,20 +39,24 @@ def distances(
     epsilon = None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
     check_reachable(solver.backend)
     lend_cores()
-    if not single:
-        values = batches.traced_pairwise(left, right, matrix, epsilon, solver)
-        return _within(values, matrix) if b is None and solver.settings else values
-    check_single(len(left), len(right))
-    return batches.single(left[0], right[0], matrix, epsilon, solver)
+    if single:
+        check_single(len(left), len(right))
+        return batches.single(left[0], right[0], matrix, epsilon, solver)
+    if b is not None:
+        return batches.traced_pairwise(left, right, matrix, epsilon, solver)
+    if not is_traced(cost) and np.array_equal(cost, np.transpose(np.asarray(cost))):
+        values = batches.traced_triangle(left, matrix, epsilon, solver)
+    else:
+        values = _mirrored(batches.traced_pairwise(left, left, matrix, epsilon, solver), matrix)
+    diagonal = jnp.eye(len(values), dtype=bool) & is_hollow(matrix) & ~jnp.isnan(values)
+    return jnp.where(diagonal, 0, values) if solver.settings else values
 
 
-def _within(values: jax.Array, cost: jax.Array) -> jax.Array:
-    """Give Sinkhorn's matrix the symmetry and the zero diagonal that the exact one would have."""
-    if cost.shape[0] != cost.shape[1]:
-        return values
+def _mirrored(values: jax.Array, cost: jax.Array) -> jax.Array:
+    """Make the matrix exactly symmetric if the cost turns out to be.
+
+    Each entry keeps its own derivative, since a change to the cost need not be symmetric.
+    """
     fixed = jax.lax.stop_gradient(values)
     mirrored = jnp.where((cost == cost.T).all(), jnp.triu(fixed) + jnp.triu(fixed, 1).T, fixed)
-    # Each entry keeps its own derivative, since a change to the cost need not be symmetric.
-    values = mirrored + jnp.where(jnp.isinf(fixed), 0, values - fixed)
-    diagonal = jnp.eye(len(values), dtype=bool) & is_hollow(cost) & ~jnp.isnan(fixed)
-    return jnp.where(diagonal, 0, values)
+    return mirrored + jnp.where(jnp.isinf(fixed), 0, values - fixed)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bayesda._base.limits import check_memory
+from bayesda._base.limits import MAX_NODES, check_memory
 from bayesda._transport.cost import Cost
 
 BLOCK = 8  # sources priced together
@@ -13,7 +13,6 @@ SHORTLIST = 16  # arcs of each source
 #: Problems with more sources and sinks than this go to ``tour``, and the rest to ``basis``.
 FEW_NODES = 128
 
-_MOST_NODES = 21_000  # each has three places in a walk, which 16 bits must number
 _PADDING = 64  # elements, which covers every vector that may run past an end
 
 
@@ -73,10 +72,10 @@ def _allocate(
 
     With ``most``, one side may have that many, if the other has as many fewer.
     """
-    if sources + sinks > _MOST_NODES:
+    if sources + sinks > MAX_NODES:
         raise ValueError(
             f"two rows hold {sources + sinks:,} bins between them, past the limit of "
-            f"{_MOST_NODES:,} for an exact distance. Use Fit.embed, or pool rare bins (top=)"
+            f"{MAX_NODES:,} for an exact distance. Use Fit.embed, or pool rare bins (top=)"
         )
     nodes, few = (-(-x // _PADDING) * _PADDING + _PADDING for x in (sources + sinks, FEW_NODES))
     cells = (sources + BLOCK) * (sinks + _PADDING) + most * _PADDING

@@ -7,6 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bayesda._base.errors import check_whole, listing
 from bayesda._study.comparison import Comparison, clear_bins
+from bayesda._tables.labels import find_label
 from bayesda.plots._style import axis, short_names
 
 _LOSS, _GAIN, _TRADE = "#c8553d", "#2c6fbb", "#5b4b8a"
@@ -23,7 +24,7 @@ def comparison(
     """
     check_whole("top", top)
     groups = list(result.bins["group"].unique())
-    if (group := groups[0] if group is None and groups else group) not in groups:
+    if (group := groups[0] if group is None and groups else find_label(group, groups)) is None:
         raise ValueError(f"the groups whose bins were compared are {listing(groups, 12) or 'none'}")
     bins, clear = (x[x["group"] == group] for x in (result.bins, clear_bins(result)))
     losses, gains = clear[clear["change"] < 0][:top], clear[clear["change"] > 0][:top]
