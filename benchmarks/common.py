@@ -21,6 +21,11 @@ TEXT_AND_IMAGES = TABLES[:8]
 DESIGN = ("twins", "sokol", "cho", "mites", "olive", "honey", "hydrochem", "mutations")
 CHECK = ("david", "cirrhosis", "hmp", "glass", "plants", "ravel-100", "bronze")
 PANEL = (*DESIGN, *CHECK)
+#: These chose nothing.
+UNSEEN = (
+    *("gut", "families", "families-otu", "gevers", "kostic", "subjects"),
+    *("kimberlite", "amphipods", "soils", "saffron", "jura", "sediments"),
+)
 
 
 def path_of(name: str) -> Path:

@@ -33,9 +33,10 @@ def report(
     peer: str,
     theirs: tuple[float, np.ndarray],
     most: float,
+    summary: Callable[[np.ndarray], float] = np.mean,
 ) -> None:
     """Fail if the two differ by more than ``most`` of the peer's typical value."""
-    error = np.abs(ours[1] - theirs[1]).mean() / np.abs(theirs[1]).mean()
+    error = summary(np.abs(ours[1] - theirs[1])) / np.abs(theirs[1]).mean()
     row(name, f"{ours[0]:.3g} s", peer, f"{theirs[0]:.3g} s", f"{error:.1e}")
     if not error <= most:
         raise SystemExit(f"{name} is wrong on this device")
@@ -70,6 +71,23 @@ def transport(bins: int) -> None:
         run(lambda: plain(*few)),
         0.03,
     )
+
+
+def tied_counts(bins: int) -> None:
+    """Counts at one depth, so that many bins tie. Every pair must be right, in both precisions."""
+    x = np.random.default_rng(1).multinomial(3 * bins + 1, np.full(bins, 1 / bins), SIDE)
+    line = np.abs(np.arange(bins) - np.arange(bins)[:, None]) / bins
+    sums = np.cumsum(x / x.sum(axis=1, keepdims=True), axis=1)
+    expected = run(lambda: cdist(sums, sums, "cityblock") / bins)
+    solver = functools.partial(bayesda.pairwise_emd, b=None, cost=line, backend="jax")
+    for name, work, most in (
+        ("eager", lambda: solver(x), 1e-5 if jax.default_backend() == "tpu" else 1e-10),
+        ("under `jit`", functools.partial(jax.jit(solver), jax.device_put(x)), 1e-5),
+    ):
+        found = run(work)
+        report(
+            f"tied counts, {bins} bins, {name}", found, "the closed form", expected, most, np.max
+        )
 
 
 def fits() -> None:
@@ -107,4 +125,5 @@ if __name__ == "__main__":
     heading("on the device", "time", "beside", "its time", "relative difference")
     for size in (40, 100):
         transport(size)
+        tied_counts(size)
     fits()

@@ -1,4 +1,4 @@
-"""The default on scientists' tables. Usage: ``panel.py [untuned|tuned|affinities ...]``.
+"""The default on scientists' tables. Usage: ``panel.py [unseen|untuned|tuned|affinities ...]``.
 
 A score is the mean average precision over 100 evenly spaced queries, divided by that of the best
 of the nine fixed distances on the same labels.
@@ -6,11 +6,11 @@ of the nine fixed distances on the same labels.
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
-from common import CHECK, DATA, DESIGN, PANEL, heading, load, row, shuffled
+from common import CHECK, DATA, DESIGN, PANEL, UNSEEN, heading, load, row, shuffled
 from scipy.stats import gmean
 
 import bayesda
@@ -30,7 +30,7 @@ def constant(x: np.ndarray, fit: bayesda.Fit) -> bayesda.Fit:
     return bayesda.fit(x, "constant", scale=fit.options["scale"])
 
 
-def unseen() -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
+def other_labels() -> Iterator[tuple[str, pd.DataFrame, pd.Series]]:
     """Files and labels that are not in the panel."""
     folder = DATA / "as-published"
     for name, metadata, columns, options in (
@@ -51,15 +51,27 @@ def summarise(table: pd.DataFrame) -> None:
     row("**worst table**", *(f"{x:.2f}" for x in table.loc[list(PANEL)].min()))
 
 
-def untuned() -> None:
+def scored(tables: Iterable[tuple[str, np.ndarray | pd.DataFrame, pd.Series]]) -> pd.DataFrame:
     """The default, beside the constant cost on its scale and three fixed distances."""
     shown, found = ["auto", "constant", "L1", "Hellinger", "Aitchison"], {}
     heading("table", *shown, "`evaluate`'s winner")
-    for name, x, labels in (*((name, *load(name)) for name in PANEL), *unseen()):
+    for name, x, labels in tables:
         fit = bayesda.fit(x)
         found[name] = scores = ratios(x, labels, {"auto": fit, "constant": constant(x, fit)})
         row(name, *(f"{y:.2f}" for y in scores[shown]), scores.name or "none")
-    summarise(pd.DataFrame(found).T[shown])
+    return pd.DataFrame(found).T[shown]
+
+
+def unseen() -> None:
+    """The tables that had no part in the default's design."""
+    table = scored((name, *load(name)) for name in UNSEEN)
+    row("**geometric mean**", *(f"{x:.3f}" for x in gmean(table)))
+    row("**worst table**", *(f"{x:.2f}" for x in table.min()))
+
+
+def untuned() -> None:
+    """The tables that had."""
+    summarise(scored((*((name, *load(name)) for name in PANEL), *other_labels())))
 
 
 def halves(labels: pd.Series, seed: int) -> np.ndarray:
@@ -101,7 +113,7 @@ def affinities() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # about duplicate rare taxa
-    for part in (untuned, tuned, affinities):
+    for part in (unseen, untuned, tuned, affinities):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
             print()

@@ -51,14 +51,13 @@ def singular_vectors(x: np.ndarray) -> np.ndarray:
     return cost
 
 
-def areas(x: np.ndarray, labels: pd.Series, distances: dict[str, Rival]) -> pd.Series:
-    """Each distance's score, and the nine fixed ones', by the paper's protocol."""
+def scored(x: np.ndarray, labels: pd.Series, distances: dict[str, Rival]) -> pd.DataFrame:
+    """Each distance's ``area`` and ``precision`` at 10, and the nine fixed ones'."""
     members = membership(label_sets(labels, as_histograms(x)))
     rivals = {name: lambda rows, f=f: f(x[rows], x) for name, f in distances.items()}
     rivals |= baselines(shares(x))
-    return pd.Series(
-        retrieve(rivals, members, choose_queries(members, 100), 10, False).area, rivals
-    )
+    found = retrieve(rivals, members, choose_queries(members, 100), 10, False)
+    return pd.DataFrame({"area": found.area, "precision": found.precision}, list(rivals))
 
 
 def under(cost: np.ndarray) -> Rival:
@@ -74,7 +73,7 @@ def check_package(python: str) -> None:
         np.save(path := Path(folder) / "x.npy", few)
         theirs = timed(subprocess.run, [python, "-c", PACKAGE, path], check=True)[0], np.load(path)
     runs = {"wsingular": theirs, "its iteration on our solver": timed(singular_vectors, few)}
-    scores = areas(x, labels, {name: under(cost) for name, (_, cost) in runs.items()})
+    scores = scored(x, labels, {name: under(cost) for name, (_, cost) in runs.items()})["area"]
     for (name, (seconds, _)), score in zip(runs.items(), scores, strict=False):
         print(f"caltech-20, 150 rows, {name}: {score:.3f} in {seconds:.1f} s")
 
@@ -86,21 +85,29 @@ def main() -> None:
     python = parser.parse_args().wsingular
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # about duplicate rare taxa
     names = ["auto", "constant", "moments", "em", "WSV"]
-    heading("table", *names, "best fixed", "`auto`'s lead", "seconds to fit: `auto`, WSV")
-    for name in TEXT_AND_IMAGES:
+    heading(
+        "table",
+        *names,
+        "best fixed",
+        "`auto`'s lead",
+        "its lead in the first ten",
+        "seconds to fit: `auto`, WSV",
+    )
+    for name in ("reuters-single-50", *TEXT_AND_IMAGES):
         x, labels = load(name)
         (ours, fit), (theirs, cost) = (
             timed(bayesda.fit, x),
             timed(singular_vectors, sample(x, SAMPLE)),
         )
         fits = {method: bayesda.fit(x, method, scale=fit.options["scale"]) for method in names[:-1]}
-        scores = areas(x, labels, {k: y.distances for k, y in fits.items()} | {"WSV": under(cost)})
-        fixed = scores.drop(names)
+        found = scored(x, labels, {k: y.distances for k, y in fits.items()} | {"WSV": under(cost)})
+        scores, near, fixed = found["area"], found["precision"], found["area"].drop(names)
         row(
             name,
             *(f"{y:.3f}" for y in scores[names]),
             f"{fixed.max():.3f} {fixed.idxmax()}",
             f"{scores['auto'] / fixed.max() - 1:+.0%}",
+            f"{near['auto'] / near.drop(names).max() - 1:+.0%}",
             f"{ours:.2f}, {theirs:.1f}",
         )
     if python:

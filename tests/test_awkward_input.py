@@ -147,6 +147,7 @@ def test_the_order_of_a_wide_tables_rows_and_columns_changes_nothing():
 
 @quiet
 @pytest.mark.parametrize("method", ["coordinates", "correlation", "moments"])
+@pytest.mark.slow
 def test_a_bin_that_a_resample_misses_does_not_stretch_the_intervals(method):
     x = np.random.default_rng(0).multinomial(20, np.full(300, 1 / 300), 30)
     fit = bayesda.fit(x, method, resamples=30)

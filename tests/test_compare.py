@@ -58,6 +58,7 @@ def test_a_covariate_is_a_regression():
     )
 
 
+@pytest.mark.slow
 def test_one_shuffled_labelling_in_twenty_passes(fit, monkeypatch):
     monkeypatch.setattr("bayesda._study.compare._RESAMPLES", 1)
     rng, two = np.random.default_rng(0), np.arange(60) < 15

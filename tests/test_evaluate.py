@@ -129,6 +129,7 @@ def test_chance_is_what_random_distances_score():
     assert "majority vote" in repr(result)
 
 
+@pytest.mark.slow
 def test_shuffled_labels_name_no_winner():
     (table, sites), rng = survey_like(40), np.random.default_rng(4)
     fit = bayesda.fit(table)

@@ -37,6 +37,7 @@ def problems(size, count=6):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("double", "tolerance"), [(True, 1e-9), (False, 3e-6)])
+@pytest.mark.slow
 def test_both_backends_agree_with_linprog_under_jit_and_vmap(backend, double, tolerance):
     found, stacked = problems(24)
     with jax.enable_x64(double):
@@ -46,6 +47,7 @@ def test_both_backends_agree_with_linprog_under_jit_and_vmap(backend, double, to
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_awkward_cases_in_float32(backend):
     def pad(x):
         return np.pad(np.array(x, float), (0, 24 - len(x)))
@@ -58,6 +60,7 @@ def test_awkward_cases_in_float32(backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_bad_traced_input_gives_nan(backend):
     a, b, cost = problems(24)[1]
     a[0, 0], b[1], cost[2, 0, 1] = -1, 0, np.nan
@@ -125,6 +128,7 @@ def test_sinkhorn_is_the_entropic_plans_cost():
 
 
 @pytest.mark.parametrize("name", sorted(TRANSPORT_CASES.keys() - {"huge entry used"}))
+@pytest.mark.slow
 def test_awkward_cases_with_sinkhorn(name):
     a, b, cost, expected = TRANSPORT_CASES[name]
     a, b, cost = (np.pad(np.array(x, float), (0, 4 - len(x))) for x in (a, b, cost))
@@ -138,6 +142,7 @@ def test_small_epsilon():
     assert_allclose(jax.jit(lambda c: bayesda.emd(A, B, c, "sinkhorn"))(FORBIDDEN), 0.6, atol=0.005)
 
 
+@pytest.mark.slow
 def test_non_convergence_is_never_a_plain_number():
     a, b, cost = random_problem(np.random.default_rng(4), "random", 6, 5)
     options = {"solver": "sinkhorn", "epsilon": 1e-4, "max_iter": 20}

@@ -40,6 +40,7 @@ def test_samples_follow_the_density():
         assert stats.ks_2samp(statistic(ours), statistic(theirs)).pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_jit_vmap_and_grad():
     expected = mixture(component_logpdf(X, TOY))
     assert_allclose(jax.jit(jax.vmap(bayesda.log_prob, (0, None)))(X, TOY), expected, atol=1e-5)

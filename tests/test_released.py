@@ -115,7 +115,9 @@ def test_an_index(reopen):
     assert_allclose(graph.data, answers["graph_distances"], rtol=1e-13)
 
 
-@pytest.mark.parametrize("name", ["version-2", "version-2-wide"])
+@pytest.mark.parametrize(
+    "name", ["version-2", pytest.param("version-2-wide", marks=pytest.mark.slow)]
+)
 def test_a_scaled_model_and_index(reopen, name):
     answers = json.loads((SAVED / f"{name}.json").read_text())
     fit, index = reopen(bayesda.load, f"{name}.model"), reopen(bayesda.load_index, f"{name}.index")

@@ -33,6 +33,7 @@ def test_one_count_in_ten_thousand():
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize(("dtype", "mass"), [("f2", 3e-3), ("f2", 1e-4), ("f4", 1e-7)])
+@pytest.mark.slow
 def test_a_little_real_mass_cannot_cross_a_wall(backend, dtype, mass):
     a, b = np.array([[1, mass], [1, 0]], dtype)
     assert bayesda.emd(a, b, [[0, 1], [np.inf, 0]], backend=backend) == np.inf

@@ -96,6 +96,7 @@ def test_a_scaled_distance_is_a_metric_on_histograms(scale):
 
 
 @SCALES
+@pytest.mark.slow
 def test_it_is_applied_once_on_every_path(scale, cli, tmp_path):
     fit = bayesda.fit(TABLE, scale=scale, top=15)
     expected = bayesda.pairwise_emd(fit.transform(TABLE[:40]), None, fit.ground_cost)

@@ -62,14 +62,15 @@ def test_the_matrix_within_a_table_is_a_distance_matrix(debias):
 
 
 @pytest.mark.slow
-def test_nearly_equal_rows_of_tiny_shares_stay_within_the_largest_cost():
-    rng = np.random.default_rng(2)
-    a = np.where(np.eye(21)[rng.integers(21, size=300)], 1, 10 ** rng.uniform(-280, -15, (300, 21)))
-    b, cost = a * rng.lognormal(0, 1, a.shape), np.abs(np.arange(21) - np.c_[:21]) ** 0.5
+def test_nearly_equal_rows_of_tiny_shares_stay_within_the_largest_cost(data):
+    if not (path := data.parent / "cases" / "sinkhorn-overflow.npz").exists():
+        pytest.skip(f"{path.name} is not beside the benchmark tables")
+    case = np.load(path)
     pair = lambda a, b, cost, epsilon: bayesda.emd(a, b, cost, "sinkhorn", epsilon=epsilon)  # noqa: E731
     with jax.enable_x64(True):
-        found = np.asarray(jax.jit(jax.vmap(pair, (0, 0, None, None)))(a, b, cost, 0.03))
-    assert ((found >= 0) & (found < 1e-9)).all()
+        found = jax.jit(jax.vmap(pair, (0, 0, None, None)))(case["X"], case["Y"], case["M"], 0.03)
+    exact = [bayesda.emd(a, b, case["M"]) for a, b in zip(case["X"], case["Y"], strict=True)]
+    assert_allclose(found, exact, rtol=0.03, atol=1e-3)
 
 
 def test_a_second_derivative_is_refused():

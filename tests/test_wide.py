@@ -45,6 +45,7 @@ def test_the_directions_are_the_correlations_eigenvectors():
     assert bayesda.fit(table).options["dimensions"] == THEMES - 1
 
 
+@pytest.mark.slow
 def test_distances_need_no_matrix_but_equal_its(case, monkeypatch):
     fit, table, _ = case
     with monkeypatch.context() as patch:
@@ -61,6 +62,7 @@ def test_distances_need_no_matrix_but_equal_its(case, monkeypatch):
     assert (pdist(fit.embed(table[:4])) <= squareform(found)).all()
 
 
+@pytest.mark.slow
 def test_search_is_exact_and_survives_saving(case, tmp_path):
     fit, table, _ = case
     full = fit.distances(table[:3], table)
@@ -74,6 +76,7 @@ def test_search_is_exact_and_survives_saving(case, tmp_path):
     assert bayesda.load(tmp_path / "model").pairs(top=5).equals(fit.pairs(top=5))
 
 
+@pytest.mark.slow
 def test_pairs_groups_and_draws(case):
     fit, table, _ = case
     top, everything = fit.pairs(top=30), fit.pairs()
@@ -108,6 +111,7 @@ def test_every_kind_of_table_gives_the_same_vectors(case):
 
 
 @pytest.mark.filterwarnings("ignore:no row uses")
+@pytest.mark.slow
 def test_fifty_thousand_bins():
     table = sparse.random_array((60, 50_000), density=1e-3, rng=0, format="csr")
     fit = bayesda.fit(table)
