@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from bayesda._base.errors import ConvergenceError as ConvergenceError
     from bayesda._base.errors import ConvergenceWarning as ConvergenceWarning
     from bayesda._estimator import DirichletAggregation as DirichletAggregation
+    from bayesda._evaluation.evaluate import Evaluation as Evaluation
     from bayesda._evaluation.evaluate import evaluate as evaluate
-    from bayesda._evaluation.evaluation import Evaluation as Evaluation
     from bayesda._evaluation.synthetic import synthetic_table as synthetic_table
     from bayesda._features.images import VisualWords as VisualWords
     from bayesda._features.text import TextTopics as TextTopics
@@ -25,23 +25,24 @@ if TYPE_CHECKING:
     from bayesda._fitting.api import fit as fit
     from bayesda._fitting.result import Fit as Fit
     from bayesda._fitting.result import load as load
-    from bayesda._inference.pure_em import em as em
     from bayesda._metric.index import Index as Index
     from bayesda._metric.index import load_index as load_index
-    from bayesda._model.api import log_prob as log_prob
-    from bayesda._model.api import sample as sample
-    from bayesda._model.cost_api import ground_cost as ground_cost
-    from bayesda._model.distributions import DirichletMixture as DirichletMixture
-    from bayesda._model.distributions import (
+    from bayesda._metric.metric import Metric as Metric
+    from bayesda._mixture.density import log_prob as log_prob
+    from bayesda._mixture.density import sample as sample
+    from bayesda._mixture.distributions import DirichletMixture as DirichletMixture
+    from bayesda._mixture.distributions import (
         DirichletMultinomialMixture as DirichletMultinomialMixture,
     )
-    from bayesda._model.prior import Prior as Prior
+    from bayesda._mixture.em_traced import em as em
+    from bayesda._mixture.ground_cost import ground_cost as ground_cost
+    from bayesda._mixture.prior import Prior as Prior
     from bayesda._report.page import report as report
     from bayesda._study.comparison import Comparison as Comparison
     from bayesda._transport.api import emd as emd
     from bayesda._transport.api import pairwise_emd as pairwise_emd
     from bayesda._transport.api import transport_plan as transport_plan
-    from bayesda._transport.ott_problem import solve_exact as solve_exact
+    from bayesda._transport.traced import solve_exact as solve_exact
 
 __version__ = "0.1.0"
 
@@ -51,28 +52,29 @@ _HOMES = {
     "ConvergenceError": "_base.errors",
     "ConvergenceWarning": "_base.errors",
     "DirichletAggregation": "_estimator",
-    "DirichletMixture": "_model.distributions",
-    "DirichletMultinomialMixture": "_model.distributions",
-    "Evaluation": "_evaluation.evaluation",
+    "DirichletMixture": "_mixture.distributions",
+    "DirichletMultinomialMixture": "_mixture.distributions",
+    "Evaluation": "_evaluation.evaluate",
     "Fit": "_fitting.result",
     "Index": "_metric.index",
-    "Prior": "_model.prior",
+    "Metric": "_metric.metric",
+    "Prior": "_mixture.prior",
     "TextTopics": "_features.text",
     "VisualWords": "_features.images",
-    "em": "_inference.pure_em",
+    "em": "_mixture.em_traced",
     "emd": "_transport.api",
     "evaluate": "_evaluation.evaluate",
     "fit": "_fitting.api",
-    "ground_cost": "_model.cost_api",
+    "ground_cost": "_mixture.ground_cost",
     "load": "_fitting.result",
     "load_index": "_metric.index",
-    "log_prob": "_model.api",
+    "log_prob": "_mixture.density",
     "pairwise_emd": "_transport.api",
     "read_labels": "_files.tables",
     "read_table": "_files.tables",
     "report": "_report.page",
-    "sample": "_model.api",
-    "solve_exact": "_transport.ott_problem",
+    "sample": "_mixture.density",
+    "solve_exact": "_transport.traced",
     "synthetic_table": "_evaluation.synthetic",
     "transport_plan": "_transport.api",
 }

@@ -10,17 +10,18 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
-from bayesda._base.arrays import Backend, TableLike
-from bayesda._base.errors import check_between, check_choice
+from bayesda._base.arrays import Backend, TableLike, evenly_spaced
+from bayesda._base.errors import check_between, check_choice, listing
 from bayesda._fitting.api import fit
 from bayesda._fitting.methods import MethodName
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, as_metric
 from bayesda._metric.index import Index
-from bayesda._model.ground_cost import AboveOne
-from bayesda._model.scales import ScaleName
-from bayesda._search.neighbours import as_graph
+from bayesda._metric.metric import Metric
+from bayesda._metric.search.neighbours import as_graph
+from bayesda._mixture.ground_cost import AboveOne
 from bayesda._tables.checks import as_csr
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.scales import ScaleName
 from bayesda._transport.solvers import SolverOptions
 
 _GENERAL = ("scale", "likelihood", "zeros", "resolution", "top", "above_one", "closure", "seed")
@@ -33,7 +34,7 @@ _ROWS_FOR_GAMMA = 200
 class _FittedRows:
     """What each ``output`` needs is made on first use, so ``output`` can change after ``fit``."""
 
-    model: Fit
+    model: Fit | Metric
     rows: Histograms
 
     @functools.cached_property
@@ -42,7 +43,7 @@ class _FittedRows:
 
     @functools.cached_property
     def gamma(self) -> float:
-        rows = np.unique(np.linspace(0, len(self.rows) - 1, _ROWS_FOR_GAMMA).astype(int))
+        rows = evenly_spaced(len(self.rows), _ROWS_FOR_GAMMA)
         total = float(np.sum(self.model.distances(self.rows.take(rows))))
         return len(rows) * (len(rows) - 1) / total if total else 1.0
 
@@ -64,9 +65,11 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         backend: For the exact solver, as in ``bayesda.emd``.
         fit_options: A dictionary of further arguments to ``bayesda.fit``. A grid search reaches
             each as ``fit_options__NAME``.
+        metric: A ``bayesda.Metric`` to use. Nothing is then learned, and ``fit`` only keeps the
+            rows.
 
     Attributes:
-        model_: The ``bayesda.Fit``.
+        model_: The ``bayesda.Fit``, or the ``metric``.
     """
 
     def __init__(
@@ -87,6 +90,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         closure: bool = True,
         seed: int = 0,
         fit_options: dict[str, Any] | None = None,
+        metric: Metric | Fit | None = None,
     ) -> None:
         self.method = method
         self.output = output
@@ -103,11 +107,12 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         self.closure = closure
         self.seed = seed
         self.fit_options = fit_options
+        self.metric = metric
 
     @property
     def affinity_(self) -> np.ndarray:
         """The model's Λ."""
-        return self.model_.affinity
+        return self._learned("affinity_", AttributeError).affinity
 
     @property
     def ground_cost_(self) -> np.ndarray:
@@ -147,7 +152,14 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         """Fit Λ, and keep the rows, whatever their weights. ``y`` is ignored."""
         check_choice("output", self.output, _OUTPUTS)
         rows = self._checked(X, reset=True)
-        self.model_ = fit(rows, self.method, **self._options(sample_weight))
+        options = self._options(sample_weight)
+        if self.metric is None:
+            self.model_: Fit | Metric = fit(rows, self.method, **options)
+        elif given := [*options, *["method"] * (self.method != "auto")]:
+            raise ValueError(f"with a metric nothing is learned, so {listing(given)} cannot apply")
+        else:
+            self.model_ = as_metric(self.metric)
+            self.model_.transform(rows.part(slice(1)))  # other bins are refused now
         self._fitted = _FittedRows(self.model_, rows)
         self.gamma_  # noqa: B018  (a bad gamma is refused now)
         return self
@@ -164,7 +176,9 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-likelihood of each row."""
         check_is_fitted(self)
-        return np.asarray(self.model_.log_likelihood(self._checked(X, reset=False)))
+        return np.asarray(
+            self._learned("a likelihood", ValueError).log_likelihood(self._checked(X, reset=False))
+        )
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood of the rows.
@@ -179,6 +193,11 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = tags.input_tags.sparse = True
         return tags
+
+    def _learned(self, wanted: str, error: type[Exception]) -> Fit:
+        if not isinstance(self.model_, Fit):
+            raise error(f"{wanted} needs a fitted Λ, and this estimator was given a metric")
+        return self.model_
 
     def _options(self, sample_weight: TableLike | None) -> dict[str, Any]:
         defaults = DirichletAggregation().get_params()

@@ -12,8 +12,8 @@ import numpy as np
 from common import best, heading, load, row
 
 import bayesda
-from bayesda._inference.blocks import Encoding
-from bayesda._inference.likelihood import Likelihood
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.likelihood import Likelihood
 from bayesda._tables.checks import as_histograms
 
 NAMES = ("reuters-20", "reuters-50", "caltech-20", "caltech-words-100", "ravel-100")

@@ -13,11 +13,10 @@ from common import best, heading, load, peak_gib, row
 from scipy.optimize import minimize
 
 import bayesda
-from bayesda._inference.blocks import Encoding
-from bayesda._inference.estep import scores
-from bayesda._inference.runs import as_runs
-from bayesda._model.mixture import mix
-from bayesda._model.parameters import to_affinity
+from bayesda._mixture.density import log_mean_exp, to_affinity
+from bayesda._mixture.e_step import log_probs
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.xla_blocks import as_runs
 from bayesda._tables.checks import as_histograms
 
 CLOSE = 0.01  # nats
@@ -32,7 +31,7 @@ def lbfgs(x: np.ndarray, fit: bayesda.Fit) -> np.ndarray:
     @jax.value_and_grad
     def loss(theta: jax.Array, block: tuple) -> jax.Array:
         penalty = jnp.sum(((theta - np.log(prior.median)) / prior.spread) ** 2) / 2
-        return penalty - mix(scores(to_affinity(theta), block)).sum()
+        return penalty - log_mean_exp(log_probs(to_affinity(theta), block)).sum()
 
     def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = loss(theta, block)

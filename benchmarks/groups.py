@@ -6,7 +6,7 @@ import numpy as np
 from common import heading, load, row
 
 import bayesda
-from bayesda._study import compare
+from bayesda._study import comparison
 
 SHUFFLES, ROWS = 300, 80
 
@@ -14,7 +14,7 @@ SHUFFLES, ROWS = 300, 80
 def main() -> None:
     """Print one row a table."""
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)
-    compare._RESAMPLES = 1  # the trades' intervals play no part
+    comparison._RESAMPLES = 1  # the trades' intervals play no part
     heading("table", "groups differ", "spreads differ", "some bin passes")
     for name in ("sokol", "cho", "ravel-100", "hydrochem", "caltech-20"):
         rng, (x, labels) = np.random.default_rng(0), load(name)

@@ -19,7 +19,7 @@ from common import heading, load, row, timed
 from numpyro.infer import MCMC, NUTS
 
 import bayesda
-from bayesda._posterior.arviz_data import arviz
+from bayesda._draws.arviz_data import arviz
 
 WARMUP, DRAWS = 300, 500
 

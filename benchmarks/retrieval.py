@@ -20,7 +20,7 @@ from scipy.spatial.distance import cdist
 
 import bayesda
 from bayesda._evaluation.baselines import baselines
-from bayesda._search.retrieval import choose_queries, retrieve
+from bayesda._study.retrieval import choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.labels import label_sets, membership
 

@@ -46,14 +46,14 @@ def open_table(path: Path) -> Any:
 
 def run_em(table: Any) -> tuple[float, float, int]:
     """Seconds for the whole fit, the median seconds of an iteration, and the iterations."""
-    from bayesda._inference import drivers
+    from bayesda._mixture import em
 
-    stamps, run = [], drivers.in_python
+    stamps, run = [], em.in_python
 
     def stamped(*args: Any, **options: Any) -> Any:
         return run(*args, **options | {"advance": lambda _: stamps.append(time.perf_counter())})
 
-    drivers.in_python = stamped
+    em.in_python = stamped
     seconds, fit = timed(bayesda.fit, table, "em")
     assert fit.converged
     return seconds, float(np.median(np.diff(stamps))), fit.n_iter

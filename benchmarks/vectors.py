@@ -8,7 +8,7 @@ import warnings
 import numba
 import numpy as np
 from common import PANEL, TEXT_AND_IMAGES, best, heading, load, row
-from retrieval import areas
+from retrieval import scored
 from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import spearmanr
 
@@ -28,7 +28,7 @@ def quality() -> None:
             "vectors": lambda a, b, f=fit: cdist(f.embed(a), f.embed(b)),
         }
         agreement = spearmanr(squareform(fit.distances(few)), pdist(vectors := fit.embed(few)))
-        scores = areas(x, labels, rivals)[:2].map("{:.3f}".format)
+        scores = scored(x, labels, rivals)["area"][:2].map("{:.3f}".format)
         row(name, vectors.shape[1], *scores, f"{agreement.statistic:.2f}")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from common import DATA, best, heading, load, peak_gib, row, timed
-from retrieval import areas
+from retrieval import scored
 from scale import fresh
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -86,7 +86,7 @@ def main() -> None:
                 return cdist(*(lsi.transform(w.transform(y))[:, 1:] for y in (a, b)), "cosine")
 
             rivals[f"LSI {size}"] = by_lsi
-        scores = areas(x, labels, rivals).map("{:.3f}".format)
+        scores = scored(x, labels, rivals)["area"].map("{:.3f}".format)
         row(name, fit.options["dimensions"], *scores[:2], ", ".join(scores[2:4]), scores[4:].max())
 
 

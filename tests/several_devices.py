@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from oracles import TOY, draw, linprog_emd
 
 import bayesda
-from bayesda._inference import devices, estep
-from bayesda._inference.blocks import Proportions
+from bayesda._mixture import e_step, likelihood
+from bayesda._mixture.encoding import Proportions
 
 assert jax.local_device_count() == 3
 x, cost = draw(np.random.default_rng(0), TOY, 500, 20), -np.log(TOY)
@@ -17,8 +17,8 @@ assert_allclose(bayesda.pairwise_emd(x[:7], x[7:12], cost, "sinkhorn"), expected
 
 sharded = bayesda.fit(x, "em", backend="jax")
 assert_allclose(sharded.affinity, bayesda.fit(x, "em", backend="numba").affinity, rtol=1e-6)
-shards = devices.spread(Proportions(np.log(x + 1), np.ones(len(x))))
+shards = likelihood.sharded(Proportions(np.log(x + 1), np.ones(len(x))))
 assert len(shards.log_shares.sharding.device_set) == 3
 with jax.enable_x64(True):
-    whole = estep.statistics(TOY, Proportions(np.log(x + 1), np.ones(len(x))))
-    assert_allclose(devices.statistics(TOY, shards).slope, whole.slope)
+    whole = e_step.statistics(TOY, Proportions(np.log(x + 1), np.ones(len(x))))
+    assert_allclose(likelihood.sharded_statistics(TOY, shards).gradient, whole.gradient)

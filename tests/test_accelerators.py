@@ -10,8 +10,9 @@ from oracles import TOY, draw
 import bayesda
 from bayesda._base import arrays
 from bayesda._base.precision import working
-from bayesda._inference import em, estep_cpu, nuts
-from bayesda._transport import batches, cpu
+from bayesda._mixture import e_step_numba, em, nuts
+from bayesda._transport import batches
+from bayesda._transport.simplex import pairs
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_every_caller_can_choose(cli, model, words, monkeypatch):
     expected = model.distances(words[:5])
     model.save("m")
     words[:5].to_csv("t.csv")
-    monkeypatch.delattr(cpu, "pairwise")
+    monkeypatch.delattr(pairs, "pairwise")
     assert cli("distances", "m", "t.csv", "--backend", "jax", "-o", "d.npy")[0] == 0
     assert_allclose(np.load("d.npy"), expected, atol=1e-12)
     fitted = bayesda.DirichletAggregation("em", backend="jax").fit(words)
@@ -71,8 +72,8 @@ def test_an_accelerator_runs_its_chains_together_and_never_calls_numba(monkeypat
     calls, advance = [], nuts._advance
     monkeypatch.setattr(nuts, "_is_cpu", lambda _: False)
     monkeypatch.setattr(nuts, "_advance", lambda *x: (calls.append(x), advance(*x))[1])
-    monkeypatch.delattr(estep_cpu, "statistics")
-    monkeypatch.setattr("bayesda._inference.drivers.working", lambda x: working({"jax": x}[x]))
+    monkeypatch.delattr(e_step_numba, "statistics")
+    monkeypatch.setattr("bayesda._mixture.em.working", lambda x: working({"jax": x}[x]))
     x = draw(np.random.default_rng(0), TOY, 400, 20)
     fit = bayesda.fit(x, "nuts", backend="jax", warmup=110, draws=150, restarts=0, progress=False)
     assert len(calls) == 11

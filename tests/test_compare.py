@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 import bayesda
 from bayesda import plots
 from bayesda._study.design import design
-from bayesda._study.variance import covariate_test, group_tests, without_covariate
+from bayesda._study.permanova import covariate_test, group_tests, without_covariate
 from bayesda._tables.checks import as_histograms
 
 TABLE, SITES = survey_like(60, 12)
@@ -60,7 +60,7 @@ def test_a_covariate_is_a_regression():
 
 @pytest.mark.slow
 def test_one_shuffled_labelling_in_twenty_passes(fit, monkeypatch):
-    monkeypatch.setattr("bayesda._study.compare._RESAMPLES", 1)
+    monkeypatch.setattr("bayesda._study.comparison._RESAMPLES", 1)
     rng, two = np.random.default_rng(0), np.arange(60) < 15
     found = [fit.compare(TABLE, rng.permutation(two), permutations=99, seed=k) for k in range(200)]
     for rate in np.mean([[x.p_value <= 0.05, x.dispersion_p_value <= 0.05] for x in found], axis=0):

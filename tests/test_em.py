@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import bayesda
-from bayesda._inference import estep, likelihood
-from bayesda._inference.blocks import Encoding
-from bayesda._inference.mstep import newton_solver
+from bayesda._mixture import e_step, likelihood
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.m_step import newton_solver
 from bayesda._tables.checks import as_histograms
 
 UPPER = np.triu_indices(4, 1)
@@ -23,7 +23,7 @@ def unpack(theta):
     return upper + upper.T + np.eye(4)
 
 
-def e_step(x, backend, kind="counts"):
+def statistics_of(x, backend, kind="counts"):
     weights = np.linspace(0.5, 2, len(x))
     return likelihood.Likelihood(as_histograms(x), weights, Encoding(kind), None, backend)
 
@@ -61,7 +61,7 @@ def test_the_fused_pass_equals_pure_jax_and_scipy(total, monkeypatch):
     rng = np.random.default_rng(3)
     affinity = np.exp(rng.normal(-1, 3, (5, 5)))
     x = draw(rng, np.full((5, 5), 0.4), 60, total)
-    fused, pure = e_step(x, "numba"), e_step(x, "jax")
+    fused, pure = statistics_of(x, "numba"), statistics_of(x, "jax")
     for ours, theirs in zip(fused.statistics(affinity), pure.statistics(affinity), strict=True):
         assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
     scores = np.concatenate(list(fused.scores(affinity)))
@@ -70,7 +70,7 @@ def test_the_fused_pass_equals_pure_jax_and_scipy(total, monkeypatch):
 
 def test_the_m_step_is_newtons_step():
     x = draw(np.random.default_rng(4), TOY, 60)
-    step = e_step(x, "jax", "proportions")
+    step = statistics_of(x, "jax", "proportions")
     w = softmax(component_logpdf(x, TOY), axis=1) * step.weights[:, None]
 
     def expected(values):
@@ -84,7 +84,7 @@ def test_the_m_step_is_newtons_step():
         gradient, hessian = jax.jit(lambda v: (jax.grad(expected)(v), jax.hessian(expected)(v)))(
             values
         )
-        assert_allclose(estep.by_pair(statistics.slope)[UPPER], gradient, rtol=1e-9)
+        assert_allclose(e_step.by_pair(statistics.gradient)[UPPER], gradient, rtol=1e-9)
         ours = jax.jit(
             lambda g: newton_solver(
                 *map(jnp.asarray, (np.log(values), np.zeros(6), statistics.curvature)), 0.0

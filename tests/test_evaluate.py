@@ -9,7 +9,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import bayesda
-from bayesda._search import ranking
+from bayesda._study import retrieval
 
 
 def area(distances, sets):
@@ -153,7 +153,7 @@ def test_a_rows_influence_is_the_slope_of_the_weighted_precision():
         return average_precision_score(relevant, -distances, sample_weight=1 + step)
 
     expected = [(weighted(step) - weighted(-step)) / 2e-5 for step in 1e-5 * np.eye(30)]
-    assert_allclose(ranking.influence(distances, relevant), expected, atol=1e-8)
+    assert_allclose(retrieval.influence(distances, relevant), expected, atol=1e-8)
 
 
 def test_the_users_own_distances(cli, model, words, themes):

@@ -19,7 +19,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import bayesda
-from bayesda._transport import cpu
+from bayesda._transport.simplex import pairs
 
 
 @pytest.mark.parametrize("name", TRANSPORT_CASES)
@@ -76,19 +76,19 @@ def test_tiles_and_sparse_rows_change_nothing(kind, monkeypatch):
         random_problem(rng, kind, 6)[2],
     )
     expected = [[bayesda.emd(p, q, cost) for q in x] for p in x]
-    monkeypatch.setattr(cpu, "_pairs_in_tile", lambda *_: 30)
+    monkeypatch.setattr(pairs, "_pairs_in_tile", lambda *_: 30)
     assert_array_equal(bayesda.pairwise_emd(x, None, cost), expected)
     assert_array_equal(bayesda.pairwise_emd(sparse.coo_matrix(x), x, cost), expected)
 
 
 def test_pairs_within_a_table_are_solved_once(model, words, monkeypatch):
-    solved, solve = [], cpu.solve_tile
+    solved, solve = [], pairs.solve_tile
 
     def counting(*arguments):
         solve(*arguments)
         solved.append(np.count_nonzero(arguments[-1]))
 
-    monkeypatch.setattr(cpu, "solve_tile", counting)
+    monkeypatch.setattr(pairs, "solve_tile", counting)
     assert np.count_nonzero(model.distances(words)) == 2 * sum(solved) > 0
 
 

@@ -22,7 +22,7 @@ from oracles import (
 )
 
 import bayesda
-from bayesda._transport import cpu
+from bayesda._transport.simplex import pairs
 
 BACKENDS = ("numba", "jax")
 EMD = {b: jax.jit(jax.vmap(lambda *x, b=b: bayesda.emd(*x, backend=b))) for b in BACKENDS}
@@ -216,8 +216,8 @@ def test_the_plan_and_the_potentials_have_derivatives(backend):
 
 
 def test_a_traced_table_solves_each_pair_once(model, words, monkeypatch):
-    solved, solve = [], cpu.aligned
-    monkeypatch.setattr(cpu, "aligned", lambda *x: (solved.append(len(x[0])), solve(*x))[1])
+    solved, solve = [], pairs.aligned
+    monkeypatch.setattr(pairs, "aligned", lambda *x: (solved.append(len(x[0])), solve(*x))[1])
     found = jax.jit(model.distances)(words[:10].to_numpy())
     assert_allclose(found, model.distances(words[:10]), atol=1e-5)
     assert sum(solved) == 55

@@ -19,8 +19,8 @@ from bayesda._base import forking, progress
 from bayesda._base.threads import interruptible, limited_to, thread_count, thread_map
 from bayesda._kernels import compiling
 from bayesda._kernels.compiling import kernel
-from bayesda._search import searcher
-from bayesda._transport import cpu
+from bayesda._metric.search import searcher
+from bayesda._transport.simplex import pairs
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it needs fork and signals")
 
@@ -37,9 +37,9 @@ def test_output_is_utf8_whatever_the_console(words, tmp_path, run_python):
 def test_multiprocessing_and_extra_host_devices(run_python):
     script = """
 import multiprocessing, numpyro, bayesda
-from bayesda._inference import devices
+from bayesda._mixture import likelihood
 numpyro.set_host_device_count(4)
-del devices.statistics  # so EM must take the Numba pass
+del likelihood.statistics  # so EM must take the Numba pass
 table = bayesda.synthetic_table(100)[0]
 fit = bayesda.fit(table, "em")
 fit.distances(table)
@@ -70,7 +70,7 @@ def test_draws_survive_an_arviz_that_cannot_be_imported(words, monkeypatch):
     def unwritable():
         raise PermissionError
 
-    monkeypatch.setattr("bayesda._posterior.arviz_data.arviz", unwritable)
+    monkeypatch.setattr("bayesda._draws.arviz_data.arviz", unwritable)
     monkeypatch.setitem(sys.modules, "arviz", None)
     fit = bayesda.fit(words, "nuts", top=3, chains=1, warmup=200, draws=10, progress=False)
     assert fit.posterior["posterior"]["affinity"].shape == (1, 10, 4, 4)
@@ -79,8 +79,8 @@ def test_draws_survive_an_arviz_that_cannot_be_imported(words, monkeypatch):
 def test_threads_share_their_callers_limit(model, words, monkeypatch):
     with limited_to(6):
         assert list(thread_map(lambda _: thread_count(), range(3))) == [2, 2, 2]
-    seen, solve = set(), cpu.aligned
-    monkeypatch.setattr(cpu, "aligned", lambda *x: (seen.add(thread_count()), solve(*x))[1])
+    seen, solve = set(), pairs.aligned
+    monkeypatch.setattr(pairs, "aligned", lambda *x: (seen.add(thread_count()), solve(*x))[1])
     with limited_to(5):
         jax.jit(model.distances)(words[:60].to_numpy()).block_until_ready()
     assert seen == {5}
@@ -88,8 +88,8 @@ def test_threads_share_their_callers_limit(model, words, monkeypatch):
 
 def test_a_dask_task_takes_one_core(model, words, monkeypatch):
     array = pytest.importorskip("dask.array").from_array(words[:20].to_numpy(), (10, 20))
-    seen, solve = set(), cpu.pairwise
-    monkeypatch.setattr(cpu, "pairwise", lambda *x: (seen.add(thread_count()), solve(*x))[1])
+    seen, solve = set(), pairs.pairwise
+    monkeypatch.setattr(pairs, "pairwise", lambda *x: (seen.add(thread_count()), solve(*x))[1])
     model.distances(array).compute(scheduler="threads")
     assert seen == {1}
 
@@ -161,9 +161,9 @@ def test_a_kernels_cache_is_named_after_all_that_it_is_built_from(tmp_path, monk
         Path(bayesda.__file__).parent, tmp_path / "bayesda", ignore=shutil.ignore_patterns("__py*")
     )
     monkeypatch.setattr(compiling, "_ROOT", tmp_path)
-    digest = functools.partial(compiling.source_digest.__wrapped__, cpu.solve_tile.__module__)
-    for name in ("shorts", "singles", "places", "lanes", "workspace", "cost", "dual"):
-        before, (path,) = digest(), [*copy.glob(f"_[kt]*/{name}.py")]
+    digest = functools.partial(compiling.source_digest.__wrapped__, pairs.solve_tile.__module__)
+    for name in ("simd_int16", "simd_float32", "euler_tour", "workspace", "cost", "dual_simplex"):
+        before, (path,) = digest(), [*copy.glob(f"_[kt]*/**/{name}.py")]
         path.write_text(path.read_text(encoding="utf-8") + "# edited\n", encoding="utf-8")
         assert digest() != before, name
     before = digest()

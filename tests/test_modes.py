@@ -9,9 +9,9 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import bayesda
-from bayesda._inference.blocks import Encoding
-from bayesda._inference.likelihood import Likelihood
-from bayesda._model.affinity import from_pairs
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.likelihood import Likelihood
+from bayesda._mixture.parameters import from_pairs
 from bayesda._tables.checks import as_histograms
 
 HARD = np.array([[1, 0.02, 6, 0.3], [0.02, 1, 0.05, 2], [6, 0.05, 1, 0.02], [0.3, 2, 0.02, 1]])

@@ -11,14 +11,14 @@ from scipy.sparse.csgraph import floyd_warshall
 from surface import contents
 
 import bayesda
-from bayesda._fitting.model import plain
-from bayesda._inference.blocks import Encoding
-from bayesda._inference.diagnostics import complaint, diagnose
-from bayesda._inference.information import information
-from bayesda._inference.likelihood import Likelihood
-from bayesda._inference.target import make_target
-from bayesda._model.affinity import from_pairs
-from bayesda._posterior.arviz_data import arviz
+from bayesda._draws.arviz_data import arviz
+from bayesda._fitting.estimate import plain
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.laplace import information
+from bayesda._mixture.likelihood import Likelihood
+from bayesda._mixture.nuts import diagnose, diagnosis_complaint
+from bayesda._mixture.parameters import from_pairs
+from bayesda._mixture.posterior import make_target
 from bayesda._tables.checks import as_histograms
 
 UPPER = np.triu_indices(4, 1)
@@ -222,7 +222,7 @@ def test_short_chains_give_one_warning():
 def test_modes_and_divergences_are_reported():
     draws = np.random.default_rng(6).lognormal(0, 0.1, (4, 200, 3))
     draws[[1, 3], :, 0] *= 5
-    message = complaint(diagnose(draws, np.zeros((4, 200)), np.eye(4, 200)), 4)
+    message = diagnosis_complaint(diagnose(draws, np.zeros((4, 200)), np.eye(4, 200)), 4)
     for part in (
         "2 different modes",
         "[0, 2]",

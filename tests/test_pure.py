@@ -12,7 +12,7 @@ from oracles import TOY, component_logpmf, draw, linprog_emd, mixture
 from scipy.sparse.csgraph import floyd_warshall
 
 import bayesda
-from bayesda._model import mixture as model_mixture
+from bayesda._mixture import density
 
 TOTALS = {"counts": 30, "proportions": None}
 LIKELIHOODS = pytest.mark.parametrize("likelihood", TOTALS)
@@ -169,4 +169,4 @@ def test_large_counts_keep_their_accuracy_in_single_precision():
 
 def test_annotated_shapes_are_enforced():
     with pytest.raises(TypeError, match="affinity"):
-        model_mixture.dirichlet_scores(jnp.ones((5, 3)), jnp.ones((4, 3)))
+        density.dirichlet_log_probs(jnp.ones((5, 3)), jnp.ones((4, 3)))

@@ -11,10 +11,10 @@ from scipy import sparse
 
 import bayesda
 from bayesda._cli import distances as command
-from bayesda._inference import likelihood
 from bayesda._metric import matrix_file
+from bayesda._mixture import likelihood
 from bayesda._tables import histograms
-from bayesda._transport import matrix
+from bayesda._transport import tables
 
 
 @pytest.mark.filterwarnings("ignore:.*does not suit")
@@ -60,7 +60,7 @@ def test_an_index_opens_by_memory_map(model, words, tmp_path):
 @pytest.mark.parametrize("within", [True, False])
 def test_an_interrupted_matrix_resumes(model, words, within, tmp_path, monkeypatch):
     a, b, path = words[:50], None if within else words[50:100], tmp_path / "d.npy"
-    expected, solved, solve = model.distances(a, b), [], matrix.distances
+    expected, solved, solve = model.distances(a, b), [], tables.distances
     path.write_text("an earlier result")
 
     def interrupted(left, *rest, **options):
@@ -70,7 +70,7 @@ def test_an_interrupted_matrix_resumes(model, words, within, tmp_path, monkeypat
         return solve(left, *rest, **options)
 
     monkeypatch.setattr(matrix_file, "_STRIP_CELLS", 500)
-    monkeypatch.setattr(matrix, "distances", interrupted)
+    monkeypatch.setattr(tables, "distances", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.write_distances(path, a, b)
     assert path.read_text() == "an earlier result"

@@ -8,7 +8,7 @@ from oracles import random_metric, shares
 from sklearn.metrics import silhouette_score
 
 import bayesda
-from bayesda._transport import newton
+from bayesda._transport.sinkhorn import newton
 
 
 def test_newton_reaches_the_entropic_plan():
@@ -16,7 +16,7 @@ def test_newton_reaches_the_entropic_plan():
     (a, b), cost = rng.dirichlet(np.ones(7), 2), rng.random((7, 7))
     with jax.enable_x64(True):
         start = jax.nn.log_softmax(-cost / 0.02, axis=1)
-        end = newton.finish(start, *map(jnp.asarray, (a, b, 1e-10, 50)))
+        end = newton(start, *map(jnp.asarray, (a, b, 1e-10, 50)))
     expected = ot.sinkhorn(a, b, cost, 0.02, "sinkhorn_log", 10**5, stopThr=1e-13)
     assert_allclose(a[:, None] * np.exp(end.log_onward), expected, atol=1e-9)
 

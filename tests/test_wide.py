@@ -13,7 +13,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import bayesda
 from bayesda import plots
-from bayesda._model.places import Places
+from bayesda._metric.ground_cost import Coordinates
 
 BINS, THEMES = 640, 4
 
@@ -49,7 +49,7 @@ def test_the_directions_are_the_correlations_eigenvectors():
 def test_distances_need_no_matrix_but_equal_its(case, monkeypatch):
     fit, table, _ = case
     with monkeypatch.context() as patch:
-        patch.delattr(Places, "matrix")
+        patch.setattr(Coordinates, "matrix", property(pytest.fail), raising=False)
         found, moves = fit.distances(table[:4]), fit.transport_plan(table.iloc[0], table.iloc[1])
         repr(fit), fit.embed(table), fit.nearest(table[:1], table[:20])
     rows, cost = fit.transform(table[:4]).to_numpy(), np.array(fit.ground_cost)

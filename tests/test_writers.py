@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bayesda
-from bayesda._transport import cost, matrix
+from bayesda._transport import cost, tables
 
 
 @contextlib.contextmanager
@@ -64,14 +64,14 @@ def test_an_index_that_falls_just_short(model, words, tmp_path):
 
 
 def test_a_second_writer_is_refused(model, words, tmp_path, monkeypatch):
-    path, expected, solve = tmp_path / "d.npy", model.distances(words[:9]), matrix.distances
+    path, expected, solve = tmp_path / "d.npy", model.distances(words[:9]), tables.distances
 
     def meanwhile(*arguments, **options):
         with pytest.raises(ValueError, match="another run is writing"):
             model.write_distances(path, words[9:18])
         return solve(*arguments, **options)
 
-    monkeypatch.setattr(matrix, "distances", meanwhile)
+    monkeypatch.setattr(tables, "distances", meanwhile)
     model.write_distances(path, words[:9])
     assert_array_equal(np.load(path), expected)
 

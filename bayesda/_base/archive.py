@@ -15,7 +15,7 @@ from bayesda._base.atomic import PathLike, is_stream, replacing
 from bayesda._base.progress import track
 
 #: Raise this, and migrate in the ``schema`` modules, whenever an older reader would go wrong.
-VERSION = 2
+VERSION = 3
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra fields
 _ZIP64_FIELD, _PADDING_FIELD = 20, 0xD935
@@ -54,21 +54,21 @@ def is_archive(path: PathLike) -> bool:
 
 
 def read_archive(
-    path: PathLike, kind: str, *, mapped: bool = False, verify: bool = True
+    path: PathLike, *kinds: str, mapped: bool = False, verify: bool = True
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Return the header and the arrays, or say why the file cannot be used.
 
     ``mapped`` arrays are read on demand, so checking their checksums takes a pass of its own.
     """
     read = functools.partial(_mapped, path) if mapped else _array
-    foreign = f"{path} is not a bayesda {kind} file"
+    foreign = f"{path} is not a bayesda {kinds[0]} file"
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(foreign)
         try:
             with zipfile.ZipFile(file) as archive:
                 header = _header(archive)
-                ours = header.get("format") == f"bayesda-{kind}"
+                ours = header.get("format") in [f"bayesda-{kind}" for kind in kinds]
                 if ours and header["version"] <= VERSION:
                     if mapped and verify:
                         _verify(archive)

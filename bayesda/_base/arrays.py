@@ -81,3 +81,8 @@ def as_doubles(array: object, masked: float = float("nan")) -> np.ndarray:
     if has_mask(array):
         return np.array(np.ma.array(array, dtype=np.float64).filled(masked), order="C")
     return np.array(array, dtype=np.float64, order="C")
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most ``most`` positions below ``count``, from the first to the last."""
+    return np.linspace(0, count - 1, min(most, count)).astype(int)

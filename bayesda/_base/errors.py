@@ -2,11 +2,13 @@
 
 import contextlib
 import contextvars
+import importlib
 import inspect
 import numbers
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 _NOTED: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("noted", default=None)
 
@@ -80,3 +82,14 @@ def check_seed(seed: object) -> None:
     """Refuse a number or a text that cannot seed a generator."""
     if isinstance(seed, numbers.Number | str) and not isinstance(seed, bool):
         check_whole("seed", seed, least=0)
+
+
+def require(module: str, extra: str) -> Any:
+    """Return the module that an extra brings."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"this needs {module.partition('.')[0]}, from the {extra!r} extra. In the folder "
+            f'that bayesda was installed from, run: pip install ".[{extra}]"'
+        ) from error

@@ -6,8 +6,10 @@ import psutil
 
 #: Λ has N² entries, and its closure and Newton step take N³ operations.
 MAX_BINS = 5_000
-#: With coordinates in place of Λ. A bin's number must fit 16 bits.
+#: For a fit that gives each bin coordinates, in place of Λ.
 MAX_WIDE_BINS = 65_000
+#: For coordinates that the user supplies. A search takes a pass over all bins for each solve.
+MAX_POINTS = 2_000_000
 #: Sources and sinks in one transport problem. Each has three 16-bit places in the solver's tree.
 MAX_NODES = 21_000
 

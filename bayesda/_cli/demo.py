@@ -12,7 +12,7 @@ def demo(seed: Annotated[int, option("Seeds the synthetic table.", min=0)] = 0) 
     from scipy.spatial.distance import cdist
 
     from bayesda._evaluation.synthetic import synthetic_table
-    from bayesda._search.ranking import precision_recall
+    from bayesda._study.retrieval import precision_recall
 
     table, labels, truth = synthetic_table(seed=seed)
     print(

@@ -10,9 +10,17 @@ import typer
 import bayesda
 from bayesda._base.atomic import check_target, is_stream, sole_writer
 from bayesda._base.errors import check_choice
-from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, choice, option
+from bayesda._cli.options import (
+    ExactIds,
+    ModelPath,
+    Output,
+    Scheduler,
+    TablePath,
+    choice,
+    option,
+    placing,
+)
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._cli.scheduler import Scheduler, placing
 
 if TYPE_CHECKING:
     from bayesda._tables.histograms import Histograms
@@ -57,6 +65,8 @@ def distances(
     fit = bayesda.load(model)
     a = reading.open(table, fit).values
     b = reading.other().open(other, fit).values if other else None
+    if not b and isinstance(fit, bayesda.Metric) and not fit.symmetric:
+        b = a  # so that both directions are written
     if exact_ids and format == "square" and not b:
         a = _without_leading_comment(a)
     columns, target = b.row_names if b else None, Target(output, exact_ids)

@@ -17,13 +17,19 @@ def export(
     exact_ids: ExactIds = False,
 ) -> None:
     """Write Λ, the ground cost, the pairs or the groups, with the bins' names."""
+    import pandas as pd
+
     from bayesda._files.writing import Target, write_frame
 
     check_choice("--what", what, ("affinity", "ground-cost", "pairs", "groups"))
     if output:
         check_target(output, inputs=[model])
     fit, target = bayesda.load(model), Target(output, exact_ids)
-    if what == "pairs":
+    if isinstance(fit, bayesda.Metric):
+        if what != "ground-cost":
+            raise ValueError(f"{model} is a metric, with no fit; it has only --what ground-cost")
+        write_frame(target, pd.DataFrame(fit.ground_cost, list(fit.bins), list(fit.bins)))
+    elif what == "pairs":
         write_frame(target, fit.pairs(top=top, max_q=max_q).set_index("bin"))
     elif what == "groups":
         write_frame(target, fit.groups().explode("bins").rename(columns={"bins": "bin"}))

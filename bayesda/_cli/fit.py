@@ -5,9 +5,18 @@ from typing import Annotated, Any, Literal
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._cli.options import MethodChoice, ScaleChoice, TablePath, Top, choice, option, say
+from bayesda._cli.options import (
+    MethodChoice,
+    ScaleChoice,
+    Scheduler,
+    TablePath,
+    Top,
+    choice,
+    option,
+    placing,
+    say,
+)
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._cli.scheduler import Scheduler, placing
 from bayesda._fitting.methods import no_draws, with_posterior
 
 
@@ -100,7 +109,7 @@ def fit(
         )
     model.save(output)
     if netcdf and model.posterior is not None:
-        from bayesda._posterior.arviz_data import write_netcdf
+        from bayesda._draws.arviz_data import write_netcdf
 
         write_netcdf(netcdf, model.posterior)
     print(repr(model).partition("\n  warning: ")[0])  # the warnings went to standard error

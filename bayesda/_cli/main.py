@@ -23,13 +23,15 @@ from bayesda._cli.evaluate import evaluate
 from bayesda._cli.export import export
 from bayesda._cli.fit import fit
 from bayesda._cli.interrupts import INTERRUPTED, exit_on_ctrl_c
+from bayesda._cli.metric import metric
 from bayesda._cli.options import say
 from bayesda._cli.ordinate import ordinate
 from bayesda._cli.report import report
 from bayesda._cli.search import search
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, fit, distances, search, embed, ordinate, compare, evaluate, report, export):
+_MAKING, _MEASURING = (demo, fit, metric), (distances, search, embed, ordinate, compare, evaluate)
+for command in (*_MAKING, *_MEASURING, report, export):
     app.command()(command)
 
 

@@ -1,12 +1,15 @@
 """Arguments that several commands share."""
 
+import contextlib
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from typer.models import OptionInfo
 
+from bayesda._base.errors import require
 from bayesda._fitting.methods import METHODS, MethodName
 
 
@@ -25,7 +28,7 @@ def say(message: object) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from 'bayesda fit'.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="From 'bayesda fit' or 'metric'.")]
 TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="One histogram a sample; - for standard input.")
 ]
@@ -44,3 +47,19 @@ ScaleChoice = Annotated[
     Literal["auto", "shares", "roots", "log-ratios"] | None,
     choice("How rows are weighed: auto, shares, roots or log-ratios. Named methods use shares."),
 ]
+
+
+Scheduler = Annotated[str | None, option("Work on the Dask cluster whose scheduler is here.")]
+
+
+@contextlib.contextmanager
+def placing(address: str | None) -> Iterator[Callable[[Any], Any]]:
+    """Yield a function that puts a table on the cluster or, without one, returns it as it is."""
+    if address is None:
+        yield lambda table: table
+        return
+    from bayesda._tables.partitions import partition
+
+    with require("distributed", "dask").Client(address, timeout=10) as client:
+        threads = max(sum(client.nthreads().values()), 1)
+        yield lambda table: table and partition(table, "the table", least=threads)

@@ -6,6 +6,7 @@ import functools
 import inspect
 import os
 import shlex
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
@@ -46,14 +47,13 @@ class Reading:
     def open(
         self,
         path: Path,
-        model: "bayesda.Fit | None" = None,
+        model: "bayesda.Fit | bayesda.Metric | None" = None,
         *,
         weights: str | None = None,
         notes: Iterable[str | None] = (),
     ) -> "Contents":
         """Read a table, as the model's own was read if there is one, and say what was read."""
         from bayesda._files.tables import open_table
-        from bayesda._fitting.result import adopted
         from bayesda._tables.checks import check_entries
 
         layout = dataclasses.replace(self.layout, weights=weights)
@@ -67,8 +67,10 @@ class Reading:
             say("\n  ".join([f"Read {read.describe()}", *read.account]))
             check_entries(read.values, str(path))
         if model and self.absent_as_zero:
-            values, said = adopted(model, read.values, str(path))
-            said = said[:1].upper() + said[1:] if said else "It has exactly the model's bins"
+            with warnings.catch_warnings(record=True) as caught:
+                values = model.align(read.values)
+            said = str(caught[0].message) if caught else "it has exactly the model's bins"
+            said = said[0].upper() + said[1:]
             say(f"  {said}")
             read = dataclasses.replace(read, values=values, account=(*read.account, said))
         return read
@@ -91,15 +93,15 @@ class Reading:
 
     def model_and_table(
         self, first: Path, table: Path | None
-    ) -> "tuple[bayesda.Fit | None, Path | None]":
+    ) -> "tuple[bayesda.Fit | bayesda.Metric | None, Path | None]":
         """Settle arguments that are a model and perhaps a table, or a table alone."""
         from bayesda._base.archive import is_archive
 
         return (bayesda.load(first), table) if table or is_archive(first) else (None, first)
 
 
-def _as_for(model: "bayesda.Fit", layout: Layout) -> Layout:
-    options = model.options
+def _as_for(model: "bayesda.Fit | bayesda.Metric", layout: Layout) -> Layout:
+    options = model.options if isinstance(model, bayesda.Fit) else {}
     record = options.get("reading", {})
     return dataclasses.replace(
         layout,

@@ -8,9 +8,8 @@ from typing import Annotated
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_whole
-from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, option
+from bayesda._cli.options import ExactIds, ModelPath, Output, Scheduler, TablePath, option, placing
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._cli.scheduler import Scheduler, placing
 
 
 @reads_tables

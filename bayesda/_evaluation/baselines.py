@@ -7,9 +7,9 @@ from scipy.special import rel_entr
 
 from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.errors import listing
-from bayesda._model.scales import log_shares
-from bayesda._search.retrieval import Distances
+from bayesda._study.retrieval import Distances
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.scales import log_shares
 
 
 def baselines(shares: np.ndarray) -> dict[str, Distances]:

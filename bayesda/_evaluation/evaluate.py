@@ -1,5 +1,6 @@
 """Does the learned metric help on this table?"""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Literal
@@ -11,20 +12,72 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_choice, check_seed, check_whole, warn
 from bayesda._base.limits import check_memory
 from bayesda._evaluation.baselines import baselines, own_matrix
-from bayesda._evaluation.evaluation import MEASURES, Evaluation
 from bayesda._fitting import api
-from bayesda._fitting.result import Fit, tuned_rows
-from bayesda._search.ranking import RECALLS
-from bayesda._search.retrieval import Distances, choose_queries, retrieve
+from bayesda._fitting.result import Fit, as_metric
+from bayesda._metric.metric import Metric, space_of
+from bayesda._study.retrieval import RECALLS, Distances, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets, membership
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """How well each distance retrieves rows that share a label.
+
+    Attributes:
+        scores: A row for each distance, learned ones first. ``mean_average_precision`` is the
+            area under the precision-recall curve. ``gain`` is the first learned distance's
+            lead in it over that row's; ``gain_lower`` and ``gain_upper`` bound 95% intervals
+            that hold for all rows at once. There are also ``precision_at_k`` and
+            ``knn_accuracy``.
+        curves: Mean precision by recall, a column for each distance.
+        verdict: The first learned distance against the others, in words.
+        learned: The names of the learned distances.
+        n_queries: The number of queries.
+        k: The number of neighbours.
+        winner: The first learned distance's name if it clearly beats every fixed one, the best
+            fixed one's if that clearly beats it, and otherwise ``None``.
+        chance: The three measures without any distance: the first two for a random order, and
+            the accuracy of always naming the commonest label.
+        label: The labels' name, if they have one.
+    """
+
+    scores: pd.DataFrame
+    curves: pd.DataFrame
+    verdict: str
+    learned: tuple[str, ...]
+    n_queries: int
+    k: int
+    winner: str | None
+    chance: pd.Series
+    label: str | None
+    _unlabelled: str = ""  # what was done with them
+
+    def summary(self) -> pd.DataFrame:
+        """``scores`` and ``chance`` as text, for reading."""
+        table = self.scores[list(MEASURES)].map("{:.3f}".format)
+        table.columns = ["area (mAP)", f"precision at {self.k}", f"{self.k}-NN accuracy"]
+        gain = "{gain:+.3f} [{gain_lower:+.3f}, {gain_upper:+.3f}]"
+        gains = [gain.format_map(row) for row in self.scores.to_dict("records")]
+        table["gain over it [95%]"] = ["", *gains[1:]]
+        table.loc["chance; majority vote"] = [*self.chance.map("{:.3f}".format), ""]
+        return table.rename_axis(None)
+
+    def __repr__(self) -> str:
+        by = "" if self.label is None else f" by {self.label!r}"
+        return (
+            f"Retrieval{by} over {self.n_queries:,} queries{self._unlabelled}\n"
+            f"{self.summary().to_string()}\n"
+            "L1 on shares is Bray-Curtis, and Jeffrey ranks as Jensen-Shannon does.\n"
+            f"{self.verdict}"
+        )
+
+
 def evaluate(
     data: TableLike,
     labels: Labels,
-    fit: Fit | Mapping[str, Fit] | None = None,
+    fit: Fit | Metric | Mapping[str, Fit | Metric] | None = None,
     *,
     distances: Mapping[str, TableLike] | None = None,
     unlabelled: Literal["omit", "wrong"] = "omit",
@@ -41,7 +94,8 @@ def evaluate(
         data: One histogram a row.
         labels: One entry a row: a label, a list of them, text with ``|`` between them, or
             nothing (``None``, NaN, empty text, or text such as ``"NA"`` and ``"None"``).
-        fit: The model to judge, or several by name. By default ``bayesda.fit(data)``.
+        fit: The ``Fit`` or ``Metric`` to judge, or several by name. By default
+            ``bayesda.fit(data)``.
         distances: Your own matrices by name, such as ``{"UniFrac": matrix}``. A DataFrame or a
             scikit-bio matrix is matched to a DataFrame's rows by id.
         unlabelled: Rows with no label are never queries. ``"omit"`` leaves them out of the
@@ -68,7 +122,10 @@ def evaluate(
         "Use a sample of the rows",
     )
     own = {name: own_matrix(x, name, whole, kept) for name, x in (distances or {}).items()}
-    fits = fit if isinstance(fit, Mapping) else {"learned": fit or api.fit(whole)}
+    models = (
+        fit if isinstance(fit, Mapping) else {"learned": api.fit(whole) if fit is None else fit}
+    )
+    fits = {name: as_metric(model) for name, model in models.items()}
     learned = {name: functools.partial(_learned, x, table) for name, x in fits.items()}
     fixed = baselines(table.proportions())
     rivals: dict[str, Distances] = {**learned, **fixed, **own}
@@ -99,7 +156,7 @@ def evaluate(
     )
 
 
-def _learned(model: Fit, table: Histograms, rows: np.ndarray) -> np.ndarray:
+def _learned(model: Metric, table: Histograms, rows: np.ndarray) -> np.ndarray:
     return np.asarray(model.distances(table.take(rows), table))
 
 
@@ -132,11 +189,11 @@ def _verdict(
     )
 
 
-def _disclosure(fits: Mapping[str, Fit], labelled: Histograms) -> str:
+def _disclosure(fits: Mapping[str, Metric], labelled: Histograms) -> str:
     """Warn of each model that these rows' labels helped to choose, and say so in the verdict."""
     said = ""
     for name, fit in fits.items():
-        if seen := tuned_rows(fit, labelled):
+        if seen := space_of(fit).tuned_rows(labelled):
             message = (
                 f"the model {name!r} was tuned on the labels of {seen:,} of these "
                 f"{len(labelled):,} rows, so its score is optimistic"
@@ -144,3 +201,6 @@ def _disclosure(fits: Mapping[str, Fit], labelled: Histograms) -> str:
             warn(message)
             said += f" Note that {message}."
     return said
+
+
+MEASURES = ("mean_average_precision", "precision_at_k", "knn_accuracy")

@@ -12,8 +12,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
-from bayesda._base.errors import check_seed, check_whole
-from bayesda._base.extras import require
+from bayesda._base.errors import check_seed, check_whole, require
 from bayesda._base.progress import track
 from bayesda._features.sources import Empty, Items, read_all
 from bayesda._features.topics import Topics, fit_topics

@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.utils.validation import check_is_fitted
 
-from bayesda._base.errors import check_seed, check_whole
-from bayesda._base.extras import require
+from bayesda._base.errors import check_seed, check_whole, require
 from bayesda._features.sources import Empty, Items, read_all
 from bayesda._features.topics import fit_topics
 

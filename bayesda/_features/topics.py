@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayesda._base.extras import require
+from bayesda._base.errors import require
 from bayesda._base.progress import track
 
 

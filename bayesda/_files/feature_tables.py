@@ -8,7 +8,7 @@ import zipfile
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.extras import require
+from bayesda._base.errors import require
 from bayesda._files import annotations
 from bayesda._files.sheet import Sheet
 

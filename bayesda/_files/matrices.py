@@ -10,8 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import listing
-from bayesda._base.extras import require
+from bayesda._base.errors import listing, require
 from bayesda._files import annotations, feature_tables, tenx
 from bayesda._files.choosing import choose, without_repeats
 from bayesda._files.layout import Layout, format_of

@@ -6,8 +6,7 @@ import zipfile
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import listing, warn
-from bayesda._base.extras import require
+from bayesda._base.errors import listing, require, warn
 from bayesda._files import columns, numbers
 from bayesda._files.known import recognise
 from bayesda._files.layout import Layout, format_of

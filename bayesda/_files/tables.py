@@ -111,14 +111,14 @@ def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
     ``options`` are ``read_table``'s ``id``, ``sep``, ``encoding``, ``sheet`` and ``repeats``.
     """
     notes = _read_notes(path, Layout(label=column, **options))  # type: ignore[arg-type]
-    with _naming(path):
+    with naming(path):
         return note(notes, column)
 
 
 def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
     """A matrix of distances, with the samples' ids on both sides."""
     layout = Layout(encoding=encoding, header=True, transpose=False)
-    with _naming(path):
+    with naming(path):
         sheet = samples.from_cells(read_cells(path, layout), layout)
     return pd.DataFrame(sheet.values, sheet.ids, sheet.bins)
 
@@ -131,7 +131,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
     if layout.metadata:
         about = Layout(label=layout.label, encoding=layout.encoding, notes=layout.notes)
         metadata = _read_notes(layout.metadata, about)
-    with _naming(path):
+    with naming(path):
         matrix = read_matrix(path, layout)
         sheet = (
             chosen(matrix, layout, metadata)
@@ -148,7 +148,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         warn(f"{path}: {message}")
     notes = sheet.notes if metadata is None else _joined(metadata, sheet.notes.index, layout)
     label = layout.label or next((name for name in notes if name.lower() == "label"), None)
-    with _naming(layout.metadata or path):
+    with naming(layout.metadata or path):
         labels = note(notes, label, sheet.bins * (metadata is None)) if label else None
     return Contents(
         table,
@@ -164,7 +164,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
 
 def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:
     """Every column of a file, indexed by sample id."""
-    with _naming(path):
+    with naming(path):
         if matrix := read_matrix(path, layout):
             notes = matrix.notes
         else:
@@ -188,7 +188,8 @@ def _joined(metadata: pd.DataFrame, ids: pd.Index, layout: Layout) -> pd.DataFra
 
 
 @contextlib.contextmanager
-def _naming(path: PathLike) -> Iterator[None]:
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name in any error about it."""
     try:
         yield
     except ValueError as error:

@@ -5,8 +5,6 @@ import functools
 from collections.abc import Mapping
 from typing import Literal, Unpack, get_args
 
-import numpy as np
-
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import (
     ConvergenceWarning,
@@ -17,24 +15,20 @@ from bayesda._base.errors import (
     warn,
 )
 from bayesda._base.progress import track
-from bayesda._fitting import auto, problem, resampling
-from bayesda._fitting.cautions import cautions, thin_caution
-from bayesda._fitting.methods import METHODS, MethodName, MethodOptions
-from bayesda._fitting.model import NOT_TUNED, Model, plain
+from bayesda._draws.pair_tests import test_pairs
+from bayesda._fitting import problem, recipes, resampling
+from bayesda._fitting.estimate import Estimate, plain
+from bayesda._fitting.methods import AUTO, METHODS, MethodName
+from bayesda._fitting.options import MethodOptions
 from bayesda._fitting.problem import Problem
-from bayesda._fitting.recipe import estimate
 from bayesda._fitting.result import Fit
-from bayesda._fitting.tuning import tune
-from bayesda._inference.matrices import matched
-from bayesda._model.affinity import from_pairs, with_unused
-from bayesda._model.ground_cost import AboveOne
-from bayesda._model.places import Places
-from bayesda._model.prior import Prior
-from bayesda._model.scales import ScaleName
-from bayesda._posterior.evidence import weigh
+from bayesda._mixture.ground_cost import AboveOne
+from bayesda._mixture.parameters import matched
+from bayesda._mixture.prior import Prior
 from bayesda._tables.checks import as_histograms
-from bayesda._tables.depth import shallow_rows
 from bayesda._tables.labels import Labels, label_name
+from bayesda._tables.pooling import shallow_rows
+from bayesda._tables.scales import ScaleName
 from bayesda._tables.table import as_table
 from bayesda._tables.weights import as_weights
 
@@ -97,74 +91,69 @@ def fit(
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
     """
+    check_choice("method", method, ("auto", *METHODS))
+    asked = METHODS.get(method, AUTO)
+    scale = ("auto" if asked is AUTO else "shares") if scale is None else scale
     _check_options(method, options)
-    scale = ("auto" if method == "auto" else "shares") if scale is None else scale
     check_choice("scale", scale, ("auto", *get_args(ScaleName)))
     check_choice("above_one", above_one, ("rescale", "clip"))
     check_seed(seed)
     check_flag("closure", closure)
-    if labels is not None and method != "auto":
+    if labels is not None and asked is not AUTO:
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     _check_resampling(method, resamples, resample_by)
-    table = as_table(
-        data, "data", functools.partial(problem.fittable, method) if top is None else as_histograms
-    )
-    if not (table.local or method == "auto" or METHODS[method].on_dask):
+
+    # From the table to a problem.
+    check = functools.partial(problem.fittable, asked.is_wide) if top is None else as_histograms
+    table = as_table(data, "data", check)
+    if not (table.local or asked.on_dask):
         raise ValueError(f"method {method!r} runs on one machine; compute the Dask table first")
     weights = None
     if sample_weight is not None:
         weights = as_weights(sample_weight, len(table), table, "sample_weight")
     with track("Surveying the table", show=bool(progress)):
         thin = shallow_rows(table)
-        messages = [thin_caution(table, thin)] if len(thin) else []
-        table = problem.pooled(method, table, top, weights)
-        survey = problem.surveyed(table, weights, problem.is_wide(method, len(table.names)))
-
-    recipe, reason = auto.choose(survey, method, scale)
-    chosen = METHODS[recipe.method]
-    kind = chosen.likelihood if likelihood == "auto" else likelihood
+        messages = [problem.thin_caution(table, thin)] if len(thin) else []
+        table = problem.pooled(asked.is_wide, table, top, weights)
+        survey = problem.surveyed(table, weights, asked.is_wide(len(table.names)))
+    recipe, reason = recipes.choose(survey, method, scale)
+    kind = asked.likelihood if likelihood == "auto" else likelihood
     encoding = problem.encoding(survey, kind, zeros, resolution)
-    show = chosen.slow if progress is None else progress
-    posed = Problem(table, weights, survey, encoding, seed, show, recipe.scale)
+    show = asked.slow if progress is None else progress
+    posed = Problem(
+        table, weights, survey, encoding, seed, show, above_one, bool(closure), recipe.scale
+    )
     unit = resampling.units(posed, resample_by) if resamples else None
     if resamples:
         resampling.check_resamples(resamples, len(table.names), survey.wide)
-    messages += cautions(posed)
+    messages += problem.cautions(posed)
     for message in messages:
         warn(message)
+
+    # From the problem to an estimate.
     tuned = None
     if labels is not None:
         with track("Tuning", show=show):
-            tuned = tune(posed, labels, recipe, scale == "auto", (above_one, closure))
+            tuned = recipes.tune(posed, labels, recipe, scale == "auto")
         recipe, reason = tuned.recipe, tuned.reason
-
     settings = METHODS[recipe.method].defaults | options
     if isinstance(settings.get("prior"), Prior):
         settings["prior"] = matched(settings["prior"], table.names, bool(table.unpooled))
     with track("Fitting", show=show):
-        found = estimate(posed, recipe, settings)
-        metric = found.metric(posed, above_one, closure)
-    outcome = found.outcome
-    draws, prior_draws = dict(outcome.draws), outcome.prior_draws
-    if draws and prior_draws is not None:
-        draws["affinity"] = with_unused(draws["affinity"], survey.used)
-        prior_draws = with_unused(prior_draws, survey.used)
+        found = recipe.run(posed, settings)
+        found.space.cost.build()
     if resamples and unit is not None:
-        again = settings | {k: outcome.settled[k] for k in settings.keys() & {"dimensions"}}
-        draws, failure = resampling.resample(posed, recipe, again, found, int(resamples), unit)
-        outcome = outcome._replace(failure=outcome.failure or failure)
+        again = settings | {k: found.options[k] for k in settings.keys() & {"dimensions"}}
+        draws, failure = resampling.resample(posed, recipe, again, int(resamples), unit)
+        found = found.updated(draw_arrays=draws, failure=found.failure or failure)
     independent = survey.rows if unit is None else unit.max() + 1
-    with track("Testing the pairs", show=show):
-        evidence = (
-            weigh(table, weights, posed.log_ratio_scale, independent, outcome.common)
-            if draws
-            else None
-        )
-    for message in outcome.cautions:
+    found = _with_pair_tests(found, posed, independent)
+    for message in found.cautions:
         warn(message)
-    if outcome.failure:
-        warn(outcome.failure, ConvergenceWarning)
+    if found.failure:
+        warn(found.failure, ConvergenceWarning)
 
+    # The record of how it was made.
     choices = {
         "scale": recipe.scale,
         "tuning": tuned and tuned.record,
@@ -179,35 +168,35 @@ def fit(
         "closure": bool(closure),
         "seed": seed,
         **settings,
-        **outcome.settled,
+        **found.options,
     }
     if source := table.source:
         choices["source"] = {"name": source.name, "left_out": source.left_out}
         choices["reading"] = source.reading
-    model = Model(
-        metric=metric,
-        fitted=None if isinstance(found.values, Places) else from_pairs(found.values),
-        used=survey.used,
-        common=outcome.common,
-        method=recipe.method,
-        reason=reason,
-        converged=outcome.failure is None,
-        trace=np.zeros(0) if outcome.trace is None else outcome.trace,
-        n_samples=len(table),
-        options={key: plain(x) for key, x in choices.items()},
-        warnings=(*messages, *outcome.cautions, *filter(None, [outcome.failure])),
-        diagnostics={key: plain(x) for key, x in outcome.diagnostics.items()},
-        draw_arrays=draws,
-        evidence=evidence,
-        prior_draws=prior_draws,
-        tuned_on=tuned.rows if tuned else NOT_TUNED,
+    return Fit(
+        found.updated(
+            space=dataclasses.replace(found.space, tuned_on=tuned.rows) if tuned else found.space,
+            method=recipe.method,
+            reason=reason,
+            n_samples=len(table),
+            options=plain(choices),
+            cautions=(*messages, *found.cautions),
+            diagnostics=plain(found.diagnostics),
+        )
     )
-    return Fit(model)
+
+
+def _with_pair_tests(found: Estimate, posed: Problem, independent_rows: int) -> Estimate:
+    if not found.draws:
+        return found
+    with track("Testing the pairs", show=posed.progress):
+        scale, bins = posed.log_ratio_scale, found.space.cost.tested
+        tests = test_pairs(posed.table, posed.weights, scale, independent_rows, bins)
+    return found.updated(pair_tests=tests)
 
 
 def _check_options(method: str, options: Mapping[str, object]) -> None:
-    check_choice("method", method, ("auto", *METHODS))
-    accepted = [] if method == "auto" else list(METHODS[method].defaults)
+    accepted = list(METHODS.get(method, AUTO).defaults)
     for name in options.keys() - accepted:
         takers = [other for other, record in METHODS.items() if name in record.defaults]
         hint = f"try method {takers[0]!r}" if takers else "nor has any other"
@@ -223,5 +212,5 @@ def _check_resampling(method: str, resamples: int | None, groups: Labels | None)
         check_whole("resamples", resamples, least=0)
     if groups is not None and not resamples:
         raise ValueError("resample_by needs resamples, such as resamples=200")
-    if resamples and method != "auto" and METHODS[method].uncertainty != "resampling":
+    if resamples and METHODS.get(method, AUTO).has_posterior:
         raise ValueError(f"method {method!r} has draws of its own; for resamples, use method 'em'")

@@ -1,9 +1,9 @@
-"""The types of the options that several methods share."""
+"""The types and defaults of the methods' own options, which docs/reference.md describes."""
 
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias, TypedDict
 
-from bayesda._model.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
+from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
 
 
 class _Array(Protocol):
@@ -47,7 +47,47 @@ class Sampling(Search, total=False):
     log_likelihood: bool
 
 
-SAMPLING = Sampling(
+class EM(Search, Stopping, total=False):
+    """``search`` asks for the thorough search."""
+
+    search: bool
+
+
+class LiteralEM(Stopping, total=False):
+    """The paper's algorithm as printed."""
+
+    start: Start
+
+
+class Nuts(Sampling, total=False):
+    """As in NumPyro."""
+
+    warmup: int
+    target_accept: float
+    max_tree_depth: int
+
+
+class Rank(TypedDict, total=False):
+    """How many coordinates a bin gets."""
+
+    dimensions: int | None
+
+
+class MethodOptions(EM, LiteralEM, Nuts, Rank, total=False):
+    """Every method's own options."""
+
+
+EM_DEFAULTS = EM(
+    prior=DEFAULT_PRIOR,
+    start=DEFAULT_MEDIAN,
+    tol=1e-9,
+    max_iter=2000,
+    restarts=None,
+    search=False,
+    bounded=False,
+    backend="auto",
+)
+SAMPLING_DEFAULTS = Sampling(
     chains=4,
     draws=500,
     prior=DEFAULT_PRIOR,

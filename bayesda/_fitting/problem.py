@@ -2,24 +2,28 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.errors import check_between, check_choice
-from bayesda._base.limits import MAX_BINS, check_bins, check_memory
-from bayesda._inference.blocks import Encoding
-from bayesda._inference.coordinates import wide_log_ratios
-from bayesda._inference.log_ratios import LogRatioFit, fit_log_ratios
-from bayesda._inference.moments import moments
-from bayesda._inference.survey import Survey, survey
-from bayesda._model.scales import LogRatios, Scale, ScaleName, scale_from
+from bayesda._base.errors import check_between, check_choice, listing
+from bayesda._base.limits import check_bins, check_memory
+from bayesda._closed_forms.coordinates import coordinates, wide_log_ratios
+from bayesda._closed_forms.correlation import LogRatioFit, fit_log_ratios
+from bayesda._closed_forms.moments import moments
+from bayesda._fitting.estimate import Estimate
+from bayesda._metric.ground_cost import Coordinates, CostMatrix, GroundCost
+from bayesda._metric.space import Bins, Space
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.ground_cost import AboveOne
+from bayesda._mixture.parameters import Mixture
 from bayesda._tables.checks import as_histograms, wrap
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.pooling import keep_top
+from bayesda._tables.pooling import SHALLOWER, keep_top
+from bayesda._tables.scales import LogRatios, Scale, ScaleName, scale_from
+from bayesda._tables.survey import Survey, survey
 from bayesda._tables.table import Table
-
-_MOST_FOR_A_MATRIX = 500  # bins, for method="auto"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,6 +36,8 @@ class Problem:
     encoding: Encoding
     seed: int
     progress: bool
+    above_one: AboveOne
+    closure: bool
     scale_name: ScaleName = "shares"
 
     @property
@@ -65,24 +71,33 @@ class Problem:
         """The closed-form Λ of the used bins."""
         return moments(self.survey.gram[np.ix_(self.used, self.used)])
 
+    def estimate(self, affinity: np.ndarray) -> Estimate:
+        """A method's result so far, from its Λ over the used bins."""
+        fitted = Mixture(affinity, self.used).over_all_bins()
+        return self._with(CostMatrix(None, self.closure, self.used, fitted, self.above_one))
 
-def is_wide(method: str, bins: int) -> bool:
-    """Whether a method fits so many bins with no N × N matrix."""
-    least = {"coordinates": 0, "auto": _MOST_FOR_A_MATRIX, "constant": MAX_BINS}
-    return method in least and bins > least[method]
+    def in_coordinates(self, rank: int | None) -> Estimate:
+        """The same, from coordinates of so many dimensions."""
+        table, common = coordinates(self.table, self.weights, self.scale, rank)
+        return self._with(Coordinates(table, self.used, common))
+
+    def _with(self, cost: GroundCost) -> Estimate:
+        return Estimate(Space(Bins(self.table.names, self.table.unpooled), self.scale, cost))
 
 
-def fittable(method: str, data: TableLike, name: str) -> Histograms:
+def fittable(is_wide: Callable[[int], bool], data: TableLike, name: str) -> Histograms:
     """Check a table, and its width before anything is read."""
     table = wrap(data, name)
-    _check_width(method, table.width)
+    _check_width(is_wide, table.width)
     return as_histograms(table, name)
 
 
-def pooled(method: str, table: Table, top: int | None, weights: np.ndarray | None) -> Table:
+def pooled(
+    is_wide: Callable[[int], bool], table: Table, top: int | None, weights: np.ndarray | None
+) -> Table:
     """The table that is fitted."""
     table = table if top is None else keep_top(table, top, weights)
-    _check_width(method, len(table.names))
+    _check_width(is_wide, len(table.names))
     return table
 
 
@@ -118,9 +133,40 @@ def encoding(
     return Encoding("proportions", zeros=float(zeros))
 
 
-def _check_width(method: str, bins: int) -> None:
+def _check_width(is_wide: Callable[[int], bool], bins: int) -> None:
     if bins < 2:
         raise ValueError("data has one bin; affinities need at least two bins")
-    check_bins(bins, wide=(wide := is_wide(method, bins)))
+    check_bins(bins, wide=(wide := is_wide(bins)))
     if not wide:
         check_memory(8 * 10 * bins**2, f"A fit of {bins:,} bins", "Pool rare bins (top=, --top)")
+
+
+def cautions(problem: Problem) -> Iterator[str]:
+    """A message for each feature of the table that makes part of any fit meaningless."""
+    names, used, survey = np.array(problem.table.names, dtype=object), problem.used, problem.survey
+    if not used.all():
+        yield (
+            f"no row uses the bins {listing(names[~used], 20)}; they stay in the model, "
+            "far from every other bin"
+        )
+    if np.allclose(survey.lowest, survey.highest, rtol=1e-12, atol=0):
+        yield "all rows are identical once scaled, so they cannot show which bins go together"
+    elif not survey.wide and len(twins := np.argwhere(np.triu(problem.moments() > 1 - 1e-12, 1))):
+        groups = (" = ".join(pair) for pair in names[used][twins])
+        yield f"some bins duplicate each other, up to a factor: {listing(groups, 3)}"
+    if survey.rows < used.sum() and not survey.wide:
+        yield (
+            f"the table has fewer rows ({survey.rows}) than bins ({used.sum()}), so "
+            "many affinities are poorly determined. Pool rare bins (top=, --top), "
+            "or check that the samples are in rows"
+        )
+
+
+def thin_caution(table: Table, rows: np.ndarray) -> str:
+    """The message about shallow rows."""
+    names = rows if (ids := table.ids) is None else [ids[row] for row in rows]
+    return (
+        f"the samples {listing(names)} have under 1/{SHALLOWER} of the median sample's counts, so "
+        "their shares are mostly noise. They do not decide which bins top= keeps, but they are "
+        "fitted; consider leaving them out"
+    )

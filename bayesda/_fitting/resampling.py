@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,19 +12,10 @@ from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
 from bayesda._fitting.problem import Problem
-from bayesda._fitting.recipe import Estimated, Recipe, estimate
-from bayesda._inference.survey import Survey, survey
-from bayesda._model.affinity import from_pairs, pairs
-from bayesda._model.places import Places
-from bayesda._model.scales import scale_arrays, scale_from
+from bayesda._fitting.recipes import Recipe
 from bayesda._tables.labels import Labels, label_sets
-
-
-class Resampled(NamedTuple):
-    """The draws, as one chain."""
-
-    arrays: dict[str, np.ndarray]
-    failure: str | None
+from bayesda._tables.scales import scale_arrays
+from bayesda._tables.survey import Survey, survey
 
 
 def check_resamples(count: int, bins: int, wide: bool) -> None:
@@ -54,17 +44,15 @@ def units(problem: Problem, groups: Labels | None) -> np.ndarray:
 
 
 def resample(
-    problem: Problem,
-    recipe: Recipe,
-    settings: Mapping[str, object],
-    whole: Estimated,
-    count: int,
-    unit: np.ndarray,
-) -> Resampled:
-    """Efron's bootstrap. Unlike smooth weights it drops rows, so what rests on one row shows."""
+    problem: Problem, recipe: Recipe, options: Mapping[str, object], count: int, unit: np.ndarray
+) -> tuple[dict[str, np.ndarray], str | None]:
+    """Efron's bootstrap, as one chain of draws; and why some fit did not converge, if one did not.
+
+    Unlike smooth weights it drops rows, so what rests on one row shows.
+    """
     size, base = unit.max() + 1, 1.0 if problem.weights is None else problem.weights
 
-    def refit(seed: np.random.SeedSequence) -> Estimated:
+    def refit(seed: np.random.SeedSequence) -> tuple[dict[str, np.ndarray], str | None]:
         rng = np.random.default_rng(seed)
         while True:  # a tiny table can draw a single bin
             weights = np.bincount(rng.integers(size, size=size), minlength=size)[unit] * base
@@ -74,39 +62,20 @@ def resample(
             if found.used.sum() > 1:
                 break
         again = dataclasses.replace(problem, weights=weights, survey=found, progress=False)
-        return _with_missed(estimate(again, recipe, settings), whole, found.used, problem.used)
+        estimate = recipe.run(again, options)
+        # An unused bin is far from the rest. A fresh table would lack some of a row's rare bins,
+        # but a resample that drops the row lacks them all, which doubles the spread of that row's
+        # distances. So half of the bins that a resample misses are put back.
+        restored = problem.used & ~found.used & (rng.random(len(found.used)) < 0.5)
+        cost = estimate.space.cost.with_typical(restored)
+        return cost.as_draw() | scale_arrays(estimate.space.scale), estimate.failure
 
     draws: list[dict[str, np.ndarray]] = []
     failures: list[str] = []
     with track("Resamples", count, show=problem.progress) as advance:
-        for found in thread_map(refit, np.random.SeedSequence(problem.seed).spawn(count)):
-            draws.append(found.arrays)
-            failures += filter(None, [found.outcome.failure])
+        for draw, failure in thread_map(refit, np.random.SeedSequence(problem.seed).spawn(count)):
+            draws.append(draw)
+            failures += filter(None, [failure])
             advance(1)
     arrays = {name: np.array([[draw[name] for draw in draws]]) for name in draws[0]}
-    failure = f"in {len(failures)} of {count} resamples, {failures[0]}" if failures else None
-    return Resampled(arrays, failure)
-
-
-def _with_missed(
-    draw: Estimated, whole: Estimated, held: np.ndarray, used: np.ndarray
-) -> Estimated:
-    """Put back the bins that the table uses and a resample does not hold.
-
-    Left as unused they would be far from all others, which would stretch each distance between
-    rows that hold them. They keep the whole table's scale, and go with no bin in particular.
-    """
-    if not (missed := used & ~held).any():
-        return draw
-    ours, theirs = scale_arrays(draw.scale), scale_arrays(whole.scale)
-    scale = scale_from(draw.scale.name, {k: np.where(missed, theirs[k], ours[k]) for k in ours})
-    if isinstance(draw.values, Places):
-        table = draw.values.table.copy()
-        table[missed, 0] = np.mean(table[held, 0] + np.sum(table[held, 1:] ** 2, axis=1))
-        return draw._replace(values=Places(table), scale=scale)
-    affinity = from_pairs(draw.values)
-    typical = (affinity[:, held].sum(axis=1) - 1) / (held.sum() - 1)
-    typical[missed] = typical[held].mean()
-    affinity[np.ix_(missed, used)] = typical[used]
-    affinity[np.ix_(used, missed)] = typical[used, None]
-    return draw._replace(values=affinity[pairs(len(affinity))], scale=scale)
+    return arrays, f"in {len(failures)} of {count} resamples, {failures[0]}" if failures else None

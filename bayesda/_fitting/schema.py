@@ -5,93 +5,83 @@ from typing import Any
 
 import numpy as np
 
-from bayesda._base.archive import read_archive, write_archive
+from bayesda._base.archive import write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._fitting.model import NOT_TUNED, Model
-from bayesda._metric.bins import Bins
-from bayesda._metric.metric import Metric
-from bayesda._metric.schema import ground_arrays, ground_from
-from bayesda._model.affinity import FLOOR
-from bayesda._model.scales import Shares, scale_arrays, scale_from
-from bayesda._posterior.evidence import Evidence
+from bayesda._draws.pair_tests import PairTests
+from bayesda._fitting.estimate import Estimate
+from bayesda._metric.ground_cost import read_cost
+from bayesda._metric.schema import space_arrays
+from bayesda._metric.space import Bins, Space
+from bayesda._mixture.parameters import FLOOR
+from bayesda._tables.scales import Shares, scale_from
 
 _DRAWS = "draws/"
 
 
-def write_model(path: PathLike, model: Model) -> None:
+def write_model(path: PathLike, estimate: Estimate) -> None:
     """Write atomically."""
+    space = estimate.space
     fields = {
-        "method": model.method,
-        "reason": model.reason,
-        "bins": model.metric.bins.names,
-        "_unpooled": model.metric.bins.unpooled,
-        "converged": model.converged,
-        "n_samples": model.n_samples,
-        "options": model.options,
-        "warnings": model.warnings,
-        "diagnostics": model.diagnostics,
+        "method": estimate.method,
+        "reason": estimate.reason,
+        "bins": space.bins.names,
+        "_unpooled": space.bins.unpooled,
+        "converged": estimate.failure is None,
+        "n_samples": estimate.n_samples,
+        "options": estimate.options,
+        "warnings": estimate.warnings,
+        "diagnostics": estimate.diagnostics,
     }
     arrays = {
-        **ground_arrays(model.metric, "ground_cost"),
-        "used": model.used,
-        "trace": model.trace,
-        "tuned_on": model.tuned_on,
-        **scale_arrays(model.metric.scale),
-        **{_DRAWS + name: x for name, x in model.draw_arrays.items()},
+        **space_arrays(space, "ground_cost"),
+        **space.cost.fitted_arrays(),
+        "trace": estimate.trace,
+        **{_DRAWS + name: x for name, x in estimate.draw_arrays.items()},
+        **(estimate.pair_tests._asdict() if estimate.pair_tests else {}),
+        **({} if estimate.prior_draws is None else {"prior_draws": estimate.prior_draws}),
     }
-    if model.evidence:
-        arrays |= {"support": model.evidence.support, "q_value": model.evidence.q_value}
-    optional = {"affinity": model.fitted, "common": model.common, "prior_draws": model.prior_draws}
-    arrays |= {name: x for name, x in optional.items() if x is not None}
     write_archive(path, "model", {"fields": fields}, arrays)
 
 
-def read_model(path: PathLike) -> Model:
-    """Read a file of any released version."""
-    header, arrays = read_archive(path, "model")
+def read_model(
+    path: PathLike, header: Mapping[str, Any], arrays: dict[str, np.ndarray]
+) -> Estimate:
+    """The estimate in a file of any released version."""
     try:
-        fields = header["fields"]
-        if header["version"] == 1:  # before scales and tuning
-            fields["options"]["scale"], arrays["tuned_on"] = Shares.name, NOT_TUNED
-        scale = scale_from(fields["options"]["scale"], arrays)
-        bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]))
-        used = arrays["used"] if "used" in arrays else _used(fields, arrays)
-        model = Model(
-            metric=Metric(
-                bins, scale, ground_from(arrays, "ground_cost"), fields["options"]["closure"], used
-            ),
-            fitted=None if "places" in arrays else arrays["affinity"],
-            used=used,
-            common=arrays.get("common"),
-            method=fields["method"],
-            reason=fields["reason"],
-            converged=fields["converged"],
+        fields, options = header["fields"], header["fields"]["options"]
+        if header["version"] < 2:  # before scales and tuning
+            options["scale"], arrays["tuned_on"] = Shares.name, np.zeros(0, np.uint64)
+        if header["version"] < 3:
+            arrays["used"] = _used(fields, arrays)
+        bins, messages = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"])), fields["warnings"]
+        rule = {"closed": options["closure"], "above_one": options["above_one"]}
+        if (cost := read_cost(arrays, "ground_cost", len(bins.names), **rule)) is None:
+            raise ValueError(f"{path} is damaged: its matrices do not match its bins")
+        failure = None if fields["converged"] else messages.pop()
+        return Estimate(
+            Space(bins, scale_from(options["scale"], arrays), cost, arrays["tuned_on"]),
             trace=arrays["trace"],
-            n_samples=fields["n_samples"],
-            options=fields["options"],
-            evidence=Evidence(arrays["support"], arrays["q_value"])
-            if "support" in arrays
-            else None,
-            prior_draws=arrays.get("prior_draws"),
-            tuned_on=arrays["tuned_on"],
-            warnings=tuple(fields["warnings"]),
+            failure=failure,
+            cautions=tuple(messages),
+            options=options,
             diagnostics=fields["diagnostics"],
             draw_arrays={
-                name.removeprefix(_DRAWS): x
-                for name, x in arrays.items()
-                if name.startswith(_DRAWS)
+                k.removeprefix(_DRAWS): x for k, x in arrays.items() if k.startswith(_DRAWS)
             },
+            prior_draws=arrays.get("prior_draws"),
+            method=fields["method"],
+            reason=fields["reason"],
+            n_samples=fields["n_samples"],
+            pair_tests=PairTests(arrays["support"], arrays["q_value"])
+            if "support" in arrays
+            else None,
         )
-    except (KeyError, TypeError) as error:
+    except (LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a model") from error
-    square = (len(bins.names),) * 2
-    if not model.metric.is_sound or (model.fitted is not None and model.fitted.shape != square):
-        raise ValueError(f"{path} is damaged: its matrices do not match its bins")
-    return model
 
 
 def _used(fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> np.ndarray:
-    """For a file that does not list them: its fit warned of unused bins, and set them far away."""
+    """Versions 1 and 2 do not list the used bins. A fit warned of others, and set them far away."""
     if not any(message.startswith("no row uses") for message in fields["warnings"]):
         return np.ones(len(fields["bins"]), bool)
     if "places" in arrays:

@@ -11,26 +11,33 @@ from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_flag
 from bayesda._base.progress import track
 from bayesda._metric import schema
-from bayesda._metric.metric import Metric
-from bayesda._search.neighbours import Found, as_graph, request, without_self
-from bayesda._tables.prepared import PreparedRows
+from bayesda._metric.search.neighbours import Found, as_graph, request, without_self
+from bayesda._metric.space import Space
+from bayesda._tables.scales import PreparedRows
 
 if TYPE_CHECKING:
-    from bayesda._search.searcher import Searcher
+    from bayesda._metric.search.searcher import Searcher
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Index:
-    """Exact nearest neighbours in one table. Get one from ``Fit.index`` or ``load_index``."""
+    """Exact nearest neighbours in one table. Get one from ``Metric.index`` or ``load_index``."""
 
-    _metric: Metric
+    _space: Space
     _searcher: "Searcher"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self._space, Space):
+            raise ValueError(
+                "an Index is not made directly. Call bayesda.Metric(cost).index(rows), "
+                "fit.index(rows), or bayesda.load_index(path)"
+            )
 
     def __len__(self) -> int:
         return len(self._searcher.tree.starts) - 1
 
     def __repr__(self) -> str:
-        return f"bayesda index of {len(self):,} rows × {len(self._metric.bins.names):,} bins"
+        return f"bayesda index of {len(self):,} rows × {len(self._space.bins.names):,} bins"
 
     def nearest(
         self,
@@ -52,7 +59,8 @@ class Index:
             Row positions and distances, nearest first, with ties in row order. They are
             (len(queries), k) arrays or, with ``radius``, lists of one array a query.
         """
-        return self._search(self._metric.prepare(queries, "queries"), k, radius, progress)
+        prepared = self._space.named_after(queries).prepare(queries, "queries")
+        return self._search(prepared, k, radius, progress)
 
     def graph(self, k: int = 10, *, progress: bool = False) -> sparse.csr_matrix:
         """Each row's distances to its ``k`` nearest other rows. Zero distances are stored."""
@@ -62,7 +70,7 @@ class Index:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
-        schema.write_index(path, self._metric, self._searcher.tree)
+        schema.write_index(path, self._space, self._searcher.tree)
 
     def _search(
         self, queries: PreparedRows, k: int | None, radius: float | None, progress: bool
@@ -81,9 +89,9 @@ def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Ind
             but damage to it may go unnoticed.
         mmap: Map it, and do not hold it in memory. Windows cannot replace a mapped file.
     """
-    from bayesda._search.searcher import searcher
+    from bayesda._metric.search.searcher import searcher
 
     check_flag("verify", verify)
     check_flag("mmap", mmap)
-    metric, tree = schema.read_index(path, mapped=mmap, verify=verify)
-    return Index(metric, searcher(tree, metric.cost))
+    space, tree = schema.read_index(path, mapped=mmap, verify=verify)
+    return Index(space, searcher(tree, space.cost))

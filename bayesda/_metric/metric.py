@@ -1,114 +1,160 @@
-"""A distance between histograms, whole: its bins, its scale and its cost.
+"""``bayesda.Metric``: all that can be measured once there is a ground cost.
 
-Solvers and searches are imported where they are used, since they bring Numba or JAX, and a
-model that is only fitted, opened or exported needs neither.
+Solvers and searches are imported where they are used, since they bring Numba or JAX, and a model
+that is only fitted, opened or exported needs neither.
 """
 
-import dataclasses
 import functools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, Self, Unpack
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from bayesda._base.arrays import TableLike, on_device
+from bayesda._base.arrays import TableLike, as_doubles, is_traced, on_device
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_whole
+from bayesda._base.errors import check_whole, listing, warn
+from bayesda._base.limits import MAX_BINS, MAX_POINTS, check_memory
 from bayesda._base.progress import Advance, silent, track
 from bayesda._base.threads import thread_map
-from bayesda._metric.bins import Bins
+from bayesda._metric import schema
+from bayesda._metric.ground_cost import Coordinates, CostMatrix, GroundCost
+from bayesda._metric.index import Index
 from bayesda._metric.matrix_file import write_matrix
-from bayesda._model.places import Places, principal_coordinates
-from bayesda._model.scales import Scale, on_cells, scale_arrays
-from bayesda._search.neighbours import Found, Neighbours, Request, request
+from bayesda._metric.search.neighbours import Found, Neighbours, Request, request
+from bayesda._metric.space import Bins, Space
+from bayesda._study.comparison import Comparison, compare
+from bayesda._study.design import design
+from bayesda._study.ordination import principal_coordinates
+from bayesda._tables.checks import axis_names, in_one_order, named_rows
 from bayesda._tables.histograms import Histograms, Matrix
-from bayesda._tables.prepared import PreparedRows
+from bayesda._tables.labels import Labels, label_name
+from bayesda._tables.scales import Scale, Shares, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
-from bayesda._transport.cost import Cost, as_cost, from_points
-from bayesda._transport.solvers import EXACT, Epsilon, Solver, is_final, stays_on_device
+from bayesda._transport.cost import check_cost
+from bayesda._transport.solvers import (
+    Epsilon,
+    Solver,
+    SolverOptions,
+    choose_solver,
+    is_final,
+    stays_on_device,
+)
 
 if TYPE_CHECKING:
     import dask.array as da
     import jax
 
-    from bayesda._search.searcher import Searcher
+    from bayesda._metric.search.searcher import Searcher
 
-_MOST_AXES, _KEPT = 128, 0.99  # of a matrix's coordinates, and of their variance
+_LARGEST_COORDINATE = 1e140  # so that squared distances are finite
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Metric:
-    """Everything that a distance depends on. Its methods take tables as the user has them."""
+    """The earth mover's distance under one ground cost, and all that follows from it.
 
-    bins: Bins
-    scale: Scale
-    ground: np.ndarray | Places
-    closed: bool = False  # the cost is known to obey the triangle inequality
-    used: np.ndarray | None = None  # the bins that a fit saw; it set the others far away
+    Make one from a cost of your own, or take a fit's ``metric``. It cannot be changed. The methods
+    take one histogram a row. A DataFrame's columns are matched to ``bins`` by name or, if the cost
+    had no names, by position.
+
+    Args:
+        cost: Any square matrix, of up to 5,000 bins: entry ``[i, j]`` is the cost of moving a unit
+            of mass from bin i to bin j, and ``inf`` forbids that. A DataFrame names the bins. It
+            is checked once, copied, and used as it is. The distance obeys the axioms of a metric
+            if the cost does.
+    """
+
+    _space: Space
+
+    def __init__(self, cost: TableLike) -> None:
+        _check_concrete(cost, "cost")
+        if hasattr(cost, "to_data_frame"):  # scikit-bio's
+            cost = cost.to_data_frame()
+        rows, columns = axis_names(cost := in_one_order(cost))
+        if len(shape := np.shape(cost)) == 2 and (shape[0] != shape[1] or shape[0] > MAX_BINS):  # type: ignore[arg-type]
+            raise ValueError(
+                f"cost must be square, with at most {MAX_BINS:,} bins, but has shape {shape}. For "
+                "a point for each bin, use Metric.from_coordinates"
+            )
+        if rows and columns and rows != columns and rows != _numbers(len(rows)):
+            odd = sorted(set(rows) ^ set(columns))
+            raise ValueError(f"cost must name the same bins on both axes, but has {listing(odd)}")
+        checked = check_cost(cost)
+        self._space = _own_space(columns, CostMatrix(checked.matrix, checked.metric), "cost")
+
+    @staticmethod
+    def from_coordinates(points: TableLike) -> "Metric":
+        """The metric whose ground cost is the Euclidean distance between the bins' points.
+
+        It never builds an N × N matrix, except for the JAX solvers, and takes up to 2,000,000 bins.
+
+        Args:
+            points: A row for each bin, in any number of dimensions, or one number for each. The
+                index of a DataFrame or a Series names the bins.
+        """
+        _check_concrete(points, "points")
+        names = (
+            tuple(map(str, points.index)) if isinstance(points, pd.DataFrame | pd.Series) else None
+        )
+        try:
+            shape = np.shape(points)  # type: ignore[arg-type]
+            if not 0 < len(shape) < 3 or 0 in shape or shape[0] > MAX_POINTS:
+                raise ValueError(f"it has shape {shape}, and the limit is {MAX_POINTS:,} bins")
+            check_memory(16 * np.prod(shape), "A copy of them", "Keep only the bins that occur")
+            values = as_doubles(points).reshape(shape[0], -1)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"points must be a table of numbers, a row a bin: {error}") from None
+        if not -_LARGEST_COORDINATE < values.min() <= values.max() < _LARGEST_COORDINATE:
+            i, axis = np.argwhere(~(np.abs(values) < _LARGEST_COORDINATE))[0]
+            raise ValueError(
+                f"points: coordinate {axis} of bin {i if names is None else repr(names[i])} is "
+                f"{values[i, axis]}; it must be a number within ±{_LARGEST_COORDINATE:g}"
+            )
+        return metric_of(_own_space(names, Coordinates(np.pad(values, ((0, 0), (1, 0)))), "points"))
 
     @property
-    def is_sound(self) -> bool:
-        """Whether the cost has the bins' size."""
-        size = len(self.bins.names)
-        return (
-            len(self.ground) == size
-            if isinstance(self.ground, Places)
-            else self.ground.shape == (size, size)
-        )
+    def bins(self) -> tuple[str, ...]:
+        """The bin names, as text. An array's are ``"0"``, ``"1"`` and so on."""
+        return self._space.bins.names
 
-    @functools.cached_property
+    @property
     def ground_cost(self) -> np.ndarray:
-        """The cost's matrix, built if need be."""
-        matrix = self.ground.matrix() if isinstance(self.ground, Places) else self.ground
-        matrix.flags.writeable = False
-        return matrix
+        """The (N, N) cost of moving mass between bins. From coordinates, it is built on request."""
+        return self._space.cost.matrix
 
-    @functools.cached_property
-    def cost(self) -> Cost:
-        """The ground cost as the CPU's solver takes it."""
-        if isinstance(self.ground, Places):
-            return from_points(self.ground.table)
-        return as_cost(self.ground, metric=True if self.closed else None)
+    @property
+    def scale(self) -> str:
+        """How a row is weighed before transport: ``"shares"``, unless a fit chose another."""
+        return self._space.scale.name
 
-    @functools.cached_property
-    def coordinates(self) -> np.ndarray:
-        """A row for each bin, whose distances follow the cost. The strongest axis is first."""
-        if isinstance(self.ground, Places):
-            return np.ascontiguousarray(self.ground.coordinates)
-        # Unused bins would take up nearly all the variance, so they are left at the origin.
-        used = np.ones(len(self.ground), bool) if self.used is None else self.used
-        points, shares = principal_coordinates(self.ground[np.ix_(used, used)], _MOST_AXES)
-        kept = points[:, : np.searchsorted(np.cumsum(shares), _KEPT) + 1]
-        full = np.zeros((len(used), kept.shape[1]))
-        full[used] = kept
-        return full
+    @property
+    def symmetric(self) -> bool:
+        """Whether each move costs the same both ways, so that each distance does."""
+        return self._space.cost.checked.symmetric
 
-    def among(self, bins: np.ndarray) -> np.ndarray:
-        """The matrix of costs among some bins."""
-        if isinstance(self.ground, Places):
-            return self.ground.matrix(bins)
-        return self.ground[np.ix_(bins, bins)]
+    def transform(self, data: TableLike) -> "Matrix | pd.DataFrame | jax.Array | da.Array":
+        """The histograms that are transported: in ``bins``, on the scale, summing to 1.
 
-    def costs(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The cost from each source to the matching target."""
-        if isinstance(self.ground, Places):
-            return self.ground.between(sources, targets)
-        return np.asarray(self.ground[sources, targets])
-
-    def prepare(self, data: TableLike, name: str) -> PreparedRows:
-        """Check a local table, match it to the bins, and put it on the scale."""
-        return self._scaled(self.bins.align(data, name))
-
-    def transform(self, data: TableLike) -> "Matrix | jax.Array | da.Array":
-        """The histograms that are transported. Sparse rows stay sparse."""
+        A DataFrame gives a DataFrame, and sparse, Dask or traced rows give their own kind.
+        """
+        space = self._space.named_after(data)
         if on_device(data):
-            return self._for_tracing(data, "data")
-        table = as_table(data, "data", self.bins.align)
-        return table.rowwise(self._transformed, len(self.bins.names))
+            return _for_tracing(space, data, "data")
+        table = as_table(data, "data", space.bins.align)
+        rows = table.rowwise(functools.partial(_transformed, space.scale), len(self.bins))
+        named = isinstance(data, pd.DataFrame)
+        return named_rows(rows, data.index, space.bins.names) if named else rows  # type: ignore[union-attr]
 
-    def embed(self, data: TableLike, dimensions: int | None) -> "np.ndarray | jax.Array | da.Array":
-        """Each row's mean of its bins' coordinates, by mass."""
-        if not (most := self.coordinates.shape[1]):
+    def embed(
+        self, data: TableLike, dimensions: int | None = None
+    ) -> "np.ndarray | jax.Array | da.Array":
+        """A short vector for each row, whose Euclidean distances follow ``distances``.
+
+        It is ``transform`` times the bins' coordinates, and ``dimensions`` keeps only the first
+        few. Dask rows give a lazy array, and rows that are traced or on an accelerator give JAX.
+        """
+        space = self._space.named_after(data)
+        if not (most := space.cost.embedding.shape[1]):
             raise ValueError(
                 "a constant cost on so many bins gives no vectors; use method='coordinates'"
             )
@@ -116,134 +162,290 @@ class Metric:
             check_whole("dimensions", dimensions)
             if dimensions > most:
                 raise ValueError(f"this model has {most} dimensions, and not {dimensions}")
-        axes = np.ascontiguousarray(self.coordinates[:, :dimensions])
+        axes = np.ascontiguousarray(space.cost.embedding[:, :dimensions])
         if on_device(data):
             from bayesda._metric import traced
 
-            return traced.embed(self.bins, self.scale, axes, data)
-        table = as_table(data, "data", self.bins.align)
-        return table.rowwise(functools.partial(_embedded, self.scale, axes), axes.shape[1])
+            return traced.embed(space, axes, data)
+        table = as_table(data, "data", space.bins.align)
+        return table.rowwise(functools.partial(_embedded, space.scale, axes), axes.shape[1])
+
+    def align(self, data: TableLike) -> pd.DataFrame:
+        """Another cohort's table in ``bins``, ready for the other methods.
+
+        Bins that it lacks count as zero. Those that the model does not know join its pool or, if
+        it has none, are left out. A warning gives their share of the mass. Sparse rows stay sparse.
+        """
+        table, said = self._space.named_after(data).bins.adopt(data, "data")
+        if said:
+            warn(said)
+        if isinstance(data, Histograms):  # the commands' own kind of table
+            return table
+        rows = table.dense() if isinstance(table.values, np.ndarray) else table.cells()
+        return named_rows(rows, table.row_names, table.names)
 
     def distances(
         self,
         a: TableLike,
-        b: TableLike | None,
-        solver: Solver = EXACT,
-        epsilon: Epsilon = None,
+        b: TableLike | None = None,
+        solver: Literal["exact", "sinkhorn"] = "exact",
         *,
         progress: bool = False,
+        **options: Unpack[SolverOptions],
     ) -> "np.ndarray | jax.Array | da.Array":
-        """All distances from ``a`` to ``b``, or within ``a``."""
-        if stays_on_device(solver, epsilon, a, b):
+        """The (len(a), len(b)) earth mover's distances. Without ``b``, those within ``a``.
+
+        ``solver`` and ``options`` are those of ``bayesda.emd``. The result is NumPy; or a lazy
+        Dask array if a table is a Dask collection; or JAX, for rows that are traced or on an
+        accelerator.
+        """
+        space, (chosen, epsilon) = self._space.named_after(a, b), choose_solver(solver, options)
+        if stays_on_device(chosen, epsilon, a, b):
             from bayesda._transport import traced
 
-            solver = solver._replace(metric=self.closed or None)
-            first = self._for_tracing(a, "a")
-            second = None if b is None else self._for_tracing(b, "b")
-            if is_final(
-                found := traced.distances(first, second, self.ground_cost, solver, epsilon)
-            ):
+            cost, first = space.cost.checked_matrix, _for_tracing(space, a, "a")
+            second = None if b is None else _for_tracing(space, b, "b")
+            known = chosen._replace(metric=cost.metric)
+            if is_final(found := traced.distances(first, second, cost.matrix, known, epsilon)):
                 return found
-        left, right = self._pair(a, b)
-        solve = functools.partial(self._solve, solver, epsilon, progress and left.local)
+        left, right = _pair(space, a, b)
+        if right is None and not left.local and not self.symmetric:  # Dask would mirror its blocks
+            right = left
+        solve = functools.partial(_solve, space, chosen, epsilon, progress and left.local)
         return left.pairwise(solve, right)
 
     def write_distances(
         self,
         path: PathLike,
         a: TableLike,
-        b: TableLike | None,
-        solver: Solver,
-        epsilon: Epsilon,
+        b: TableLike | None = None,
+        solver: Literal["exact", "sinkhorn"] = "exact",
         *,
-        progress: bool,
+        progress: bool = False,
+        **options: Unpack[SolverOptions],
     ) -> None:
-        """Write ``distances`` to a ``.npy`` file, or go on with one that was interrupted."""
-        solve = functools.partial(self._solve, solver, epsilon, False)
-        ground = self.ground.table if isinstance(self.ground, Places) else self.ground
-        job = b"".join(x.tobytes() for x in (ground, *scale_arrays(self.scale).values()))
-        job += repr((self.scale.name, solver, epsilon)).encode()
-        write_matrix(path, solve, *self._pair(a, b), job, progress)
+        """Write ``distances`` to a ``.npy`` file, for a matrix too large for memory.
 
-    def moves(self, before: np.ndarray, after: np.ndarray) -> sparse.csr_array:
-        """What an optimal plan moves between bins, for two histograms that are on the scale."""
-        from bayesda._transport import cpu
+        After an interruption the same call resumes, unless the model or a table has changed.
+        """
+        space, (chosen, epsilon) = self._space.named_after(a, b), choose_solver(solver, options)
+        arrays = space.cost.arrays("cost") | scale_arrays(space.scale)
+        job = b"".join(x.tobytes() for x in arrays.values())
+        job += repr((space.scale.name, chosen, epsilon)).encode()
+        left, right = _pair(space, a, b)
+        solve = functools.partial(_solve, space, chosen, epsilon, False)
+        write_matrix(path, solve, left, right or (None if self.symmetric else left), job, progress)
 
-        return cpu.moves(before, after, self.cost)
-
-    def searcher(self, database: TableLike) -> "Searcher":
-        """Index a local table."""
-        return self._indexed(self.bins.align(database, "database"))
+    def index(self, database: TableLike) -> Index:
+        """Prepare a table for many searches."""
+        space = self._space.named_after(database)
+        return Index(space, _indexed(space, space.bins.align(database, "database")))
 
     def nearest(
         self,
         queries: TableLike,
         database: TableLike,
-        k: int | None,
-        radius: float | None,
+        k: int | None = None,
         *,
-        progress: bool,
+        radius: float | None = None,
+        progress: bool = False,
     ) -> Found:
-        """Search each part of the database, and keep the best of their ``k`` best."""
-        asked, rows = as_tables({"queries": queries, "database": database}, self.bins.align)
+        """The ``k`` (by default 10) nearest rows of ``database``. See ``Index.nearest``.
+
+        It equals a scan of ``distances(queries, database)``, under any cost.
+        """
+        space = self._space.named_after(queries, database)
+        asked, rows = as_tables({"queries": queries, "database": database}, space.bins.align)
         wanted = request(k, radius, len(asked), len(rows))
         with track("Queries", len(asked) if asked.local else None, show=progress) as advance:
-            query = functools.partial(self._query, wanted, advance if asked.local else silent)
-            return wanted.result(rows.map(self._indexed).ask(query, wanted.best, asked.parts))
+            query = functools.partial(_query, space, wanted, advance if asked.local else silent)
+            indexes = rows.map(functools.partial(_indexed, space))
+            return wanted.result(indexes.ask(query, wanted.best, asked.parts))
 
-    def _pair(self, a: TableLike, b: TableLike | None) -> tuple[Table, Table | None]:
-        if b is None:
-            return as_table(a, "a", self.bins.align), None
-        left, right = as_tables({"a": a, "b": b}, self.bins.align)
-        return left, right
+    def transport_plan(self, a: TableLike, b: TableLike) -> pd.DataFrame:
+        """Which bins account for the distance between two histograms.
 
-    def _for_tracing(self, data: TableLike, name: str) -> "np.ndarray | jax.Array":
-        from bayesda._metric import traced
+        Returns:
+            One row for each move, dearest first: ``source``, ``target``, the ``mass`` moved,
+            and its ``cost``. The costs sum to the distance. The masses are those of
+            ``transform``, on the scale that ``attrs["scale"]`` names.
+        """
+        space = self._space.named_after(a, b)
+        before, after = space.prepare(a, "a"), space.prepare(b, "b")
+        if len(before) * len(after) > 1:
+            raise ValueError("a and b must be one histogram each")
+        plan = space.cost.moves(before.masses()[0], after.masses()[0]).tocoo()
+        (i, j), names = plan.coords, np.array(space.bins.names, dtype=object)
+        moves = pd.DataFrame({"source": names[i], "target": names[j], "mass": plan.data})
+        moves["cost"] = plan.data * space.cost.between(i, j)
+        moves = moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
+        moves.attrs["scale"] = scale = space.scale.name
+        return moves if scale == "shares" else moves.rename_axis(columns=f"on the {scale} scale")
 
-        if on_device(data):
-            return traced.prepare(self.bins, self.scale, data, name)
-        return self.prepare(data, name).masses()
+    def compare(
+        self,
+        data: TableLike,
+        labels: Labels,
+        *,
+        strata: Labels | None = None,
+        reference: object = None,
+        permutations: int = 999,
+        seed: int = 0,
+        progress: bool = False,
+    ) -> Comparison:
+        """Do groups of samples differ under this distance, and which bins account for it?
 
-    # What follows runs where a part is, on rows that are already matched to the bins.
+        Args:
+            data: One histogram a row.
+            labels: Each row's group. Rows with none are left out.
+            strata: Each row's subject or block. Labels are permuted only within these or, if
+                each has a single label, between them whole.
+            reference: The group against which the others' bins are compared. By default the
+                first of two, and otherwise all the rest.
+            permutations: How many relabellings the p-values rest on.
+            seed: Seeds them, and the resamples.
+            progress: Show progress on standard error.
+        """
+        space = self._space.named_after(data)
+        space.cost.check_dissimilarity("compare")
+        table = space.bins.align(data, "data")
+        groups = design(table, labels, strata)
+        if space.tuned_rows(table := table.take(groups.rows)):
+            warn("this model was tuned on these rows' labels, so the p-values are optimistic")
+        with track("Comparing", show=progress):
+            return compare(
+                table,
+                space.scale,
+                space.cost,
+                lambda: np.asarray(self.distances(table)),
+                groups,
+                label=label_name(labels),
+                reference=reference,
+                permutations=permutations,
+                seed=seed,
+            )
 
-    def _scaled(self, part: Histograms) -> PreparedRows:
-        return PreparedRows(part, self.scale)
-
-    def _transformed(self, part: Histograms) -> Matrix:
-        if sparse.issparse(part.values):
-            blocks = map(part.cells, part.cell_blocks())
-            return sparse.vstack([on_cells(self.scale, block) for block in blocks], "csr")
-        return np.concatenate(list(map(self._scaled(part).masses, part.blocks())))
-
-    def _solve(
-        self, solver: Solver, epsilon: Epsilon, progress: bool, a: Histograms, b: Histograms | None
-    ) -> np.ndarray:
-        from bayesda._transport import matrix
-
-        left, right = self._scaled(a), None if b is None else self._scaled(b)
-        needs_matrix = (
-            isinstance(self.ground, Places) and matrix.backend(left, right, solver) == "jax"
+    def ordinate(self, data: TableLike, axes: int = 2, *, progress: bool = False) -> pd.DataFrame:
+        """The samples' principal coordinates. ``attrs["explained"]`` has each axis's share."""
+        check_whole("axes", axes)
+        self._space.cost.check_dissimilarity("ordinate")
+        table = self._space.named_after(data).bins.align(data, "data")
+        check_memory(
+            56 * len(table) ** 2, f"Ordinating {len(table):,} samples", "Use a sample of the rows"
         )
-        cost = as_cost(self.ground_cost, metric=True) if needs_matrix else self.cost
-        return matrix.distances(left, right, cost, solver, epsilon, progress=progress)
+        with track("Ordination", show=progress):
+            points, shares = principal_coordinates(np.asarray(self.distances(table)), axes)
+        frame = pd.DataFrame(points, table.row_names, [f"PC{k + 1}" for k in range(len(shares))])
+        frame.attrs["explained"] = tuple(shares.tolist())
+        return frame
 
-    def _indexed(self, part: Histograms, _weights: object = None) -> "Searcher":
-        from bayesda._search.searcher import searcher
+    def save(self, path: PathLike) -> None:
+        """Write one file, atomically, that ``bayesda.load`` reads."""
+        schema.write_metric(path, self._space)
 
-        with track("Indexing"):
-            return searcher(self._scaled(part), self.cost)
+    def __repr__(self) -> str:
+        cost = self._space.cost.checked
+        lines = [f"bayesda metric on {len(self.bins):,} bins, on the {self.scale} scale"]
+        if not cost.symmetric:
+            lines.append("the cost is not symmetric, so a distance depends on its direction")
+        if not cost.metric:
+            lines.append("the cost has shortcuts, or staying is not free, so it is no true metric")
+        return "\n  ".join(lines)
 
-    def _query(
-        self, wanted: Request, advance: Advance, searcher: "Searcher", queries: Histograms
-    ) -> Neighbours:
-        return searcher.query(self._scaled(queries), wanted.k, wanted.reach, advance)
+    def __deepcopy__(self, _: object) -> Self:  # scikit-learn copies an estimator's parameters
+        return self
+
+
+def metric_of(space: Space) -> Metric:
+    """The metric of a space that has been checked."""
+    metric = object.__new__(Metric)
+    metric._space = space
+    return metric
+
+
+def space_of(metric: Metric) -> Space:
+    """The inverse of ``metric_of``."""
+    return metric._space
+
+
+def _check_concrete(array: TableLike, name: str) -> None:
+    if is_traced(array):
+        raise ValueError(
+            f"{name} is being traced, but a Metric checks it once, on the host. Make the Metric "
+            "outside jit or, to differentiate in the cost, use bayesda.emd or pairwise_emd"
+        )
+
+
+def _numbers(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
+
+
+def _own_space(names: tuple[str, ...] | None, cost: GroundCost, source: str) -> Space:
+    numbers = _numbers(len(cost))
+    if names and (repeated := pd.Index(names).duplicated()).any():
+        raise ValueError(
+            f"{source} has more than one bin named {listing(pd.Index(names)[repeated])}"
+        )
+    return Space(Bins(names or numbers, numbered=names in (None, numbers)), Shares(), cost)
+
+
+def _pair(space: Space, a: TableLike, b: TableLike | None) -> tuple[Table, Table | None]:
+    if b is None:
+        return as_table(a, "a", space.bins.align), None
+    left, right = as_tables({"a": a, "b": b}, space.bins.align)
+    return left, right
+
+
+def _for_tracing(space: Space, data: TableLike, name: str) -> "np.ndarray | jax.Array":
+    from bayesda._metric import traced
+
+    return (
+        traced.prepare(space, data, name) if on_device(data) else space.prepare(data, name).masses()
+    )
+
+
+# What follows runs where a part of a table is, on rows that are already matched to the bins.
+
+
+def _transformed(scale: Scale, part: Histograms) -> Matrix:
+    if sparse.issparse(part.values):
+        return sparse.vstack([on_cells(scale, part.cells(x)) for x in part.cell_blocks()], "csr")
+    return np.concatenate([scale(part.dense(rows)) for rows in part.blocks()])
 
 
 def _embedded(scale: Scale, axes: np.ndarray, part: Histograms) -> np.ndarray:
     def of(rows: slice) -> np.ndarray:
         dense = isinstance(part.values, np.ndarray)
-        return np.asarray(
-            (scale(part.dense(rows)) if dense else on_cells(scale, part.cells(rows))) @ axes
-        )
+        masses = scale(part.dense(rows)) if dense else on_cells(scale, part.cells(rows))
+        return np.asarray(masses @ axes)
 
     return np.concatenate(list(thread_map(of, part.cell_blocks())))
+
+
+def _solve(
+    space: Space,
+    solver: Solver,
+    epsilon: Epsilon,
+    progress: bool,
+    a: Histograms,
+    b: Histograms | None,
+) -> np.ndarray:
+    from bayesda._transport import tables
+
+    left, right = space.scaled(a), None if b is None else space.scaled(b)
+    in_jax = tables.backend(left, right, solver) == "jax"
+    cost = space.cost.checked_matrix if in_jax else space.cost.checked
+    return tables.distances(left, right, cost, solver, epsilon, progress=progress)
+
+
+def _indexed(space: Space, part: Histograms, _weights: object = None) -> "Searcher":
+    from bayesda._metric.search.searcher import searcher
+
+    with track("Indexing"):
+        return searcher(space.scaled(part), space.cost)
+
+
+def _query(
+    space: Space, wanted: Request, advance: Advance, searcher: "Searcher", queries: Histograms
+) -> Neighbours:
+    return searcher.query(space.scaled(queries), wanted.k, wanted.reach, advance)

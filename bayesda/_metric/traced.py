@@ -6,8 +6,7 @@ from jaxtyping import Array, Float
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.precision import as_floats
-from bayesda._metric.bins import Bins
-from bayesda._model.scales import Scale
+from bayesda._metric.space import Bins, Space
 from bayesda._tables.pooling import destinations
 
 
@@ -26,12 +25,12 @@ def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
     return x
 
 
-def prepare(bins: Bins, scale: Scale, data: TableLike, name: str) -> Float[Array, "rows N"]:
+def prepare(space: Space, data: TableLike, name: str) -> Float[Array, "rows N"]:
     """The histograms that are transported."""
-    return jnp.asarray(scale(align(bins, data, name)))  # type: ignore[arg-type]
+    return jnp.asarray(space.scale(align(space.bins, data, name)))  # type: ignore[arg-type]
 
 
-def embed(bins: Bins, scale: Scale, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
+def embed(space: Space, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
     """One matrix product."""
-    rows = prepare(bins, scale, data, "data")
+    rows = prepare(space, data, "data")
     return jnp.matmul(rows, jnp.asarray(axes, rows.dtype), precision="highest")

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from bayesda._base.arrays import evenly_spaced
 from bayesda._base.errors import noting_warnings
-from bayesda._evaluation.evaluate import evaluate
-from bayesda._evaluation.evaluation import Evaluation
+from bayesda._draws.pair_tests import PASS
+from bayesda._evaluation.evaluate import Evaluation, evaluate
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.result import Fit
-from bayesda._posterior.evidence import PASS
 from bayesda._study.comparison import Comparison
 from bayesda._study.design import design
-from bayesda._study.variance import Tests, covariate_test, group_tests, without_covariate
+from bayesda._study.permanova import Tests, covariate_test, group_tests, without_covariate
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets
 
@@ -140,4 +140,4 @@ def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[
 
 
 def _evenly(rows: np.ndarray) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
+    return rows[evenly_spaced(len(rows), _MOST_ROWS)]

@@ -8,10 +8,11 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike, check_target, replacing
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
+from bayesda._draws.pair_tests import PASS
 from bayesda._fitting.methods import METHODS
-from bayesda._fitting.result import Fit, drawn_bins
-from bayesda._model.affinity import is_flat
-from bayesda._posterior.evidence import PASS
+from bayesda._fitting.result import Fit
+from bayesda._metric.metric import Metric
+from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
 from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
 from bayesda._study.comparison import clear_bins
@@ -50,10 +51,15 @@ def report(
         write_page(path, fit, Request(table, labels, strata, reference), origin)
 
 
-def write_page(path: PathLike, fit: Fit, request: Request, origin: Provenance) -> None:
+def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Provenance) -> None:
     """``report``, with what the command line knows of the table."""
+    if not isinstance(fit, Fit):
+        raise ValueError(
+            "a report describes what a fit learned, and a metric of your own has no affinities. "
+            "Use compare, evaluate and ordinate"
+        )
     check_target(path)
-    options = fit.options
+    options, method = fit.options, METHODS[fit.method]
     source, reading = options.pop("source", {}), options.pop("reading", {})
     if request.table is None:
         origin = origin._replace(
@@ -75,8 +81,9 @@ def write_page(path: PathLike, fit: Fit, request: Request, origin: Provenance) -
         **vars(found),
         fit=fit,
         options=options,
-        flat=is_flat(drawn_bins(fit)[1]),
-        wide=fit.method == "coordinates",
+        flat=is_flat(fit.to_frame(brief=True).to_numpy()),
+        wide=method.is_wide(len(fit.bins)),
+        how=method.description.format_map(options),
         table=request.table,
         origin=origin,
         name=origin.name or source.get("name"),
@@ -84,7 +91,7 @@ def write_page(path: PathLike, fit: Fit, request: Request, origin: Provenance) -
         commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
         strata=None if request.strata is None else label_name(request.strata) or "the strata",
         clear=clear_bins(found.comparison) if found.comparison else None,
-        iterative=METHODS[fit.method].fits_likelihood,
+        iterative=method.fits_likelihood,
         pictures=drawn,
         contrasts=contrasts,
         listed=pictures.PAIRS,

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from bayesda import plots
-from bayesda._fitting.result import Fit, drawn_bins
-from bayesda._posterior.evidence import PASS
+from bayesda._draws.pair_tests import PASS
+from bayesda._fitting.result import Fit
 from bayesda._report.findings import Findings, Request
 from bayesda._study.comparison import clear_bins
 from bayesda.plots._samples import depths, labelled, map_of
@@ -22,7 +22,7 @@ _CONTRASTS, _BINS_A_SIDE = 6, 10
 
 def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
     """The bins are drawn only if they were not tested, or some pair passed."""
-    drawn, table, tall = {}, request.table, list_height(len(drawn_bins(fit)[0]))
+    drawn, table, tall = {}, request.table, list_height(len(fit.to_frame(brief=True)))
     if found.pairs is None or len(found.pairs):
         drawn["affinity"] = _picture(plots.affinity, (tall + 2.5, tall + 1.5), fit)
         drawn["bin_map"] = _picture(plots.bin_map, (9, 7), fit)

@@ -1,1 +1,1 @@
-"""Questions about the samples: do groups differ, in which bins, and how do they lie?"""
+"""Questions about the samples, given their distances: groups, ordination and retrieval."""

@@ -1,7 +1,7 @@
 """Which bins account for a difference: the transport from one group's mean to another's."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,21 @@ from scipy import sparse
 
 from bayesda._base.progress import track
 from bayesda._base.threads import spans, thread_map
-from bayesda._metric.metric import Metric
 from bayesda._study.design import ALPHA, Design
 
 _STEP, _STEPS = 1e-3, 40_000  # t is counted on a grid
 _BATCH_CELLS = 2**22
 _REST = -1
+
+
+class Transport(Protocol):
+    """What a comparison needs of a ground cost."""
+
+    def moves(self, a: np.ndarray, b: np.ndarray) -> sparse.csr_array:
+        """An optimal plan between two histograms."""
+
+    def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """The cost from each bin of ``i`` to the matching one of ``j``."""
 
 
 class Contrast(NamedTuple):
@@ -90,7 +99,7 @@ def changes(
 
 
 def trades(
-    metric: Metric,
+    cost: Transport,
     masses: np.ndarray,
     design: Design,
     contrast: Contrast,
@@ -99,7 +108,7 @@ def trades(
     """The plan between the two means, by position, with how each move fares in resamples."""
 
     def plan(weights: np.ndarray | int) -> sparse.csr_array:
-        return metric.moves(*contrast.means(masses, design.groups, weights))
+        return cost.moves(*contrast.means(masses, design.groups, weights))
 
     found, draws = plan(1).tocoo(), []
     i, j = found.coords
@@ -110,8 +119,8 @@ def trades(
     moved = np.reshape(draws, (max(len(draws), 1), len(i)))
     lower, upper = np.quantile(moved, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
     columns = {"source": i, "target": j, "mass": found.data, "lower": lower, "upper": upper}
-    cost = found.data * metric.costs(i, j)
-    return pd.DataFrame(columns | {"recurrence": (moved > 0).mean(axis=0), "cost": cost})
+    paid = found.data * cost.between(i, j)
+    return pd.DataFrame(columns | {"recurrence": (moved > 0).mean(axis=0), "cost": paid})
 
 
 def _studentised(

@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -159,3 +159,61 @@ def reorder(table: Histograms, bins: tuple[str, ...], name: str) -> Histograms:
         raise ValueError(f"{name} {', and '.join(problems)}")
     values = table.values[:, [position[key] for key in bins]]
     return dataclasses.replace(table, values=values, bins=bins, unpooled=())
+
+
+_Matrix = TypeVar("_Matrix")
+Names = tuple[str, ...]
+
+
+def axis_names(matrix: object) -> tuple[Names | None, Names | None]:
+    """A DataFrame's index and columns, as text."""
+    index, columns = getattr(matrix, "index", None), getattr(matrix, "columns", None)
+    if index is None or columns is None:
+        return None, None
+    return tuple(map(str, index)), tuple(map(str, columns))
+
+
+def in_one_order(matrix: _Matrix) -> _Matrix:
+    """If a DataFrame has the same names on both axes, put its rows in the order of its columns."""
+    rows, columns = axis_names(matrix)
+    if not rows or not columns or rows == columns or sorted(rows) != sorted(set(columns)):
+        return matrix
+    position = {name: k for k, name in enumerate(rows)}
+    return matrix.iloc[[position[name] for name in columns]]  # type: ignore[attr-defined]
+
+
+def names_bins(names: Names | None, table: Histograms) -> bool:
+    """Whether an axis's names are for matching. Numbers that are not the table's only count."""
+    if names is None or table.bins is None:
+        return False
+    return set(names) == set(table.bins) or not all(map(str.isdecimal, names))
+
+
+def following(table: Histograms, names: Names | None, name: str) -> Histograms:
+    """Put a table's columns in the order of a matrix's axis, if both have names."""
+    return reorder(table, names, name) if names and names_bins(names, table) else table
+
+
+def column_names(data: object) -> Names | None:
+    """The names that a table, or one row, gives its bins, without reading it."""
+    if isinstance(data, Histograms):
+        return data.bins
+    if hasattr(data, "dims"):
+        return xarray_names(data)[0]  # type: ignore[arg-type]
+    axis = getattr(data, "columns", data.index if hasattr(data, "iloc") else None)  # type: ignore[attr-defined]
+    names = getattr(data, "names", None) if axis is None else axis
+    return None if names is None else tuple(map(str, names))
+
+
+def named_rows(rows: object, ids: "pd.Index", bins: Names) -> "pd.DataFrame":
+    """Give rows their ids and their bins' names. Sparse rows give sparse columns."""
+    import pandas as pd
+
+    if not sparse.issparse(rows):
+        return pd.DataFrame(rows, ids, list(bins))
+    frame = pd.DataFrame.sparse.from_spmatrix(sparse.csc_array(rows))  # pandas 3 fills with NaN
+    columns = (
+        pd.arrays.SparseArray(x.array.sp_values, x.array.sp_index, fill_value=0.0)
+        for _, x in frame.items()
+    )
+    return pd.DataFrame(dict(zip(bins, columns, strict=True)), ids)

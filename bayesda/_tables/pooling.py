@@ -1,4 +1,4 @@
-"""Keep the most abundant bins, and pool the rest into one."""
+"""Keep the most abundant bins and pool the rest, and find rows too shallow to have a say."""
 
 import dataclasses
 import functools
@@ -10,7 +10,6 @@ from scipy import sparse
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_whole
 from bayesda._tables.checks import wrap
-from bayesda._tables.depth import shallow_rows
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.table import Table, as_table
 
@@ -62,3 +61,18 @@ def _abundance(part: Histograms, weights: np.ndarray) -> np.ndarray:
 
 def _pooled(bins: tuple[str, ...], part: TableLike, name: str) -> Histograms:
     return pool(wrap(part, name), bins)
+
+
+#: A row is shallow if the median row's total is more than this many times its own.
+SHALLOWER = 50
+
+
+def shallow_rows(table: Table) -> np.ndarray:
+    """Their positions. Only a table of whole numbers has any."""
+    totals = np.concatenate(table.map(_totals).merged(operator.add))
+    return np.flatnonzero(SHALLOWER * totals < np.median(totals))
+
+
+def _totals(part: Histograms, _weights: object) -> list[np.ndarray]:
+    """NaN for a block that does not hold counts, which spoils the median."""
+    return [totals * (1 if (x == np.rint(x)).all() else np.nan) for x, totals in part.entries()]

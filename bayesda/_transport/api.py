@@ -1,14 +1,13 @@
 """The public transport functions."""
 
 import functools
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 import numpy as np
 
-from bayesda._base.arrays import any_jax
-from bayesda._tables.matrix_names import in_one_order
-from bayesda._transport import matrix
-from bayesda._transport.inputs import check_single, checked
+from bayesda._base.arrays import TableLike, any_jax
+from bayesda._tables.checks import in_one_order
+from bayesda._transport import tables
 from bayesda._transport.solvers import (
     Epsilon,
     Solver,
@@ -17,9 +16,19 @@ from bayesda._transport.solvers import (
     is_final,
     stays_on_device,
 )
+from bayesda._transport.tables import check_single, checked
+
+if TYPE_CHECKING:
+    import jax
 
 
-def emd(a: Any, b: Any, cost: Any, solver: str = "exact", **options: Unpack[SolverOptions]) -> Any:
+def emd(
+    a: TableLike,
+    b: TableLike,
+    cost: TableLike,
+    solver: Literal["exact", "sinkhorn"] = "exact",
+    **options: Unpack[SolverOptions],
+) -> "np.float64 | jax.Array":
     """The earth mover's distance from histogram ``a`` to histogram ``b``.
 
     It works under ``jit``, ``vmap`` and ``grad``, in all three arguments. There nothing can be
@@ -28,7 +37,7 @@ def emd(a: Any, b: Any, cost: Any, solver: str = "exact", **options: Unpack[Solv
     Args:
         a: A histogram over m bins. It is scaled to sum to 1.
         b: A histogram over n bins, likewise.
-        cost: Any (m, n) matrix. ``inf`` forbids a move. pandas objects are matched by name.
+        cost: TableLike (m, n) matrix. ``inf`` forbids a move. pandas objects are matched by name.
         solver: ``"exact"`` or ``"sinkhorn"``.
         **options: ``"exact"`` takes ``backend``: ``"numba"``, ``"jax"``, or ``"auto"`` for Numba
             unless the rows are on an accelerator. ``"sinkhorn"`` takes ``epsilon`` (in the cost's
@@ -41,43 +50,48 @@ def emd(a: Any, b: Any, cost: Any, solver: str = "exact", **options: Unpack[Solv
     Raises:
         ConvergenceError: The solver stopped short.
     """
-    return _distances(a, b, cost, *choose_solver(solver, options), single=True)
+    value = _distances(a, b, cost, *choose_solver(solver, options), single=True)
+    return cast("np.float64 | jax.Array", value)
 
 
 def pairwise_emd(
-    a: Any,
-    b: Any,
-    cost: Any,
-    solver: str = "exact",
+    a: TableLike,
+    b: TableLike | None,
+    cost: TableLike,
+    solver: Literal["exact", "sinkhorn"] = "exact",
     *,
     progress: bool = False,
     **options: Unpack[SolverOptions],
-) -> Any:
+) -> "np.ndarray | jax.Array":
     """``emd`` from each row of ``a`` to each row of ``b``, or within ``a`` if ``b`` is None."""
     return _distances(a, b, cost, *choose_solver(solver, options), single=False, progress=progress)
 
 
-def transport_plan(a: Any, b: Any, cost: Any) -> np.ndarray:
+def transport_plan(a: TableLike, b: TableLike, cost: TableLike) -> np.ndarray:
     """An optimal plan: entry ``[i, j]`` is the share of mass that goes from bin i to bin j.
 
     Named bins are in the cost's order or, if it has no names, in ``a``'s.
     """
-    return matrix.plan(*checked(a, b, cost))
+    return tables.plan(*checked(a, b, cost))
 
 
 def _distances(
-    a: Any,
-    b: Any,
-    cost: Any,
+    a: TableLike,
+    b: TableLike | None,
+    cost: TableLike,
     solver: Solver,
     epsilon: Epsilon,
     *,
     single: bool,
     progress: bool = False,
-) -> Any:
+) -> "np.ndarray | jax.Array":
     within = b is None and not single
-    b, cost = (a, in_one_order(cost)) if within else (b, cost)
-    if solver.settings and solver.settings.debias and len(set(np.shape(cost))) > 1:
+    other, cost = (a, in_one_order(cost)) if within else (cast(TableLike, b), cost)
+    if (
+        solver.settings
+        and solver.settings.debias
+        and len(set(np.shape(cast(np.ndarray, cost)))) > 1
+    ):
         raise ValueError("debias compares each histogram with itself, so the cost must be square")
     if stays_on_device(solver, epsilon, a, b, cost):
         from bayesda._transport import traced
@@ -85,11 +99,11 @@ def _distances(
         found = traced.distances(a, None if within else b, cost, solver, epsilon, single=single)
         if is_final(found):
             return found
-    left, right, prepared = checked(a, b, cost)
+    left, right, prepared = checked(a, other, cost)
     if single:
         check_single(len(left), len(right))
     solve = functools.partial(
-        matrix.distances, left, None if within else right, prepared, solver, epsilon
+        tables.distances, left, None if within else right, prepared, solver, epsilon
     )
     if not (given := [x for x in (a, b, cost) if any_jax(x)]):
         values = solve(progress=progress)

@@ -10,8 +10,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from bayesda._base.arrays import choose_backend
 from bayesda._kernels.callback import host_call
-from bayesda._transport import cpu, jax_simplex
-from bayesda._transport.cost import as_cost, is_hollow
+from bayesda._transport import jax_simplex
+from bayesda._transport.cost import check_cost, is_hollow
+from bayesda._transport.simplex import pairs
 from bayesda._transport.solvers import Solver
 
 
@@ -178,8 +179,10 @@ def _on_host(
         )
         p, q = (x.reshape(-1, x.shape[-1]) for x in (a[at], b[at]))
         p, q = (x / x.sum(axis=1, keepdims=True) for x in (p, q))
-        prepared = as_cost(cost[index], metric=bool(metric[index]), noise=np.finfo(cost.dtype).eps)
-        found = cpu.plans(p, q, prepared) if whole else [cpu.aligned(p, q, prepared)]
+        prepared = check_cost(
+            cost[index], metric=bool(metric[index]), noise=np.finfo(cost.dtype).eps
+        )
+        found = pairs.plans(p, q, prepared) if whole else [pairs.aligned(p, q, prepared)]
         for result, part in zip(results, found, strict=True):
             result[at] = part.reshape(result[at].shape)
     return results

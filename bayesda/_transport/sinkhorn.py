@@ -1,4 +1,8 @@
-"""ott-jax's Sinkhorn solver, with a warm start, a convergence guard and exact derivatives."""
+"""ott-jax's Sinkhorn solver, with a warm start, a convergence guard and exact derivatives.
+
+Sinkhorn's iterations slow to a crawl when ε is small beside the costs. A pair that they leave
+unconverged is finished by Newton's method on the semi-dual, at the end of this file.
+"""
 
 import functools
 import warnings
@@ -6,12 +10,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from bayesda._transport import newton
 from bayesda._transport.cost import WALL, is_hollow
 from bayesda._transport.jax_simplex import excess
-from bayesda._transport.solvers import Settings
+from bayesda._transport.solvers import SinkhornSettings
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
@@ -25,7 +28,7 @@ _NEWTON_STEP = 20  # iterations that a step of Newton's method counts as
 _MOST_NEWTON_STEPS = 200
 
 
-class Prepared(NamedTuple):
+class SinkhornCost(NamedTuple):
     """A cost matrix as Sinkhorn needs it: finite, and with zero as its least entry."""
 
     cost: Float[Array, "m n"]
@@ -36,7 +39,7 @@ class Prepared(NamedTuple):
     capped: Array
 
 
-def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Prepared:
+def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> SinkhornCost:
     """By default ε follows the median and the cheap end of the costs, and ignores huge ones."""
     offset = jnp.where(jnp.isfinite(cost).any(), cost.min(), 0)
     shifted = cost - offset
@@ -49,7 +52,7 @@ def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Prep
     ceiling = jax.lax.stop_gradient(
         2 * sum(cost.shape) * jnp.where(count > 0, ordered[jnp.maximum(count - 1, 0)], 1.0)
     )
-    return Prepared(
+    return SinkhornCost(
         cost=jnp.minimum(shifted, ceiling),
         offset=offset,
         epsilon=_RELATIVE_EPSILON * typical if epsilon is None else epsilon,
@@ -59,7 +62,9 @@ def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Prep
     )
 
 
-def distance(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Float[Array, ""]:
+def distance(
+    settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost
+) -> Float[Array, ""]:
     """The transport cost of the entropic plan, or the Sinkhorn divergence. NaN if unconverged."""
     if not settings.debias:
         return _value(settings, a, b, prepared) + prepared.offset
@@ -79,7 +84,7 @@ class _FixedKernel(Geometry):
         return jnp.matmul(vec, kernel.T if axis == 1 else kernel, precision="highest")
 
 
-def _run(settings: Settings, lse: bool, a: Array, b: Array, prepared: Prepared) -> Any:
+def _run(settings: SinkhornSettings, lse: bool, a: Array, b: Array, prepared: SinkhornCost) -> Any:
     """Return ott's potential ``g``, and whether it converged."""
     cost = prepared.cost
     epsilon: Any = prepared.epsilon
@@ -111,12 +116,12 @@ def _run(settings: Settings, lse: bool, a: Array, b: Array, prepared: Prepared) 
     return out.g, out.converged
 
 
-def _iterations(settings: Settings, b: Array) -> int:
+def _iterations(settings: SinkhornSettings, b: Array) -> int:
     """Before Newton's method takes over, whose steps grow dearer with the bins."""
     return min(settings.max_iter, max(200, 5 * len(b)))
 
 
-def _threshold(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Array:
+def _threshold(settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost) -> Array:
     moved = jnp.maximum(a - b, 0).sum() if len(a) == len(b) else jnp.ones((), a.dtype)
     # Rounding in the potentials limits how well the marginals can be met.
     spread = jnp.minimum(prepared.cost.max() / prepared.epsilon, 200)
@@ -124,7 +129,7 @@ def _threshold(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Ar
     return jnp.maximum(settings.tol * jnp.maximum(moved, 0.01), noise)
 
 
-def _feasible_cost(plan: Array, b: Array, prepared: Prepared) -> Array:
+def _feasible_cost(plan: Array, b: Array, prepared: SinkhornCost) -> Array:
     """Send on what overfills a bin to those left short (Altschuler, Weed and Rigollet, 2017).
 
     The plan then meets both marginals, so its cost is not below the exact distance.
@@ -139,7 +144,9 @@ def _feasible_cost(plan: Array, b: Array, prepared: Prepared) -> Array:
     return jnp.sum(kept * prepared.cost) + rest
 
 
-def _solve(settings: Settings, a: Array, b: Array, prepared: Prepared) -> tuple[Array, ...]:
+def _solve(
+    settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost
+) -> tuple[Array, ...]:
     """Return the value, log P(j | i), and the potential ``f`` less ε log a."""
     cost, epsilon = prepared.cost, prepared.epsilon
     # Scaling vectors turn a batch into matrix products, where their range fits the floats.
@@ -150,8 +157,8 @@ def _solve(settings: Settings, a: Array, b: Array, prepared: Prepared) -> tuple[
     left = (settings.max_iter - _iterations(settings, b)) // _NEWTON_STEP
     steps = jnp.where(converged, 0, min(left, _MOST_NEWTON_STEPS))
     onward = jax.nn.log_softmax((g - cost) / epsilon, axis=1)
-    onward, shift, _ = newton.finish(onward, a, b, threshold, steps)
-    g, converged = g + epsilon * shift, converged | (newton.error(onward, a, b) < threshold)
+    onward, shift, _ = newton(onward, a, b, threshold, steps)
+    g, converged = g + epsilon * shift, converged | (marginal_error(onward, a, b) < threshold)
     f = -epsilon * jax.nn.logsumexp((g - cost) / epsilon, axis=1)
     plan = a[:, None] * jnp.exp(onward)
     if settings.debias:
@@ -165,7 +172,7 @@ def _solve(settings: Settings, a: Array, b: Array, prepared: Prepared) -> tuple[
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _value(settings: Settings, a: Array, b: Array, prepared: Prepared) -> Array:
+def _value(settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost) -> Array:
     return _solve(settings, a, b, prepared)[0]
 
 
@@ -180,7 +187,7 @@ def _refuse_second_order(primals: Any, tangents: Any) -> Any:
 
 
 @_value.defjvp
-def _value_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array, Array]:
+def _value_jvp(settings: SinkhornSettings, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Differentiate at the fixed point. Conditional plans keep empty bins free of 0/0."""
     a, b, prepared = _first_order_only(primals)
     cost, epsilon = prepared.cost, prepared.epsilon
@@ -199,5 +206,80 @@ def _value_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array, 
         by_cost = plan * (1 + (by_a[:, None] + by_b - cost) / epsilon)
     by_epsilon = (value - jnp.sum(by_cost * cost)) / epsilon  # Euler: degree 1 in (cost, ε)
     da, db, change = tangents
-    slope = jnp.sum(by_a * da) + jnp.sum(by_b * db) + jnp.sum(by_cost * change.cost)
-    return value, (slope + by_epsilon * change.epsilon) * jnp.where(jnp.isnan(value), jnp.nan, 1)
+    tangent = jnp.sum(by_a * da) + jnp.sum(by_b * db) + jnp.sum(by_cost * change.cost)
+    return value, (tangent + by_epsilon * change.epsilon) * jnp.where(jnp.isnan(value), jnp.nan, 1)
+
+
+_DAMPING = 1e-3  # of the error in the marginals
+_LONGEST, _SHORTEST = 12.0, -44.0  # log₂ of a step's greatest change to a logit
+_BISECTIONS = 10
+
+
+class _NewtonState(NamedTuple):
+    """The plan is kept as logarithms near 0, which single precision can resolve at any ε."""
+
+    log_onward: Float[Array, "m n"]  # log P(j | i)
+    shift: Float[Array, " n"]  # what has been added to the potential g, over ε
+    steps: Int[Array, ""]
+
+
+def newton(
+    log_onward: Float[Array, "m n"], a: Array, b: Array, threshold: Array, most: Array
+) -> _NewtonState:
+    """Step until the plan's columns sum to ``b`` within ``threshold``, or ``most`` times."""
+
+    def step(state: _NewtonState) -> _NewtonState:
+        # A Sinkhorn step first: it is exact for a bin that receives next to nothing.
+        received = jax.nn.logsumexp(state.log_onward + jnp.log(a)[:, None], axis=0)
+        state = _moved(state, jnp.where(b > 0, jnp.log(b) - received, 0))
+        direction = _direction(state.log_onward, a, b)
+        state = _moved(state, direction * _length(state.log_onward, direction, a, b))
+        return state._replace(steps=state.steps + 1)
+
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.while_loop(
+            lambda state: (
+                (marginal_error(state.log_onward, a, b) >= threshold) & (state.steps < most)
+            ),
+            step,
+            _NewtonState(log_onward, jnp.zeros_like(b), jnp.zeros((), int)),
+        )
+
+
+def marginal_error(log_onward: Array, a: Array, b: Array) -> Float[Array, ""]:
+    """How far the plan's columns are from ``b``. Its rows sum to ``a`` by construction."""
+    return jnp.abs(_shortfall(jnp.exp(log_onward), a, b)).sum()
+
+
+def _shortfall(onward: Array, a: Array, b: Array) -> Array:
+    """The gradient of the semi-dual."""
+    return b - jnp.sum(a[:, None] * onward, axis=0)
+
+
+def _moved(state: _NewtonState, change: Array) -> _NewtonState:
+    log_onward = jax.nn.log_softmax(state.log_onward + change, axis=1)
+    return _NewtonState(log_onward, state.shift + change, state.steps)
+
+
+def _direction(log_onward: Array, a: Array, b: Array) -> Array:
+    """The curvature is a graph's Laplacian, so it can be formed with no cancellation."""
+    onward = jnp.exp(log_onward)
+    gradient = _shortfall(onward, a, b)
+    links = onward.T @ (a[:, None] * onward) * (1 - jnp.eye(len(b), dtype=b.dtype))
+    degree = links.sum(axis=1) * (1 + 16 * jnp.finfo(b.dtype).eps)
+    degree += jnp.where(b > 0, _DAMPING * jnp.abs(gradient).sum() * (b + 1 / len(b)), 1)
+    direction = jnp.linalg.solve(jnp.diag(degree) - links, gradient)
+    direction -= direction @ b
+    return jnp.nan_to_num(direction / jnp.abs(direction).max())
+
+
+def _length(log_onward: Array, direction: Array, a: Array, b: Array) -> Array:
+    """Bisect for the top of a concave function, by its slope, which rounding does not swamp."""
+
+    def halve(_: Array, ends: Array) -> Array:
+        onward = jax.nn.softmax(log_onward + 2 ** ends.mean() * direction, axis=1)
+        rising = _shortfall(onward, a, b) @ direction > 0
+        return ends.at[jnp.where(rising, 0, 1)].set(ends.mean())
+
+    ends = jnp.array([_SHORTEST, _LONGEST], b.dtype)
+    return 2 ** jax.lax.fori_loop(0, _BISECTIONS, halve, ends)[0]

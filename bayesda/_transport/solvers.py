@@ -1,6 +1,5 @@
 """The user's choice of solver, checked."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union
 
 import numpy as np
@@ -24,7 +23,7 @@ class SolverOptions(TypedDict, total=False):
     max_iter: int
 
 
-class Settings(NamedTuple):
+class SinkhornSettings(NamedTuple):
     """What Sinkhorn's compiled code depends on."""
 
     debias: bool = False
@@ -37,7 +36,7 @@ class Solver(NamedTuple):
 
     name: str
     backend: str = "auto"
-    settings: Settings | None = None  # Sinkhorn's
+    settings: SinkhornSettings | None = None  # Sinkhorn's
     metric: bool | None = None  # whether the cost is one, if that is known before it is traced
 
 
@@ -59,7 +58,7 @@ def is_final(values: "jax.Array") -> bool:
 def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]:
     """Check the options. Return the solver, and apart from it ε, which may be traced."""
     check_choice("solver", solver, ("exact", "sinkhorn"))
-    accepted = ("backend",) if solver == "exact" else ("epsilon", *Settings._fields)
+    accepted = ("backend",) if solver == "exact" else ("epsilon", *SinkhornSettings._fields)
     for name in options.keys() - accepted:
         raise ValueError(
             f"solver {solver!r} has no option {name!r}; it takes {', '.join(accepted)}"
@@ -69,9 +68,10 @@ def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]
     epsilon = options.get("epsilon")
     if epsilon is not None and not is_traced(epsilon):
         check_between("epsilon", np.asarray(epsilon).item() if any_jax(epsilon) else epsilon)
-    settings = Settings._make(options.get(*item) for item in Settings._field_defaults.items())
+    settings = SinkhornSettings._make(
+        options.get(*item) for item in SinkhornSettings._field_defaults.items()
+    )
     check_flag("debias", settings.debias)
     check_between("tol", settings.tol, 0, 1)
     check_whole("max_iter", settings.max_iter)
-    import_module("bayesda._transport.sinkhorn")  # inside a trace, this would spoil JAX's cache
     return Solver(solver, "jax", settings), epsilon

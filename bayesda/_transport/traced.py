@@ -1,23 +1,25 @@
 """Distances inside the caller's JAX program."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
-from bayesda._base.arrays import TableLike, is_traced, on_device
+from bayesda._base.arrays import Backend, TableLike, is_traced, on_device
 from bayesda._base.precision import as_floats
 from bayesda._kernels.callback import check_reachable, lend_cores
-from bayesda._transport import batches
-from bayesda._transport.cost import as_cost, is_hollow
-from bayesda._transport.inputs import check_shapes, check_single, matched
-from bayesda._transport.solvers import Epsilon, Solver
+from bayesda._transport import batches, exact
+from bayesda._transport.batches import normalise
+from bayesda._transport.cost import check_cost, is_hollow
+from bayesda._transport.solvers import Epsilon, Solver, choose_solver
+from bayesda._transport.tables import check_shapes, check_single, checked, matched
 
 
 def distances(
     a: TableLike,
     b: TableLike | None,
-    cost: ArrayLike,
+    cost: TableLike,
     solver: Solver,
     epsilon: Epsilon,
     *,
@@ -28,7 +30,7 @@ def distances(
     sides = [
         table.dense() if table else x for table, x in zip(matched(*given, cost), given, strict=True)
     ]
-    cost = cost if on_device(cost) else as_cost(cost, metric=False).matrix
+    cost = cost if on_device(cost) else check_cost(cost, metric=False).matrix
     left, right, matrix = as_floats(*sides, cost)
     left, right = jnp.atleast_2d(left, right)
     if left.ndim > 2 or right.ndim > 2 or not left.size * right.size:
@@ -39,12 +41,13 @@ def distances(
     epsilon = None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
     check_reachable(solver.backend)
     lend_cores()
+    batches.load(solver)
     if single:
         check_single(len(left), len(right))
         return batches.single(left[0], right[0], matrix, epsilon, solver)
     if b is not None:
         return batches.traced_pairwise(left, right, matrix, epsilon, solver)
-    if not is_traced(cost) and np.array_equal(cost, np.transpose(np.asarray(cost))):
+    if not is_traced(cost) and np.array_equal(known := np.asarray(cost), known.T):
         values = batches.traced_triangle(left, matrix, epsilon, solver)
     else:
         values = _mirrored(batches.traced_pairwise(left, left, matrix, epsilon, solver), matrix)
@@ -60,3 +63,37 @@ def _mirrored(values: jax.Array, cost: jax.Array) -> jax.Array:
     fixed = jax.lax.stop_gradient(values)
     mirrored = jnp.where((cost == cost.T).all(), jnp.triu(fixed) + jnp.triu(fixed, 1).T, fixed)
     return mirrored + jnp.where(jnp.isinf(fixed), 0, values - fixed)
+
+
+def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput:
+    """Solve an ott ``LinearProblem`` without regularisation, under ``jit`` and ``vmap`` too.
+
+    The two sides must have the same total, which need not be 1; if they do not, ``converged``
+    is false. The cost, the plan and the potentials can all be differentiated.
+    """
+    chosen = choose_solver("exact", {"backend": backend})[0].backend
+    check_reachable(chosen)
+    if not problem.is_balanced:
+        raise ValueError("the exact solver takes balanced problems: tau_a and tau_b must be 1")
+    a, b, cost = problem.a, problem.b, problem.geom.cost_matrix
+    a, b = (
+        x.dense()[0] if x and x.bins else y
+        for x, y in zip(matched(a, b, cost), (a, b), strict=True)
+    )
+    lend_cores()
+    if not is_traced(a, b, cost):
+        checked(a, b, cost)
+        if not np.isclose(a.sum(), b.sum(), rtol=1e-4, atol=0):
+            raise ValueError(f"a sums to {a.sum():g} and b to {b.sum():g}; they must be equal")
+    return _solve_exact(*as_floats(a, b, cost), chosen)
+
+
+@jax.jit(static_argnames="backend")
+def _solve_exact(a: jax.Array, b: jax.Array, cost: jax.Array, backend: str) -> exact.ExactOutput:
+    (p, a_sound), (q, b_sound) = normalise(a), normalise(b)
+    sound = a_sound & b_sound & (cost > -jnp.inf).all() & jnp.isclose(a.sum(), b.sum(), 1e-4, 0)
+    cost = jnp.where(sound, cost, 0)
+    out = exact.solve(Solver("exact", backend), p, q, cost, exact.is_metric(cost))
+    total = jnp.where(sound, a.sum(), jnp.nan)
+    value, plan = out.primal_cost * total, out.matrix * total
+    return exact.ExactOutput(value, plan, out.f, out.g, out.converged & sound)

@@ -9,10 +9,10 @@ from matplotlib.typing import ColorType
 from scipy.cluster import hierarchy
 
 from bayesda._base.errors import check_whole
+from bayesda._draws.pair_tests import PASS
 from bayesda._fitting.methods import no_draws
-from bayesda._fitting.result import Fit, drawn_bins
-from bayesda._model.affinity import FLOOR
-from bayesda._posterior.evidence import PASS
+from bayesda._fitting.result import Fit
+from bayesda._mixture.parameters import FLOOR
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_log, short_names
 
@@ -21,7 +21,7 @@ _MOST_NAMED = 150  # past this, no type is small enough
 
 def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
     """Λ as a heat map on a log scale, with the bins ordered by clustering."""
-    bins, matrix, cost = drawn_bins(fit)
+    (bins, cost), matrix = _shown(fit), fit.to_frame(brief=True).to_numpy()
     size = len(bins)
     ax = axis(ax, list_height(size) + 2.5, list_height(size) + 1.5)
     order = hierarchy.leaves_list(_layout.linkage(cost))
@@ -43,7 +43,7 @@ def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
 
 def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
     """The bins joined by Ward's linkage on the ground cost. With draws, groups are coloured."""
-    bins, _, cost = drawn_bins(fit)
+    bins, cost = _shown(fit)
     size = len(bins)
     ax = axis(ax, 8, list_height(size))
     drawn = hierarchy.dendrogram(
@@ -65,7 +65,7 @@ def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
 
 def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
     """The bins placed by ground cost, less names that collide. With draws, groups are coloured."""
-    ax, (bins, _, cost) = axis(ax, 9, 7), drawn_bins(fit)
+    ax, (bins, cost) = axis(ax, 9, 7), _shown(fit)
     points, titles = _layout.plane(cost)
     ax.scatter(
         points[:, 0],
@@ -118,6 +118,11 @@ def intervals(
     plain_log(ax.xaxis)
     ax.grid(axis="x", alpha=0.3)
     return ax
+
+
+def _shown(fit: Fit) -> tuple[tuple[str, ...], np.ndarray]:
+    cost = fit.to_frame("ground_cost", brief=True)
+    return tuple(cost.columns), cost.to_numpy()
 
 
 def _noting_the_rest(ax: Axes, bins: tuple[str, ...], fit: Fit) -> Axes:

@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesda._evaluation.evaluation import Evaluation
+from bayesda._evaluation.evaluate import Evaluation
 from bayesda._fitting.result import Fit
-from bayesda._model.api import log_prob
+from bayesda._mixture.density import log_prob
 from bayesda.plots._style import COLOURS, axis, short_names
 
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])

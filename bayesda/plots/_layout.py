@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayesda._model.places import principal_coordinates
-from bayesda._posterior.groups import ward
+from bayesda._draws.groups import ward
+from bayesda._study.ordination import principal_coordinates
 
 
 def linkage(cost: np.ndarray) -> np.ndarray:

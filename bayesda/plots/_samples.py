@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
+from bayesda._base.arrays import evenly_spaced
 from bayesda._base.errors import check_whole
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, as_metric
+from bayesda._metric.metric import Metric
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_sets
@@ -29,7 +32,12 @@ class Map(NamedTuple):
 
 
 def samples(
-    fit: Fit, data: Any, labels: Any = None, ax: Axes | None = None, *, most: int = _MOST_POINTS
+    fit: Fit | Metric,
+    data: Any,
+    labels: Any = None,
+    ax: Axes | None = None,
+    *,
+    most: int = _MOST_POINTS,
 ) -> Axes:
     """Samples placed by the learned distance and coloured by label.
 
@@ -83,11 +91,11 @@ def depths(placed: Map, ax: Axes) -> Axes:
     return ax
 
 
-def transport(fit: Fit, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15) -> Axes:
+def transport(fit: Fit | Metric, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15) -> Axes:
     """Which mass moves where between two samples: the dearest moves, as wide as their mass."""
     check_whole("top", top)
     plan = fit.transport_plan(a, b)
-    moves, short = plan.head(top), dict(zip(fit.bins, short_names(fit.bins), strict=True))
+    moves, short = plan.head(top), _short(fit, plan)
     ax, heights = axis(ax, 9, list_height(2 * len(moves))), {}
     for end, x, align in (("source", -0.02, "right"), ("target", 1.02, "left")):
         masses = moves.groupby(end, sort=False)["mass"].sum()
@@ -108,11 +116,11 @@ def transport(fit: Fit, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15
     return ax
 
 
-def map_of(fit: Fit, table: Histograms, most: int = _MOST_POINTS) -> Map:
+def map_of(fit: Fit | Metric, table: Histograms, most: int = _MOST_POINTS) -> Map:
     """Place at most so many rows, evenly spaced."""
     if len(table) < 2:
         raise ValueError("it takes at least two samples to draw their distances")
-    rows = np.linspace(0, len(table) - 1, min(most, len(table))).astype(int)
+    rows = evenly_spaced(len(table), most)
     points, titles = _layout.plane(np.asarray(fit.distances(table.take(rows))))
     return Map(table, rows, points, titles, _scale_note(fit).removeprefix(", "))
 
@@ -126,6 +134,12 @@ def _titled(placed: Map, ax: Axes | None) -> Axes:
     return ax
 
 
-def _scale_note(fit: Fit) -> str:
-    scale = fit.options["scale"]
+def _short(fit: Fit | Metric, plan: pd.DataFrame) -> dict[str, str]:
+    """A metric with numbered bins takes its names from the rows."""
+    names = list(dict.fromkeys([*fit.bins, *plan["source"], *plan["target"]]))
+    return dict(zip(names, short_names(names), strict=True))
+
+
+def _scale_note(fit: Fit | Metric) -> str:
+    scale = as_metric(fit).scale
     return "" if scale == "shares" else f", masses on the {scale} scale"

@@ -1,0 +1,41 @@
+"""``bayesda metric``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bayesda
+from bayesda._base.atomic import check_target
+from bayesda._cli.options import option, say
+from bayesda._files.layout import Layout
+
+
+def metric(
+    costs: Annotated[
+        Path,
+        typer.Argument(metavar="COSTS", help="A row for each bin, which starts with its name."),
+    ],
+    output: Annotated[Path, option("The metric file to write.", "--output", "-o")],
+    coordinates: Annotated[
+        bool, option("The rows are points, and the cost is their distance.", "--coordinates")
+    ] = False,
+    header: Annotated[bool | None, option("Whether the first row names the columns.")] = None,
+    sep: Annotated[str | None, option("The separator, if it is not found.")] = None,
+    decimal: Annotated[str | None, option("The decimal mark, . or ,")] = None,
+    encoding: Annotated[str, option("The text's encoding.")] = "utf-8",
+    sheet: Annotated[str | None, option("The Excel sheet, or the array of a .npz.")] = None,
+) -> None:
+    """Make a metric file from your own costs between bins, or from their coordinates."""
+    from bayesda._files.costs import read_costs
+
+    check_target(output, inputs=[costs])
+    layout = Layout(sep=sep, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
+    table = read_costs(costs, layout, square=not coordinates)
+    say(
+        f"Read {len(table):,} bins × {table.shape[1]:,} {'coordinates' if coordinates else 'costs'}"
+    )
+    made = bayesda.Metric.from_coordinates(table) if coordinates else bayesda.Metric(table)
+    made.save(output)
+    print(made)
+    say(f"Saved {output}")

@@ -1,0 +1,89 @@
+"""Carry the draws of Λ through to distances and neighbours."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike, evenly_spaced
+from bayesda._base.errors import check_between, check_whole
+from bayesda._base.limits import check_memory
+from bayesda._metric.metric import metric_of
+from bayesda._metric.search.neighbours import request
+from bayesda._metric.space import Space
+from bayesda._mixture.parameters import Mixture
+from bayesda._tables.scales import scale_arrays, scale_from
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draws:
+    """Draws of a fit's cost, and of its scale if that was fitted again."""
+
+    arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
+    space: Space  # of the whole fit
+
+    def __len__(self) -> int:
+        return math.prod(self._shape)
+
+    def of_pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """The affinities of some pairs of different bins, with axes (chain, draw, pair)."""
+        check_memory(16 * len(self) * len(i), f"The draws of {len(i):,} pairs", "Pass top=")
+        return self.space.cost.affinity_draws(self.arrays, i, j)
+
+    def thinned(self, count: int | None) -> Self:
+        """At most ``count`` of them, evenly spaced, as one chain."""
+        if count is None:
+            return self
+        check_whole("draws", count)
+        at = np.unravel_index(evenly_spaced(len(self), count)[None], self._shape)
+        return dataclasses.replace(self, arrays={k: x[at] for k, x in self.arrays.items()})
+
+    def spaces(self) -> Iterator[Space]:
+        """Each draw's."""
+        scale, cost = self.space.scale, self.space.cost
+        refitted = scale_arrays(scale).keys() <= self.arrays.keys()
+        for at in np.ndindex(self._shape):
+            draw = {name: x[at] for name, x in self.arrays.items()}
+            scale = scale_from(scale.name, draw) if refitted else scale
+            yield dataclasses.replace(self.space, scale=scale, cost=cost.from_draw(draw))
+
+    def mixtures(self) -> Iterator[Mixture]:
+        """Each draw's."""
+        return (space.mixture() for space in self.spaces())
+
+    def distances(self, a: TableLike, b: TableLike | None) -> np.ndarray:
+        """One matrix a draw."""
+        left, right = self.space.bins.align(a, "a"), None
+        if b is not None:
+            right = self.space.bins.align(b, "b")
+        shape = len(self), len(left), len(right or left)
+        size = " × ".join(f"{length:,}" for length in shape)
+        check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
+        matrices = (metric_of(space).distances(left, right) for space in self.spaces())
+        return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
+
+    def neighbour_probabilities(
+        self, queries: TableLike, database: TableLike, k: int
+    ) -> np.ndarray:
+        """The share of draws in which each database row is among the ``k`` nearest."""
+        a, b = map(self.space.bins.align, (queries, database), ("queries", "database"))
+        k = request(k, None, len(a), len(b)).k
+        check_memory(24 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
+        votes = np.zeros((len(a), len(b)))
+        for space in self.spaces():
+            nearest = np.argsort(metric_of(space).distances(a, b), kind="stable")[:, :k]
+            votes[np.arange(len(a))[:, None], nearest] += 1
+        return votes / len(self)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return next(iter(self.arrays.values())).shape[:2]
+
+
+def interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of a central interval along the first axis, whose order is not kept."""
+    check_between("level", level, 0, 1)
+    ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, overwrite_input=True)
+    return ends[0], ends[1]

@@ -1,0 +1,164 @@
+"""Choose a method and a scale: by the rule behind ``"auto"``, or with the help of labels."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.methods import METHODS
+from bayesda._fitting.problem import Problem
+from bayesda._metric.metric import metric_of
+from bayesda._metric.space import Space, fingerprints
+from bayesda._study.retrieval import Distances, Retrieval, choose_queries, retrieve
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import Labels, label_name, label_sets, membership
+from bayesda._tables.scales import ScaleName
+from bayesda._tables.survey import Survey
+
+_EVEN, _EVEN_WHERE_PRESENT = 0.45, 0.8
+_MOST_TOPICS = 500  # bins
+#: The learned cost that is tried on each scale, beside the constant one.
+_LEARNED: dict[ScaleName, str] = {
+    "log-ratios": "correlation",
+    "roots": "correlation",
+    "shares": "profiles",
+}
+_CONSTANT = "constant"
+_MOST_ROWS, _MOST_QUERIES = 2000, 300
+
+
+class Recipe(NamedTuple):
+    """The scale changes what is moved and, but for ``"coordinates"``, never Λ."""
+
+    method: str
+    scale: ScaleName
+
+    def __str__(self) -> str:
+        return f"{self.method} on {self.scale}"
+
+    def run(self, problem: Problem, options: Mapping[str, object] | None = None) -> Estimate:
+        """Fit the scale and the cost. The options are all the method's own, or its defaults."""
+        method = METHODS[self.method]
+        return method.run(problem.on_scale(self.scale), options or method.defaults)
+
+
+def choose(survey: Survey, method: str, scale: ScaleName | Literal["auto"]) -> tuple[Recipe, str]:
+    """Fill in what the user left to the rule. Return the recipe, and the reason if there is one."""
+    ours, reason = _rule(survey)
+    if survey.wide:
+        ours = ours._replace(method="coordinates")
+        reason = (
+            f"{len(survey.used):,} bins are too many for a matrix, and {reason}"
+            if method == "auto"
+            else reason
+        )
+    recipe = Recipe(
+        ours.method if method == "auto" else method, ours.scale if scale == "auto" else scale
+    )
+    return recipe, reason if "auto" in (method, scale) else ""
+
+
+def _rule(survey: Survey) -> tuple[Recipe, str]:
+    """Can the bins' shares be compared? They can if either of two measures of size is even.
+
+    A bin's sum of squared shares, Σd², says how much it weighs in the table. Its *own share*,
+    Σd² ÷ Σd, is the share at which its mass usually occurs, and so ignores how common it is. That
+    recognises topics when one class dominates the corpus. Among thousands of sparse bins most
+    own shares are just one count over the depth, so there they say nothing.
+    """
+    squares = survey.squares[survey.used]
+    evenness = _evenness(squares)
+    if evenness >= _EVEN:
+        return Recipe("profiles", "shares"), (
+            f"the bins are of comparable size (evenness {evenness:.2f}, at least {_EVEN}), so "
+            "their shares can be compared"
+        )
+    own = _evenness(squares / np.maximum(survey.mass[survey.used], np.finfo(float).tiny))
+    if own >= _EVEN_WHERE_PRESENT and len(squares) <= _MOST_TOPICS:
+        return Recipe("profiles", "shares"), (
+            f"the bins are of comparable size where they occur (evenness {own:.2f}, at least "
+            f"{_EVEN_WHERE_PRESENT}), so their shares can be compared"
+        )
+    return Recipe("correlation", "log-ratios"), (
+        f"a few bins hold most of the mass (evenness {evenness:.2f}, below {_EVEN}), so "
+        "their sizes say little of how much they matter"
+    )
+
+
+def _evenness(sizes: np.ndarray) -> float:
+    """The effective number of bins, by entropy, over their number."""
+    parts = sizes / sizes.sum()
+    parts = parts[parts > 0]
+    return float(np.exp(-parts @ np.log(parts)) / len(sizes))
+
+
+class Tuned(NamedTuple):
+    """The choice, and the evidence for it."""
+
+    recipe: Recipe
+    reason: str
+    record: dict[str, object]
+    rows: np.ndarray  # their fingerprints
+
+
+def tune(problem: Problem, labels: Labels, default: Recipe, any_scale: bool) -> Tuned:
+    """Try a learned and the constant cost on the default's scale or, if allowed, on each.
+
+    No recipe sees a label, so leave-one-out cross-validation needs one fit of each: every labelled
+    row is held out in turn, and ranks the others.
+    """
+    entries = label_sets(labels, problem.table)
+    counted = np.ones(len(entries)) if problem.weights is None else problem.weights
+    rows = np.flatnonzero([bool(x and w > 0) for x, w in zip(entries, counted, strict=True)])
+    rows = np.sort(np.random.default_rng(problem.seed).permutation(rows)[:_MOST_ROWS])
+    members = membership([entries[row] for row in rows])
+    table, asked = problem.table.take(rows), choose_queries(members, _MOST_QUERIES)
+
+    learned = [default]
+    wide = default.method if problem.survey.wide else None
+    learned += [
+        Recipe(wide or m, s) for s, m in _LEARNED.items() if any_scale and s != default.scale
+    ]
+    recipes = [x for recipe in learned for x in (recipe, Recipe(_CONSTANT, recipe.scale))]
+    distances = {str(x): _distances(x.run(problem).space, table) for x in recipes}
+    found = retrieve(distances, members, asked, 10, problem.progress)
+    chosen, reason = _decide(recipes, found, problem.seed)
+    name = label_name(labels)
+    record: dict[str, object] = {
+        "label": name,
+        "rows": len(rows),
+        "scores": dict(zip(distances, found.area, strict=True)),
+        "chance": found.chance,
+    }
+    lead = f"of cross-validation on {'the labels' if name is None else repr(name)}"
+    return Tuned(recipes[chosen], f"{lead}: {reason}", record, fingerprints(table))
+
+
+def _distances(space: Space, table: Histograms) -> Distances:
+    metric = metric_of(space)
+    return lambda rows: np.asarray(metric.distances(table.take(rows), table))
+
+
+def _decide(recipes: list[Recipe], found: Retrieval, seed: int) -> tuple[int, str]:
+    """Recipes come in pairs, learned then constant, and the first pair has the default's scale."""
+    area = found.area
+    if not found.beats_chance(seed).any():
+        return 1, (
+            f"no recipe beats chance (at best {area.max():.3f} in mean average precision, against "
+            f"{found.chance:.3f}). Learning a cost does not help, so the constant one is used"
+        )
+    chosen = int(area.argmax())
+    other = chosen ^ 1  # the other cost on the same scale
+    leads, margins = found.leads(chosen, seed)
+
+    def against(rival: int) -> str:
+        doubt = "" if leads[rival] > margins[rival] else ", which is within the noise"
+        return f"{leads[rival]:.3f} above {recipes[rival]}{doubt}"
+
+    reason = f"{recipes[chosen]} scored best, with a mean average precision of {area[chosen]:.3f}"
+    if chosen != 0 and other != 0:
+        reason += f". That is {against(0)} (the default)"
+    if chosen % 2:
+        return chosen, f"{reason}. Learning a cost does not help: it is {against(other)}"
+    return chosen, f"{reason}. It is {against(other)}"

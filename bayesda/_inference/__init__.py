@@ -1,1 +1,0 @@
-"""Estimators of Λ. Nothing here knows about transport."""

@@ -1,0 +1,123 @@
+"""Sixteen ``float32`` at a time, for work that needs no exact answer. See ``simd_float64``."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import models, register_model
+
+from bayesda._kernels.simd_float64 import Intrinsic, address, greater, intrinsic, lesser
+
+WIDTH = 16
+OCTAVE = 2.0**23
+ONE = 127 * OCTAVE
+
+_I32 = ir.IntType(32)
+_VECTOR, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_I32, WIDTH)
+
+
+class _Singles(types.Type):
+    """Sixteen floats, in as many registers as the processor needs."""
+
+
+_singles = _Singles("bayesda.singles")
+
+
+@register_model(_Singles)
+class _SinglesModel(models.PrimitiveModel):
+    def __init__(self, manager: models.DataModel, numba_type: types.Type) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _shuffled(builder: ir.IRBuilder, x: ir.Value, order: list[int]) -> ir.Value:
+    return builder.shuffle_vector(x, x, ir.Constant(ir.VectorType(_I32, len(order)), order))
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """Read sixteen elements, and narrow them if they are doubles."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        start = builder.bitcast(address(context, builder, array, *args), stored.as_pointer())
+        x = builder.load(start, align=4)
+        return x if array.dtype == types.float32 else builder.fptrunc(x, _VECTOR)
+
+    return _singles(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, x: Any) -> Any:
+    """Write sixteen ``float32``, or their whole parts as ``int16``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start, x = address(context, builder, array, *args[:2]), args[2]
+        if array.dtype == types.int16:
+            x = builder.trunc(builder.fptosi(x, _BITS), ir.VectorType(ir.IntType(16), WIDTH))
+        builder.store(x, builder.bitcast(start, x.type.as_pointer()), align=2)
+
+    return types.void(array, types.intp, _singles), emit
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """Repeat one number."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), args[0], _I32(0))
+        return _shuffled(builder, first, [0] * WIDTH)
+
+    return _singles(types.float32), emit
+
+
+@intrinsic
+def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
+    """``x * y + z``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.fmul(*args[:2], flags=["contract"])
+        return builder.fadd(product, args[2], flags=["contract"])
+
+    return _singles(x, y, z), emit
+
+
+def _function(operation: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return operation(builder, *args)
+
+    return intrinsic(lambda _, x, y: (_singles(x, y), emit))
+
+
+def _reduction(operation: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x = args[0]
+        for half in (8, 4, 2, 1):
+            x = operation(
+                builder, *(_shuffled(builder, x, [*range(k, k + half)]) for k in (0, half))
+            )
+        return builder.extract_element(x, _I32(0))
+
+    return intrinsic(lambda _, x: (types.float32(_singles), emit))
+
+
+def _unary(operation: Callable[[ir.IRBuilder, ir.Value], ir.Value]) -> Intrinsic:
+    return intrinsic(lambda _, x: (_singles(x), lambda _, b, __, args: operation(b, *args)))
+
+
+def _joined(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> ir.Value:
+    low = builder.lshr(builder.bitcast(low, _BITS), _BITS(16))
+    high = builder.and_(builder.bitcast(high, _BITS), _BITS(-(2**16)))
+    return builder.bitcast(builder.or_(low, high), _VECTOR)
+
+
+#: A float's bits, read as a number, are nearly ``ONE + OCTAVE * log2(x)`` (Schraudolph, 1999).
+logarithm = _unary(lambda b, x: b.sitofp(b.bitcast(x, _BITS), _VECTOR))
+exponential = _unary(lambda b, x: b.bitcast(b.fptosi(x, _BITS), _VECTOR))
+#: The leading halves of two floats in one, which reads as nearly the second.
+join = _function(_joined)
+low_half = _unary(lambda b, x: b.bitcast(b.shl(b.bitcast(x, _BITS), _BITS(16)), _VECTOR))
+subtract, minimum = _function(ir.IRBuilder.fsub), _function(lesser)
+divide = _function(ir.IRBuilder.fdiv)
+add, maximum = _function(ir.IRBuilder.fadd), _function(greater)
+total, greatest = _reduction(ir.IRBuilder.fadd), _reduction(greater)

@@ -1,0 +1,32 @@
+"""The paper's model, end to end: Wang, Zha and Qin, "Dirichlet Aggregation", ICML 2007.
+
+A histogram d over N bins is drawn from one of N Dirichlet distributions, each as likely as the
+next. Component i has the parameters λᵢ₁ … λᵢN, where Λ is symmetric and has a unit diagonal:
+
+    p(d | Λ) = (1/N) Σᵢ Dirichlet(d | λᵢ)                                        equation (8)
+
+A large λᵢⱼ says that bins i and j share their mass, so moving it between them should be cheap.
+
+The model:
+
+- ``parameters``: Λ, its free entries θ, and the bins that were used.
+- ``density``: equations (3) to (8), for proportions and for counts, and draws from them.
+- ``distributions``: the same, as NumPyro distributions.
+- ``ground_cost``: from Λ to the cost −log λ of the earth mover's distance.
+
+Its estimate by EM, the paper's section 3.3:
+
+- ``encoding``: a table's rows as the likelihood reads them. ``xla_blocks`` lays them out for XLA.
+- ``e_step``: responsibilities, and the sums over rows. ``e_step_numba`` is its twin for a CPU.
+- ``likelihood``: those sums for a whole table, over threads or devices.
+- ``m_step``: a Newton step in θ.
+- ``em``: the iteration. ``em_traced`` is ``bayesda.em``, and ``em_literal`` the paper's as printed.
+- ``modes``: the search among the likelihood's many maxima.
+
+Its posterior, which the paper does not have:
+
+- ``prior`` and ``posterior``: the log-density of θ.
+- ``laplace``: the Gaussian at each mode.
+- ``nuts``: the sampler and its diagnostics.
+- ``predictive``: does the fitted model reproduce the table?
+"""

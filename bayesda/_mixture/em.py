@@ -1,0 +1,263 @@
+"""Accelerated EM for Λ, as a pure ``init`` and ``step``. It has two loops, at the end.
+
+An EM step is the gradient times the inverse of the complete-data curvature. It is slow where
+that curvature overstates the true one. Following Jamshidian and Jennrich (1997), the last few
+steps supply a quasi-Newton correction, here by the limited-memory BFGS recursion. A step is
+kept only if it raises the objective, and is otherwise halved.
+
+``step`` takes the E-step's statistics at ``State.trial``, and names the next trial. So the line
+search needs no loop of its own, and the step never touches the table.
+"""
+
+import enum
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from bayesda._base.precision import working
+from bayesda._base.progress import Advance, silent
+from bayesda._mixture.density import to_affinity
+from bayesda._mixture.e_step import Statistics, by_pair
+from bayesda._mixture.m_step import newton_solver
+from bayesda._mixture.parameters import FLOOR, log_medians, pairs
+from bayesda._mixture.prior import Prior
+
+_MEMORY = 12  # steps remembered
+_LONGEST_STEP = 2.0  # in any one log λ
+_BOUND = -math.log(FLOOR)
+_HALVINGS = 25
+_NEAR = 1e-3  # to the ceiling, in log λ
+_ROUNDING = 45  # units in the objective's last place, within which it cannot show a gain
+
+
+class Status(enum.IntEnum):
+    """Why the iteration has stopped, if it has."""
+
+    RUNNING = 0
+    CONVERGED = 1
+    MAX_ITER = 2
+    STALLED = 3
+
+
+class Goal(NamedTuple):
+    """The prior on θ, and when to stop. All of it may be traced."""
+
+    centre: float | np.ndarray | Array
+    precision: float | Array  # zero for no prior
+    tolerance: float | Array  # stop when neither the last step nor the next gains this many nats
+    max_iter: int | Array
+    free: bool | Array = True  # which pairs are fitted; the others stay where they start
+    ceiling: float | Array = _BOUND  # on θ
+
+
+class _Point(NamedTuple):
+    theta: Float[Array, " P"]
+    objective: Float[Array, ""]
+    gradient: Float[Array, " P"]
+    curvature: Float[Array, "N+1 N"]
+
+
+class _History(NamedTuple):
+    moves: Float[Array, "memory P"]  # changes in θ, newest first
+    gradient_changes: Float[Array, "memory P"]  # the matching falls in the gradient
+
+
+class State(NamedTuple):
+    """The best point so far, and the search for a better one."""
+
+    point: _Point
+    history: _History
+    direction: Float[Array, " P"]
+    ceiling: Float[Array, ""]
+    halvings: Int[Array, ""]
+    plain: Bool[Array, ""]  # the direction is EM's own, with no correction
+    n_iter: Int[Array, ""]  # −1 until the start has been evaluated
+    status: Int[Array, ""]
+
+    @property
+    def trial(self) -> Float[Array, " P"]:
+        """The θ to try next."""
+        length = 0.5 ** self.halvings.astype(self.direction.dtype)
+        return jnp.clip(self.point.theta + length * self.direction, -_BOUND, self.ceiling)
+
+
+@jax.jit
+def init(start: Float[Array, "N N"], goal: Goal) -> State:
+    """A state whose first trial is ``start``."""
+    ceiling = jnp.asarray(goal.ceiling).astype(start.dtype)
+    theta = jnp.clip(jnp.log(start[pairs(len(start))]), -_BOUND, ceiling)
+    flat, blank = jnp.zeros_like(theta), jnp.zeros((_MEMORY, len(theta)), theta.dtype)
+    curvature = jnp.zeros((len(start) + 1, len(start)), theta.dtype)
+    point = _Point(theta, jnp.array(-jnp.inf, theta.dtype), flat, curvature)
+    halvings, n_iter, status = jnp.array([0, -1, Status.RUNNING], jnp.int32)
+    history = _History(blank, blank)
+    return State(point, history, flat, ceiling, halvings, jnp.array(True), n_iter, status)
+
+
+@jax.jit
+def trial_affinity(state: State) -> Float[Array, "N N"]:
+    """The Λ whose statistics ``step`` needs."""
+    return to_affinity(state.trial)
+
+
+@jax.jit
+def step(state: State, statistics: Statistics, goal: Goal) -> State:
+    """Move to the trial if it is higher, and otherwise halve the step."""
+    trial = _point(state.trial, statistics, goal)
+    gain = _gain(state.point, trial)
+    return jax.lax.cond(
+        (gain > 0) | (state.halvings == _HALVINGS - 1),
+        lambda: _next_iteration(state, trial, jnp.where(gain > 0, gain, 0), goal),
+        lambda: state._replace(halvings=state.halvings + 1),
+    )
+
+
+def _point(theta: Float[Array, " P"], statistics: Statistics, goal: Goal) -> _Point:
+    by_affinity = by_pair(statistics.gradient)[pairs(statistics.gradient.shape[1])]
+    offset = jnp.where(goal.free, theta - goal.centre, 0)
+    gradient = jnp.exp(theta) * by_affinity - goal.precision * offset
+    pinned = ((jnp.abs(theta) >= _BOUND) & (theta * gradient > 0)) | jnp.logical_not(goal.free)
+    objective = statistics.log_likelihood - goal.precision * jnp.sum(offset**2) / 2
+    point = _Point(theta, objective, jnp.where(pinned, 0, gradient), statistics.curvature)  # type: ignore[arg-type]
+    return jax.tree.map(lambda x: x.astype(theta.dtype), point)
+
+
+def _noise(point: _Point) -> Float[Array, ""]:
+    return _ROUNDING * jnp.finfo(point.theta.dtype).eps * jnp.abs(point.objective)
+
+
+def _gain(old: _Point, new: _Point) -> Float[Array, ""]:
+    """The rise in the objective or, where rounding hides that, the integral of its slope.
+
+    Single precision reaches that point long before Λ has settled.
+    """
+    rise = new.objective - old.objective
+    integral = jnp.sum((old.gradient + new.gradient) * (new.theta - old.theta)) / 2
+    return jnp.where(jnp.abs(rise) < _noise(new), integral, rise)
+
+
+def _next_iteration(state: State, trial: _Point, gain: Float[Array, ""], goal: Goal) -> State:
+    rose, first, n_iter = gain > 0, state.n_iter < 0, state.n_iter + 1
+    trial = trial._replace(objective=jnp.maximum(trial.objective, state.point.objective))
+    point = jax.tree.map(lambda new, old: jnp.where(rose, new, old), trial, state.point)
+    history = _remember(state.history, state.point, point)
+    direction, promise = _propose_within(point, history, goal.precision, state.ceiling)
+    tolerance = jnp.maximum(goal.tolerance, 1e-14 * jnp.abs(point.objective))
+    # A step that fails may be the correction's fault: try plain EM before giving up.
+    stalled = ~rose & state.plain
+    settled = jnp.maximum(gain, promise) <= jnp.where(stalled, tolerance + _noise(point), tolerance)
+    status = jnp.select(
+        [settled & jnp.isfinite(point.objective), stalled, n_iter >= goal.max_iter],
+        [Status.CONVERGED, Status.STALLED, Status.MAX_ITER],
+        Status.RUNNING,
+    ).astype(jnp.int32)
+    halvings, plain = jnp.zeros_like(state.halvings), first | ~rose
+    return State(point, history, direction, state.ceiling, halvings, plain, n_iter, status)
+
+
+def _remember(history: _History, old: _Point, new: _Point) -> _History:
+    move, change = new.theta - old.theta, old.gradient - new.gradient
+    newest = _History(move, change)
+    pushed = jax.tree.map(lambda past, x: jnp.vstack([x, past[:-1]]), history, newest)
+    # No move, or one along which the objective curves upward, makes what is remembered stale.
+    return jax.tree.map(lambda x: jnp.where(move @ change > 0, x, 0.0), pushed)
+
+
+def _propose_within(
+    point: _Point, history: _History, precision: float | Array, ceiling: Float[Array, ""]
+) -> tuple[Float[Array, " P"], Float[Array, ""]]:
+    """Bertsekas's projection: pairs that press on the ceiling go to it, and the rest step alone."""
+    held = (point.theta > ceiling - _NEAR) & (point.gradient > 0)
+    gradient, *masked = (jnp.where(held, 0, x) for x in (point.gradient, *history))
+    stiff = jnp.where(held, 1 / FLOOR, precision)
+    step, promise = _propose(point._replace(gradient=gradient), _History(*masked), stiff)
+    rest = jnp.where(held, ceiling - point.theta, 0)
+    return jnp.where(held, rest, step), promise + point.gradient @ rest
+
+
+def _propose(
+    point: _Point, history: _History, precision: float | Array
+) -> tuple[Float[Array, " P"], Float[Array, ""]]:
+    """The next direction, and the gain that a quadratic model promises for it."""
+    precision = jnp.asarray(precision, point.theta.dtype)
+    m_step = newton_solver(point.theta, point.gradient, point.curvature, precision)
+    products = jnp.sum(history.moves * history.gradient_changes, axis=1)
+    scales = jnp.where(products > 0, 1 / products, 0.0)
+
+    def unwind(rest: Array, past: tuple[Array, ...]) -> tuple[Array, Array]:
+        move, change, scale = past
+        share = scale * (move @ rest)
+        return rest - share * change, share
+
+    def rewind(step: Array, past: tuple[Array, ...]) -> tuple[Array, None]:
+        move, change, scale, share = past
+        return step + (share - scale * (change @ step)) * move, None
+
+    rest, shares = jax.lax.scan(unwind, point.gradient, (*history, scales))
+    step, _ = jax.lax.scan(rewind, m_step(rest), (*history, scales, shares), reverse=True)
+    clipped = jnp.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+    shrunk = step * jnp.minimum(1.0, _LONGEST_STEP / jnp.abs(step).max())
+    keep = point.gradient @ clipped >= point.gradient @ shrunk
+    return jnp.where(keep, clipped, shrunk), point.gradient @ step / 2
+
+
+class Solution(NamedTuple):
+    """A fitted Λ, and why the iteration stopped."""
+
+    affinity: np.ndarray
+    trace: np.ndarray  # the objective after each iteration
+    status: Status
+
+
+def make_goal(
+    prior: Prior | None, tolerance: float | Array, max_iter: int, used: np.ndarray | None = None
+) -> Goal:
+    """The prior, and when to stop. A prior's matrix is already matched to the bins."""
+    if prior is None:
+        return Goal(0.0, 0.0, tolerance, int(max_iter))
+    return Goal(log_medians(prior, used), float(prior.spread) ** -2, tolerance, int(max_iter))
+
+
+def in_jax(
+    statistics: Callable[[Array], Statistics], start: Float[Array, "N N"], goal: Goal
+) -> State:
+    """The whole loop as one JAX operation."""
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.while_loop(
+            lambda state: state.status == Status.RUNNING,
+            lambda state: step(state, statistics(trial_affinity(state)), goal),
+            init(start, goal),
+        )
+
+
+def in_python(
+    statistics: Callable[[np.ndarray], Statistics],
+    start: np.ndarray,
+    goal: Goal,
+    advance: Advance = silent,
+    backend: str = "numba",
+) -> Solution:
+    """The loop in Python, so that the E-step can stream, run on a cluster and show progress."""
+    trace: list[float] = []
+    with working(backend), jax.core.eval_context():
+        state = init(start, goal)
+        while (status := Status(int(state.status))) == Status.RUNNING:
+            state = step(state, statistics(np.asarray(trial_affinity(state))), goal)
+            if int(state.n_iter) > len(trace):
+                trace.append(float(state.point.objective))
+                advance(1)
+        return Solution(np.array(to_affinity(state.point.theta)), np.array(trace), status)
+
+
+def complaint(status: Status, n_iter: int) -> str | None:
+    """Why an iteration did not converge, and the way on."""
+    return {
+        Status.MAX_ITER: f"the fit did not converge in {n_iter} iterations; raise max_iter, or tol",
+        Status.STALLED: f"the fit did not converge: after {n_iter} iterations no step raises the "
+        "objective. Some affinities are running off to 0 or infinity; use a prior",
+    }.get(status)

@@ -1,0 +1,135 @@
+"""From affinities to the cost of moving mass between bins."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesda._base.arrays import any_jax, as_doubles, is_traced
+from bayesda._base.errors import check_choice, check_flag
+from bayesda._base.limits import check_bins
+from bayesda._base.progress import track
+from bayesda._mixture.parameters import FLOOR
+from bayesda._tables.checks import in_one_order
+
+if TYPE_CHECKING:
+    import jax
+    import pandas as pd
+
+AboveOne: TypeAlias = Literal["rescale", "clip"]
+
+#: Rescaling leaves the largest affinity here, so that distinct bins stay a positive cost apart.
+CEILING = 0.99
+
+_MOST_IN_NUMPY = 320  # bins; up to here, a closure takes less time than loading a kernel
+
+
+def cost_of(
+    affinity: np.ndarray, above_one: AboveOne = "rescale", closure: bool = True
+) -> np.ndarray:
+    """Return −log λ, made non-negative and, with ``closure``, a metric."""
+    cost = direct_cost(affinity, above_one)
+    return shortest_paths(cost) if closure else cost
+
+
+def direct_cost(affinity: np.ndarray, above_one: AboveOne) -> np.ndarray:
+    """The cost before closure, in the array library that ``affinity`` is in.
+
+    ``"rescale"`` divides the affinities by one factor if the largest is too large. ``"clip"``
+    treats those above 1 as 1, which merges their bins, as the paper does.
+    """
+    xp, diagonal = affinity.__array_namespace__(), np.eye(len(affinity), dtype=bool)
+    cost = -xp.log(xp.maximum(affinity, FLOOR))
+    if above_one == "rescale":
+        cost += xp.maximum(0.0, -math.log(CEILING) - xp.where(diagonal, math.inf, cost).min())
+    return xp.where(diagonal, 0.0, xp.maximum(cost, 0.0))
+
+
+def shortest_paths(cost: np.ndarray) -> np.ndarray:
+    """The largest metric that is nowhere above a non-negative cost, by Floyd–Warshall."""
+    closed, relax = np.array(cost, order="C"), _relax
+    if len(cost) > _MOST_IN_NUMPY:
+        from bayesda._kernels.shortest_paths import relax
+    with track("Shortest paths", len(cost)) as advance:
+        for via in range(len(cost)):
+            relax(closed, via, closed[via].copy())
+            advance(1)
+    return closed
+
+
+def _relax(cost: np.ndarray, via: int, onward: np.ndarray) -> None:
+    np.minimum(cost, cost[:, via, None] + onward, out=cost)
+
+
+def ground_cost(
+    affinity: ArrayLike, *, above_one: AboveOne = "rescale", closure: bool = True
+) -> "np.ndarray | jax.Array | pd.DataFrame":
+    """The cost of moving mass between bins, as a fit derives it from Λ.
+
+    It works under ``jit``, ``vmap`` and ``grad``. There a bad entry gives NaN.
+
+    Args:
+        affinity: Λ, of shape (N, N), or draws of it, of shape (..., N, N). Its diagonal is not
+            used.
+        above_one: ``"rescale"`` or ``"clip"`` affinities above 1.
+        closure: Replace each cost by the shortest path, which makes a metric of a symmetric Λ.
+
+    Returns:
+        The same shape. A JAX array gives a JAX array, a DataFrame a DataFrame, and anything else
+        NumPy in double precision.
+    """
+    check_choice("above_one", above_one, ("rescale", "clip"))
+    check_flag("closure", closure)
+    if not any_jax(affinity) and hasattr(affinity, "columns"):
+        return _named(affinity, above_one, closure)
+    if any_jax(affinity):
+        from bayesda._base.precision import as_floats
+
+        (array,) = as_floats(affinity)
+        _check(array)
+        return _in_jax()(array, above_one, bool(closure))
+    values = as_doubles(affinity)
+    _check(values)
+    costs = np.empty(values.shape)
+    for draw in np.ndindex(values.shape[:-2]):
+        costs[draw] = cost_of(values[draw], above_one, closure)
+    return costs
+
+
+def _named(frame: "pd.DataFrame", above_one: AboveOne, closure: bool) -> "pd.DataFrame":
+    import pandas as pd
+
+    cost = ground_cost(in_one_order(frame).to_numpy(), above_one=above_one, closure=closure)
+    return pd.DataFrame(cost, frame.columns, frame.columns)
+
+
+def _check(affinity: "np.ndarray | jax.Array") -> None:
+    if affinity.ndim < 2 or affinity.shape[-1] != affinity.shape[-2] or not affinity.shape[-1]:
+        raise ValueError(f"affinity must end in a square matrix, but has shape {affinity.shape}")
+    check_bins(affinity.shape[-1])
+    if not is_traced(affinity):
+        values = np.asarray(affinity)
+        for at in np.argwhere(~np.isfinite(values) | (values < 0))[:1]:
+            raise ValueError(
+                f"affinity{at.tolist()} is {values[tuple(at)]}; it must be finite and not negative"
+            )
+
+
+@functools.cache
+def _in_jax() -> "Callable[[jax.Array, AboveOne, bool], jax.Array]":
+    """The jitted cost of each Λ in a batch. It is NaN throughout for one with a bad entry."""
+    import jax
+    import jax.numpy as jnp
+
+    from bayesda._transport import shortest_paths as in_jax
+
+    def cost(affinity: jax.Array, above_one: AboveOne, closure: bool) -> jax.Array:
+        direct = jnp.asarray(direct_cost(affinity, above_one))  # type: ignore[arg-type]
+        sound = ((affinity >= 0) & (affinity < jnp.inf)).all()
+        return (in_jax.shortest_paths(direct) if closure else direct) * jnp.where(sound, 1, jnp.nan)
+
+    each = jnp.vectorize(cost, excluded={1, 2}, signature="(n,n)->(n,n)")
+    return jax.jit(each, static_argnums=(1, 2))

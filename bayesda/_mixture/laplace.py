@@ -1,0 +1,185 @@
+"""The Laplace approximation: the Gaussian that matches the posterior at a mode.
+
+Its precision is the negated Hessian of the log-posterior. The likelihood's part of that is worked
+out by Louis's (1982) identity: the complete-data information, less the variance of the score over
+each row's components. NUTS moves in the coordinates in which this Gaussian is standard.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy import linalg, optimize, special
+from scipy.linalg.blas import dsyrk
+from scipy.special import digamma, softmax
+
+from bayesda._base.threads import interruptible, spans
+from bayesda._mixture.e_step import by_pair
+from bayesda._mixture.likelihood import Likelihood
+from bayesda._mixture.parameters import from_pairs, pairs
+from bayesda._mixture.posterior import Target
+
+_LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
+_SAME = 0.2  # in every unconstrained value
+_LEAST_SHARE = 0.01  # of the heaviest mode's mass
+
+
+class Peak(NamedTuple):
+    """A mode of the posterior, in the unconstrained values."""
+
+    mode: np.ndarray
+    potential: float
+    converged: bool
+
+
+class Gaussian(NamedTuple):
+    """``mode + factor @ z``, for standard normal ``z``."""
+
+    mode: np.ndarray | Array
+    factor: np.ndarray | Array  # (P, P), or its diagonal
+
+    def at(self, z: Float[Array, "*draws P"]) -> Float[Array, "*draws P"]:
+        """Map standard normal values to unconstrained affinities."""
+        if self.factor.ndim == 1:
+            return self.mode + z * self.factor
+        return self.mode + jnp.matmul(z, self.factor.T, precision="highest")
+
+
+class Basin(NamedTuple):
+    """A mode, the Gaussian there, and its share of the posterior's mass."""
+
+    gaussian: Gaussian
+    share: float
+    peaked: bool  # the optimiser converged, where the posterior curves downward in every direction
+
+
+def basins(
+    target: Target, likelihood: Likelihood, starts: list[np.ndarray], *, dense: bool
+) -> list[Basin]:
+    """Weigh the modes by Laplace's integral, height times width. The heaviest comes first."""
+    kept: list[tuple[float, Gaussian, bool]] = []
+    for peak in sorted((find_mode(target, x) for x in starts), key=lambda peak: peak.potential):
+        if any(np.abs(peak.mode - other.mode).max() < _SAME for _, other, _ in kept):
+            continue
+        gaussian, peaked = approximate(target, likelihood, peak.mode, dense=dense)
+        if peaked or not kept:  # a saddle has no mass of its own
+            factor = gaussian.factor
+            width = np.linalg.slogdet(factor)[1] if dense else np.log(factor).sum()
+            kept.append((width - peak.potential, gaussian, peaked and peak.converged))
+            kept.sort(key=lambda basin: -basin[0])
+            kept = [basin for basin in kept if basin[0] > kept[0][0] + np.log(_LEAST_SHARE)]
+    shares = special.softmax([basin[0] for basin in kept])
+    return [Basin(x[1], float(share), x[2]) for x, share in zip(kept, shares, strict=True)]
+
+
+def sample(target: Target, basins: list[Basin], shape: tuple[int, int], seed: int) -> np.ndarray:
+    """Independent draws of the free affinities, from each basin in proportion to its mass."""
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal((*shape, len(basins[0].gaussian.mode)))
+    homes = rng.choice(len(basins), shape, p=[basin.share for basin in basins])
+    for k, basin in enumerate(basins):
+        values[homes == k] = basin.gaussian.at(jax.device_put(values[homes == k]))
+    return np.array(target.transform(values))
+
+
+@jax.jit
+def _potential(u: Array, target: Target) -> tuple[Array, Array]:
+    return jax.value_and_grad(target.potential)(u)
+
+
+@jax.jit
+def _chain_rule(u: Array, gradient: Array, target: Target) -> tuple[Array, Array]:
+    """Return dλ/du, and the curvature that the transform and the prior add."""
+    gradient = by_pair(gradient)[pairs(gradient.shape[1])]
+    first = jax.grad(lambda u: target.transform(u).sum())(u)
+    rest = jax.grad(lambda u: gradient @ target.transform(u) + target.log_prior(u))
+    return first, -jax.grad(lambda u: rest(u).sum())(u)
+
+
+def find_mode(target: Target, start: np.ndarray) -> Peak:
+    """Optimise from the EM fit, which is the mode only under the prior and range that EM had."""
+    ends = np.asarray(target.transform(jnp.array([-40.0, 40.0])))
+    inside = np.clip(start, ends[0] * 1.05, ends[1] - 0.05 * (ends[1] - ends[0]))
+    result = optimize.minimize(
+        lambda u: jax.tree.map(lambda x: np.asarray(x, float), _potential(u, target)),
+        np.asarray(target.transform.inv(inside)),
+        jac=True,
+        method="L-BFGS-B",
+        options={"ftol": 1e-12},
+    )
+    return Peak(result.x, float(result.fun), bool(result.status != 1 and np.isfinite(result.fun)))
+
+
+def approximate(
+    target: Target, likelihood: Likelihood, mode: np.ndarray, *, dense: bool
+) -> tuple[Gaussian, bool]:
+    """The Gaussian, and whether the posterior did curve downward in every direction."""
+    affinity = from_pairs(np.asarray(target.transform(mode)))
+    gradient = likelihood.statistics(affinity).gradient
+    jacobian, extra = map(np.asarray, _chain_rule(mode, gradient, target))
+    precision = information(likelihood, affinity, dense=dense)
+    if not dense:
+        precision = precision * jacobian**2 + extra
+        usable = np.where(precision > 0, precision, _LEAST_CURVATURE)
+        return Gaussian(mode, usable**-0.5), bool((precision > 0).all())
+    precision *= jacobian
+    precision *= jacobian[:, None]
+    precision[np.diag_indices(len(mode))] += extra
+    root, failed = interruptible(lambda: linalg.lapack.dpotrf(precision, lower=True, clean=True))
+    if not failed:
+        inverse = interruptible(lambda: linalg.lapack.dtrtri(root, lower=True, overwrite_c=True))
+        return Gaussian(mode, inverse[0].T), True
+    curvatures, axes = interruptible(lambda: np.linalg.eigh(precision))
+    axes /= np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
+    return Gaussian(mode, axes), False
+
+
+_BLOCK_TERMS = 2**22  # rows × N × N
+
+
+def information(likelihood: Likelihood, affinity: np.ndarray, *, dense: bool) -> np.ndarray:
+    """The negated Hessian of the log-likelihood in λ: its lower triangle, or its diagonal."""
+    bins, upper = len(affinity), pairs(len(affinity))
+    size = len(upper[0])
+    curvature = likelihood.statistics(affinity).curvature
+    responsibility = softmax(np.concatenate(list(likelihood.log_probs(affinity))), axis=1)
+    result = np.zeros((size, size) if dense else size, order="F")
+    # What each component contributes among its own N parameters.
+    own = np.zeros((bins,) * (3 if dense else 2))
+    own += curvature[-1].reshape(-1, *[1] * (own.ndim - 1))
+
+    for rows in spans(len(responsibility), _BLOCK_TERMS // bins**2):
+        root_weight = np.sqrt(likelihood.weights[rows])[:, None, None]
+        root = np.sqrt(responsibility[rows])[:, :, None]
+        scaled = _gradients(likelihood, rows, affinity) * root * root_weight
+        expected = scaled * root
+        expected = (expected + expected.transpose(0, 2, 1))[:, upper[0], upper[1]]
+        if dense:
+            by_component = np.ascontiguousarray(scaled.transpose(1, 0, 2))
+            own -= by_component.transpose(0, 2, 1) @ by_component
+            dsyrk(1.0, expected.T, beta=1.0, c=result, lower=True, overwrite_c=True)
+        else:
+            own -= np.sum(scaled**2, axis=0)
+            result += np.sum(expected**2, axis=0)
+
+    separate = (curvature[:-1] + curvature[:-1].T)[upper]
+    if not dense:
+        return np.asarray(result + separate + (own + own.T)[upper])
+    result[np.diag_indices(size)] += separate
+    index = np.zeros((bins, bins), dtype=int)
+    index[upper] = index.T[upper] = np.arange(size)
+    for i in range(bins):
+        others = np.arange(bins) != i
+        result[np.ix_(index[i, others], index[i, others])] += own[i][np.ix_(others, others)]
+    return result
+
+
+def _gradients(likelihood: Likelihood, rows: slice, affinity: np.ndarray) -> np.ndarray:
+    """Entry [m, i, j]: the derivative in λᵢⱼ of row m's log-probability under component i."""
+    x = likelihood.encoding.read(likelihood.table, rows, likelihood.used)[:, None, :]
+    sums = affinity.sum(axis=1, keepdims=True)
+    if likelihood.encoding.likelihood == "counts":
+        x = digamma(affinity + x) - digamma(sums + x.sum(axis=2, keepdims=True))
+    return np.asarray(x + (digamma(sums) - digamma(affinity)))

@@ -1,0 +1,46 @@
+"""The M-step: Newton's method on the symmetric parameters themselves.
+
+The negated Hessian of the expected complete log-likelihood in λ is a diagonal matrix less one
+rank-one term for each component. Woodbury's identity turns its inverse into one N × N solve.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from bayesda._mixture.density import symmetric
+from bayesda._mixture.parameters import pairs
+
+_TINY = 1e-12  # curvature of a pair that neither data nor prior speak about
+_MARGIN = 1e-6  # in the eigenvalues of the coupling
+
+
+def newton_solver(
+    theta: Float[Array, " P"],
+    gradient: Float[Array, " P"],
+    curvature: Float[Array, "M N"],
+    prior_precision: Float[ArrayLike, "..."],
+) -> Callable[[Array], Array]:
+    """Return the map from a gradient in θ to the Newton step in θ.
+
+    Where the gradient is negative it adds to the curvature, as it does in the true Hessian in
+    θ. Where it is positive it would take curvature away, and is left out. That keeps far-off
+    steps near one unit of log λ, and convergence quadratic, since the term vanishes at the top.
+    """
+    upper, affinity = pairs(curvature.shape[1]), jnp.exp(theta)
+    own = affinity**2 * (curvature[:-1] + curvature[:-1].T)[upper]
+    diagonal = own + jnp.maximum(-gradient, 0) + prior_precision + _TINY
+    r = symmetric(affinity**2 / diagonal, 0.0)
+    root_z = jnp.sqrt(jnp.maximum(-curvature[-1], 0))
+    coupling, axes = jnp.linalg.eigh(root_z[:, None] * (jnp.diag(r.sum(axis=1)) + r) * root_z)
+    # With counts the function need not be concave. Reflect any direction that curves upward.
+    gain = 1 / jnp.maximum(jnp.abs(1 - coupling), _MARGIN)
+
+    def solve(direction: Array) -> Array:
+        plain = direction / diagonal
+        load = root_z * symmetric(affinity * plain, 0.0).sum(axis=1)
+        y = root_z * (axes @ (gain * (load @ axes)))
+        return plain + affinity * (y[upper[0]] + y[upper[1]]) / diagonal
+
+    return solve

@@ -1,0 +1,221 @@
+"""Searches for a higher mode than the one that EM first finds.
+
+Where two bins are close, their components can trade places, and the likelihood has a mode for
+each arrangement. There are two searches:
+
+- ``restart`` is quick. It alternates between such a trade in the best fit so far, and a random Λ.
+- ``search`` is thorough. Four independent runs each start by deterministic annealing (Ueda and
+  Nakano, 1998), and go on by basin hopping. If they end in different modes, it says so.
+"""
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bayesda._base.errors import listing
+from bayesda._base.threads import thread_map
+from bayesda._mixture.em import Solution, Status
+from bayesda._mixture.parameters import from_pairs, pairs, to_theta
+
+_SAME = 0.2  # in every log λ
+_SEARCHES = 4
+_BETAS = (0.05, 0.1, 0.2, 0.4, 0.7)  # inverse temperatures
+_ROUND = 10  # moves, between looks at whether the searches agree
+_GAIN = 0.2  # nats; a rough run of EM ends within this of its mode
+_RIVAL = 8.0  # nats below the best mode, within which another may hold real mass
+_MOST_MODES = 8
+_TYPICAL = 0.1  # λ
+_IDLE = 0.02  # of an even share of the rows
+_ROWS_TO_TELL = 10  # for each component; with fewer, chance leaves some idle
+_FAR_ABOVE_ONE = 10.0
+
+
+def restart(
+    run_em: Callable[[np.ndarray], Solution], start: np.ndarray, restarts: int, seed: int
+) -> list[Solution]:
+    """The distinct modes found, highest first. Given the seed, the search is deterministic."""
+    rng, (i, j) = np.random.default_rng(seed), pairs(len(start))
+    found, trades = [run_em(start)], 0
+    for attempt in range(restarts):
+        best = found[0].affinity
+        if attempt % 2 == 0 and trades < 2 * len(i):
+            pair = np.argsort(-best[i, j], kind="stable")[trades // 2]
+            guess = traded(best, i[pair], j[pair], rows_too=trades % 2 == 0)
+            trades += 1
+        else:
+            guess = from_pairs(rng.lognormal(np.log(0.3), 1.5, len(i)))
+        new = run_em(guess)
+        if new.status == Status.CONVERGED and not any(same_mode(new, old) for old in found):
+            trades = 0 if new.trace[-1] > found[0].trace[-1] else trades
+            found = sorted([*found, new], key=lambda estimate: -estimate.trace[-1])[:8]
+    return found
+
+
+def same_mode(first: Solution, second: Solution) -> bool:
+    """Whether two runs of EM ended at one place."""
+    return bool(np.abs(np.log(first.affinity / second.affinity)).max() <= _SAME)
+
+
+def traded(affinity: np.ndarray, i: int, j: int, *, rows_too: bool) -> np.ndarray:
+    """Invert one affinity and, with ``rows_too``, swap the two bins' others."""
+    order = np.arange(len(affinity))
+    if rows_too:
+        order[[i, j]] = j, i
+    moved = affinity[np.ix_(order, order)]
+    moved[i, j] = moved[j, i] = np.clip(1 / affinity[i, j], 0.05, 20)
+    return moved
+
+
+class RunEM(Protocol):
+    """Run EM from a Λ."""
+
+    def __call__(self, start: np.ndarray, beta: float = 1.0, *, rough: bool) -> Solution:
+        """A rough run stops early. One with ``beta`` below 1 is tempered, and is short."""
+
+
+class Modes(NamedTuple):
+    """What the searches found."""
+
+    modes: list[Solution]  # the best and its rivals, highest first
+    ends: list[float]  # each search's height, less the best's
+
+
+def default_moves(bins: int) -> int:
+    """For each search. EM's cost grows with N², so larger tables get fewer."""
+    return int(np.clip(48_000 // bins**2, 0, 120))
+
+
+def search(run_em: RunEM, start: np.ndarray, moves: int, seed: int) -> Modes:
+    """Search until all have agreed for as long as they differed, or each has made ``moves``.
+
+    Given the seed, it is deterministic.
+    """
+    given = run_em(start, rough=False)
+    searches = [
+        _Search(run_em, len(start), x) for x in np.random.default_rng(seed).spawn(_SEARCHES)
+    ]
+    list(thread_map(_Search.begin, searches))
+    searches[0].consider(given)
+    differed = 0
+    for done in range(0, moves, _ROUND):
+        list(thread_map(operator.methodcaller("hop", min(_ROUND, moves - done)), searches))
+        if np.ptp([_objective(one.best) for one in searches]) >= _GAIN:
+            differed = done + _ROUND
+        elif done >= 2 * differed:
+            break
+
+    seen = sorted((x for one in searches for x in one.seen), key=_objective, reverse=True)
+    near = _distinct([x for x in seen if _objective(x) > _objective(seen[0]) - _RIVAL])
+    polished = [run_em(x.affinity, rough=False) for x in near[:_MOST_MODES]]
+    modes = sorted(_distinct([given, *polished]), key=_objective, reverse=True)
+    top, finals = modes[0], [run_em(one.best.affinity, rough=False) for one in searches]
+    ends = sorted((min(_objective(x) - _objective(top), 0.0) for x in finals), reverse=True)
+    rivals = [x for x in modes if _objective(x) > _objective(top) - _RIVAL]
+    return Modes(rivals, ends)
+
+
+def search_complaint(found: Modes) -> str | None:
+    """Why the best mode cannot be trusted, and the way on."""
+    if not (gaps := [f"{-end:.1f}" for end in found.ends if end < -_GAIN]):
+        return None
+    return (
+        f"the fit did not converge: {len(gaps)} of {_SEARCHES} independent searches missed the "
+        f"best mode, by {', '.join(gaps)} nats. There may be a better one, and another seed may "
+        "give another Λ. For intervals that allow for this, use method='em' with resamples=200. "
+        "Or try bounded=True, fewer bins (top=), or more restarts"
+    )
+
+
+class _Search:
+    """One search, with random numbers of its own."""
+
+    def __init__(self, run_em: RunEM, bins: int, rng: np.random.Generator) -> None:
+        self._run_em, self._bins, self._rng = run_em, bins, rng
+        self._moves = itertools.cycle(
+            (self._reheat, self._trade, self._reseed, self._shake, self._reseed)
+        )
+        self.seen: list[Solution] = []  # highest first
+
+    @property
+    def best(self) -> Solution:
+        return self.seen[0]
+
+    def begin(self) -> None:
+        start = self._jittered(np.full((self._bins,) * 2, _TYPICAL), 1.0)
+        self.consider(self._run_em(self._annealed(start, _BETAS), rough=True))
+
+    def hop(self, count: int) -> None:
+        for move in itertools.islice(self._moves, count):
+            self.consider(self._run_em(move(self.best.affinity), rough=True))
+
+    def consider(self, found: Solution) -> None:
+        self.seen = _distinct(sorted([*self.seen, found], key=_objective, reverse=True))[
+            :_MOST_MODES
+        ]
+
+    def _reheat(self, affinity: np.ndarray) -> np.ndarray:
+        """Anneal again, from part of the way up."""
+        return self._annealed(affinity, _BETAS[self._rng.integers(4) :])
+
+    def _trade(self, affinity: np.ndarray) -> np.ndarray:
+        """Let two close bins' components change places."""
+        i, j = pairs(self._bins)
+        closeness = np.minimum(affinity[i, j], 3)
+        pair = self._rng.choice(len(i), p=closeness / closeness.sum())
+        return traded(affinity, i[pair], j[pair], rows_too=bool(self._rng.integers(2)))
+
+    def _reseed(self, affinity: np.ndarray) -> np.ndarray:
+        """Start one component afresh, or beside another whose rows it can then split."""
+        i, j = self._rng.choice(self._bins, 2, replace=False)
+        row = affinity[j] if self._rng.integers(2) else np.full(self._bins, _TYPICAL)
+        moved = affinity.copy()
+        moved[i] = moved[:, i] = row * self._rng.lognormal(0, 0.7, self._bins)
+        moved[i, i] = 1.0
+        return moved
+
+    def _shake(self, affinity: np.ndarray) -> np.ndarray:
+        """Forget half of every log λ."""
+        return self._jittered(np.sqrt(affinity * _TYPICAL), self._rng.uniform(0.5, 1.5))
+
+    def _annealed(self, affinity: np.ndarray, steps: tuple[float, ...]) -> np.ndarray:
+        for beta in steps:  # the noise separates components that tempering has merged
+            affinity = self._run_em(self._jittered(affinity, 0.3), beta, rough=True).affinity
+        return affinity
+
+    def _jittered(self, affinity: np.ndarray, size: float) -> np.ndarray:
+        theta = to_theta(affinity)
+        return from_pairs(np.exp(theta + self._rng.normal(0, size, len(theta))))
+
+
+def _objective(estimate: Solution) -> float:
+    return float(estimate.trace[-1])
+
+
+def _distinct(estimates: list[Solution]) -> list[Solution]:
+    """The first of each mode."""
+    kept: list[Solution] = []
+    for estimate in estimates:
+        if not any(same_mode(estimate, other) for other in kept):
+            kept.append(estimate)
+    return kept
+
+
+def misfit(
+    affinity: np.ndarray, sizes: np.ndarray, names: np.ndarray, rows: int
+) -> tuple[str, ...]:
+    """A caution if a mode is a mere clustering of the rows, whose components have these sizes."""
+    signs, idle = [], sizes < _IDLE * sizes.mean()
+    if idle.any() and rows >= _ROWS_TO_TELL * len(names):
+        signs.append(f"the components of {listing(names[idle])} take almost no rows")
+    i, j = np.unravel_index(affinity.argmax(), affinity.shape)
+    if affinity[i, j] > _FAR_ABOVE_ONE:
+        signs.append(f"λ reaches {affinity[i, j]:.0f} for {names[i]!r} and {names[j]!r}")
+    message = (
+        f"{', and '.join(signs)}. The model does not suit these bins, so a large λ may mean that "
+        "a bin is abundant, and not that two go together. Read the pairs from method='auto' with "
+        "resamples=200; bounded=True at least keeps λ at or below 1"
+    )
+    return (message,) if signs else ()

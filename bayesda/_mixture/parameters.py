@@ -1,0 +1,137 @@
+"""Λ and its free parameters, θ = log λᵢⱼ for i < j, in NumPy."""
+
+import dataclasses
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesda._base.arrays import TableLike, as_doubles
+from bayesda._base.errors import check_between, listing
+from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
+from bayesda._tables.checks import in_one_order
+
+#: The affinity of bins that never meet. It keeps every cost finite.
+FLOOR = 1e-12
+
+
+class Mixture(NamedTuple):
+    """The parameters of density (8). A bin that no fitted row held has no part in it."""
+
+    affinity: np.ndarray  # Λ, over the used bins
+    used: np.ndarray  # a mask over all the bins
+
+    @classmethod
+    def within(cls, full: np.ndarray, used: np.ndarray) -> Self:
+        """The inverse of ``over_all_bins``."""
+        return cls(full[np.ix_(used, used)], used)
+
+    def over_all_bins(self) -> np.ndarray:
+        """Λ with a row for every bin. An unused one has the least affinity with all others."""
+        return from_pairs(with_unused(self.affinity[pairs(len(self.affinity))], self.used))
+
+    def draw(self, rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows of shares from density (8), and the component that made each."""
+        components = rng.integers(len(self.affinity), size=rows)
+        shares = rng.gamma(self.affinity[components])
+        return shares / shares.sum(axis=1, keepdims=True), components
+
+
+def pairs(bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of each free parameter."""
+    return np.triu_indices(bins, 1)
+
+
+def position(i: np.ndarray, j: np.ndarray, bins: int) -> np.ndarray:
+    """Where each pair of different bins comes in ``pairs``."""
+    low, high = np.minimum(i, j), np.maximum(i, j)
+    return np.asarray(low * (2 * bins - low - 3) // 2 + high - 1)
+
+
+def to_theta(affinity: np.ndarray) -> np.ndarray:
+    """θ from Λ."""
+    return np.log(affinity[pairs(len(affinity))])
+
+
+def from_pairs(values: np.ndarray) -> np.ndarray:
+    """One or more Λ from their free affinities, in NumPy."""
+    bins = bin_count(values.shape[-1])
+    i, j = pairs(bins)
+    affinity = np.ones((*values.shape[:-1], bins, bins))
+    affinity[..., i, j] = affinity[..., j, i] = values
+    return affinity
+
+
+def with_unused(values: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Extend the used bins' free affinities to all bins, with the unused far from the rest."""
+    i, j = pairs(len(used))
+    full = np.full((*values.shape[:-1], len(i)), FLOOR)
+    full[..., used[i] & used[j]] = values
+    return full
+
+
+def is_flat(affinity: np.ndarray) -> bool:
+    """Whether several pairs of used bins all have the same affinity."""
+    values = affinity[pairs(len(affinity))]
+    values = values[values > FLOOR]
+    return len(values) > 1 and bool(np.ptp(values) < 1e-12)
+
+
+def bin_count(free: int) -> int:
+    """N, from the number of free parameters."""
+    return (1 + math.isqrt(1 + 8 * free)) // 2
+
+
+def first_affinity(start: float | TableLike, bins: tuple[str, ...]) -> np.ndarray:
+    """Check a user's matrix, or spread one number over all pairs."""
+    if not np.ndim(start):  # type: ignore[arg-type]
+        check_between("start", np.asarray(start).item())
+        start = np.full((len(bins),) * 2, start)
+    return _checked(_by_name(start, bins, "start"), "start")
+
+
+def matched(prior: Prior, bins: tuple[str, ...], pool: bool = False) -> Prior:
+    """Put a prior's matrix in the order of the bins. It need not name the last, if a pool."""
+    if not hasattr(prior.median, "__len__"):
+        return prior
+    matrix = _by_name(prior.median, bins, "the prior's median", pool)
+    median = _checked(np.where(np.isnan(matrix), DEFAULT_MEDIAN, matrix), "the prior's median")
+    return dataclasses.replace(prior, median=median)
+
+
+def log_medians(prior: Prior, used: np.ndarray | None = None) -> np.ndarray:
+    """One for all pairs or, from a matched matrix, one for each pair of used bins."""
+    logs = np.log(np.asarray(prior.median, dtype=np.float64))
+    if not logs.ndim:
+        return np.asarray(logs)
+    logs = logs if used is None else logs[np.ix_(used, used)]
+    return np.asarray(logs[pairs(len(logs))])
+
+
+def _by_name(
+    matrix: float | TableLike, bins: tuple[str, ...], name: str, pool: bool = False
+) -> np.ndarray:
+    numbered = bins == tuple(map(str, range(len(bins))))  # an array's bins have no names to match
+    if isinstance(matrix, pd.DataFrame) and (
+        set(map(str, matrix.columns)) == set(bins)
+        or not (numbered or isinstance(matrix.columns, pd.RangeIndex))
+    ):
+        frame = matrix.rename(index=str, columns=str)
+        needed = pd.Index(bins[:-1] if pool else bins)
+        if len(missing := needed.difference(frame.index.intersection(frame.columns))):
+            raise ValueError(f"{name} lacks the bins {listing(missing)}")
+        matrix = frame.reindex(index=list(bins), columns=list(bins))
+    values = as_doubles(in_one_order(matrix))
+    if values.shape != (len(bins),) * 2:
+        raise ValueError(f"{name} must be a symmetric {len(bins)} × {len(bins)} matrix")
+    return values
+
+
+def _checked(matrix: np.ndarray, name: str) -> np.ndarray:
+    np.fill_diagonal(matrix, 1.0)
+    if not ((matrix > 0) & (matrix < np.inf)).all():
+        raise ValueError(f"the entries of {name} must be positive and finite")
+    if not np.allclose(matrix, matrix.T):
+        raise ValueError(f"{name} must be a symmetric {len(matrix)} × {len(matrix)} matrix")
+    return matrix

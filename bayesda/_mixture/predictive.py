@@ -1,0 +1,74 @@
+"""Compare a table with tables drawn from the fitted model."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from scipy.special import entr
+
+from bayesda._base.errors import check_seed, listing, warn
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.parameters import Mixture
+from bayesda._tables.histograms import Histograms
+
+_MOST_CELLS = 200_000  # larger tables are checked on a random sample of their rows
+_ALARM = 0.01
+
+
+def predictive_check(
+    table: Histograms, encoding: Encoding, mixtures: Iterable[Mixture], seed: int
+) -> pd.DataFrame:
+    """Compare a table's statistics with those of one replicate from each mixture."""
+    check_seed(seed)
+    rng, first = np.random.default_rng(seed), next(mixtures := iter(mixtures))
+    chosen = rng.permutation(len(table))[: max(_MOST_CELLS // len(first.affinity), 200)]
+    x = as_modelled(table.take(np.sort(chosen)), encoding, first.used)
+    counts = encoding.likelihood == "counts"
+    tables = (replicate(x, encoding, y, rng) for y in itertools.chain([first], mixtures))
+    observed = pd.Series(_statistics(x, counts))
+    replicas = pd.DataFrame([_statistics(y, counts) for y in tables])
+    tails = np.minimum((replicas <= observed).mean(), (replicas >= observed).mean())
+    result = {
+        "observed": observed,
+        "lower": replicas.quantile(0.025),
+        "upper": replicas.quantile(0.975),
+        "p_value": np.minimum(2 * tails, 1.0),
+        "fits": 2 * tails >= _ALARM,
+    }
+    return pd.DataFrame(result).rename_axis("statistic")
+
+
+def as_modelled(table: Histograms, encoding: Encoding, used: np.ndarray) -> np.ndarray:
+    """The table as the likelihood reads it: counts or shares, in the used bins."""
+    values = table.dense()
+    for row in np.flatnonzero(~values[:, used].any(axis=1))[:1]:
+        raise ValueError(f"{table.place(row)} holds only bins that no fitted row used")
+    if (strays := values.any(axis=0) & ~used).any():
+        names = np.array(table.names, object)[strays]
+        warn(f"no fitted row used the bins {listing(names)}, so their mass is left out")
+    x = encoding.read(table, slice(0, len(table)), used)
+    return x.astype(np.int64) if encoding.likelihood == "counts" else np.exp(x)
+
+
+def replicate(
+    x: np.ndarray, encoding: Encoding, mixture: Mixture, rng: np.random.Generator
+) -> np.ndarray:
+    """A table from the mixture, with the size of ``x`` and, for counts, its totals."""
+    shares = mixture.draw(rng, len(x))[0]
+    return rng.multinomial(x.sum(axis=1), shares) if encoding.likelihood == "counts" else shares
+
+
+def _statistics(x: np.ndarray, counts: bool) -> dict[str, float]:
+    shares = x / x.sum(axis=1, keepdims=True)
+    entropy = entr(shares).sum(axis=1)
+    centred = shares - shares.mean(axis=0)
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
+    correlations = (centred.T @ centred)[np.triu_indices(x.shape[1], 1)]
+    return ({"share of zeros": float(np.mean(x == 0))} if counts else {}) | {
+        "largest share in a row": shares.max(axis=1).mean(),
+        "entropy of a row": entropy.mean(),
+        "spread of the rows' entropies": entropy.std(),
+        "spread of the bins' means": shares.mean(axis=0).std(),
+        "spread of the correlations between bins": correlations.std().round(12),
+    }

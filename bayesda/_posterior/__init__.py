@@ -1,1 +1,0 @@
-"""From draws to intervals, predictive checks and ArviZ data."""

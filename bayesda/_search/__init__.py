@@ -1,1 +1,0 @@
-"""Exact nearest neighbours, from lower bounds and as few solves as possible."""

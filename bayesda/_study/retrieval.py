@@ -1,0 +1,236 @@
+"""Compare distances by how well they retrieve rows that share a label, and say how surely.
+
+Every row is both a query and an answer to the other queries, so the queries' scores are not
+independent. Standard errors therefore come from the infinitesimal jackknife over the rows: a
+row's influence is the sum of its two roles.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._base.arrays import evenly_spaced
+from bayesda._base.errors import check_whole
+from bayesda._base.progress import track
+from bayesda._base.threads import spans, thread_map
+
+#: From some rows, by position, to all.
+Distances: TypeAlias = Callable[[np.ndarray], np.ndarray]
+
+_SIMULATIONS = 20_000
+_MOST_SHUFFLED = 250_000  # queries × rows
+
+
+class Retrieval(NamedTuple):
+    """Means over the queries. The first axis is the distance."""
+
+    area: np.ndarray  # mean average precision
+    precision: np.ndarray  # among the k nearest
+    accuracy: np.ndarray  # of their vote
+    curve: np.ndarray  # precision at each of ``ranking.RECALLS``
+    influence: np.ndarray  # of each row on the area's excess over chance
+    chance: float  # the area of a random order
+    prevalence: float  # the precision of a random order
+    queries: int
+    shuffle_test: Callable[[int], np.ndarray] | None  # for a small table, given a seed
+
+    def leads(self, leader: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """One distance's lead over each, and margins that hold for all at once, 19 times in 20."""
+        spread = self.influence[leader] - self.influence
+        return self.area[leader] - self.area, self._margins(spread, seed)
+
+    def beats_chance(self, seed: int) -> np.ndarray:
+        """Which distances surely do, allowing for their number.
+
+        The jackknife is quick but overstates the noise, so where it sees nothing in a small
+        table, shuffling the labels has the last word.
+        """
+        sure = np.asarray(self.area - self.chance > self._margins(self.influence, seed) + 1e-12)
+        return sure if sure.any() or not self.shuffle_test else self.shuffle_test(seed)
+
+    def _margins(self, influence: np.ndarray, seed: int) -> np.ndarray:
+        """From the largest of correlated t statistics."""
+        if self.queries < 2:
+            return np.full(len(influence), np.inf)
+        rng, freedom = np.random.default_rng(seed), self.queries - 1
+        covariance = influence @ influence.T * self.queries / freedom
+        errors = np.sqrt(covariance.diagonal())
+        inverse = 1 / np.where(errors > 1e-12, errors, np.inf)
+        strengths, axes = np.linalg.eigh(covariance * np.outer(inverse, inverse))
+        root = (axes * np.sqrt(np.maximum(strengths, 0))) @ axes.T
+        largest = np.abs(rng.standard_normal((_SIMULATIONS, len(root))) @ root).max(axis=1)
+        largest /= np.sqrt(rng.chisquare(freedom, _SIMULATIONS) / freedom)
+        return np.asarray(np.quantile(largest, 0.95) * errors)
+
+
+def choose_queries(members: sparse.csr_array, count: int | None) -> np.ndarray:
+    """Evenly spaced among the labelled rows, less any that no other row shares a label with."""
+    rows = np.flatnonzero(members.sum(axis=1))
+    if count is not None:
+        check_whole("queries", count)
+        rows = rows[evenly_spaced(len(rows), count)]
+    rows = rows[members[rows] @ (members.sum(axis=0) > 1) > 0]
+    if not len(rows):
+        raise ValueError(
+            "no query shares a label with another row, so there is nothing to retrieve"
+        )
+    return rows
+
+
+def retrieve(
+    distances: Mapping[str, Distances],
+    members: sparse.csr_array,
+    asked: np.ndarray,
+    k: int,
+    progress: bool,
+) -> Retrieval:
+    """Let each query rank all the other rows. ``members`` marks each row's labels."""
+    rows, codes = members.shape[0], _padded(members)
+
+    def score(block: np.ndarray) -> tuple[np.ndarray, ...]:
+        relevant = (members[block] @ members.T).toarray() > 0
+        matrices = np.array([f(block) for f in distances.values()])
+        found = [_score(matrix, block, relevant, codes, k) for matrix in matrices]
+        scores, moved = map(np.array, zip(*found, strict=True))
+        return scores, moved, relevant.sum(axis=1) - 1, matrices
+
+    parts, influence = [], np.zeros((len(distances), rows))
+    kept: list[np.ndarray] = []
+    with track("Queries", len(asked), show=progress) as advance:
+        blocks = [asked[block] for block in spans(len(asked), min(32, 2**20 // rows))]
+        for scores, moved, hits, matrices in thread_map(score, blocks):
+            parts.append((scores, hits))
+            kept += [matrices] if len(asked) * rows <= _MOST_SHUFFLED else []
+            influence += moved
+            advance(len(hits))
+    scores = np.concatenate([x for x, _ in parts], axis=1)  # (distance, query, measure)
+    hits = np.concatenate([x for _, x in parts])
+    chances = np.array([chance_area(count, rows - 1) for count in hits])
+    excess = scores[:, :, 0] - chances
+    influence[:, asked] += excess - excess.mean(axis=1, keepdims=True)
+    means = scores.mean(axis=1)
+    return Retrieval(
+        area=means[:, 0],
+        precision=means[:, 1],
+        accuracy=means[:, 2],
+        curve=means[:, 3:],
+        influence=influence / len(asked),
+        chance=float(chances.mean()),
+        prevalence=float(hits.mean() / (rows - 1)),
+        queries=len(asked),
+        shuffle_test=functools.partial(beats_shuffles, np.hstack(kept), members, asked)
+        if kept
+        else None,
+    )
+
+
+def _padded(members: sparse.csr_array) -> np.ndarray:
+    """Each row's labels, counted from 1, then zeros."""
+    sizes = np.diff(members.indptr)
+    codes = np.zeros((len(sizes), sizes.max()), int)
+    codes[np.arange(sizes.max()) < sizes[:, None]] = members.indices + 1
+    return codes
+
+
+def _score(
+    matrix: np.ndarray, block: np.ndarray, relevant: np.ndarray, codes: np.ndarray, k: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each query's measures, and the rows' summed influence as answers."""
+    scores, moved, numbers = [], np.zeros(len(codes)), np.arange(len(codes))
+    for query, distances, hits in zip(block, matrix, relevant, strict=True):
+        rest = numbers != query
+        others, matches = distances[rest], hits[rest]
+        area, curve = precision_recall(others, matches)
+        by_chance = (matches - matches.mean()) / len(matches)
+        moved[rest] += influence(others, matches) - by_chance
+        near, chance = nearest_shares(others, k)
+        precision = chance @ matches[near] / chance.sum()
+        # Only labelled rows vote. A tied vote earns the share of its winners that are right.
+        voters = np.flatnonzero(rest & (codes[:, 0] > 0))
+        near, chance = nearest_shares(distances[voters], k)
+        ballots = codes[voters[near]]
+        votes = np.bincount(ballots.ravel(), (chance[:, None] * (ballots > 0)).ravel())
+        winners = np.flatnonzero(votes > votes.max() - 1e-9)
+        accuracy = (winners[:, None] == codes[query]).sum() / len(winners)
+        scores.append(np.concatenate([[area, precision, accuracy], curve]))
+    return scores, moved
+
+
+#: Where precision-recall curves are sampled.
+RECALLS = np.arange(1, 101) / 100
+
+
+def precision_recall(distances: np.ndarray, relevant: np.ndarray) -> tuple[float, np.ndarray]:
+    """The area under the curve (average precision), and the precision at each of ``RECALLS``.
+
+    Tied rows are retrieved together, as in scikit-learn's ``average_precision_score``.
+    """
+    hits = np.sort(distances[relevant])
+    found = np.searchsorted(hits, hits, side="right")
+    precision = found / np.searchsorted(np.sort(distances), hits, side="right")
+    return float(precision.mean()), precision[np.ceil(RECALLS * len(hits) - 1e-9).astype(int) - 1]
+
+
+def nearest_shares(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that can be among the ``k`` nearest, and each one's chance if ties are drawn."""
+    k = min(k, len(distances))
+    edge = np.partition(distances, k - 1)[k - 1]
+    rows = np.flatnonzero(distances <= edge)
+    tied = distances[rows] == edge
+    return rows, np.where(tied, (k - np.sum(~tied)) / tied.sum(), 1.0)
+
+
+def influence(distances: np.ndarray, relevant: np.ndarray) -> np.ndarray:
+    """How fast the average precision moves with the weight of each row that is ranked."""
+    hits = np.sort(distances[relevant])
+    retrieved = np.searchsorted(np.sort(distances), hits, side="right")
+    precision = np.searchsorted(hits, hits, side="right") / retrieved
+    # A row adds to what is retrieved at every hit that is no nearer, and if relevant, to the hits.
+    first = np.searchsorted(hits, distances, side="left")
+    lift, drag = (np.append(np.cumsum((x / retrieved)[::-1])[::-1], 0) for x in (1, precision))
+    own = np.append(precision, 0)[first] - precision.mean()
+    return np.asarray((relevant * (own + lift[first]) - drag[first]) / len(hits))
+
+
+def chance_area(hits: int, rows: int) -> float:
+    """The expected average precision of a random order."""
+    if rows == 1:
+        return 1.0
+    harmonic = np.sum(1 / np.arange(1, rows + 1))
+    return float((hits - 1 + (rows - hits) * harmonic / rows) / (rows - 1))
+
+
+_SHUFFLES, _ALLOWED = 199, 9  # a test at 5%
+
+
+def beats_shuffles(
+    matrices: np.ndarray, members: sparse.csr_array, asked: np.ndarray, seed: int
+) -> np.ndarray:
+    """Compare each of the (distance, query, row) matrices with the best of them on each shuffle."""
+    from scipy import stats  # takes a second to import, which every command would wait for
+
+    matrices, queries = matrices.copy(), np.arange(len(asked))
+    matrices[:, queries, asked] = -np.inf  # each query comes first, and is dropped
+    order = np.argsort(matrices, kind="stable")[:, :, 1:]
+    retrieved = stats.rankdata(np.sort(matrices)[:, :, 1:], "max", axis=2).astype(int)
+    cells = order + queries[:, None] * members.shape[0]
+
+    def areas(members: sparse.csr_array) -> np.ndarray:
+        hits = ((members[asked] @ members.T).toarray() > 0).ravel()[cells]
+        found, (which, query, rank) = hits.cumsum(axis=2, dtype=np.int32), hits.nonzero()
+        upto, totals = retrieved[which, query, rank], found[0, :, -1]
+        precision = found[which, query, upto - 1] / upto / totals[query]
+        return np.bincount(which, precision, len(hits)) / max(np.count_nonzero(totals), 1)
+
+    rng, rows = np.random.default_rng([seed, 1]), np.arange(members.shape[0])
+    labelled, observed = np.flatnonzero(np.diff(members.indptr)), areas(members)
+    matched = np.zeros(len(matrices), int)
+    for _ in range(_SHUFFLES):
+        rows[labelled] = rng.permutation(labelled)
+        matched += areas(members[rows]).max() >= observed - 1e-12
+        if matched.min() > _ALLOWED:
+            break
+    return matched <= _ALLOWED

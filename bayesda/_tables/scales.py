@@ -1,0 +1,234 @@
+"""How a row's amounts are weighed before they are transported.
+
+A scale takes dense rows, in NumPy or JAX, to histograms. It treats each row alone, leaves an
+empty bin empty, and never takes two different histograms to the same one. So a table streams
+and stays sparse, and the distance stays a metric.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import ClassVar, Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._base.limits import MAX_WIDE_BINS
+from bayesda._tables.histograms import Histograms, Selection
+
+ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios"]
+
+_SLOPE = 0.5  # of the softplus, for each standard deviation
+_POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
+_NEGLIGIBLE = 1e-300  # of a row's largest amount; a smaller share may underflow, and counts as zero
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CellLayout:
+    """How values lie: as dense rows, or as the cells of a sparse block with no empty row."""
+
+    cells: sparse.csr_array | None = None
+
+    def by_bin(self, x: np.ndarray) -> np.ndarray:
+        """Give each value its bin's entry."""
+        return x if self.cells is None else x.take(self.cells.indices)
+
+    def totals(self, x: np.ndarray) -> np.ndarray:
+        """Give each value its row's total."""
+        if self.cells is None:
+            return x.sum(axis=-1, keepdims=True)
+        starts = self.cells.indptr
+        return np.repeat(np.add.reduceat(x, starts[:-1]), np.diff(starts))
+
+
+DENSE = CellLayout()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Shares:
+    """The paper's scale: each bin's share of its row."""
+
+    name: ClassVar[ScaleName] = "shares"
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Weigh rows."""
+        return close(rows)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Roots:
+    """Cube roots of the shares."""
+
+    name: ClassVar[ScaleName] = "roots"
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Weigh rows."""
+        xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
+        return close(xp.where(present, shares, 1) ** (1 / 3) * present)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LogRatios:
+    """How high each bin is for that bin, nearly whatever its abundance.
+
+    The standard score of its log-ratio goes through a softplus, to be a positive mass. Two rows
+    cannot meet: their masses would be in proportion, so one row's log-ratios would all be higher,
+    but each row's have the same weighted mean.
+    """
+
+    centre: np.ndarray  # each bin's mean log-ratio, where it is present
+    spread: np.ndarray  # and its standard deviation
+    weight: np.ndarray
+
+    name: ClassVar[ScaleName] = "log-ratios"
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Weigh rows."""
+        return self.masses(*log_shares(rows))
+
+    def masses(
+        self, logs: np.ndarray, present: np.ndarray, layout: CellLayout = DENSE
+    ) -> np.ndarray:
+        """The same, from the logs of the shares and a 1 for each bin that is not empty."""
+        xp = logs.__array_namespace__()
+        centre, spread, weight = (
+            xp.asarray(layout.by_bin(x), dtype=logs.dtype)
+            for x in (self.centre, self.spread, self.weight)
+        )
+        deviations = self.deviations(logs, present, layout)
+        scores = deviations * (_SLOPE / spread)
+        size = xp.maximum(scores, -scores)  # unlike JAX's abs, this has no slope at zero
+        softplus = xp.maximum(scores, 0) + xp.log1p(xp.exp(-size))
+        masses = softplus * xp.exp(_POWER * (deviations + centre)) * weight * present
+        return masses / layout.totals(masses)
+
+    def deviations(
+        self, logs: np.ndarray, present: np.ndarray, layout: CellLayout = DENSE
+    ) -> np.ndarray:
+        """Each log-ratio less its bin's centre; zero for an empty bin.
+
+        The ratio is to the row's level: the mean over the bins that it holds, in which steady
+        bins count most. One bin that swings therefore does not move all the others with it.
+        """
+        xp = logs.__array_namespace__()
+        offsets = logs - xp.asarray(layout.by_bin(self.centre), dtype=logs.dtype)
+        precision = present * xp.asarray(layout.by_bin(self.spread**-2), dtype=logs.dtype)
+        level = layout.totals(offsets * precision) / layout.totals(precision)
+        return (offsets - level) * present
+
+
+Scale: TypeAlias = Shares | Roots | LogRatios
+
+
+def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
+    """Weigh sparse rows, in a time that grows only with their non-zero cells."""
+    layout = CellLayout(block)
+    masses = block.data / layout.totals(block.data)
+    if masses.min(initial=1) <= _NEGLIGIBLE:
+        largest = np.repeat(np.maximum.reduceat(masses, block.indptr[:-1]), np.diff(block.indptr))
+        kept = masses * (masses > _NEGLIGIBLE * largest)
+        block = sparse.csr_array((kept, block.indices, block.indptr), block.shape, copy=True)
+        block.eliminate_zeros()
+        layout, masses = CellLayout(block), block.data
+    if isinstance(scale, LogRatios):
+        masses = scale.masses(np.log(masses), np.broadcast_to(1.0, len(masses)), layout)
+    elif isinstance(scale, Roots):
+        masses = (roots := masses ** (1 / 3)) / layout.totals(roots)
+    return sparse.csr_array((masses, block.indices, block.indptr), block.shape)
+
+
+def _is_present(shares: np.ndarray) -> np.ndarray:
+    return shares > _NEGLIGIBLE * shares.max(axis=-1, keepdims=True)
+
+
+def log_shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log of each share, or zero for an empty bin; and a 1 for each bin that is not empty."""
+    xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
+    return xp.log(xp.where(present, shares, 1)), present.astype(rows.dtype)
+
+
+def scale_arrays(scale: Scale) -> dict[str, np.ndarray]:
+    """A scale's parameters, under the names that they are saved by."""
+    if not isinstance(scale, LogRatios):
+        return {}
+    return {
+        "scale/centre": scale.centre,
+        "scale/spread": scale.spread,
+        "scale/weight": scale.weight,
+    }
+
+
+def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
+    """The inverse of ``scale_arrays``."""
+    if name == LogRatios.name:
+        return LogRatios(arrays["scale/centre"], arrays["scale/spread"], arrays["scale/weight"])
+    plain: dict[str, Scale] = {Shares.name: Shares(), Roots.name: Roots()}
+    return plain[name]
+
+
+def close(rows: np.ndarray) -> np.ndarray:
+    """Divide each row by its total."""
+    return rows / rows.sum(axis=-1, keepdims=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class PreparedRows:
+    """Rows in a cost's bins, on its scale, each summing to 1.
+
+    Solvers and searches take nothing else, and nothing that prepares rows takes these. So no row
+    can miss its preparation, or get it twice. The scale acts on a block as it is read, so a
+    large table streams.
+    """
+
+    _table: Histograms
+    _scale: Scale | None = Shares()
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @property
+    def width(self) -> int:
+        """The number of bins."""
+        return self._table.width
+
+    @property
+    def platform(self) -> str:
+        """Where the caller's array lives."""
+        return self._table.platform
+
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether the rows have so many bins that making them dense would take most of the time."""
+        return self.width > MAX_WIDE_BINS and sparse.issparse(self._table.values)
+
+    def blocks(self) -> list[slice]:
+        """Runs of rows that are small enough to make dense."""
+        return self._table.blocks()
+
+    def masses(self, rows: Selection = slice(None)) -> np.ndarray:
+        """The chosen rows, dense."""
+        if self._scale is None or self.stays_sparse:
+            return self.cells(rows).toarray()
+        masses = self._scale(self._table.dense(rows))
+        if math.isnan(masses[:, 0].sum()):  # a solver would see no mass, and answer 0
+            row = np.arange(len(self))[rows][np.isnan(masses[:, 0]).argmax()]
+            raise ValueError(f"{self.place(row)} cannot be put on the model's scale")
+        return masses
+
+    def cells(self, rows: Selection = slice(None)) -> sparse.csr_array:
+        """The chosen rows, sparse."""
+        block = self._table.cells(rows)
+        return block if self._scale is None else on_cells(self._scale, block)
+
+    def filled(self, rows: slice) -> np.ndarray:
+        """Which cells are not empty. That needs no scaling, since no scale fills an empty one."""
+        return np.asarray(self._table.dense(rows) != 0)
+
+    def place(self, row: int) -> str:
+        """Name a row for a message."""
+        return self._table.place(row)
+
+
+def already_prepared(table: Histograms) -> PreparedRows:
+    """Take back rows that were stored prepared. Even closing them again would change last bits."""
+    return PreparedRows(table, None)

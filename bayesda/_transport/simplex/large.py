@@ -1,0 +1,137 @@
+"""The simplex for more than 128 nodes. It is ``small``'s, with the tree kept as an Euler tour.
+
+After a warm start few pivots are left, or none. Where that fails it starts greedily, and has many.
+So only a shortlist of each source's arcs is priced (Gottschlich and Schuhmacher, 2014), and the
+lists are drawn up again until no arc at all has a negative reduced cost.
+"""
+
+import numpy as np
+
+from bayesda._kernels import simd_float64 as f64
+from bayesda._kernels import simd_int16 as i16
+from bayesda._kernels.compiling import routine, step
+from bayesda._kernels.simd_float64 import WIDTH, Lanes, get, load, padded, splat, store
+from bayesda._transport.simplex import euler_tour
+from bayesda._transport.simplex.small import FAR, TAG, start, tagged
+from bayesda._transport.simplex.warm_start import dual_simplex, sinkhorn_duals
+from bayesda._transport.simplex.workspace import BLOCK, SHORTLIST, Workspace
+
+_TIE = 4.5  # as in ``small``, but between whole numbers, so that no tag can tip it
+_DUAL_CELLS = 2**24  # a dual pivot reads whole rows, so past this the shortlists are quicker
+_SWEEPS = 6  # over the lists, before they are drawn up again
+
+
+@routine
+def optimise(w: Workspace, m: int, n: int, units: float) -> None:
+    """As ``small.optimise``. No cost is above ``units``."""
+    width, slots = padded(n), m + n - 1
+    span = (slots + 63) & -64
+    epsilon = sinkhorn_duals.estimate(w, m, n, width, units)
+    if not (
+        epsilon > 0 and m * n <= _DUAL_CELLS and dual_simplex.solve(w, m, n, span, epsilon, units)
+    ):
+        start(w, m, width, slots)
+        euler_tour.build(w, width + m, slots, span)
+    euler_tour.set_potentials(w, m, n, width, span)
+    while _can_gain(w, m, width):
+        _shortlist(w, m, width)
+        first = clean = 0
+        for _ in range(_SWEEPS * (m // BLOCK + 1)):
+            last = min(first + BLOCK, m)
+            best = _price(w, first, last, width)
+            if best < -_TIE:
+                _enter(w, first * SHORTLIST + (f64.bits_of(best) & TAG), width, width + m, span)
+            clean = 0 if best < -_TIE else clean + last - first
+            if clean >= m:
+                break
+            first = last if last < m else 0
+
+
+@step
+def _can_gain(w: Workspace, m: int, width: int) -> bool:
+    """Price every arc, two sources at a time."""
+    for i in range(0, m, 2):
+        other = min(i + 1, m - 1)
+        upper = lower = splat(FAR)
+        for j in range(0, width, WIDTH):
+            upper = f64.minimum(upper, load(w.cost, i * width + j) + load(w.potential, j))
+            lower = f64.minimum(lower, load(w.cost, other * width + j) + load(w.potential, j))
+        upper, lower = upper - get(w.potential, width + i), lower - get(w.potential, width + other)
+        if f64.least(f64.minimum(upper, lower)) < -_TIE:
+            return True
+    return False
+
+
+@step
+def _shortlist(w: Workspace, m: int, width: int) -> None:
+    """For each source, list the best of every sixteenth sink."""
+    whole = (width - 1) & -SHORTLIST
+    for i in range(m):
+        row, own = i * width, get(w.potential, width + i)
+        a = b = c = d = splat(FAR)
+        for j in range(0, whole, SHORTLIST):
+            a, b = _better(w, a, row, own, j), _better(w, b, row, own, j + WIDTH)
+            c, d = _better(w, c, row, own, j + 2 * WIDTH), _better(w, d, row, own, j + 3 * WIDTH)
+        last = width - WIDTH  # the rest, with repeats where there are too few
+        a, b = (
+            _better(w, a, row, own, min(whole, last)),
+            _better(w, b, row, own, min(whole + WIDTH, last)),
+        )
+        c, d = (
+            _better(w, c, row, own, min(whole + 2 * WIDTH, last)),
+            _better(w, d, row, own, min(whole + 3 * WIDTH, last)),
+        )
+        for part, best in enumerate((a, b, c, d)):
+            store(w.short_cost, i * SHORTLIST + part * WIDTH, best)
+        for at in range(i * SHORTLIST, (i + 1) * SHORTLIST):
+            j = f64.bits_of(get(w.short_cost, at)) & TAG
+            w.short_sink[np.uint64(at)], w.short_cost[np.uint64(at)] = j, get(w.cost, row + j)
+
+
+@step
+def _better(w: Workspace, best: Lanes, row: int, own: float, j: int) -> Lanes:
+    price = load(w.cost, row + j) - own + load(w.potential, j)
+    return f64.minimum(best, tagged(price, f64.add_integers(f64.pack(0, 1, 2, 3), j)))
+
+
+@step
+def _price(w: Workspace, first: int, last: int, width: int) -> float:
+    """The least reduced cost in some sources' lists, tagged with its position in them."""
+    best, tags, sinks = splat(FAR), f64.pack(0, 1, 2, 3), w.short_sink
+    for i in range(first, last):
+        own, low = get(w.potential, width + i), splat(FAR)
+        for part in range(0, SHORTLIST, WIDTH):
+            at = i * SHORTLIST + part
+            theirs = f64.pack(
+                get(w.potential, get(sinks, at)),
+                get(w.potential, get(sinks, at + 1)),
+                get(w.potential, get(sinks, at + 2)),
+                get(w.potential, get(sinks, at + 3)),
+            )
+            low = f64.minimum(low, tagged(load(w.short_cost, at) - own + theirs, tags))
+            tags = f64.add_integers(tags, WIDTH)
+        best = f64.minimum(best, low)
+    return f64.least(best)
+
+
+@step
+def _enter(w: Workspace, at: int, width: int, nodes: int, span: int) -> None:
+    """Pivot on the arc at a position of the lists."""
+    i, j = width + at // SHORTLIST, np.intp(get(w.short_sink, at))
+    reduced = get(w.short_cost, at) - get(w.potential, i) + get(w.potential, j)
+    here, there = np.intp(get(w.tour, 2 * span + i)), np.intp(get(w.tour, 2 * span + j))
+    count = euler_tour.cycle(w, here, there, span)
+    least, out = 2**63 - 1, 0
+    for k in range(count):
+        entry = get(w.order, k)
+        flow = get(w.flow, entry >> 1) | (-(entry & 1) & (2**63 - 1))
+        out = entry >> 1 if flow < least else out
+        least = min(least, flow)
+    for k in range(count):
+        euler_tour.push(w, k, least)
+    w.flow[out], w.source[out], w.sink[out] = least, i, j
+    low, high = euler_tour.ends(w, out, span)
+    shift = reduced if low < here < high else -reduced
+    for node in range(0, nodes, i16.WIDTH):
+        i16.add_in_range(w.tour, 2 * span + node, (low, high), w.potential, node, shift)
+    euler_tour.splice(w, out, here, there, nodes, span)

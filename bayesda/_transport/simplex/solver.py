@@ -1,0 +1,252 @@
+"""From two histograms and any cost to a transportation problem in integers, and back.
+
+Masses are rounded to whole *units*, of which there are about 2**50, so that pivots are exact. The
+code has three more terms of its own:
+
+- A *crumb* is the ε of Orden's perturbation: a fraction of a unit that is added to each supply, so
+  that no basic flow is ever zero and the simplex cannot cycle. All the crumbs come to less than
+  half a unit, so rounding the flows at the end removes them.
+- A *wall* is a cost that is infinite, or a million times those in use.
+- *Dust* is a flow across a wall that is so small that rounding the input could have made it. It is
+  not charged. Any other flow is.
+"""
+
+import numpy as np
+
+from bayesda._kernels import simd_float64 as f64
+from bayesda._kernels.compiling import kernel, routine, step
+from bayesda._kernels.simd_float64 import WIDTH, get, load, padded, splat, store
+from bayesda._transport.cost import WALL, CheckedCost
+from bayesda._transport.simplex import arc_costs, large, small
+from bayesda._transport.simplex.workspace import FEW_NODES, Workspace
+
+
+@kernel
+def solve_tile(
+    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, upper: bool, out: np.ndarray
+) -> None:
+    """Distances from each padded row of ``a`` to each of ``b``, or only the upper triangle."""
+    for i in range(len(a)):
+        for j in range(i if upper else 0, len(b)):
+            out[i, j] = distance(w, cost, a[i], b[j])
+
+
+@kernel
+def solve_aligned(
+    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, out: np.ndarray
+) -> None:
+    """Distances from each padded row of ``a`` to the matching row of ``b``."""
+    for pair in range(len(a)):
+        out[pair] = distance(w, cost, a[pair], b[pair])
+
+
+@kernel
+def solve_plans(
+    w: Workspace,
+    cost: CheckedCost,
+    a: np.ndarray,
+    b: np.ndarray,
+    values: np.ndarray,
+    plans: np.ndarray,
+    duals: np.ndarray,
+) -> None:
+    """Solve row against row. Write the mass that moves, and the duals of the bins it reaches."""
+    for pair in range(len(a)):
+        _split(w, cost, a[pair], b[pair])
+        values[pair], m, n, unit, cap = _solve(w, cost, a[pair], b[pair])
+        for slot in range(m + n - 1 if m and n else 0):
+            i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
+            if cost.matrix[i, j] <= cap or values[pair] == np.inf:
+                plans[pair, i, j] = _units(w, cost, slot) * unit
+            duals[pair, j] = -w.potential[w.sink[slot]] * (cap / cost.cost_units)
+
+
+@kernel
+def solve_moves(
+    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, out: np.ndarray
+) -> int:
+    """List an optimal plan's arcs as source, sink and mass. Return how many, or −1 for no plan."""
+    _split(w, cost, a, b)
+    value, m, n, unit, cap = _solve(w, cost, a, b)
+    slots = m + n - 1 if m and n else 0
+    for slot in range(slots):
+        out[0, slot], out[1, slot] = w.bin[w.source[slot]], w.bin[w.sink[slot]]
+        out[2, slot] = _units(w, cost, slot) * unit * (_arc_cost(w, cost, slot) <= cap)
+    return slots if value < np.inf else -1
+
+
+@step
+def distance(w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray) -> float:
+    """The EMD between two padded rows that each sum to 1."""
+    if cost.symmetric:  # fix the direction, so that d(a, b) and d(b, a) agree to the last bit
+        k = 0
+        while k < len(a) - 1 and get(a, k) == get(b, k):
+            k += 1
+        if get(a, k) < get(b, k):
+            a, b = b, a
+    _split(w, cost, a, b)
+    if cost.constant:
+        moved = splat(0.0)
+        for k in range(0, len(a), WIDTH):
+            moved = moved + f64.maximum(load(w.surplus, k), load(w.deficit, k))
+        return f64.total(moved) / 2 * cost.highest
+    return _solve(w, cost, a, b)[0]
+
+
+@step
+def _split(w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray) -> None:
+    """What each bin sends and receives. Under a metric the shared mass stays where it is."""
+    if cost.metric:
+        for k in range(0, len(a), WIDTH):
+            store(w.surplus, k, load(a, k) - load(b, k))
+            store(w.deficit, k, load(b, k) - load(a, k))
+    else:
+        for k in range(0, len(a), WIDTH):
+            store(w.surplus, k, load(a, k))
+        for k in range(0, len(b), WIDTH):
+            store(w.deficit, k, load(b, k))
+
+
+@step
+def _solve(
+    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray
+) -> tuple[float, int, int, float, float]:
+    """Return the value, the sources, the sinks, the mass of a unit, and the cap on the costs.
+
+    Rounding is relative to the largest cost. Where that dwarfs every cost that the plan uses,
+    solve again with the costs capped above the price of any detour: an optimal plan then
+    avoids the capped arcs, and so is optimal for the true costs too.
+    """
+    n, demand = list_nodes(w, w.deficit, len(b), 0)
+    m, supply = list_nodes(w, w.surplus, len(a), padded(n))
+    if m == 0 or n == 0:
+        return 0.0, m, n, 0.0, 0.0
+    unit, detour = supply / (1 << cost.mass_bits), 2.0 * (m + n)
+    cap = max(cost.highest, -cost.lowest)
+    cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
+    while True:
+        _perturb(w, cost, m, n, supply, demand)
+        _optimise(w, w.large, cost, m, n, supply, cap)
+        dearest = _dearest(w, cost, m + n - 1, 0.0, np.inf)
+        if dearest > cost.wall:
+            dearest = _dearest(
+                w, cost, m + n - 1, 0.0, _excused_above(w, cost, m + n - 1, unit, a, b)
+            )
+        tighter = detour * max(dearest, -cost.lowest)
+        if not 1e-280 < 16 * tighter < cap:
+            break
+        cap = tighter
+    if dearest == np.inf:
+        return np.inf, m, n, unit, cap
+    value = 0.0
+    for slot in range(m + n - 1):
+        value += _units(w, cost, slot) * unit * min(_arc_cost(w, cost, slot), dearest)
+    return value, m, n, unit, cap
+
+
+@step
+def _optimise(
+    w: Workspace,
+    allow_large: bool | None,
+    cost: CheckedCost,
+    m: int,
+    n: int,
+    supply: float,
+    cap: float,
+) -> None:
+    """Pick the solver. Numba prunes a branch only on an argument, hence ``allow_large``."""
+    arc_costs.gather(w, allow_large, cost, m, n, supply, cap)
+    if allow_large is not None and m + n > FEW_NODES:
+        large.optimise(w, m, n, cost.cost_units)
+    else:
+        small.optimise(w, m, n)
+
+
+@step
+def _dearest(w: Workspace, cost: CheckedCost, slots: int, ignored: float, most: float) -> float:
+    """The greatest cost up to ``most`` whose flow exceeds ``ignored`` units, and our rounding."""
+    dearest = cost.lowest
+    for slot in range(slots):
+        price = _arc_cost(w, cost, slot)
+        if _units(w, cost, slot) > 2.0 * (slots + 1) + ignored and price <= most:
+            dearest = max(dearest, price)
+    return dearest
+
+
+@routine
+def _excused_above(
+    w: Workspace, cost: CheckedCost, slots: int, unit: float, a: np.ndarray, b: np.ndarray
+) -> float:
+    """The cost at which walls begin, if all that crosses them is dust, and otherwise ``inf``.
+
+    Rounding is relative, so it cannot strand much of the mass that is within reach of either end.
+    """
+    ours, noise = 2.0 * (slots + 1), (cost.noise + 2.0**-50) / unit
+    wall = max(cost.wall, WALL * max(_dearest(w, cost, slots, noise, np.inf), -cost.lowest))
+    crossing = 0.0
+    for slot in range(slots):
+        if _arc_cost(w, cost, slot) > wall and _units(w, cost, slot) > ours:
+            i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
+            here, there = a[i], b[j]
+            for k in range(cost.matrix.shape[1]):
+                here += b[k] * (cost.matrix[i, k] <= wall)
+            for k in range(cost.matrix.shape[0]):
+                there += a[k] * (cost.matrix[k, j] <= wall)
+            crossing += _units(w, cost, slot) - ours
+            if crossing > noise or _units(w, cost, slot) > ours + 4 * noise * min(here, there):
+                return np.inf
+    return wall
+
+
+@step
+def list_nodes(w: Workspace, amounts: np.ndarray, bins: int, first: int) -> tuple[int, float]:
+    """Make a node of each bin with a positive amount. Return their number and their mass."""
+    node, total = first, 0.0
+    for base in range(0, bins, 64):
+        members = 0
+        for k in range(base, min(base + 64, bins), WIDTH):
+            members |= f64.positive(load(amounts, k)) << (k - base)
+        while members:
+            k = base + f64.lowest_bit(members)
+            members &= members - 1
+            w.bin[np.uint64(node)], w.mass[np.uint64(node)] = k, get(amounts, k)
+            total += get(amounts, k)
+            node += 1
+    store(w.bin, node, 0)
+    return node - first, total
+
+
+@step
+def _perturb(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, demand: float) -> None:
+    """Orden's perturbation: a crumb more at every source, all bound for one sink."""
+    width = padded(n)
+    w.left[_to_units(w, cost, np.intp(0), n, demand, np.intp(0))] += m
+    _to_units(w, cost, width, width + m, supply, np.intp(1))
+
+
+@step
+def _to_units(
+    w: Workspace, cost: CheckedCost, first: int, last: int, total: float, crumb: int
+) -> int:
+    """Round masses up to whole units. The largest node, which is returned, evens the total."""
+    scale, owed = (1 << cost.mass_bits) / max(total, 1e-280), 1 << cost.mass_bits
+    largest, most = first, 0.0
+    for node in range(first, last):
+        mass = get(w.mass, node)
+        units = int(mass * scale) + 1
+        owed -= units
+        w.left[np.uint64(node)] = (units << cost.spare_bits) + crumb
+        largest, most = node if mass > most else largest, max(most, mass)
+    w.left[largest] += owed << cost.spare_bits
+    return largest
+
+
+@step
+def _units(w: Workspace, cost: CheckedCost, slot: int) -> int:
+    return (get(w.flow, slot) + (1 << (cost.spare_bits - 1))) >> cost.spare_bits
+
+
+@step
+def _arc_cost(w: Workspace, cost: CheckedCost, slot: int) -> float:
+    i, j = get(w.bin, get(w.source, slot)), get(w.bin, get(w.sink, slot))
+    return arc_costs.between(cost, i, j)

@@ -1,0 +1,117 @@
+"""Scratch memory for the simplex: one for each thread, reused from pair to pair."""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bayesda._base.limits import MAX_NODES, check_memory
+from bayesda._transport.cost import CheckedCost
+
+BLOCK = 8  # sources priced together
+SHORTLIST = 16  # arcs of each source
+#: Problems with more sources and sinks than this go to ``large``, and the rest to ``small``.
+FEW_NODES = 128
+
+_PADDING = 64  # elements, which covers every vector that may run past an end
+
+
+class Workspace(NamedTuple):
+    """What the solvers work in."""
+
+    # By bin.
+    surplus: np.ndarray
+    deficit: np.ndarray
+    # By node.
+    bin: np.ndarray
+    mass: np.ndarray
+    left: np.ndarray  # integer mass that the start has yet to place
+    order: np.ndarray
+    potential: np.ndarray
+    points: np.ndarray  # (coordinate, sink), for a cost that has no matrix
+    # By source and sink, flat.
+    cost: np.ndarray
+    # By slot, which holds one arc of the basis.
+    source: np.ndarray
+    sink: np.ndarray
+    flow: np.ndarray
+    child: np.ndarray
+    # Bit sets of slots, for ``small``.
+    path: np.ndarray  # (word, node)
+    cycle: np.ndarray
+    upward: np.ndarray  # arcs whose source is the end further from the root
+    # For ``large``. Numba gives ``None`` its own type, so small tables never compile that solver.
+    large: Literal[True] | None
+    tour: np.ndarray
+    short_cost: np.ndarray  # by source, then by position in its shortlist
+    short_sink: np.ndarray
+    # For ``sinkhorn_duals``.
+    single_cost: np.ndarray
+    kernel: np.ndarray
+    by_node: np.ndarray
+    # For ``dual_simplex``.
+    coarse_cost: np.ndarray
+    by_key: np.ndarray
+
+
+def room_for(cost: CheckedCost, left: int = 0, right: int = 0) -> Workspace:
+    """A workspace for pairs of rows that hold at most ``left`` and ``right`` bins."""
+    return _allocate(*cost.largest_problem(left, right, FEW_NODES))
+
+
+def _allocate(
+    bins: int, sources: int, sinks: int, large: bool, coordinates: int = 0, most: int = 0
+) -> Workspace:
+    """For histograms over ``bins``, of which at most so many send and receive.
+
+    With ``most``, one side may have that many, if the other has as many fewer.
+    """
+    if sources + sinks > MAX_NODES:
+        raise ValueError(
+            f"two rows hold {sources + sinks:,} bins between them, past the limit of "
+            f"{MAX_NODES:,} for an exact distance. Use Fit.embed, or pool rare bins (top=)"
+        )
+    nodes, few = (-(-x // _PADDING) * _PADDING + _PADDING for x in (sources + sinks, FEW_NODES))
+    cells = (sources + BLOCK) * (sinks + _PADDING) + most * _PADDING
+    listed = SHORTLIST * max(sources, most)
+    if cells > 2**24:
+        check_memory(18 * cells, f"A pair of {sources:,} × {sinks:,} bins", "Use Fit.embed")
+
+    def whole(size: int | tuple[int, int] = nodes) -> np.ndarray:
+        return np.zeros(size, np.int64)
+
+    return Workspace(
+        surplus=np.zeros(bins + _PADDING),
+        deficit=np.zeros(bins + _PADDING),
+        bin=whole(bins + nodes),
+        mass=np.zeros(bins + nodes),
+        left=whole(),
+        order=whole(),
+        potential=_aligned((nodes,), np.float64),
+        points=np.zeros((coordinates, nodes)),
+        cost=_aligned((cells,), np.float64),
+        source=whole(),
+        sink=whole(),
+        flow=whole(),
+        child=whole(),
+        path=whole((few // 64, few - _PADDING // 2)),
+        cycle=whole(few),
+        upward=whole(few),
+        large=True if large else None,
+        tour=_aligned((3 * nodes * large,), np.uint16),
+        short_cost=_aligned((max(listed, 3 * nodes) * large,), np.float64),
+        short_sink=np.zeros(listed * large, np.uint16),
+        single_cost=_aligned((cells * large,), np.float32),
+        kernel=_aligned((cells // 2 * large,), np.float32),
+        by_node=_aligned((5, (nodes + _PADDING) * large), np.float32),
+        coarse_cost=_aligned((2 * (cells + _PADDING * nodes) * large,), np.int16),
+        by_key=_aligned((6, (nodes + _PADDING) * large), np.int16),
+    )
+
+
+def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    if not (size := math.prod(shape)):
+        return np.zeros(shape, dtype)
+    room = np.zeros(size + _PADDING, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size].reshape(shape)
