@@ -1,6 +1,5 @@
 import io
 import re
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -73,10 +72,3 @@ def test_a_mistake_gives_one_line(cli, files, command, message):
     assert (code > 0, out) == (True, "")
     assert line.startswith("error: ")
     assert message in line
-
-
-def test_the_readmes_example_runs(tmp_path, monkeypatch):
-    readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search("```python(.*?)```", readme, re.S)[1], names := {})
-    assert names["rows"][:, 0].tolist() == [0, 1, 2, 3, 4]

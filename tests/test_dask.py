@@ -92,3 +92,10 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client, model, words, monkey
     fit = bayesda.fit(da.from_array(words.to_numpy(), (75, 20)), "em")
     assert len(passes) > 5
     assert_allclose(fit.affinity, model.affinity, rtol=1e-5)
+
+
+def test_a_one_way_cost_is_not_mirrored(client):
+    table, cost = survey_like(30, 6)[0].to_numpy(), np.random.default_rng(0).random((6, 6))
+    metric, array = bayesda.Metric(cost), da.from_array(table, (8, 6))
+    assert_array_equal(metric.distances(array).compute(), metric.distances(table))
+    assert_array_equal(metric.nearest(table[:3], array, 4), metric.nearest(table[:3], table, 4))

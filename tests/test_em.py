@@ -64,7 +64,7 @@ def test_the_fused_pass_equals_pure_jax_and_scipy(total, monkeypatch):
     fused, pure = statistics_of(x, "numba"), statistics_of(x, "jax")
     for ours, theirs in zip(fused.statistics(affinity), pure.statistics(affinity), strict=True):
         assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
-    scores = np.concatenate(list(fused.scores(affinity)))
+    scores = np.concatenate(list(fused.log_probs(affinity)))
     assert_allclose(scores, component_logpmf(x, affinity), atol=1e-11 + 2e-14 * total)
 
 

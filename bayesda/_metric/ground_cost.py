@@ -26,7 +26,7 @@ Arrays = Mapping[str, np.ndarray]
 _MOST_AXES, _KEPT = 128, 0.99  # of a matrix's principal coordinates, and of their variance
 _MOST_SHOWN = 100  # bins of a wide fit
 _MOST_POTENTIALS = 64
-_LARGEST_BOUND = 1e30  # a search keeps its bounds in single precision
+_LARGEST_BOUND = 1e15  # a search keeps its bounds, and their squares, in single precision
 _BLOCK_CELLS = 2**21
 
 

@@ -211,9 +211,6 @@ def named_rows(rows: object, ids: "pd.Index", bins: Names) -> "pd.DataFrame":
 
     if not sparse.issparse(rows):
         return pd.DataFrame(rows, ids, list(bins))
-    frame = pd.DataFrame.sparse.from_spmatrix(sparse.csc_array(rows))  # pandas 3 fills with NaN
-    columns = (
-        pd.arrays.SparseArray(x.array.sp_values, x.array.sp_index, fill_value=0.0)
-        for _, x in frame.items()
-    )
+    by_bin = sparse.csc_array(rows)  # a column at a time, since pandas 3.0 fills a frame with NaN
+    columns = (pd.arrays.SparseArray.from_spmatrix(by_bin[:, k : k + 1]) for k in range(len(bins)))
     return pd.DataFrame(dict(zip(bins, columns, strict=True)), ids)
