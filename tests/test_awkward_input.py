@@ -146,16 +146,6 @@ def test_the_order_of_a_wide_tables_rows_and_columns_changes_nothing():
 
 
 @quiet
-@pytest.mark.parametrize("method", ["coordinates", "correlation", "moments"])
-@pytest.mark.slow
-def test_a_bin_that_a_resample_misses_does_not_stretch_the_intervals(method):
-    x = np.random.default_rng(0).multinomial(20, np.full(300, 1 / 300), 30)
-    fit = bayesda.fit(x, method, resamples=30)
-    ratios = fit.distance_draws(x[:4], x[4:8]) / fit.distances(x[:4], x[4:8])
-    assert 0.8 < np.quantile(ratios, 0.05) < 1 < np.quantile(ratios, 0.95) < 1.4
-
-
-@quiet
 def test_predictive_data_keeps_the_log_likelihood(words):
     rows = words.iloc[:, :3].loc[lambda x: x.any(axis=1)]
     fit = bayesda.fit(rows, "laplace", chains=1, draws=8, restarts=0, log_likelihood=True)

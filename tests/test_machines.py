@@ -39,7 +39,7 @@ def test_multiprocessing_and_extra_host_devices(run_python):
 import multiprocessing, numpyro, bayesda
 from bayesda._mixture import likelihood
 numpyro.set_host_device_count(4)
-del likelihood.statistics  # so EM must take the Numba pass
+del likelihood.sharded_statistics  # so EM must take the Numba pass
 table = bayesda.synthetic_table(100)[0]
 fit = bayesda.fit(table, "em")
 fit.distances(table)

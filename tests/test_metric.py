@@ -185,6 +185,7 @@ def test_the_estimator_and_evaluate_take_one():
         (lambda: Metric(ONE_WAY).embed(TABLE), r"embed needs.*\[0, 1\] differs from its mirror"),
         (lambda: Metric(COST - 1).compare(TABLE, SITES), "compare needs.*is negative"),
         (lambda: Metric(COST + 1).ordinate(TABLE), "ordinate needs.*on the diagonal"),
+        (lambda: bayesda.plots.dendrogram(Metric(COST)), "need a bayesda.Fit"),
         (lambda: bayesda.Index(TABLE, COST), r"Metric\(cost\).index\(rows\)"),
     ],
 )
@@ -212,3 +213,15 @@ def test_the_commands_take_a_metric_file(cli, cost, flags):
         assert ("mirror image" in said) == (cost is ONE_WAY) == bool(code)
     code, _, said = cli("export", "m")
     assert (code, "metric" in said) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "end"), [("", "\n"), ("4 2\n", " \n")], ids=["GloVe", "word2vec"]
+)
+def test_any_character_can_be_a_word(cli, tmp_path, shape, end):
+    lines = ['" 0 0', ", 3 4", "nan -3.0 4e0", "007 0 1"]
+    (tmp_path / "v.txt").write_text(shape + end.join(lines) + end)
+    assert cli("metric", "v.txt", "--word-vectors", "-o", "m")[0] == 0
+    metric = bayesda.load("m")
+    assert metric.bins == ('"', ",", "nan", "007")
+    assert_array_equal(metric.ground_cost[0], [0, 5, 5, 1])

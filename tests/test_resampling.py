@@ -20,8 +20,8 @@ def fit():
     return bayesda.fit(TABLE, resamples=60)
 
 
-def spread(fit):
-    return fit.distance_draws(TABLE[:4], TABLE[4:8]).std(axis=0).mean()
+def spread(fit, table=TABLE):
+    return fit.distance_draws(table[:4], table[4:8]).std(axis=0).mean()
 
 
 @pytest.mark.filterwarnings("ignore:.*does not suit")
@@ -149,3 +149,22 @@ def test_the_command(cli):
         assert "pairs with q" in cli("fit", *source, *flags)[1]
         assert_allclose(bayesda.load("m").pairs()["lower"], expected.pairs()["lower"])
     assert "q_value" in cli("export", "m", "--what", "pairs")[1]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+@pytest.mark.parametrize(
+    ("bins", "options"),
+    [
+        (2000, {"method": "coordinates", "scale": "log-ratios", "dimensions": 3}),
+        (300, {"method": "moments"}),
+    ],
+)
+def test_on_sparse_rows_draws_spread_as_refits_on_fresh_tables_do(bins, options):
+    rng = np.random.default_rng(0)
+    themes = rng.dirichlet(np.full(bins, 0.3), 4) / np.arange(1, bins + 1) ** 0.7
+    themes /= themes.sum(axis=1, keepdims=True)
+    x, *fresh = rng.multinomial(60, rng.dirichlet(np.full(4, 0.3), (21, 200)) @ themes)
+    refits = [bayesda.fit(y, **options).distances(x[:4], x[4:8]) for y in fresh]
+    ratio = spread(bayesda.fit(x, resamples=40, **options), x) / np.std(refits, axis=0).mean()
+    assert 0.75 < ratio < 1.3

@@ -20,6 +20,9 @@ def metric(
     coordinates: Annotated[
         bool, option("The rows are points, and the cost is their distance.", "--coordinates")
     ] = False,
+    word_vectors: Annotated[
+        bool, option("The same, as GloVe, word2vec or fastText write text.", "--word-vectors")
+    ] = False,
     header: Annotated[bool | None, option("Whether the first row names the columns.")] = None,
     sep: Annotated[str | None, option("The separator, if it is not found.")] = None,
     decimal: Annotated[str | None, option("The decimal mark, . or ,")] = None,
@@ -27,11 +30,14 @@ def metric(
     sheet: Annotated[str | None, option("The Excel sheet, or the array of a .npz.")] = None,
 ) -> None:
     """Make a metric file from your own costs between bins, or from their coordinates."""
-    from bayesda._files.costs import read_costs
+    from bayesda._files.costs import read_costs, read_word_vectors
 
     check_target(output, inputs=[costs])
     layout = Layout(sep=sep, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
-    table = read_costs(costs, layout, square=not coordinates)
+    if word_vectors:
+        table, coordinates = read_word_vectors(costs, encoding), True
+    else:
+        table = read_costs(costs, layout, square=not coordinates)
     say(
         f"Read {len(table):,} bins × {table.shape[1]:,} {'coordinates' if coordinates else 'costs'}"
     )

@@ -1,5 +1,8 @@
 """Read a ground cost: a square table of costs between bins, or a table of their coordinates."""
 
+import csv
+import re
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -11,6 +14,7 @@ from bayesda._files.layout import Layout
 from bayesda._files.matrices import read_matrix
 from bayesda._files.sheets import read_cells
 from bayesda._files.tables import naming
+from bayesda._files.text import open_bytes
 
 _FORBIDDEN = ("inf", "+inf", "infinity")
 
@@ -31,7 +35,35 @@ def read_costs(path: PathLike, layout: Layout, *, square: bool) -> pd.DataFrame:
                 f"it has {len(table):,} rows and {table.shape[1]:,} columns of numbers, so it is "
                 "no square table of costs. If the rows are points, pass --coordinates"
             )
+        if not table.shape[1]:
+            raise ValueError(
+                "it has no columns of numbers. Name its separator (--sep) or, for what GloVe, "
+                "word2vec and fastText write, pass --word-vectors"
+            )
         return table
+
+
+def read_word_vectors(path: PathLike, encoding: str) -> pd.DataFrame:
+    """A word and its coordinates on each line, between spaces. Any character can be a word.
+
+    word2vec and fastText put the table's shape on a first line, and GloVe does not.
+    """
+    with naming(path), open_bytes(path) as file:
+        has_shape = re.fullmatch(rb"\d+ \d+\s*", file.readline()) is not None
+        file.seek(0)
+        cells = pd.read_csv(
+            file,
+            sep=" ",
+            header=None,
+            skiprows=int(has_shape),
+            quoting=csv.QUOTE_NONE,
+            dtype={0: str},
+            na_filter=False,
+            encoding=encoding,
+        )
+        ends_in_space = (cells.iloc[:, -1] == "").all()
+        words, cells = list(cells[0]), cells.iloc[:, 1 : -1 if ends_in_space else None]
+        return pd.DataFrame(_to_numbers(cells, words, ".", decimal_points=True), words)
 
 
 def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:

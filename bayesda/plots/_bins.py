@@ -121,6 +121,8 @@ def intervals(
 
 
 def _shown(fit: Fit) -> tuple[tuple[str, ...], np.ndarray]:
+    if not isinstance(fit, Fit):
+        raise ValueError(f"pictures of the bins need a bayesda.Fit, not a {type(fit).__name__}")
     cost = fit.to_frame("ground_cost", brief=True)
     return tuple(cost.columns), cost.to_numpy()
 
