@@ -116,7 +116,8 @@ def test_an_index(reopen):
 
 
 @pytest.mark.parametrize(
-    "name", ["version-2", pytest.param("version-2-wide", marks=pytest.mark.slow)]
+    "name",
+    ["version-2", "version-3-metric", pytest.param("version-2-wide", marks=pytest.mark.slow)],
 )
 def test_a_scaled_model_and_index(reopen, name):
     answers = json.loads((SAVED / f"{name}.json").read_text())

@@ -157,7 +157,7 @@ def test_the_command(cli):
     ("bins", "options"),
     [
         (2000, {"method": "coordinates", "scale": "log-ratios", "dimensions": 3}),
-        (300, {"method": "moments"}),
+        (300, {"method": "correlation", "scale": "log-ratios"}),
     ],
 )
 def test_on_sparse_rows_draws_spread_as_refits_on_fresh_tables_do(bins, options):

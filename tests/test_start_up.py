@@ -39,7 +39,7 @@ def command(line):
 for method in ("moments", "profiles", "auto"):
     command(f"fit t.csv -o m --method {method}")
 command("export m -o a.tsv")
-assert "numba" not in sys.modules
+assert not {"numba", "scipy.special"} & set(sys.modules)
 command("distances m t.csv -o d.tsv")
 command("search m t.csv -o s.tsv")
 fit, table = bayesda.load("m"), bayesda.read_table("t.csv")

@@ -19,7 +19,6 @@ from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.methods import no_draws
 from bayesda._metric.metric import Metric, metric_of
 from bayesda._metric.schema import read_space
-from bayesda._mixture.predictive import predictive_check
 from bayesda._tables.histograms import Histograms
 
 if TYPE_CHECKING:
@@ -225,6 +224,8 @@ class Fit:
             of 95% of the replicates, a two-sided ``p_value``, and ``fits``, which is false
             where that is below 0.01.
         """
+        from bayesda._mixture.predictive import predictive_check
+
         check_whole("draws", draws)
         found = self._estimate
         mixtures = self._draws(draws).mixtures() if found.draws else [found.space.mixture()] * draws

@@ -149,7 +149,7 @@ class GroundCost(abc.ABC):
     def with_typical(self, bins: np.ndarray) -> Self:
         """Bring some unused bins, given as a mask, as close as a bin that goes with no other.
 
-        A matrix stays as it is, since its resamples already spread as fresh fits do.
+        A matrix stays as it is, since its resamples spread nearly as fresh fits do.
         """
         return self
 
