@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bayesda._files.tables import read_labels as read_labels
     from bayesda._files.tables import read_table as read_table
     from bayesda._fitting.api import fit as fit
+    from bayesda._fitting.api import numpyro_model as numpyro_model
     from bayesda._fitting.result import Fit as Fit
     from bayesda._fitting.result import load as load
     from bayesda._metric.index import Index as Index
@@ -69,6 +70,7 @@ _HOMES = {
     "load": "_fitting.result",
     "load_index": "_metric.index",
     "log_prob": "_mixture.density",
+    "numpyro_model": "_fitting.api",
     "pairwise_emd": "_transport.api",
     "read_labels": "_files.tables",
     "read_table": "_files.tables",

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._cli.options import MethodChoice, ScaleChoice, TablePath, Top, choice, option
+from bayesda._cli.options import MethodChoice, ScaleChoice, Sharpen, TablePath, Top, choice, option
 from bayesda._cli.reading import Reading, reads_tables
+from bayesda._fitting.options import MethodOptions
 
 
 @reads_tables
@@ -17,6 +18,7 @@ def evaluate(
     method: MethodChoice = "auto",
     scale: ScaleChoice = None,
     top: Top = None,
+    sharpen: Sharpen = None,
     distances: Annotated[
         list[Path] | None, option("Also score this square matrix of distances, such as UniFrac's.")
     ] = None,
@@ -42,7 +44,8 @@ def evaluate(
     own = {path.stem: read_square(path, reading.layout.encoding) for path in distances or ()}
     if len(own) < len(distances or ()):
         raise ValueError("the files of distances need different names, which label their scores")
-    fit = fit or bayesda.fit(read.values, method, scale=scale, top=top, progress=True)
+    options = MethodOptions(sharpen=True) if sharpen else MethodOptions()
+    fit = fit or bayesda.fit(read.values, method, scale=scale, top=top, progress=True, **options)
     result = bayesda.evaluate(
         read.values,
         read.labels,

@@ -9,6 +9,7 @@ from bayesda._cli.options import (
     MethodChoice,
     ScaleChoice,
     Scheduler,
+    Sharpen,
     TablePath,
     Top,
     choice,
@@ -58,6 +59,7 @@ def fit(
     draws: Annotated[int | None, option("Posterior: draws a chain (500).")] = None,
     target_accept: Annotated[float | None, option("NUTS: raise this to avoid divergences.")] = None,
     bounded: Annotated[bool | None, option("Keep λ within (0, 1].", "--bounded")] = None,
+    sharpen: Sharpen = None,
     dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
     netcdf: Annotated[Path | None, option("Also write the draws here, for ArviZ.")] = None,
     seed: Annotated[int, option("Seeds the restarts and the draws.")] = 0,
@@ -80,6 +82,7 @@ def fit(
         "draws": draws,
         "target_accept": target_accept,
         "bounded": bounded,
+        "sharpen": sharpen,
         "dense_mass": dense_mass,
     }
     options: dict[str, Any] = {name: x for name, x in optional.items() if x is not None}

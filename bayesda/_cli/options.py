@@ -42,6 +42,9 @@ ModelOrTable = Annotated[
 Strata = Annotated[str | None, option("A column of subjects or blocks, to permute labels within.")]
 Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
+Sharpen = Annotated[
+    bool | None, option("For em, laplace and nuts: make the model suit any table.", "--sharpen")
+]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
 ScaleChoice = Annotated[
     Literal["auto", "shares", "roots", "log-ratios"] | None,

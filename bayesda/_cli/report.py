@@ -8,6 +8,7 @@ from bayesda._base.atomic import check_target
 from bayesda._base.errors import noting_warnings
 from bayesda._cli.options import ModelOrTable, Reference, Strata, Top, option, say
 from bayesda._cli.reading import Reading, reads_tables
+from bayesda._fitting.options import MethodOptions
 
 
 @reads_tables
@@ -21,6 +22,9 @@ def report(
     top: Top = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals (200).")] = None,
     resample_by: Annotated[str | None, option("A column of groups to resample whole.")] = None,
+    sharpen: Annotated[
+        bool, option("Use the paper's posterior, on sharpened rows, and no resamples.", "--sharpen")
+    ] = False,
     seed: Annotated[int, option("Seeds the resamples and the permutations.", min=0)] = 0,
 ) -> None:
     """Write one self-contained HTML page: what was found, and how far to trust it."""
@@ -29,8 +33,10 @@ def report(
 
     check_target(output, inputs=[model, table, reading.labels])
     fit, table = reading.model_and_table(model, table)
-    if fit and (top or resamples or resample_by):
-        raise ValueError("--top, --resamples and --resample-by are for a table with no model")
+    if fit and (top or resamples or resample_by or sharpen):
+        raise ValueError(
+            "--top, --resamples, --resample-by and --sharpen are for a table with no model"
+        )
     if table is None:
         if reading.layout.label or reading.labels or strata or not fit:
             raise ValueError("labels need their samples: add --table")
@@ -40,10 +46,12 @@ def report(
             read = reading.open(table, fit, notes=[strata, resample_by])
         fit = fit or bayesda.fit(
             reading.sourced(table, read),
+            "nuts" if sharpen else "auto",
             top=top,
-            resamples=200 if resamples is None else resamples,
+            resamples=200 if resamples is None and not sharpen else resamples,
             resample_by=read.note(resample_by),
             seed=seed,
+            **(MethodOptions(sharpen=True) if sharpen else MethodOptions()),
         )
         request = Request(read.values, read.labels, read.note(strata), reference, seed)
         origin = Provenance(

@@ -58,9 +58,13 @@ def predictive_data(
     x = as_modelled(table, encoding, used)
 
     def in_all_bins(tables: np.ndarray) -> xr.Dataset:
-        full = np.zeros((*tables.shape[:-1], len(used)), tables.dtype)
+        empty = -np.inf if encoding.sharpening else 0
+        full = np.full((*tables.shape[:-1], len(used)), empty, tables.dtype)
         full[..., used] = tables
-        return _histograms(full, table.names)
+        data = _histograms(full, table.names)
+        if encoding.sharpening:
+            return data.assign(histogram=np.exp(data["histogram"]), log_share=data["histogram"])
+        return data
 
     def replicates(mixtures: Iterable[Mixture]) -> xr.Dataset:
         return in_all_bins(np.array([[replicate(x, encoding, y, rng) for y in mixtures]]))

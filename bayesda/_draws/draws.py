@@ -32,6 +32,10 @@ class Draws:
         check_memory(16 * len(self) * len(i), f"The draws of {len(i):,} pairs", "Pass top=")
         return self.space.cost.affinity_draws(self.arrays, i, j)
 
+    def share_above(self, i: np.ndarray, j: np.ndarray, level: float) -> np.ndarray:
+        """For some pairs, the share of draws in which the affinity is above a level."""
+        return np.asarray((self.of_pairs(i, j) > level).mean(axis=(0, 1)))
+
     def thinned(self, count: int | None) -> Self:
         """At most ``count`` of them, evenly spaced, as one chain."""
         if count is None:

@@ -1,9 +1,10 @@
-"""``bayesda.fit``."""
+"""``bayesda.fit`` and ``bayesda.numpyro_model``."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping
-from typing import Literal, Unpack, get_args
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Unpack, cast, get_args
+
+import numpy as np
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import (
@@ -16,21 +17,18 @@ from bayesda._base.errors import (
 )
 from bayesda._base.progress import track
 from bayesda._draws.pair_tests import test_pairs
-from bayesda._fitting import problem, recipes, resampling
+from bayesda._fitting import recipes, resampling
 from bayesda._fitting.estimate import Estimate, plain
 from bayesda._fitting.methods import AUTO, METHODS, MethodName
-from bayesda._fitting.options import MethodOptions
+from bayesda._fitting.options import SHARPENED_DEFAULTS, MethodOptions, Model
+from bayesda._fitting.posing import EncodingOptions, pose
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.result import Fit
 from bayesda._mixture.ground_cost import AboveOne
-from bayesda._mixture.parameters import matched
-from bayesda._mixture.prior import Prior
-from bayesda._tables.checks import as_histograms
+from bayesda._mixture.parameters import log_medians, matched, pairs
+from bayesda._mixture.prior import DEFAULT_MEDIAN, UNRELATED, Prior
 from bayesda._tables.labels import Labels, label_name
-from bayesda._tables.pooling import shallow_rows
 from bayesda._tables.scales import ScaleName
-from bayesda._tables.table import as_table
-from bayesda._tables.weights import as_weights
 
 
 def fit(
@@ -61,7 +59,7 @@ def fit(
             ``"coordinates"``; or one of the others that docs/method.md describes.
         scale: How rows are weighed before transport: ``"shares"`` as in the paper, or
             ``"roots"`` or ``"log-ratios"``, which let rare bins count. The default is ``"auto"``
-            with ``method="auto"``, and otherwise ``"shares"``.
+            with ``method="auto"`` or ``sharpen=True``, and otherwise ``"shares"``.
         labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
             recipes by cross-validation, and ``Fit.reason`` says which won.
         resamples: Fit this many resamples of the rows too, which gives intervals, and tests the
@@ -81,19 +79,24 @@ def fit(
         seed: Seeds the methods that draw random numbers.
         progress: Show progress on standard error. By default only ``"nuts"`` does.
         **options: The method's own, which docs/reference.md describes. ``"em"`` takes ``prior``,
-            ``start``, ``tol``, ``max_iter``, ``restarts``, ``search``, ``bounded`` and
-            ``backend``. ``"em-literal"`` takes ``start``, ``tol`` and ``max_iter``.
+            ``start``, ``tol``, ``max_iter``, ``restarts``, ``search``, ``bounded``, ``sharpen``
+            and ``backend``. ``"em-literal"`` takes ``start``, ``tol`` and ``max_iter``.
             ``"coordinates"`` takes ``dimensions``.
             ``"laplace"`` takes ``chains``, ``draws``, ``prior``, ``bounded``, ``dense_mass``,
-            ``log_likelihood``, ``start``, ``restarts`` and ``backend``. ``"nuts"`` adds
-            ``warmup``, ``target_accept`` and ``max_tree_depth``.
+            ``sharpen``, ``log_likelihood``, ``start``, ``restarts`` and ``backend``. ``"nuts"``
+            adds ``warmup``, ``target_accept`` and ``max_tree_depth``. ``sharpen=True`` makes the
+            paper's model suit any table, and its posterior converge.
 
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
     """
     check_choice("method", method, ("auto", *METHODS))
     asked = METHODS.get(method, AUTO)
-    scale = ("auto" if asked is AUTO else "shares") if scale is None else scale
+    scale = (
+        ("auto" if asked is AUTO or options.get("sharpen") else "shares")
+        if scale is None
+        else scale
+    )
     _check_options(method, options)
     check_choice("scale", scale, ("auto", *get_args(ScaleName)))
     check_choice("above_one", above_one, ("rescale", "clip"))
@@ -103,42 +106,38 @@ def fit(
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     _check_resampling(method, resamples, resample_by)
 
-    # From the table to a problem.
-    check = functools.partial(problem.fittable, asked.is_wide) if top is None else as_histograms
-    table = as_table(data, "data", check)
-    if not (table.local or asked.on_dask):
-        raise ValueError(f"method {method!r} runs on one machine; compute the Dask table first")
-    weights = None
-    if sample_weight is not None:
-        weights = as_weights(sample_weight, len(table), table, "sample_weight")
-    with track("Surveying the table", show=bool(progress)):
-        thin = shallow_rows(table)
-        messages = [problem.thin_caution(table, thin)] if len(thin) else []
-        table = problem.pooled(asked.is_wide, table, top, weights)
-        survey = problem.surveyed(table, weights, asked.is_wide(len(table.names)))
-    recipe, reason = recipes.choose(survey, method, scale)
-    kind = asked.likelihood if likelihood == "auto" else likelihood
-    encoding = problem.encoding(survey, kind, zeros, resolution)
+    sharpen = options.get("sharpen", False)
     show = asked.slow if progress is None else progress
-    posed = Problem(
-        table, weights, survey, encoding, seed, show, above_one, bool(closure), recipe.scale
+    with track("Surveying the table", show=bool(progress)):
+        posed, messages = pose(
+            data,
+            method,
+            sample_weight,
+            top,
+            EncodingOptions(likelihood, zeros, resolution, sharpen),
+        )
+    table, survey = posed.table, posed.survey
+    recipe, reason = recipes.choose(survey, method, scale)
+    posed = dataclasses.replace(
+        posed,
+        seed=seed,
+        progress=show,
+        above_one=above_one,
+        closure=bool(closure),
+        scale_name=recipe.scale,
     )
     unit = resampling.units(posed, resample_by) if resamples else None
     if resamples:
         resampling.check_resamples(resamples, len(table.names), survey.wide)
-    messages += problem.cautions(posed)
     for message in messages:
         warn(message)
 
-    # From the problem to an estimate.
     tuned = None
     if labels is not None:
         with track("Tuning", show=show):
             tuned = recipes.tune(posed, labels, recipe, scale == "auto")
         recipe, reason = tuned.recipe, tuned.reason
-    settings = METHODS[recipe.method].defaults | options
-    if isinstance(settings.get("prior"), Prior):
-        settings["prior"] = matched(settings["prior"], table.names, bool(table.unpooled))
+    settings = _settings(recipe.method, options, posed)
     with track("Fitting", show=show):
         found = recipe.run(posed, settings)
         found.space.cost.build()
@@ -161,14 +160,17 @@ def fit(
         "resample_by": None
         if resample_by is None
         else {"name": label_name(resample_by), "groups": independent},
-        **dataclasses.asdict(encoding),
-        "weighted": weights is not None,
+        "likelihood": posed.encoding.likelihood,
+        "zeros": posed.encoding.zeros,
+        "resolution": posed.encoding.resolution,
+        "weighted": posed.weights is not None,
         "top": top,
         "above_one": above_one,
         "closure": bool(closure),
         "seed": seed,
         **settings,
         **found.options,
+        **({"unrelated": UNRELATED} if sharpen else {}),
     }
     if source := table.source:
         choices["source"] = {"name": source.name, "left_out": source.left_out}
@@ -186,13 +188,76 @@ def fit(
     )
 
 
+def numpyro_model(
+    data: TableLike,
+    *,
+    likelihood: Literal["auto", "counts", "proportions"] = "auto",
+    zeros: float | None = None,
+    resolution: float | None = None,
+    sample_weight: TableLike | None = None,
+    top: int | None = None,
+    **options: Unpack[Model],
+) -> Callable[[], None]:
+    """The model that ``fit(data, "nuts")`` samples, for NumPyro's own ``MCMC`` and ``SVI``.
+
+    It is plain JAX, so it runs in either precision, and has derivatives of every order. Unlike
+    ``fit`` it does not search for the best mode. Where single precision could not resolve the total
+    log-likelihood, a constant is taken off it.
+
+    Args:
+        data: One histogram a row.
+        likelihood: See ``fit``.
+        zeros: See ``fit``.
+        resolution: See ``fit``.
+        sample_weight: See ``fit``.
+        top: See ``fit``.
+        **options: ``prior``, ``bounded`` and ``sharpen``, as for ``"nuts"``.
+
+    Returns:
+        A function of no arguments. It samples ``pair_affinity``, the λᵢⱼ with i < j among the bins
+        that some row uses, and records the whole matrix as ``affinity``.
+    """
+    from bayesda._fitting.mixture_methods import as_numpyro
+
+    for name in options.keys() - Model.__annotations__:
+        raise ValueError(f"the model has no option {name!r}; it takes prior, bounded and sharpen")
+    _check_options("nuts", options)
+    reading = EncodingOptions(
+        likelihood, zeros, resolution, sharpen := options.get("sharpen", False)
+    )
+    posed, messages = pose(data, "nuts", sample_weight, top, reading)
+    for message in messages:
+        warn(message)
+    settings = _settings("nuts", MethodOptions(**options), posed)
+    return as_numpyro(posed.sharpened() if sharpen else posed, cast(Model, settings))
+
+
 def _with_pair_tests(found: Estimate, posed: Problem, independent_rows: int) -> Estimate:
     if not found.draws:
         return found
     with track("Testing the pairs", show=posed.progress):
         scale, bins = posed.log_ratio_scale, found.space.cost.tested
         tests = test_pairs(posed.table, posed.weights, scale, independent_rows, bins)
+    if found.sharpening:  # the posterior must agree
+        doubt = 1 - found.draws.share_above(*pairs(len(bins)), UNRELATED)
+        tests = tests._replace(q_value=np.maximum(tests.q_value, doubt))
     return found.updated(pair_tests=tests)
+
+
+def _settings(method: str, options: MethodOptions, posed: Problem) -> dict[str, Any]:
+    """All of a method's options: the user's, and the defaults that go with them."""
+    defaults, sharpen = METHODS[method].defaults, options.get("sharpen")
+    changed = {k: x for k, x in SHARPENED_DEFAULTS.items() if sharpen and k in defaults}
+    settings: dict[str, Any] = defaults | changed | options
+    if isinstance(prior := settings.get("prior"), Prior):
+        usual, table = UNRELATED if sharpen else DEFAULT_MEDIAN, posed.table
+        settings["prior"] = prior = matched(prior, table.names, bool(table.unpooled), usual)
+        if sharpen and (least := log_medians(prior).min()) > np.log(UNRELATED) + prior.spread:
+            warn(
+                f"the prior's least median is {np.exp(least):.3g}, but sharpening gives unrelated "
+                f"bins λ = {UNRELATED}. So the prior takes every pair to be related"
+            )
+    return settings
 
 
 def _check_options(method: str, options: Mapping[str, object]) -> None:

@@ -11,6 +11,7 @@ from bayesda._draws.draws import Draws
 from bayesda._draws.pair_tests import PairTests
 from bayesda._metric.space import Space
 from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.sharpening import Sharpening
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 
@@ -28,6 +29,7 @@ class Estimate:
     diagnostics: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     draw_arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     prior_draws: np.ndarray | None = None  # of the free affinities, with axes (draw, pair)
+    sharpening: Sharpening | None = None
     # ``fit`` adds these, and the rest of the options.
     method: str = ""
     reason: str = ""
@@ -51,7 +53,9 @@ class Estimate:
     def encoding(self) -> Encoding:
         """How the fitted rows were read."""
         options = self.options
-        return Encoding(options["likelihood"], options["zeros"], options["resolution"])
+        return Encoding(
+            options["likelihood"], options["zeros"], options["resolution"], self.sharpening
+        )
 
     @property
     def draws(self) -> Draws | None:

@@ -13,6 +13,7 @@ from bayesda._draws.draws import interval
 from bayesda._draws.pair_tests import PASS, PairTests
 from bayesda._fitting.estimate import Estimate
 from bayesda._mixture.parameters import pairs, position
+from bayesda._mixture.prior import UNRELATED
 
 
 def pair_table(
@@ -30,6 +31,8 @@ def pair_table(
     table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": affinity[order]})
     if found.draws:
         table["lower"], table["upper"] = interval(np.concatenate(found.draws.of_pairs(i, j)), level)
+    if found.draws and found.sharpening:
+        table["probability"] = found.draws.share_above(i, j, found.options["unrelated"])
     table["cost"] = cost.between(i, j)
     if found.pair_tests:
         rank = np.full(len(names), -1)
@@ -75,6 +78,8 @@ def describe(found: Estimate) -> str:
     bins = found.space.bins.names
     how = f"{found.method} on {found.n_samples:,} rows × {len(bins):,} bins"
     lines = [f"bayesda fit: {how} of {found.options['likelihood']}"]
+    if found.sharpening:
+        lines[0] = f"bayesda fit: {how}, sharpened so that unrelated bins get λ = {UNRELATED}"
     if (scale := found.space.scale.name) != "shares":
         lines[0] += f", on the {scale} scale"
     if "dimensions" in found.options:
@@ -103,9 +108,10 @@ def _closest_pairs(found: Estimate) -> Iterator[str]:
     else:
         q = found.pair_tests.q_value
         yield f"{heading}, among the {(q <= PASS).sum():,} of {len(q):,} pairs with q ≤ {PASS}:"
+    form = ".5f" if found.sharpening else ".3f"
     for pair in listed.itertuples():
-        ends = f" [{pair.lower:.3f}, {pair.upper:.3f}]" if uncertain else ""
-        yield f"  {pair.affinity:.3f}{ends}  {short[pair.bin]} ~ {short[pair.other]}"
+        ends = f" [{pair.lower:{form}}, {pair.upper:{form}}]" if uncertain else ""
+        yield f"  {pair.affinity:{form}}{ends}  {short[pair.bin]} ~ {short[pair.other]}"
 
 
 def _convergence(converged: bool, steps: int, facts: Mapping[str, Any]) -> Iterator[str]:

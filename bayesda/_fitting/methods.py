@@ -54,7 +54,8 @@ class Method(NamedTuple, Generic[_Options]):
 def _correlation(problem: "Problem", _: object) -> "Estimate":
     from bayesda._closed_forms.correlation import correlation_affinity
 
-    return problem.estimate(correlation_affinity(problem.log_ratios)[problem.used][:, problem.used])
+    affinity = correlation_affinity(problem.log_ratios)[problem.used][:, problem.used]
+    return problem.estimate(affinity).updated(options={"unrelated": math.exp(-1)})
 
 
 def _profiles(problem: "Problem", _: object) -> "Estimate":

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +14,17 @@ from bayesda._base.limits import check_memory
 from bayesda._base.precision import working
 from bayesda._base.progress import track
 from bayesda._fitting.estimate import Estimate
-from bayesda._fitting.options import EM, EM_DEFAULTS, LiteralEM, Nuts, Sampling, Start, Stopping
+from bayesda._fitting.options import (
+    EM,
+    EM_DEFAULTS,
+    LiteralEM,
+    Model,
+    Nuts,
+    Sampling,
+    Search,
+    Start,
+    Stopping,
+)
 from bayesda._fitting.problem import Problem
 from bayesda._kernels.callback import lend_cores
 from bayesda._mixture import em_literal, modes
@@ -23,7 +34,14 @@ from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import cost_of
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import Mixture, first_affinity, from_pairs, pairs, with_unused
-from bayesda._mixture.prior import DEFAULT_PRIOR, Prior, check_prior
+from bayesda._mixture.prior import (
+    DEFAULT_MEDIAN,
+    DEFAULT_PRIOR,
+    SHARPENED_PRIOR,
+    UNRELATED,
+    Prior,
+    check_prior,
+)
 from bayesda._tables.table import Held
 
 if TYPE_CHECKING:  # these bring NumPyro, which EM does not need
@@ -35,6 +53,10 @@ _ROUGH = 5e-3  # nats an iteration, at which a run that only explores may stop
 _TEMPERED_ITERATIONS = 15
 _COLLAPSED = 0.05  # an effective sample size below this share of the rows
 _PRIOR_DRAWS = 100
+_SHARPEN = (
+    "If the rows are dense, or the bins differ much in size, pass sharpen=True (--sharpen), under "
+    "which the model has one mode"
+)
 _NO_PEAK = (
     "the fit did not converge to a peak of the posterior, so the Laplace approximation is not "
     "reliable. Use a tighter prior, or method='nuts'"
@@ -47,7 +69,7 @@ def em(problem: Problem, options: EM) -> Estimate:
     (best, *_), found = _find_modes(problem, likelihood, options)
     return found.updated(
         trace=best.trace,
-        failure=complaint(best.status, len(best.trace)) or found.failure,
+        failure=complaint(best.status, len(best.trace)) or _advised(found.failure, options),
         cautions=_misfit(problem, likelihood, best.affinity),
     )
 
@@ -93,7 +115,7 @@ def laplace(problem: Problem, options: Sampling) -> Estimate:
     with working(likelihood.backend):
         values = sample(target, basins, (options["chains"], options["draws"]), problem.seed)
     found = _with_draws(problem, found, {"affinity": values}, likelihood, options)
-    return found if basins[0].peaked else found.updated(failure=_NO_PEAK)
+    return found.updated(failure=_advised(found.failure if basins[0].peaked else _NO_PEAK, options))
 
 
 def nuts(problem: Problem, options: Nuts) -> Estimate:
@@ -121,9 +143,27 @@ def nuts(problem: Problem, options: Nuts) -> Estimate:
     complaints = found.failure, diagnosis_complaint(diagnostics, chains)
     return _with_draws(problem, found, draws, likelihood, options).updated(
         trace=draws["lp"].mean(axis=0),
-        failure=". Also, ".join(filter(None, complaints)) or None,
+        failure=_advised(". Also, ".join(filter(None, complaints)) or None, options),
         diagnostics={**found.diagnostics, **diagnostics},
     )
+
+
+def as_numpyro(problem: Problem, options: Model) -> Callable[[], None]:
+    """The posterior as a NumPyro model."""
+    from bayesda._mixture.numpyro_model import make_model
+    from bayesda._mixture.posterior import as_distribution
+
+    (likelihood,), bins = _likelihood(problem, "auto").values, int(problem.used.sum())
+    prior, support = as_distribution(
+        options["prior"], problem.used, bins, bounded=options["bounded"]
+    )
+    typical = np.full(len(pairs(bins)[0]), UNRELATED if options["sharpen"] else DEFAULT_MEDIAN)
+    reference = likelihood.pointwise(from_pairs(typical))
+    return make_model(likelihood, prior, support, problem.used, reference)
+
+
+def _advised(failure: str | None, options: Search) -> str | None:
+    return failure if not failure or options["sharpen"] else f"{failure}. {_SHARPEN}"
 
 
 def _likelihood(problem: Problem, backend: str) -> Held[Likelihood]:
@@ -185,6 +225,8 @@ def _find_modes(
 def _misfit(
     problem: Problem, likelihood: Held[Likelihood], affinity: np.ndarray
 ) -> tuple[str, ...]:
+    if problem.encoding.sharpening:  # a component's rows are then those in which its bin is highest
+        return ()
     (sizes,) = likelihood.ask(Likelihood.sizes, operator.add, [affinity])
     names = np.array(problem.table.names, object)[problem.used]
     return modes.misfit(affinity, sizes, names, problem.survey.rows)
@@ -214,8 +256,9 @@ def _posterior(
 
     _check_size(problem, options)
     bins, prior = int(problem.used.sum()), options["prior"]
+    usual = SHARPENED_PRIOR if options["sharpen"] else DEFAULT_PRIOR
     search = EM_DEFAULTS | EM(
-        prior=prior if isinstance(prior, Prior) else DEFAULT_PRIOR,
+        prior=prior if isinstance(prior, Prior) else usual,
         start=options["start"],
         restarts=options["restarts"],
         bounded=options["bounded"],

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias, TypedDict
 
-from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
+from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, SHARPENED_PRIOR, UNRELATED, Prior
 
 
 class _Array(Protocol):
@@ -28,18 +28,24 @@ class Stopping(TypedDict, total=False):
     max_iter: int
 
 
-class Search(TypedDict, total=False):
-    """How EM looks for the highest mode."""
+class Model(TypedDict, total=False):
+    """What the posterior is."""
 
     prior: Prior | _Distribution | None
+    bounded: bool
+    sharpen: bool
+
+
+class Search(Model, total=False):
+    """How EM looks for its highest mode."""
+
     start: Start
     restarts: int | None
-    bounded: bool
     backend: Literal["auto", "numba", "jax"]
 
 
 class Sampling(Search, total=False):
-    """What a posterior is, and how much of it is kept."""
+    """How many draws are made, and what is kept of them."""
 
     chains: int
     draws: int
@@ -85,6 +91,7 @@ EM_DEFAULTS = EM(
     restarts=None,
     search=False,
     bounded=False,
+    sharpen=False,
     backend="auto",
 )
 SAMPLING_DEFAULTS = Sampling(
@@ -92,9 +99,21 @@ SAMPLING_DEFAULTS = Sampling(
     draws=500,
     prior=DEFAULT_PRIOR,
     bounded=False,
+    sharpen=False,
     dense_mass=True,
     log_likelihood=False,
     start=DEFAULT_MEDIAN,
     restarts=None,
     backend="auto",
+)
+#: What ``sharpen=True`` changes among the defaults. Its posterior has one mode, and nearly
+#: independent affinities, so it needs little warm-up. More draws keep chance out of the R-hats.
+SHARPENED_DEFAULTS = Nuts(
+    prior=SHARPENED_PRIOR,
+    start=UNRELATED,
+    bounded=True,
+    restarts=0,
+    dense_mass=False,
+    warmup=200,
+    draws=1000,
 )

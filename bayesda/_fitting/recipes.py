@@ -40,7 +40,8 @@ class Recipe(NamedTuple):
     def run(self, problem: Problem, options: Mapping[str, object] | None = None) -> Estimate:
         """Fit the scale and the cost. The options are all the method's own, or its defaults."""
         method = METHODS[self.method]
-        return method.run(problem.on_scale(self.scale), options or method.defaults)
+        problem, options = problem.on_scale(self.scale), options or method.defaults
+        return method.run(problem.sharpened() if options.get("sharpen") else problem, options)
 
 
 def choose(survey: Survey, method: str, scale: ScaleName | Literal["auto"]) -> tuple[Recipe, str]:

@@ -158,6 +158,7 @@ class Fit:
         With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``,
         ``support`` counts the rows that hold both bins, and ``q_value`` is the false discovery
         rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
+        With ``sharpen=True``, ``probability`` is the share of draws above the λ of unrelated bins.
         A wide fit tests its 1,000 commonest bins, and gives other pairs NaN.
         """
         return findings.pair_table(self._estimate, level, top, max_q)
@@ -237,8 +238,8 @@ class Fit:
         """ArviZ data for its predictive plots, over ``draws`` of the draws.
 
         Beside ``posterior`` it has ``observed_data`` and ``posterior_predictive``, whose variable
-        is ``histogram``. After NUTS or Laplace it also has ``prior`` and ``prior_predictive``
-        and, if the fit kept it, these rows' ``log_likelihood``.
+        is ``histogram``, with ``log_share`` if it is sharpened. After NUTS or Laplace it also has
+        ``prior`` and ``prior_predictive`` and, if the fit kept it, these rows' ``log_likelihood``.
         """
         from bayesda._draws.arviz_data import predictive_data
 

@@ -13,6 +13,7 @@ from bayesda._metric.ground_cost import read_cost
 from bayesda._metric.schema import space_arrays
 from bayesda._metric.space import Bins, Space
 from bayesda._mixture.parameters import FLOOR
+from bayesda._mixture.sharpening import Sharpening
 from bayesda._tables.scales import Shares, scale_from
 
 _DRAWS = "draws/"
@@ -35,6 +36,7 @@ def write_model(path: PathLike, estimate: Estimate) -> None:
     arrays = {
         **space_arrays(space, "ground_cost"),
         **space.cost.fitted_arrays(),
+        **(estimate.sharpening.arrays() if estimate.sharpening else {}),
         "trace": estimate.trace,
         **{_DRAWS + name: x for name, x in estimate.draw_arrays.items()},
         **(estimate.pair_tests._asdict() if estimate.pair_tests else {}),
@@ -69,6 +71,7 @@ def read_model(
                 k.removeprefix(_DRAWS): x for k, x in arrays.items() if k.startswith(_DRAWS)
             },
             prior_draws=arrays.get("prior_draws"),
+            sharpening=Sharpening.read(arrays) if options.get("sharpen") else None,
             method=fields["method"],
             reason=fields["reason"],
             n_samples=fields["n_samples"],

@@ -17,6 +17,7 @@ The model:
 Its estimate by EM, the paper's section 3.3:
 
 - ``encoding``: a table's rows as the likelihood reads them. ``xla_blocks`` lays them out for XLA.
+- ``sharpening``: a reading that gives any table the form that the model expects.
 - ``e_step``: responsibilities, and the sums over rows. ``e_step_numba`` is its twin for a CPU.
 - ``likelihood``: those sums for a whole table, over threads or devices.
 - ``m_step``: a Newton step in θ.
@@ -25,7 +26,7 @@ Its estimate by EM, the paper's section 3.3:
 
 Its posterior, which the paper does not have:
 
-- ``prior`` and ``posterior``: the log-density of θ.
+- ``prior`` and ``posterior``: the log-density of θ. ``numpyro_model`` is the same, for NumPyro.
 - ``laplace``: the Gaussian at each mode.
 - ``nuts``: the sampler and its diagnostics.
 - ``predictive``: does the fitted model reproduce the table?

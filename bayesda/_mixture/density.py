@@ -22,8 +22,13 @@ def dirichlet_log_probs(
     log_x: Float[Array, "*rows N"], affinity: Float[Array, "N N"]
 ) -> Float[Array, "*rows N"]:
     """Log-density of each row of proportions under each component: equation (3)."""
-    log_normaliser = gammaln(affinity.sum(axis=1)) - gammaln(affinity).sum(axis=1)
+    log_normaliser = dirichlet_log_normaliser(affinity)
     return log_normaliser + jnp.matmul(log_x, affinity.T - 1, precision="highest")
+
+
+def dirichlet_log_normaliser(affinity: Float[Array, "N N"]) -> Float[Array, " N"]:
+    """Return log Γ(Σⱼ λᵢⱼ) − Σⱼ log Γ(λᵢⱼ), for each component i."""
+    return gammaln(affinity.sum(axis=1)) - gammaln(affinity).sum(axis=1)
 
 
 def count_log_probs(

@@ -1,5 +1,6 @@
 """The mixture as NumPyro distributions, for use in other models."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -11,7 +12,13 @@ from numpyro.distributions.util import validate_sample
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.precision import as_floats
-from bayesda._mixture.density import count_log_probs, draw, log_density, log_mean_exp
+from bayesda._mixture.density import (
+    count_log_probs,
+    dirichlet_log_probs,
+    draw,
+    log_density,
+    log_mean_exp,
+)
 from bayesda._tables.checks import Names, axis_names, following, in_one_order, wrap
 
 _AFFINITY = constraints.independent(constraints.positive, 2)
@@ -19,6 +26,9 @@ _AFFINITY = constraints.independent(constraints.positive, 2)
 
 class DirichletMixture(Distribution):
     """Density (8): the mean over ``i`` of Dirichlet(row ``i`` of ``affinity``).
+
+    **``log_prob`` reads counts as proportions:** it divides each row by its total, so the depth is
+    lost, and a zero has no density. For counts, use ``DirichletMultinomialMixture``.
 
     Args:
         affinity: Positive, of shape (..., N, N).
@@ -50,9 +60,26 @@ class DirichletMixture(Distribution):
         """The expected histogram."""
         return _mean(self.affinity)
 
+    @property
+    def variance(self) -> jax.Array:
+        """The variance of each bin's share."""
+        return _mean_square(self.affinity) - self.mean**2
+
+    def component_log_probs(self, value: ArrayLike) -> jax.Array:
+        """Each component's log-density plus the log of its weight 1/N, along a last axis.
+
+        As in NumPyro's mixtures, their ``logsumexp`` is ``log_prob``.
+        """
+        x, affinity = as_floats(_ordered(value, self._bins), self.affinity)
+        log_x = jnp.log(x) - jnp.log(x.sum(axis=-1, keepdims=True))
+        return _weighted(dirichlet_log_probs, log_x, affinity)
+
 
 class DirichletMultinomialMixture(Distribution):
     """Counts drawn from a histogram that follows ``DirichletMixture``.
+
+    **``total_count`` defaults to 1,** so pass each row's total, as ``counts.sum(-1)``. Otherwise
+    ``sample`` draws rows of a single count, and validation rejects yours.
 
     Args:
         affinity: Positive, of shape (..., N, N).
@@ -101,6 +128,19 @@ class DirichletMultinomialMixture(Distribution):
         """The expected counts."""
         return _mean(self.affinity) * jnp.expand_dims(self.total_count, -1)
 
+    @property
+    def variance(self) -> jax.Array:
+        """The variance of each bin's count."""
+        total = jnp.expand_dims(self.total_count, -1) * jnp.ones((), self.affinity.dtype)
+        return self.mean + total * (total - 1) * _mean_square(self.affinity) - self.mean**2
+
+    def component_log_probs(self, value: ArrayLike) -> jax.Array:
+        """Each component's log-probability plus the log of its weight 1/N, along a last axis.
+
+        As in NumPyro's mixtures, their ``logsumexp`` is ``log_prob``.
+        """
+        return _weighted(count_log_probs, *as_floats(_ordered(value, self._bins), self.affinity))
+
 
 def _square(affinity: TableLike) -> jax.Array:
     (affinity,) = as_floats(in_one_order(affinity))
@@ -118,6 +158,17 @@ def _ordered(value: ArrayLike, bins: Names | None) -> ArrayLike:
 
 def _mean(affinity: jax.Array) -> jax.Array:
     return jnp.mean(affinity / affinity.sum(axis=-1, keepdims=True), axis=-2)
+
+
+def _mean_square(affinity: jax.Array) -> jax.Array:
+    sums = affinity.sum(axis=-1, keepdims=True)
+    return jnp.mean(affinity * (affinity + 1) / (sums * (sums + 1)), axis=-2)
+
+
+def _weighted(
+    log_probs: Callable[[jax.Array, jax.Array], jax.Array], x: jax.Array, affinity: jax.Array
+) -> jax.Array:
+    return jnp.vectorize(log_probs, signature="(n),(n,n)->(n)")(x, affinity) - jnp.log(x.shape[-1])
 
 
 def _shares(key: jax.Array, affinity: jax.Array, shape: tuple[int, ...]) -> jax.Array:

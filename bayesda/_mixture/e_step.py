@@ -55,9 +55,9 @@ def log_probs(affinity: Float[Array, "N N"], block: DeviceBlock) -> Float[Array,
         return dirichlet_log_probs(block.log_shares, affinity)
     alpha = parameters(affinity)
     if isinstance(block, CountRuns):
-        return sum_by_row(_terms(alpha, block.level_bin, block.level_count), block)
+        return sum_by_row(cell_terms(alpha, block.level_bin, block.level_count), block)
     return block.fold(
-        lambda total, rows, bins, counts: total.at[rows].add(_terms(alpha, bins, counts)),
+        lambda total, rows, bins, counts: total.at[rows].add(cell_terms(alpha, bins, counts)),
         jnp.zeros((len(block.weights), len(affinity)), alpha.dtype),
     )
 
@@ -99,7 +99,7 @@ def by_pair(matrix: Float[ArrayLike, "_ N"]) -> Float[Array, "N N"]:
     return one_way + one_way.T
 
 
-def _terms(
+def cell_terms(
     alpha: Float[Array, "M N"], bins: Int[Array, " cells"], counts: Float[Array, " cells"]
 ) -> Float[Array, "cells N"]:
     """``log_multiset`` of each cell and component, negated for the totals."""
@@ -114,11 +114,11 @@ def _derivatives(
     counts: Float[Array, " cells"],
     size: Float[Array, "cells N"],
 ) -> Float[Array, "2 M N"]:
-    """The gradient and curvature of ``_terms``, weighted by ``size`` and summed over each bin."""
+    """The gradient and curvature of ``cell_terms``, weighted by ``size`` and summed by bin."""
     ones = jnp.ones_like(alpha)
 
     def derivative(alpha: Array) -> Array:
-        return jax.jvp(lambda alpha: _terms(alpha, bins, counts), (alpha,), (ones,))[1]
+        return jax.jvp(lambda alpha: cell_terms(alpha, bins, counts), (alpha,), (ones,))[1]
 
     first, second = jax.jvp(derivative, (alpha,), (ones,))
     return jnp.stack([jax.ops.segment_sum(size * x, bins, len(alpha)) for x in (first, -second)])

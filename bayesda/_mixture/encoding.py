@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from bayesda._mixture.sharpening import Sharpening
 from bayesda._tables.histograms import Histograms
 
 _LARGEST_COUNT = 2.0**53
@@ -43,10 +44,13 @@ class Encoding:
     likelihood: str  # "counts" or "proportions"
     zeros: float | None = None  # the share that stands for a zero, in proportions
     resolution: float | None = None  # the total that rows are rounded to, in counts
+    sharpening: Sharpening | None = None  # what makes the proportions, if they are not the shares
 
     def read(self, table: Histograms, rows: slice, used: np.ndarray | None = None) -> np.ndarray:
         """Dense counts, or dense logs of shares, in the ``used`` bins."""
         block = table.dense(rows) if used is None or used.all() else table.dense(rows)[:, used]
+        if self.sharpening:
+            return self.sharpening.log_shares(block)
         if self.likelihood == "counts" and self.resolution is None:
             for row, column in np.argwhere((block != np.rint(block)) | (block > _LARGEST_COUNT))[
                 :1

@@ -216,6 +216,6 @@ def misfit(
     message = (
         f"{', and '.join(signs)}. The model does not suit these bins, so a large λ may mean that "
         "a bin is abundant, and not that two go together. Read the pairs from method='auto' with "
-        "resamples=200; bounded=True at least keeps λ at or below 1"
+        "resamples=200, or pass sharpen=True; bounded=True at least keeps λ at or below 1"
     )
     return (message,) if signs else ()

@@ -37,6 +37,12 @@ class Mixture(NamedTuple):
         shares = rng.gamma(self.affinity[components])
         return shares / shares.sum(axis=1, keepdims=True), components
 
+    def draw_logs(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        """The logs of such rows, which stay finite where a tiny λ makes a share underflow."""
+        shape = self.affinity[rng.integers(len(self.affinity), size=rows)]
+        logs = np.log(rng.gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
+        return np.asarray(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
+
 
 def pairs(bins: int) -> tuple[np.ndarray, np.ndarray]:
     """The row and the column of each free parameter."""
@@ -91,12 +97,14 @@ def first_affinity(start: float | TableLike, bins: tuple[str, ...]) -> np.ndarra
     return _checked(_by_name(start, bins, "start"), "start")
 
 
-def matched(prior: Prior, bins: tuple[str, ...], pool: bool = False) -> Prior:
+def matched(
+    prior: Prior, bins: tuple[str, ...], pool: bool = False, default: float = DEFAULT_MEDIAN
+) -> Prior:
     """Put a prior's matrix in the order of the bins. It need not name the last, if a pool."""
     if not hasattr(prior.median, "__len__"):
         return prior
     matrix = _by_name(prior.median, bins, "the prior's median", pool)
-    median = _checked(np.where(np.isnan(matrix), DEFAULT_MEDIAN, matrix), "the prior's median")
+    median = _checked(np.where(np.isnan(matrix), default, matrix), "the prior's median")
     return dataclasses.replace(prior, median=median)
 
 

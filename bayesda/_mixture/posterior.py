@@ -1,6 +1,7 @@
 """The log-posterior of the free affinities, as a JAX function of unconstrained values."""
 
 import dataclasses
+import itertools
 import weakref
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 from numpyro import distributions
+from numpyro.distributions import constraints
 
+from bayesda._base.derivatives import first_order_only
 from bayesda._kernels.callback import host_call
 from bayesda._mixture import e_step
 from bayesda._mixture.density import log_mean_exp, symmetric
@@ -21,6 +24,7 @@ _REDRAWS = 1000
 
 # A compiled sampler finds its table by number, so a new table needs no new compilation.
 _TABLES: weakref.WeakValueDictionary[int, Likelihood] = weakref.WeakValueDictionary()
+_NUMBERS = itertools.count()  # small, so that single precision holds them
 
 
 @jax.tree_util.register_dataclass
@@ -28,22 +32,31 @@ _TABLES: weakref.WeakValueDictionary[int, Likelihood] = weakref.WeakValueDiction
 class _Fused:
     """The Numba pass, which gives the value and the gradient together."""
 
-    table: Any
+    table: float | Array  # its number in ``_TABLES``
 
     def __call__(self, affinity: Array) -> Array:
-        value, gradient = host_call(
-            _evaluate,
-            [(), (len(affinity) + 1, len(affinity))],
-            jax.lax.stop_gradient(affinity),
-            jnp.asarray(self.table, affinity.dtype),
-        )
-        change = affinity - jax.lax.stop_gradient(affinity)  # zero, but carries the derivative
-        return value + jnp.sum(gradient * e_step.parameters(change))
+        return _fused(affinity, jnp.asarray(self.table, affinity.dtype))
+
+
+@jax.custom_jvp
+def _fused(affinity: Array, table: Array) -> Array:
+    return _value_and_gradient(affinity, table)[0]
+
+
+@_fused.defjvp
+def _fused_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    refusal = "the Numba pass has first derivatives only; use bayesda.numpyro_model"
+    value, gradient = _value_and_gradient(*first_order_only(primals, refusal))
+    return value, jnp.sum(gradient * e_step.parameters(tangents[0]))
+
+
+def _value_and_gradient(affinity: Array, table: Array) -> list[Array]:
+    return host_call(_evaluate, [(), (len(affinity) + 1, len(affinity))], affinity, table)
 
 
 def _evaluate(affinity: np.ndarray, table: np.ndarray) -> tuple[Any, Any]:
     with np.errstate(all="ignore"):  # a wild leapfrog step is a divergence, not an error
-        return _TABLES[int(table)].statistics(affinity)[:2]
+        return _TABLES[int(table)].statistics(affinity.astype(np.float64))[:2]
 
 
 class _Autodiff(NamedTuple):
@@ -93,23 +106,24 @@ def _draw(
     return jnp.asarray(prior.sample(jax.random.fold_in(jax.random.key(seed), attempt), shape))
 
 
-def make_target(likelihood: Likelihood, prior: Any, bins: int, *, bounded: bool) -> Target:
+def make_target(likelihood: Likelihood, prior: object, bins: int, *, bounded: bool) -> Target:
     """Build the target. Call this under ``working``, and keep ``likelihood`` alive."""
-    if isinstance(prior, Prior):
-        prior = distributions.LogNormal(log_medians(prior, likelihood.used), float(prior.spread))
-    low, high = support(prior, len(pairs(bins)[0]), bounded=bounded)
-    constraints = distributions.constraints
-    interval = constraints.interval(low, high) if high < np.inf else constraints.greater_than(low)
+    distribution, support = as_distribution(prior, likelihood.used, bins, bounded=bounded)
     if likelihood.fused:
-        _TABLES[id(likelihood)] = likelihood
-        evaluate: _Fused | _Autodiff = _Fused(float(id(likelihood)))
+        _TABLES[number := next(_NUMBERS)] = likelihood
+        evaluate: _Fused | _Autodiff = _Fused(float(number))
     else:
         evaluate = _Autodiff(jax.device_put([for_device(block) for block in likelihood.blocks()]))
-    return Target(evaluate, prior, distributions.biject_to(interval))
+    return Target(evaluate, distribution, distributions.biject_to(support))
 
 
-def support(prior: Any, parameters: int, *, bounded: bool) -> tuple[float, float]:
-    """The range of λ under a NumPyro prior."""
+def as_distribution(
+    prior: object, used: np.ndarray | None, bins: int, *, bounded: bool
+) -> tuple[distributions.Distribution, constraints.Constraint]:
+    """A prior as NumPyro has it, and the range of λ under it."""
+    if isinstance(prior, Prior):
+        prior = distributions.LogNormal(log_medians(prior, used), float(prior.spread))
+    parameters = len(pairs(bins)[0])
     if not isinstance(prior, distributions.Distribution):
         raise ValueError(
             f"a posterior needs a proper prior: a bayesda.Prior or a NumPyro distribution, "
@@ -126,4 +140,7 @@ def support(prior: Any, parameters: int, *, bounded: bool) -> tuple[float, float
         raise ValueError(
             f"the prior is on λ itself, so it needs one positive range, not {low[0]} to {high[-1]}"
         )
-    return float(low[0]), float(high[0])
+    least, most = float(low[0]), float(high[0])
+    return prior, constraints.interval(least, most) if most < np.inf else constraints.greater_than(
+        least
+    )

@@ -24,10 +24,9 @@ def predictive_check(
     rng, first = np.random.default_rng(seed), next(mixtures := iter(mixtures))
     chosen = rng.permutation(len(table))[: max(_MOST_CELLS // len(first.affinity), 200)]
     x = as_modelled(table.take(np.sort(chosen)), encoding, first.used)
-    counts = encoding.likelihood == "counts"
     tables = (replicate(x, encoding, y, rng) for y in itertools.chain([first], mixtures))
-    observed = pd.Series(_statistics(x, counts))
-    replicas = pd.DataFrame([_statistics(y, counts) for y in tables])
+    observed = pd.Series(_statistics(x, encoding))
+    replicas = pd.DataFrame([_statistics(y, encoding) for y in tables])
     tails = np.minimum((replicas <= observed).mean(), (replicas >= observed).mean())
     result = {
         "observed": observed,
@@ -40,7 +39,7 @@ def predictive_check(
 
 
 def as_modelled(table: Histograms, encoding: Encoding, used: np.ndarray) -> np.ndarray:
-    """The table as the likelihood reads it: counts or shares, in the used bins."""
+    """The table as the likelihood reads it: counts, shares or sharpened logs, in the used bins."""
     values = table.dense()
     for row in np.flatnonzero(~values[:, used].any(axis=1))[:1]:
         raise ValueError(f"{table.place(row)} holds only bins that no fitted row used")
@@ -48,6 +47,8 @@ def as_modelled(table: Histograms, encoding: Encoding, used: np.ndarray) -> np.n
         names = np.array(table.names, object)[strays]
         warn(f"no fitted row used the bins {listing(names)}, so their mass is left out")
     x = encoding.read(table, slice(0, len(table)), used)
+    if encoding.sharpening:
+        return x
     return x.astype(np.int64) if encoding.likelihood == "counts" else np.exp(x)
 
 
@@ -55,20 +56,33 @@ def replicate(
     x: np.ndarray, encoding: Encoding, mixture: Mixture, rng: np.random.Generator
 ) -> np.ndarray:
     """A table from the mixture, with the size of ``x`` and, for counts, its totals."""
+    if encoding.sharpening:
+        return mixture.draw_logs(rng, len(x))
     shares = mixture.draw(rng, len(x))[0]
     return rng.multinomial(x.sum(axis=1), shares) if encoding.likelihood == "counts" else shares
 
 
-def _statistics(x: np.ndarray, counts: bool) -> dict[str, float]:
+def _statistics(x: np.ndarray, encoding: Encoding) -> dict[str, float]:
+    if encoding.sharpening:  # the shares are all near 0 or 1, so only their logs tell
+        return {
+            "mean log share": x.mean(),
+            "spread of the rows' mean log shares": x.mean(axis=1).std(),
+            "spread of how often each bin leads": np.exp(x).mean(axis=0).std(),
+            "spread of the correlations between bins": _spread_of_correlations(x),
+        }
     shares = x / x.sum(axis=1, keepdims=True)
     entropy = entr(shares).sum(axis=1)
-    centred = shares - shares.mean(axis=0)
-    centred /= np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
-    correlations = (centred.T @ centred)[np.triu_indices(x.shape[1], 1)]
-    return ({"share of zeros": float(np.mean(x == 0))} if counts else {}) | {
+    zeros = {"share of zeros": float(np.mean(x == 0))} if encoding.likelihood == "counts" else {}
+    return zeros | {
         "largest share in a row": shares.max(axis=1).mean(),
         "entropy of a row": entropy.mean(),
         "spread of the rows' entropies": entropy.std(),
         "spread of the bins' means": shares.mean(axis=0).std(),
-        "spread of the correlations between bins": correlations.std().round(12),
+        "spread of the correlations between bins": _spread_of_correlations(shares),
     }
+
+
+def _spread_of_correlations(x: np.ndarray) -> float:
+    centred = x - x.mean(axis=0)
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
+    return float((centred.T @ centred)[np.triu_indices(x.shape[1], 1)].std().round(12))

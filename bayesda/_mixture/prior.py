@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from bayesda._base.arrays import TableLike
 
 DEFAULT_MEDIAN = 0.1
+#: The affinity of unrelated bins in sharpened rows: the α of ``sharpening``.
+UNRELATED = 0.001
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Prior:
         return values.shape, values.tobytes(), names, self.spread
 
 
-DEFAULT_PRIOR = Prior()
+DEFAULT_PRIOR, SHARPENED_PRIOR = Prior(), Prior(UNRELATED)
 
 
 def check_prior(prior: object) -> Prior | None:

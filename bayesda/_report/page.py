@@ -91,6 +91,7 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
         commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
         strata=None if request.strata is None else label_name(request.strata) or "the strata",
         clear=clear_bins(found.comparison) if found.comparison else None,
+        posterior=method.has_posterior,
         iterative=method.fits_likelihood,
         pictures=drawn,
         contrasts=contrasts,

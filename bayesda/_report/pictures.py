@@ -18,13 +18,15 @@ from bayesda.plots._style import list_height
 
 PAIRS = 15
 _CONTRASTS, _BINS_A_SIDE = 6, 10
+_BINS_IN_HEAT_MAP = 45  # whose names can be read at the page's width
 
 
 def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
     """The bins are drawn only if they were not tested, or some pair passed."""
     drawn, table, tall = {}, request.table, list_height(len(fit.to_frame(brief=True)))
     if found.pairs is None or len(found.pairs):
-        drawn["affinity"] = _picture(plots.affinity, (tall + 2.5, tall + 1.5), fit)
+        heat_map = functools.partial(plots.affinity, top=_BINS_IN_HEAT_MAP)
+        drawn["affinity"] = _picture(heat_map, (9.9, 8.8), fit)
         drawn["bin_map"] = _picture(plots.bin_map, (9, 7), fit)
         drawn["dendrogram"] = _picture(plots.dendrogram, (8, tall), fit)
     if found.pairs is not None and len(found.pairs):

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from bayesda._base.derivatives import first_order_only
 from bayesda._transport.cost import WALL, is_hollow
 from bayesda._transport.jax_simplex import excess
 from bayesda._transport.solvers import SinkhornSettings
@@ -176,20 +177,10 @@ def _value(settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCos
     return _solve(settings, a, b, prepared)[0]
 
 
-@jax.custom_jvp
-def _first_order_only(problem: Any) -> Any:
-    return problem
-
-
-@_first_order_only.defjvp
-def _refuse_second_order(primals: Any, tangents: Any) -> Any:
-    raise NotImplementedError("solver='sinkhorn' has first derivatives only")
-
-
 @_value.defjvp
 def _value_jvp(settings: SinkhornSettings, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """Differentiate at the fixed point. Conditional plans keep empty bins free of 0/0."""
-    a, b, prepared = _first_order_only(primals)
+    a, b, prepared = first_order_only(primals, "solver='sinkhorn' has first derivatives only")
     cost, epsilon = prepared.cost, prepared.epsilon
     value, log_onward, f = _solve(settings, a, b, prepared)
     onward, logits = jnp.exp(log_onward), jnp.log(a)[:, None] + (f[:, None] - cost) / epsilon

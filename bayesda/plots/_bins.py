@@ -1,6 +1,7 @@
 """Pictures of the bins."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Patch
@@ -19,26 +20,43 @@ from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_lo
 _MOST_NAMED = 150  # past this, no type is small enough
 
 
-def affinity(fit: Fit, ax: Axes | None = None) -> Axes:
-    """Λ as a heat map on a log scale, with the bins ordered by clustering."""
+def affinity(fit: Fit, ax: Axes | None = None, *, top: int | None = None) -> Axes:
+    """Λ as a heat map, ordered by clustering: red above the level of unrelated bins, blue below.
+
+    For a method that has no such level, it is centred on the median pair. ``top`` keeps only so
+    many bins, those with the strongest pairs.
+    """
     (bins, cost), matrix = _shown(fit), fit.to_frame(brief=True).to_numpy()
-    size = len(bins)
+    matrix = np.where(np.eye(len(bins), dtype=bool) | (matrix < 2 * FLOOR), np.nan, matrix)
+    median = np.nanmedian(matrix) if np.isfinite(matrix).any() else FLOOR
+    level, kept = fit.options.get("unrelated", median), np.arange(len(bins))
+    if top is not None:
+        check_whole("top", top, least=2)
+        kept = np.sort(np.argsort(-np.nan_to_num(matrix).max(axis=1), kind="stable")[:top])
+    order = kept[hierarchy.leaves_list(_layout.linkage(cost[np.ix_(kept, kept)]))]
+    size, values = len(order), matrix[np.ix_(order, order)]
+    reach = np.exp(max(np.quantile(np.nan_to_num(np.abs(np.log(values / level))), 0.99), 0.01))
     ax = axis(ax, list_height(size) + 2.5, list_height(size) + 1.5)
-    order = hierarchy.leaves_list(_layout.linkage(cost))
-    values = np.ma.masked_array(matrix[np.ix_(order, order)], np.eye(size, dtype=bool))
-    seen = values.compressed()
-    low, high = np.quantile(seen[(seen > 2 * FLOOR) | (seen == seen.max())], [0.02, 1])
+    colours = colormaps["RdBu_r"].with_extremes(bad="0.75")
     image = ax.imshow(
-        values, norm=LogNorm(np.clip(low, high / 1000, high / 2), high), interpolation="nearest"
+        values, colours, LogNorm(level / reach, level * reach), interpolation="nearest"
     )
-    bar = ax.figure.colorbar(image, ax=ax, label="affinity λ", shrink=0.6, extend="min")
-    plain_log(bar.ax.yaxis)
+    centre = "unrelated bins" if "unrelated" in fit.options else "the median pair"
+    label = f"affinity λ (white: {centre})"
+    bar = ax.figure.colorbar(image, ax=ax, label=label, shrink=0.6, extend="both")
+    ticks = level * reach ** np.linspace(-1, 1, 5)
+    bar.set_ticks(list(ticks), labels=[f"{x:.3g}" for x in ticks])
+    bar.minorticks_off()
     if size <= _MOST_NAMED:
         names, points = np.array(short_names(bins))[order], name_size(ax, size)
         ax.set_xticks(range(size), names, rotation=90, fontsize=points)
         ax.set_yticks(range(size), names, fontsize=points)
     ax.tick_params(length=0)
-    return _noting_the_rest(ax, bins, fit)
+    if size == len(bins):
+        return _noting_the_rest(ax, bins, fit)
+    title = f"the {size} of {len(fit.bins):,} bins with the strongest pairs"
+    ax.set_title(title, loc="right", size=9)
+    return ax
 
 
 def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -114,6 +132,9 @@ def intervals(
     ax.set_yticks(rows, names, fontsize=name_size(ax, len(pairs)))
     note = "; grey pairs go together no more than chance" * bool(failed.any())
     ax.set(xlabel=f"affinity λ and its {level:.0%} interval{note}", ylim=(len(pairs) - 0.5, -0.5))
+    if "unrelated" in fit.options:
+        ax.axvline(fit.options["unrelated"], color="0.3", linestyle=":", label="unrelated bins")
+        ax.legend(loc="lower right", frameon=False)
     ax.set_xscale("log")
     plain_log(ax.xaxis)
     ax.grid(axis="x", alpha=0.3)
