@@ -13,9 +13,10 @@ def examples(page):
     return re.findall("```python(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
 
 
-def test_the_readmes_example_runs(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_the_readmes_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(examples("README.md")[0], names := {})
+    exec("".join(examples("README.md")), names := {})
     assert names["rows"][:, 0].tolist() == [0, 1, 2, 3, 4]
 
 

@@ -79,10 +79,12 @@ def test_its_potential_is_the_samplers(x, options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("x", "options"), [(COUNTS, {}), (DENSE, {"sharpen": True})])
+@pytest.mark.parametrize(
+    ("x", "options"), [(COUNTS, {"prior": bayesda.Prior(0.1, 0.5)}), (DENSE, {"sharpen": True})]
+)
 def test_numpyros_mcmc_and_svi_in_single_precision(x, options):
     model, key = bayesda.numpyro_model(x, **options), jax.random.key(0)
-    expected = bayesda.fit(x, "laplace", **options).affinity
+    expected = bayesda.fit(x, "nuts", progress=False, **options).affinity
     mcmc = infer.MCMC(infer.NUTS(model), num_warmup=300, num_samples=400, progress_bar=False)
     mcmc.run(key)
     assert_allclose(mcmc.get_samples()["affinity"].mean(axis=0), expected, rtol=0.1)

@@ -30,7 +30,7 @@ def make_model(
 ) -> Callable[[], None]:
     """``reference`` is each row's log-likelihood under some likely Λ."""
     blocks, weights, (i, j) = list(likelihood.blocks()), likelihood.weights, pairs(len(used))
-    free, each = np.flatnonzero(used[i] & used[j]), _Truncated(prior, support)
+    free, each = np.flatnonzero(used[i] & used[j]).astype(np.int32), _Truncated(prior, support)
     constants = np.concatenate([_constants(block) for block in blocks])
 
     def model() -> None:
@@ -41,7 +41,8 @@ def make_model(
         affinity = symmetric(values, 1.0)
         rows = jnp.concatenate([log_mean_exp(_log_probs(affinity, block)) for block in blocks])
         too_large = abs(weights @ reference) * jnp.finfo(values.dtype).eps > _RESOLVED
-        numpyro.factor("histogram", jnp.sum((rows + (constants - too_large * reference)) * weights))
+        rows += (constants - too_large * reference).astype(rows.dtype)
+        numpyro.factor("histogram", jnp.sum(rows * weights.astype(rows.dtype)))
 
     return model
 
@@ -55,10 +56,14 @@ def _constants(block: Block) -> np.ndarray:
 def _log_probs(affinity: Float[Array, "N N"], block: Block) -> Float[Array, "rows N"]:
     """Each row's log-probability under each component, less its constant."""
     if isinstance(block, Proportions):
-        products = jnp.matmul(block.log_shares, affinity, precision="highest")
+        products = jnp.matmul(
+            block.log_shares.astype(affinity.dtype), affinity, precision="highest"
+        )
         return dirichlet_log_normaliser(affinity) + products
-    counts = jnp.asarray(block.level_count, affinity.dtype)
-    terms = e_step.cell_terms(e_step.parameters(affinity), jnp.asarray(block.level_bin), counts)
+    counts = jnp.asarray(block.level_count.astype(affinity.dtype))
+    terms = e_step.cell_terms(
+        e_step.parameters(affinity), jnp.asarray(block.level_bin.astype(np.int32)), counts
+    )
     rows = np.repeat(np.arange(len(block.weights)), np.diff(block.starts))
     return jax.ops.segment_sum(
         terms[block.cells], rows, len(block.weights), indices_are_sorted=True

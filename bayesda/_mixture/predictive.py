@@ -66,7 +66,6 @@ def _statistics(x: np.ndarray, encoding: Encoding) -> dict[str, float]:
     if encoding.sharpening:  # the shares are all near 0 or 1, so only their logs tell
         return {
             "mean log share": x.mean(),
-            "spread of the rows' mean log shares": x.mean(axis=1).std(),
             "spread of how often each bin leads": np.exp(x).mean(axis=0).std(),
             "spread of the correlations between bins": _spread_of_correlations(x),
         }
