@@ -85,7 +85,7 @@ def describe(found: Estimate) -> str:
     if "dimensions" in found.options:
         lines[0] += f", in {found.options['dimensions']} dimensions"
     if found.reason:
-        lines.append(f"chosen because {found.reason}")
+        lines.append(f"{'the scale was ' * bool(found.sharpening)}chosen because {found.reason}")
     lines += _convergence(
         not found.failure, len(found.trace), {**found.options, **found.diagnostics}
     )

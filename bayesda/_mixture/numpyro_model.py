@@ -3,6 +3,7 @@
 ``posterior`` has the same density in the quicker form that our own sampler uses.
 """
 
+import copy
 from collections.abc import Callable
 
 import jax
@@ -30,10 +31,12 @@ def make_model(
 ) -> Callable[[], None]:
     """``reference`` is each row's log-likelihood under some likely Λ."""
     blocks, weights, (i, j) = list(likelihood.blocks()), likelihood.weights, pairs(len(used))
-    free, each = np.flatnonzero(used[i] & used[j]).astype(np.int32), _Truncated(prior, support)
+    free = np.flatnonzero(used[i] & used[j]).astype(np.int32)
     constants = np.concatenate([_constants(block) for block in blocks])
 
     def model() -> None:
+        # JAX remembers the precision in which it first met a NumPy array, so it only meets copies.
+        each = _Truncated(jax.tree.map(copy.copy, prior), support)
         values = jnp.asarray(numpyro.sample("pair_affinity", each.expand(free.shape).to_event(1)))
         numpyro.deterministic(
             "affinity", symmetric(jnp.full(len(i), FLOOR).at[free].set(values), 1.0)
