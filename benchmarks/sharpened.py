@@ -107,13 +107,13 @@ def truth() -> None:
 def groups() -> None:
     """The recipe of notebooks/2-uncertainty.ipynb, on groups that are drawn at random."""
     heading("table", "splits of 20 with any pair that differs")
-    for name in ("hydrochem", "hmp", "cirrhosis", "glass", "jura"):
+    for name in ("gut", "gevers", "kimberlite", "soils", "sediments"):
         x, wrong = cut(load(name)[0]), 0
         for seed in range(20):
             order = np.random.default_rng(seed).permutation(len(x))
             a, b = (logs(fitted(x[order[k::2]], seed=k, **SHORT)) for k in range(2))
             mean, spread = (a - b).mean(axis=0), (a - b).std(axis=0)
-            bar = np.quantile(np.abs((a - b - mean) / spread).max(axis=1), 0.95)
+            bar = np.quantile(np.abs((a - b - mean) / spread).max(axis=1), 0.99)
             wrong += (np.abs(mean) > bar * spread).any()
         row(name, wrong)
 

@@ -11,7 +11,8 @@ from scipy.spatial.distance import cdist
 import bayesda
 from bayesda import plots
 from bayesda._study.design import design
-from bayesda._study.permanova import covariate_test, group_tests, without_covariate
+from bayesda._study.linear_model import LinearModel
+from bayesda._study.permanova import covariate_test, dispersion, permanova
 from bayesda._tables.checks import as_histograms
 
 TABLE, SITES = survey_like(60, 12)
@@ -22,9 +23,9 @@ def fit():
     return bayesda.fit(TABLE)
 
 
-def shuffles(groups, count, strata=None, seed=0):
-    rows = as_histograms(np.ones((len(groups), 2)))
-    return design(rows, groups, strata).shuffles(count, np.random.default_rng(seed))
+def model_of(groups, count, strata=None):
+    planned = design(as_histograms(np.ones((len(groups), 2))), groups, strata)
+    return LinearModel(planned), planned.permutations(count, np.random.default_rng(0))
 
 
 def test_permanova_is_scikit_bios(fit, skbio):
@@ -36,14 +37,14 @@ def test_permanova_is_scikit_bios(fit, skbio):
     assert_allclose(ours.r_squared, 1 / (1 + 57 / 2 / ours.statistic))
 
 
-def test_dispersion_is_scikit_bios(skbio):
+def test_euclidean_dispersion_is_scikit_bios(skbio):
     groups = np.arange(40) % 3
     points = np.random.default_rng(0).normal(size=(40, 4)) * (1 + groups[:, None] / 5)
-    ours = group_tests(matrix := cdist(points, points), shuffles(groups, 999))
+    statistic, p, _ = dispersion(matrix := cdist(points, points), *model_of(groups, 999))
     options = {"test": "centroid", "permutations": 499, "seed": 0, "dimensions": 4}
     theirs = skbio.stats.distance.permdisp(skbio.DistanceMatrix(matrix), groups, **options)
-    assert_allclose(ours.dispersion_statistic, theirs["test statistic"])
-    assert_allclose(ours.dispersion_p_value, theirs["p-value"], atol=0.06)
+    assert_allclose(statistic, theirs["test statistic"])
+    assert_allclose(p, theirs["p-value"], atol=0.06)
 
 
 def test_a_covariate_is_a_regression():
@@ -53,14 +54,11 @@ def test_a_covariate_is_a_regression():
     residuals = points - np.polyval(np.polyfit(x, points, 1), x[:, None])
     explained = 1 - residuals.var(axis=0).sum() / points.var(axis=0).sum()
     assert_allclose(covariate_test(cdist(points, points), x, 99, 0), [explained, 0.01])
-    assert_allclose(
-        without_covariate(cdist(points, points), x), cdist(residuals, residuals), atol=1e-7
-    )
 
 
 @pytest.mark.slow
 def test_one_shuffled_labelling_in_twenty_passes(fit, monkeypatch):
-    monkeypatch.setattr("bayesda._study.comparison._RESAMPLES", 1)
+    monkeypatch.setattr("bayesda._study.compare._RESAMPLES", 1)
     rng, two = np.random.default_rng(0), np.arange(60) < 15
     found = [fit.compare(TABLE, rng.permutation(two), permutations=99, seed=k) for k in range(200)]
     for rate in np.mean([[x.p_value <= 0.05, x.dispersion_p_value <= 0.05] for x in found], axis=0):
@@ -78,7 +76,7 @@ def test_strata_find_a_paired_effect_and_undo_repeated_samples():
     assert paired.p_value < 0.01 < 0.5 < fit.compare(table, after).p_value
     matrix, arbitrary = fit.distances(table), [rng.permutation(12)[subject] % 2 for _ in range(60)]
     naive, allowed = (
-        np.mean([group_tests(matrix, shuffles(x, 99, strata)).p_value <= 0.05 for x in arbitrary])
+        np.mean([permanova(matrix, *model_of(x, 99, strata)).p_value <= 0.05 for x in arbitrary])
         for strata in (None, subject)
     )
     assert allowed < 0.12 < 0.5 < naive
@@ -92,7 +90,9 @@ def test_the_bins_that_were_moved_are_found_with_their_trade():
     means = np.full((80, 8), 100.0) + np.outer(treated, [-50, 50, 0, 0, 0, 0, 0, 0])
     table = pd.DataFrame(rng.poisson(means), columns=list("abcdefgh"))
     fit = bayesda.fit(table, "moments")
-    result = fit.compare(table, np.where(treated, "drug", "placebo"), reference="placebo")
+    result = fit.compare(
+        table, np.where(treated, "drug", "placebo"), reference="placebo", rarefy=False
+    )
     bins = result.bins.set_index("bin").loc[list(table)]
     before, after = (shares(table[treated == k]).mean(axis=0) for k in (0, 1))
     assert list(bins.index[bins["q_value"] <= 0.05]) == ["a", "b"]
@@ -103,7 +103,7 @@ def test_the_bins_that_were_moved_are_found_with_their_trade():
     assert list(trade[["group", "source", "target", "recurrence"]]) == ["drug", "a", "b", 1]
     assert_allclose(result.trades["cost"].sum(), bayesda.emd(before, after, fit.ground_cost))
     ax = plots.comparison(result, Figure().subplots())
-    assert {"a", "b"} == {text.get_text() for text in ax.texts} & set(table)
+    assert [text.get_text() for text in ax.child_axes[0].get_yticklabels()] == ["a", "b"]
 
 
 def test_designs_that_cannot_be_tested(fit):

@@ -110,7 +110,7 @@ def test_the_command_joins_labels_by_id(cli, words, themes):
 
 
 def test_rows_with_no_label_are_left_out_unless_asked_for(model, words, themes):
-    blanks = np.resize(np.array([None, np.nan, pd.NA, "", "NA", "None", " n/a "], object), 150)
+    blanks = np.resize(np.array([None, np.nan, pd.NA, "", "NA", "NULL", " n/a "], object), 150)
     labels = pd.Series([*themes[:150], *blanks], themes.index, name="theme")
     result, alone = (bayesda.evaluate(x, labels, model) for x in (words, words[:150]))
     assert_allclose(result.scores, alone.scores)

@@ -39,7 +39,12 @@ def ax():
 
 def test_the_page_is_complete_and_self_contained(page):
     text = page.read_text(encoding="utf-8")
-    for part in ("Whether to trust it", "simulations", "90% interval", "learned distance wins"):
+    for part in (
+        "Whether to trust it",
+        "simulations",
+        "90% credible interval",
+        "learned distance wins",
+    ):
         assert part in text
     assert "cannot fail" not in text
     assert "of draws" in text
@@ -131,8 +136,15 @@ def test_a_shuffled_table_gets_a_page_that_claims_nothing(tmp_path):
     assert "taxon" not in text
 
 
-def test_groups_that_differ_only_in_depth_are_flagged(tmp_path):
+@pytest.mark.slow
+def test_a_difference_in_depth_is_no_headline(tmp_path):
     rng, deep = np.random.default_rng(0), np.arange(60) % 2
     table = rng.multinomial(np.where(deep, 5000, 150), 0.7 ** np.arange(25) * 0.3)
-    bayesda.report(bayesda.fit(table), tmp_path / "r.html", table, deep)
-    assert "they no longer clearly differ" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+    def headlines(**options):
+        bayesda.report(bayesda.fit(table), tmp_path / "r.html", table, deep, **options)
+        return (tmp_path / "r.html").read_text(encoding="utf-8").partition("Whether to trust")[0]
+
+    assert re.search("no difference beyond chance.*No distance beats chance", headlines(), re.S)
+    assert "no difference between them is claimed" in (raw := headlines(rarefy=False))
+    assert "pseudo-F" not in raw

@@ -7,7 +7,17 @@ import typer
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._cli.options import ModelOrTable, Reference, Strata, Top, option
+from bayesda._cli.options import (
+    CovariateNames,
+    ModelOrTable,
+    RarefyChoice,
+    Reference,
+    Strata,
+    Top,
+    depth_in,
+    names_in,
+    option,
+)
 from bayesda._cli.reading import Reading, reads_tables
 
 
@@ -17,24 +27,27 @@ def compare(
     model: ModelOrTable,
     table: Annotated[Path | None, typer.Argument(metavar="[TABLE]", help="After a model.")] = None,
     strata: Strata = None,
+    covariates: CovariateNames = None,
+    rarefy: RarefyChoice = "auto",
     reference: Reference = None,
-    permutations: Annotated[int, option("How many relabellings.")] = 999,
+    permutations: Annotated[int, option("How many permutations.")] = 999,
     top: Top = None,
-    seed: Annotated[int, option("Seeds the permutations.", min=0)] = 0,
+    seed: Annotated[int, option("Seeds the permutations and the rarefying.", min=0)] = 0,
     output: Annotated[
         Path | None, option("Write each bin's change here.", "--output", "-o")
     ] = None,
     trades: Annotated[Path | None, option("Write what is traded for what here.")] = None,
+    pairwise: Annotated[Path | None, option("Write the test of each two groups here.")] = None,
 ) -> None:
     """Say whether the groups of --label differ, and which bins account for it."""
     from bayesda._files.writing import Target, write_frame
 
-    for path in filter(None, (output, trades)):
+    for path in filter(None, (output, trades, pairwise)):
         check_target(path, inputs=[model, table, reading.labels])
     fit, table = reading.model_and_table(model, table)
     if table is None or (fit and top):
         raise ValueError("pass MODEL TABLE, or TABLE alone; --top is only for the second")
-    read = reading.open(table, fit, notes=[strata])
+    read = reading.open(table, fit, notes=[strata, *names_in(covariates)])
     if read.labels is None:
         raise ValueError("name the column that holds the groups, with --label")
     fit = fit or bayesda.fit(read.values, top=top, seed=seed)
@@ -42,11 +55,17 @@ def compare(
         read.values,
         read.labels,
         strata=read.note(strata),
+        covariates=read.covariates(names_in(covariates)),
+        rarefy=depth_in(rarefy),
         reference=reference,
         permutations=permutations,
         seed=seed,
     )
     print(result)
-    for target, frame in ((output, result.bins), (trades, result.trades)):
+    for target, frame in (
+        (output, result.bins),
+        (trades, result.trades),
+        (pairwise, result.pairwise),
+    ):
         if target:
             write_frame(Target(target), frame.set_index("group"))

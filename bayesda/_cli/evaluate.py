@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 
 import bayesda
 from bayesda._base.atomic import check_target
-from bayesda._cli.options import MethodChoice, ScaleChoice, Sharpen, TablePath, Top, choice, option
+from bayesda._cli.options import (
+    MethodChoice,
+    ScaleChoice,
+    Sharpen,
+    Strata,
+    TablePath,
+    Top,
+    choice,
+    option,
+)
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._fitting.options import MethodOptions
 
@@ -15,6 +24,7 @@ def evaluate(
     reading: Reading,
     table: TablePath,
     model: Annotated[Path | None, option("Judge this model. By default, fit the table.")] = None,
+    strata: Strata = None,
     method: MethodChoice = "auto",
     scale: ScaleChoice = None,
     top: Top = None,
@@ -38,7 +48,7 @@ def evaluate(
     for path in filter(None, (output, curves)):
         check_target(path, inputs=[model, table, reading.labels, *(distances or ())])
     fit = bayesda.load(model) if model else None
-    read = reading.open(table, fit)
+    read = reading.open(table, fit, notes=[strata])
     if read.labels is None:
         raise ValueError("name the column that holds the labels, with --label")
     own = {path.stem: read_square(path, reading.layout.encoding) for path in distances or ()}
@@ -50,6 +60,7 @@ def evaluate(
         read.values,
         read.labels,
         fit,
+        strata=read.note(strata),
         distances=own,
         unlabelled=unlabelled,
         queries=queries or None,

@@ -10,6 +10,7 @@ from bayesda._cli.options import (
     ScaleChoice,
     Scheduler,
     Sharpen,
+    Strata,
     TablePath,
     Top,
     choice,
@@ -31,6 +32,7 @@ def fit(
     tune: Annotated[
         bool, option("Choose the method and the scale by cross-validation on --label.", "--tune")
     ] = False,
+    strata: Strata = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals and tests.")] = None,
     resample_by: Annotated[
         str | None, option("A column of groups to resample whole, in --labels if that is given.")
@@ -88,7 +90,7 @@ def fit(
     options: dict[str, Any] = {name: x for name, x in optional.items() if x is not None}
     if prior is not None:
         options["prior"] = _prior(prior)
-    read = reading.open(table, weights=weights, notes=[resample_by])
+    read = reading.open(table, weights=weights, notes=[resample_by, strata])
     if tune and read.labels is None:
         raise ValueError("--tune needs labels: name their column with --label")
     with placing(scheduler) as place:
@@ -97,6 +99,7 @@ def fit(
             method,
             scale=scale,
             labels=read.labels if tune else None,
+            strata=read.note(strata),
             resamples=resamples,
             resample_by=read.note(resample_by),
             top=top,

@@ -39,7 +39,14 @@ ExactIds = Annotated[
 ModelOrTable = Annotated[
     Path, typer.Argument(metavar="MODEL|TABLE", help="A model or, to fit one first, a table.")
 ]
-Strata = Annotated[str | None, option("A column of subjects or blocks, to permute labels within.")]
+Strata = Annotated[str | None, option("A column of subjects or blocks, whose samples go together.")]
+CovariateNames = Annotated[
+    str | None,
+    option("Columns to allow for, numbers or categories.", "--covariates", metavar="A,B"),
+]
+RarefyChoice = Annotated[
+    str, option("The depth that counts are drawn down to: auto, a number, or no.", metavar="DEPTH")
+]
 Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
 Sharpen = Annotated[
@@ -50,6 +57,18 @@ ScaleChoice = Annotated[
     Literal["auto", "shares", "roots", "log-ratios"] | None,
     choice("How rows are weighed: auto, shares, roots or log-ratios. Named methods use shares."),
 ]
+
+
+def names_in(text: str | None) -> list[str]:
+    """Those of a list with commas."""
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def depth_in(text: str) -> int | bool:
+    """What ``--rarefy`` means."""
+    if text.lower() not in ("auto", "no") and not text.isdecimal():
+        raise ValueError(f"--rarefy takes auto, no or a whole number, not {text!r}")
+    return int(text) if text.isdecimal() else text.lower() == "auto"
 
 
 Scheduler = Annotated[str | None, option("Work on the Dask cluster whose scheduler is here.")]

@@ -6,7 +6,18 @@ from typing import Annotated
 import bayesda
 from bayesda._base.atomic import check_target
 from bayesda._base.errors import noting_warnings
-from bayesda._cli.options import ModelOrTable, Reference, Strata, Top, option, say
+from bayesda._cli.options import (
+    CovariateNames,
+    ModelOrTable,
+    RarefyChoice,
+    Reference,
+    Strata,
+    Top,
+    depth_in,
+    names_in,
+    option,
+    say,
+)
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._fitting.options import MethodOptions
 
@@ -18,6 +29,8 @@ def report(
     output: Annotated[Path, option("The page to write.", "--output", "-o")],
     table: Annotated[Path | None, option("After a model: the samples.")] = None,
     strata: Strata = None,
+    covariates: CovariateNames = None,
+    rarefy: RarefyChoice = "auto",
     reference: Reference = None,
     top: Top = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals (200).")] = None,
@@ -38,12 +51,12 @@ def report(
             "--top, --resamples, --resample-by and --sharpen are for a table with no model"
         )
     if table is None:
-        if reading.layout.label or reading.labels or strata or not fit:
+        if reading.layout.label or reading.labels or strata or covariates or not fit:
             raise ValueError("labels need their samples: add --table")
         write_page(output, fit, Request(), Provenance(command=reading.command))
     else:
         with noting_warnings() as cautions:
-            read = reading.open(table, fit, notes=[strata, resample_by])
+            read = reading.open(table, fit, notes=[strata, resample_by, *names_in(covariates)])
         fit = fit or bayesda.fit(
             reading.sourced(table, read),
             "nuts" if sharpen else "auto",
@@ -53,7 +66,15 @@ def report(
             seed=seed,
             **(MethodOptions(sharpen=True) if sharpen else MethodOptions()),
         )
-        request = Request(read.values, read.labels, read.note(strata), reference, seed)
+        request = Request(
+            read.values,
+            read.labels,
+            read.note(strata),
+            read.covariates(names_in(covariates)),
+            depth_in(rarefy),
+            reference,
+            seed,
+        )
         origin = Provenance(
             table.name,
             read.left_out,

@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesda._closed_forms.correlation import correlations, products
 from bayesda._mixture.parameters import pairs
+from bayesda._study.design import false_discovery
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.scales import LogRatios, log_shares
 from bayesda._tables.table import Table
@@ -45,7 +46,7 @@ def test_pairs(
     z = correlations(gram)[upper] * np.sqrt(max(rows - 1, 0))
     p = _upper_tail(z, np.outer(skew, skew)[upper] / np.sqrt(rows))
     support = np.rint(together[upper]).astype(np.int64)
-    return PairTests(support, _false_discovery(np.where(support >= _LEAST_SUPPORT, p, 1.0)))
+    return PairTests(support, false_discovery(np.where(support >= _LEAST_SUPPORT, p, 1.0)))
 
 
 def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
@@ -57,13 +58,6 @@ def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
 
     shape = 4 / np.maximum(skew, 1e-3) ** 2
     return np.asarray(gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0)))
-
-
-def _false_discovery(p: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's adjustment."""
-    order, q = np.argsort(-p), np.empty(len(p))
-    q[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
-    return q
 
 
 def _sums(

@@ -18,7 +18,9 @@ from bayesda._metric.metric import Metric, space_of
 from bayesda._study.retrieval import RECALLS, Distances, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, label_name, label_sets, membership
+from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
+
+_FEWEST_SUBJECTS = 8
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +54,7 @@ class Evaluation:
     winner: str | None
     chance: pd.Series
     label: str | None
-    _unlabelled: str = ""  # what was done with them
+    _remarks: str = ""  # on which rows were ranked
 
     def summary(self) -> pd.DataFrame:
         """``scores`` and ``chance`` as text, for reading."""
@@ -67,7 +69,7 @@ class Evaluation:
     def __repr__(self) -> str:
         by = "" if self.label is None else f" by {self.label!r}"
         return (
-            f"Retrieval{by} over {self.n_queries:,} queries{self._unlabelled}\n"
+            f"Retrieval{by} over {self.n_queries:,} queries{self._remarks}\n"
             f"{self.summary().to_string()}\n"
             "L1 on shares is Bray-Curtis, and Jeffrey ranks as Jensen-Shannon does.\n"
             f"{self.verdict}"
@@ -79,6 +81,7 @@ def evaluate(
     labels: Labels,
     fit: Fit | Metric | Mapping[str, Fit | Metric] | None = None,
     *,
+    strata: Labels | None = None,
     distances: Mapping[str, TableLike] | None = None,
     unlabelled: Literal["omit", "wrong"] = "omit",
     queries: int | None = 500,
@@ -96,6 +99,8 @@ def evaluate(
             nothing (``None``, NaN, empty text, or text such as ``"NA"`` and ``"None"``).
         fit: The ``Fit`` or ``Metric`` to judge, or several by name. By default
             ``bayesda.fit(data)``.
+        strata: Each row's subject. A query then ranks only other subjects' rows, and the intervals
+            take subjects, and not rows, as independent.
         distances: Your own matrices by name, such as ``{"UniFrac": matrix}``. A DataFrame or a
             scikit-bio matrix is matched to a DataFrame's rows by id.
         unlabelled: Rows with no label are never queries. ``"omit"`` leaves them out of the
@@ -115,7 +120,8 @@ def evaluate(
     labelled = np.flatnonzero(members.sum(axis=1))
     kept = labelled if unlabelled == "omit" else np.arange(len(whole))
     table, members = whole.take(kept), members[kept]
-    asked = choose_queries(members, queries)
+    subjects = None if strata is None else stratum_numbers(strata, whole, kept)
+    asked = choose_queries(members, queries, subjects)
     check_memory(
         64 * len(table) * table.width,
         "Comparing with the fixed distances",
@@ -132,13 +138,18 @@ def evaluate(
     if not fits or len(rivals) < len(fits) + len(fixed) + len(own):
         raise ValueError("fit must name at least one model, and no two distances may share a name")
 
-    found = retrieve(rivals, members, asked, k, progress)
+    found = retrieve(rivals, members, asked, k, progress, subjects)
     names = pd.Index(list(rivals), name="distance")
     scores = pd.DataFrame(dict(zip(MEASURES, found[:3], strict=True)), names)
     gain, margin = found.leads(0, seed)
     scores["gain"], scores["gain_lower"], scores["gain_upper"] = gain, gain - margin, gain + margin
     informative = names[found.beats_chance(seed)]
     winner, verdict = _verdict(scores, [*fixed, *own], informative, found.chance)
+    if strata is not None and found.queries < _FEWEST_SUBJECTS and winner is None:
+        verdict = (
+            f"The queries come from only {found.queries} strata, which is too few to name a winner "
+            "or to rule one out."
+        )
     majority = members[asked][:, [members.sum(axis=0).argmax()]].mean()
     fate = "left out" if unlabelled == "omit" else "counted as wrong answers"
     blank = len(whole) - len(labelled)
@@ -152,7 +163,8 @@ def evaluate(
         winner=winner,
         chance=pd.Series([found.chance, found.prevalence, majority], list(MEASURES)),
         label=label_name(labels),
-        _unlabelled=f"; {blank:,} rows with no label are {fate}" if blank else "",
+        _remarks=f"; {blank:,} rows with no label are {fate}" * bool(blank)
+        + "; none ranks a row of its own stratum" * (strata is not None),
     )
 
 
@@ -169,8 +181,8 @@ def _verdict(
     ours, theirs = areas[first], areas[rival]
     if informative.empty:
         return None, (
-            f"No distance beats chance: the best scores {areas.max():.3f}, and a random order "
-            f"{chance:.3f}. Neighbours in this table say nothing clear about these labels."
+            f"No distance beats chance beyond doubt: the best scores {areas.max():.3f}, and a "
+            f"random order {chance:.3f}. Neighbours here say nothing clear about these labels."
         )
     if first in informative and (scores.loc[fixed, "gain_lower"] > 0).all():
         near = scores["precision_at_k"][[first, *fixed]].idxmax()
@@ -183,9 +195,17 @@ def _verdict(
             f"A fixed distance wins: {rival} scores {theirs:.3f} against {ours:.3f} for the "
             f"learned distance. Use {rival} for these labels."
         )
+    close = [name for name in fixed if scores.at[name, "gain_lower"] <= 0]
+    doubt = "Another sample of rows could change the order."
+    if rival not in close:
+        doubt = (
+            f"Its lead over {close[0]} is not sure." if close else "It does not surely beat chance."
+        )
+    elif scores.at[rival, "gain_upper"] < 0:
+        doubt = f"{rival} is ahead, but does not surely beat chance."
     return None, (
         f"No clear winner: the learned distance scores {ours:.3f} and {rival}, the best fixed "
-        f"one, {theirs:.3f}. Another sample of rows could change the order."
+        f"one, {theirs:.3f}. {doubt}"
     )
 
 

@@ -134,6 +134,8 @@ def _bins_in_rows(cells: pd.DataFrame, layout: Layout, known: Known | None) -> b
         return layout.transpose
     bins = set(layout.model_bins)
     down = len(bins.intersection(columns.as_text(cells.iloc[:, 0]))) if bins else 0
+    if bins == set(map(str, range(len(bins)))) and not len(cells) == down != cells.shape[1] - 1:
+        down = 0  # samples are often numbered too, so only the shape can tell
     across = len(bins.intersection(cells.columns))
     return down > across if down or across else bool(known and known.bins_in_rows)
 

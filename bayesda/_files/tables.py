@@ -20,6 +20,7 @@ from bayesda._files.ranks import at_one_rank
 from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
+from bayesda._study.covariates import from_text
 from bayesda._tables.checks import UNPOOLED, check_entries, wrap
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.pooling import keep_top
@@ -41,6 +42,10 @@ class Contents:
     def note(self, column: str | None) -> pd.Series | None:
         """One column about the samples, as text."""
         return note(self.notes, column, self.values.names) if column else None
+
+    def covariates(self, columns: list[str]) -> dict[str, pd.Series]:
+        """Some such columns, as numbers where that is what they hold."""
+        return {name: from_text(self.note(name)) for name in columns}
 
     def describe(self) -> str:
         """One line on what was read."""

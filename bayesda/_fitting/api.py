@@ -37,6 +37,7 @@ def fit(
     *,
     scale: ScaleName | Literal["auto"] | None = None,
     labels: Labels | None = None,
+    strata: Labels | None = None,
     resamples: int | None = None,
     resample_by: Labels | None = None,
     likelihood: Literal["auto", "counts", "proportions"] = "auto",
@@ -62,6 +63,7 @@ def fit(
             with ``method="auto"`` or ``sharpen=True``, and otherwise ``"shares"``.
         labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
             recipes by cross-validation, and ``Fit.reason`` says which won.
+        strata: Each row's subject. With ``labels``, a row is then judged only by other subjects'.
         resamples: Fit this many resamples of the rows too, which gives intervals, and tests the
             pairs. 200 is usual. It is for the methods that give no posterior.
         resample_by: Each row's group, such as its subject. Groups are resampled whole.
@@ -104,6 +106,8 @@ def fit(
     check_flag("closure", closure)
     if labels is not None and asked is not AUTO:
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
+    if strata is not None and labels is None:
+        raise ValueError("strata are for tuning on labels; to resample subjects, use resample_by")
     _check_resampling(method, resamples, resample_by)
 
     sharpen = options.get("sharpen", False)
@@ -135,7 +139,7 @@ def fit(
     tuned = None
     if labels is not None:
         with track("Tuning", show=show):
-            tuned = recipes.tune(posed, labels, recipe, scale == "auto")
+            tuned = recipes.tune(posed, labels, strata, recipe, scale == "auto")
         recipe, reason = tuned.recipe, tuned.reason
     settings = _settings(recipe.method, options, posed)
     with track("Fitting", show=show):

@@ -12,7 +12,7 @@ from bayesda._metric.metric import metric_of
 from bayesda._metric.space import Space, fingerprints
 from bayesda._study.retrieval import Distances, Retrieval, choose_queries, retrieve
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, label_name, label_sets, membership
+from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
 from bayesda._tables.scales import ScaleName
 from bayesda._tables.survey import Survey
 
@@ -103,18 +103,21 @@ class Tuned(NamedTuple):
     rows: np.ndarray  # their fingerprints
 
 
-def tune(problem: Problem, labels: Labels, default: Recipe, any_scale: bool) -> Tuned:
+def tune(
+    problem: Problem, labels: Labels, strata: Labels | None, default: Recipe, any_scale: bool
+) -> Tuned:
     """Try a learned and the constant cost on the default's scale or, if allowed, on each.
 
     No recipe sees a label, so leave-one-out cross-validation needs one fit of each: every labelled
-    row is held out in turn, and ranks the others.
+    row is held out in turn, and ranks the others, or those of other strata.
     """
     entries = label_sets(labels, problem.table)
     counted = np.ones(len(entries)) if problem.weights is None else problem.weights
     rows = np.flatnonzero([bool(x and w > 0) for x, w in zip(entries, counted, strict=True)])
     rows = np.sort(np.random.default_rng(problem.seed).permutation(rows)[:_MOST_ROWS])
     members = membership([entries[row] for row in rows])
-    table, asked = problem.table.take(rows), choose_queries(members, _MOST_QUERIES)
+    subjects = None if strata is None else stratum_numbers(strata, problem.table, rows)
+    table, asked = problem.table.take(rows), choose_queries(members, _MOST_QUERIES, subjects)
 
     learned = [default]
     wide = default.method if problem.survey.wide else None
@@ -123,7 +126,7 @@ def tune(problem: Problem, labels: Labels, default: Recipe, any_scale: bool) -> 
     ]
     recipes = [x for recipe in learned for x in (recipe, Recipe(_CONSTANT, recipe.scale))]
     distances = {str(x): _distances(x.run(problem).space, table) for x in recipes}
-    found = retrieve(distances, members, asked, 10, problem.progress)
+    found = retrieve(distances, members, asked, 10, problem.progress, subjects)
     chosen, reason = _decide(recipes, found, problem.seed)
     name = label_name(labels)
     record: dict[str, object] = {

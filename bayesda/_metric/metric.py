@@ -23,9 +23,12 @@ from bayesda._metric.index import Index
 from bayesda._metric.matrix_file import write_matrix
 from bayesda._metric.search.neighbours import Found, Neighbours, Request, request
 from bayesda._metric.space import Bins, Space
-from bayesda._study.comparison import Comparison, compare
+from bayesda._study.compare import compare
+from bayesda._study.comparison import Comparison
+from bayesda._study.covariates import Covariates
 from bayesda._study.design import design
 from bayesda._study.ordination import principal_coordinates
+from bayesda._study.rarefaction import Rarefy
 from bayesda._tables.checks import axis_names, in_one_order, named_rows
 from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.labels import Labels, label_name
@@ -288,6 +291,8 @@ class Metric:
         labels: Labels,
         *,
         strata: Labels | None = None,
+        covariates: Covariates | None = None,
+        rarefy: Rarefy = "auto",
         reference: object = None,
         permutations: int = 999,
         seed: int = 0,
@@ -300,16 +305,20 @@ class Metric:
             labels: Each row's group. Rows with none are left out.
             strata: Each row's subject or block. Labels are permuted only within these or, if
                 each has a single label, between them whole.
+            covariates: What else to allow for, as a DataFrame or a Series. A column of numbers or
+                dates enters as a straight line, and any other as categories.
+            rarefy: Counts of unequal depth are drawn down to one, so that depth cannot part the
+                groups. Give that depth, or ``False`` to compare the rows as they are.
             reference: The group against which the others' bins are compared. By default the
                 first of two, and otherwise all the rest.
-            permutations: How many relabellings the p-values rest on.
-            seed: Seeds them, and the resamples.
+            permutations: How many the p-values rest on.
+            seed: Seeds them, the rarefying and the resamples.
             progress: Show progress on standard error.
         """
         space = self._space.named_after(data)
         space.cost.check_dissimilarity("compare")
         table = space.bins.align(data, "data")
-        groups = design(table, labels, strata)
+        groups = design(table, labels, strata, covariates)
         if space.tuned_rows(table := table.take(groups.rows)):
             warn("this model was tuned on these rows' labels, so the p-values are optimistic")
         with track("Comparing", show=progress):
@@ -317,10 +326,11 @@ class Metric:
                 table,
                 space.scale,
                 space.cost,
-                lambda: np.asarray(self.distances(table)),
+                lambda rows: np.asarray(self.distances(rows)),
                 groups,
                 label=label_name(labels),
                 reference=reference,
+                rarefy=rarefy,
                 permutations=permutations,
                 seed=seed,
             )

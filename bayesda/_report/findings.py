@@ -14,8 +14,10 @@ from bayesda._evaluation.evaluate import Evaluation, evaluate
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.result import Fit
 from bayesda._study.comparison import Comparison
-from bayesda._study.design import design
-from bayesda._study.permanova import Tests, covariate_test, group_tests, without_covariate
+from bayesda._study.covariates import Covariates, covariate_frame
+from bayesda._study.permanova import covariate_test
+from bayesda._study.rarefaction import Rarefy, rarefied, totals_of
+from bayesda._study.retrieval import NothingToRetrieve
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets
 
@@ -29,6 +31,8 @@ class Request(NamedTuple):
     table: Histograms | None = None
     labels: Labels | None = None
     strata: Labels | None = None
+    covariates: Covariates | None = None
+    rarefy: Rarefy = "auto"
     reference: object = None
     seed: int = 0
 
@@ -52,7 +56,6 @@ class Depth(NamedTuple):
     r_squared: float
     p_value: float
     between_groups: float | None  # Kruskal and Wallis's p-value
-    adjusted: Tests | None = None  # of the groups, once depth is taken out
 
 
 @dataclasses.dataclass
@@ -65,6 +68,8 @@ class Findings:
     comparison: Comparison | None = None
     evaluation: Evaluation | None = None
     check: pd.DataFrame | None = None
+    even: Histograms | None = None  # the table, rarefied if the comparison was
+    even_labels: Labels | None = None
     unlabelled: int = 0
     cautions: tuple[str, ...] = ()
 
@@ -77,14 +82,15 @@ def find(fit: Fit, request: Request) -> Findings:
     if table is None:
         return found
     entries: list[list[str]] = [[]] * len(table)
+    found.even = table
     with noting_warnings() as cautions:
         if request.labels is not None:
             entries = label_sets(request.labels, table)
             found.unlabelled = entries.count([])
-            found.evaluation = evaluate(table, request.labels, fit, seed=request.seed)
             found.comparison = _comparison(fit, table, entries, request, cautions)
+            _evaluate(fit, table, entries, request, found, cautions)
     found.cautions = tuple(cautions)
-    found.depth = _depth(fit, table, entries if found.comparison else None, request)
+    found.depth = _depth(fit, table, entries if found.comparison else None, request.seed)
     if METHODS[fit.method].fits_likelihood:
         found.check = fit.predictive_check(table)
     return found
@@ -101,37 +107,53 @@ def _comparison(
         cautions.append(
             f"the groups were compared on {len(rows):,} of {len(labelled):,} labelled samples"
         )
-    labels = pd.Series([entries[row][0] for row in rows], name=label_name(request.labels))
+    known = covariate_frame({} if request.covariates is None else request.covariates, table)
     return fit.compare(
         table.take(rows),
-        labels,
+        pd.Series([entries[row][0] for row in rows], name=label_name(request.labels)),
         strata=_strata(request, table, rows),
+        covariates=known.iloc[rows].reset_index(drop=True),
+        rarefy=request.rarefy,
         reference=request.reference,
         permutations=PERMUTATIONS,
         seed=request.seed,
     )
 
 
-def _depth(
-    fit: Fit, whole: Histograms, entries: list[list[str]] | None, request: Request
-) -> Depth | None:
+def _evaluate(
+    fit: Fit,
+    table: Histograms,
+    entries: list[list[str]],
+    request: Request,
+    found: Findings,
+    cautions: list[str],
+) -> None:
+    """Retrieval and the map use the comparison's depth, or depth alone could make them speak."""
+    rows, totals = np.arange(len(table)), totals_of(table)
+    if found.comparison and found.comparison.depth and totals is not None:
+        rows = rows[totals >= found.comparison.depth]
+        found.even = rarefied(table.take(rows), found.comparison.depth, request.seed)
+    labels = pd.Series([entries[row] for row in rows], name=label_name(request.labels))
+    found.even_labels, strata = list(labels), _strata(request, table, rows)
+    even = dataclasses.replace(found.even or table, ids=None)  # so that the labels go by position
+    try:
+        found.evaluation = evaluate(even, labels, fit, strata=strata, seed=request.seed)
+    except NothingToRetrieve as error:
+        cautions.append(str(error))
+
+
+def _depth(fit: Fit, whole: Histograms, entries: list[list[str]] | None, seed: int) -> Depth | None:
     table = whole.take(rows := _evenly(np.arange(len(whole))))
-    totals = (values := table.dense()).sum(axis=1)
-    if (values % 1).any() or len(rows) < 4:
+    if (totals := totals_of(table)) is None or len(rows) < 4:
         return None
     if not np.ptp(totals) or not (distances := np.asarray(fit.distances(table))).any():
         return Depth(totals, 0.0, 1.0, None)
-    alone = covariate_test(distances, np.log(totals), PERMUTATIONS, request.seed)
-    labels = [entries[row] for row in rows] if entries else []
-    if len({name for entry in labels for name in entry}) < 2:
+    alone = covariate_test(distances, np.log(totals), PERMUTATIONS, seed)
+    labels = [next(iter(entries[row]), None) if entries else None for row in rows]
+    groups = [x for _, x in pd.Series(totals).groupby(pd.Series(labels, dtype=object))]
+    if len(groups) < 2 or not np.ptp(np.concatenate(groups)):
         return Depth(totals, *alone, None)
-    groups = design(table, labels, _strata(request, whole, rows))
-    if not np.ptp(theirs := totals[groups.rows]):
-        return Depth(totals, *alone, None)
-    between = stats.kruskal(*(theirs[groups.groups == k] for k in range(len(groups.names))))
-    rest = without_covariate(distances[np.ix_(groups.rows, groups.rows)], np.log(theirs))
-    shuffles = groups.shuffles(PERMUTATIONS, np.random.default_rng(request.seed))
-    return Depth(totals, *alone, float(between.pvalue), group_tests(rest, shuffles))
+    return Depth(totals, *alone, float(stats.kruskal(*groups).pvalue))
 
 
 def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[str]] | None:

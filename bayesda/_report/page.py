@@ -15,8 +15,10 @@ from bayesda._metric.metric import Metric
 from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
 from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
-from bayesda._study.comparison import clear_bins
+from bayesda._study import comparison
+from bayesda._study.covariates import Covariates
 from bayesda._study.design import ALPHA
+from bayesda._study.rarefaction import Rarefy
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.labels import Labels, label_name
 
@@ -28,6 +30,8 @@ def report(
     labels: Labels | None = None,
     *,
     strata: Labels | None = None,
+    covariates: Covariates | None = None,
+    rarefy: Rarefy = "auto",
     reference: object = None,
     progress: bool = False,
 ) -> None:
@@ -39,7 +43,9 @@ def report(
         data: The table. It adds a map of the samples, a check on their depth and, for the
             methods that fit the likelihood, a predictive check.
         labels: The rows' labels. They add ``Fit.compare`` and ``evaluate``.
-        strata: As for ``Fit.compare``.
+        strata: As for ``Fit.compare`` and ``evaluate``.
+        covariates: As for ``Fit.compare``.
+        rarefy: Likewise. The map and ``evaluate`` use the same depth.
         reference: Likewise.
         progress: Show progress on standard error.
     """
@@ -48,7 +54,7 @@ def report(
     table, attrs = None if data is None else as_histograms(data), getattr(data, "attrs", {})
     origin = Provenance(None, tuple(attrs.get("left_out", ())), tuple(attrs.get("account", ())))
     with track("Report", show=progress):
-        write_page(path, fit, Request(table, labels, strata, reference), origin)
+        write_page(path, fit, Request(table, labels, strata, covariates, rarefy, reference), origin)
 
 
 def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Provenance) -> None:
@@ -90,7 +96,8 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
         fitted_on=source.get("name"),
         commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
         strata=None if request.strata is None else label_name(request.strata) or "the strata",
-        clear=clear_bins(found.comparison) if found.comparison else None,
+        **_about(found.comparison),
+        rarefy=request.rarefy,
         posterior=method.has_posterior,
         iterative=method.fits_likelihood,
         pictures=drawn,
@@ -103,3 +110,15 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
     )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _about(result: comparison.Comparison | None) -> dict[str, object]:
+    """A comparison's own tables and sentences, so that the page cannot word them otherwise."""
+    parts = {
+        "clear": comparison.clear_bins,
+        "passing": comparison.passing_bins,
+        "on_depth": comparison.depth_sentence,
+        "on_pairs": comparison.pairwise_sentence,
+        "on_bins": comparison.bins_sentence,
+    }
+    return {name: result and part(result) for name, part in parts.items()}

@@ -13,6 +13,7 @@ from bayesda._draws.pair_tests import PASS
 from bayesda._fitting.result import Fit
 from bayesda._report.findings import Findings, Request
 from bayesda._study.comparison import clear_bins
+from bayesda.plots._comparison import comparison_size
 from bayesda.plots._samples import depths, labelled, map_of
 from bayesda.plots._style import list_height
 
@@ -36,11 +37,12 @@ def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
         drawn["trace"] = _picture(plots.trace, (7, 2.5), fit)
     if found.evaluation:
         drawn["precision_recall"] = _picture(plots.precision_recall, (7.5, 4.5), found.evaluation)
-    if table and len(table) > 1:
-        placed = map_of(fit, table)
-        drawn["samples"] = _picture(labelled, (7.5, 5), placed, request.labels)
+    if table and found.even and len(found.even) > 1:
+        placed = map_of(fit, found.even)
+        drawn["samples"] = _picture(labelled, (7.5, 5), placed, found.even_labels)
         if found.depth and found.depth.r_squared:
-            drawn["depth"] = _picture(depths, (6.5, 4), placed)
+            raw = placed if found.even is table else map_of(fit, table)
+            drawn["depth"] = _picture(depths, (6.5, 4), raw)
     return drawn
 
 
@@ -50,11 +52,10 @@ def contrasts(found: Findings) -> list[str]:
         return []
     clear, drawn = clear_bins(found.comparison), []
     for group in clear["group"].unique()[:_CONTRASTS]:
-        longer = (clear.loc[clear["group"] == group, "change"] > 0).value_counts().max()
+        sides = (clear.loc[clear["group"] == group, "change"] > 0).value_counts()
         draw = functools.partial(plots.comparison, group=group, top=_BINS_A_SIDE)
-        drawn.append(
-            _picture(draw, (9.8, 1.6 + 0.33 * min(longer, _BINS_A_SIDE)), found.comparison)
-        )
+        inches = comparison_size(sides.clip(upper=_BINS_A_SIDE).sum())
+        drawn.append(_picture(draw, inches, found.comparison))
     return drawn
 
 

@@ -1,49 +1,58 @@
-"""The comparison of groups of samples, and the ``Comparison`` that it returns."""
+"""The result of comparing groups of samples, and the sentences that describe it."""
 
 import dataclasses
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import check_seed, check_whole, listing, warn
-from bayesda._base.limits import check_memory
+from bayesda._base.errors import listing
 from bayesda._base.names import shortened
-from bayesda._study import changes
-from bayesda._study.design import ALPHA, Design
-from bayesda._study.permanova import group_tests
-from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import find_label
-from bayesda._tables.scales import PreparedRows, Scale
+from bayesda._study.design import ALPHA
 
 _LISTED = 10
 
 
+class Samples(NamedTuple):
+    """For the picture: each sample's group, and its adjusted share of each bin that passes."""
+
+    groups: np.ndarray
+    shares: pd.DataFrame
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Whether groups of samples differ, and in which bins.
+    """Whether groups of samples differ, and in which bins. All of it allows for the design.
 
     Attributes:
         statistic: PERMANOVA's pseudo-F.
-        r_squared: The share of the variation between samples that lies between the groups.
+        r_squared: The share of the variation between samples that only the groups account for.
         p_value: Its permutation p-value.
         dispersion_statistic: F for the samples' distances to their groups' centres.
         dispersion_p_value: Its p-value. If it is small, the groups differ in spread, which
             PERMANOVA may also have seen.
         groups: Each group's ``size``, and its ``spread``, the mean distance to its centre.
         bins: A row for each ``bin`` of each ``group`` ``against`` another, clearest first.
-            ``change`` is the difference in mean mass, on the fit's scale, and ``q_value`` its
-            false discovery rate. ``lower`` and ``upper`` bound a 95% interval that is widened to
-            match, so that it excludes zero only if q ≤ 0.05. ``part`` is the bin's part of the
-            distance between the two means. ``share_before`` and ``share_after`` are its mean
-            shares of the rows as they were given.
+            ``fold_change`` is the ratio of its geometric mean shares, within ``fold_lower`` and
+            ``fold_upper``. ``prevalence_before`` and ``prevalence_after`` are the shares of
+            samples that hold it, and ``share_before`` and ``share_after`` its mean shares.
+            ``change`` is the difference in mean mass on the fit's scale, within ``lower`` and
+            ``upper``, and ``q_value`` is the false discovery rate of that. The 95% intervals are
+            widened to match, so they exclude no change only if q ≤ 0.05. ``part`` is the bin's part
+            of the distance between the two means.
         trades: The moves of that transport, dearest first: ``source``, ``target``, ``mass`` with
             a 95% bootstrap interval, ``recurrence`` in the resamples, ``cost``, and the larger
             ``q_value`` of the two ends.
-        permutations: How many relabellings there were.
+        permutations: How many there were.
         scheme: ``"free"``, ``"within strata"`` or ``"of whole strata"``.
         scale: The fit's scale.
         label: The labels' name, if they have one.
+        pairwise: With three groups or more, PERMANOVA for each two, with Benjamini and Hochberg's
+            ``q_value``. A pair that the design cannot test has NaN.
+        covariates: Whether each was taken as a ``"number"`` or a ``"category"``.
+        depth: The total that the counts were rarefied to, or ``None`` if they were not.
+        lost: The group of each sample that had fewer counts, and was left out.
+        weakness: Why this design can say little, if that is so.
     """
 
     statistic: float
@@ -58,27 +67,42 @@ class Comparison:
     scheme: str
     scale: str
     label: str | None
+    pairwise: pd.DataFrame
+    covariates: dict[str, str]
+    depth: int | None
+    lost: pd.Series
+    weakness: str | None
+    _samples: Samples | None
 
     @property
     def verdict(self) -> str:
         """The two tests, in words."""
         rows, groups = self.groups["size"].sum(), len(self.groups)
-        by = f" of {self.label!r}" if self.label else ""
-        figures = f"pseudo-F {self.statistic:.3g}, p = {self.p_value:.3g}"
-        chance = (groups - 1) / (rows - 1)
-        spread = f"p = {self.dispersion_p_value:.3g}"
+        subject = f"{groups} groups" + (f" of {self.label!r}" if self.label else "")
+        given = f", allowing for {listing(self.covariates)}" * bool(self.covariates)
+        figures = f"pseudo-F {self.statistic:.3g}, p = {_p(self.p_value)}"
+        spread, uneven = f"p = {_p(self.dispersion_p_value)}", self.dispersion_p_value <= ALPHA
         if self.p_value > ALPHA:
-            return f"The {groups} groups{by} show no difference beyond chance ({figures})." + (
-                f" Their spreads may differ ({spread})." * (self.dispersion_p_value <= ALPHA)
-            )
-        widest = self.groups["spread"].idxmax()
+            if self.weakness:
+                said = f"This design cannot tell whether the {subject} differ as a whole"
+                return f"{said} ({figures}): {self.weakness}."
+            said = f"The {subject} show no difference beyond chance{given} ({figures})."
+            if (self.bins["q_value"] <= ALPHA).any():
+                said = f"As a whole the {subject} do not clearly differ{given} ({figures}), "
+                said += "though the tests of single bins find a change."
+            return said + f" Their spreads may differ ({spread})." * uneven
+        plain = self.scheme == "free" and not self.covariates
+        chance = f", where chance gives {(groups - 1) / (rows - 1):.1%}" * plain
+        widest = "" if self.covariates else f"; {self.groups['spread'].idxmax()} is widest"
         return (
-            f"The {groups} groups{by} differ ({figures}). They account for {self.r_squared:.1%} "
-            f"of the variation between {rows:,} samples, where chance gives {chance:.1%}. "
-        ) + (
-            f"Their spreads differ too ({spread}; {widest} is widest), which may be part of it."
-            if self.dispersion_p_value <= ALPHA
-            else f"Their spreads do not clearly differ ({spread})."
+            f"The {subject} differ{given} ({figures}). They account for {self.r_squared:.1%} of "
+            f"the variation between {rows:,} samples{chance}. "
+            + (
+                f"Their spreads differ too ({spread}{widest}), which may be part of it."
+                if uneven
+                else f"Their spreads do not clearly differ ({spread})."
+            )
+            + f" Note that {self.weakness}." * bool(self.weakness)
         )
 
     def __repr__(self) -> str:
@@ -87,138 +111,93 @@ class Comparison:
         )
         sizes += ", …" * (len(self.groups) > _LISTED)
         how = "" if self.scheme == "free" else f" {self.scheme}"
+        kinds = ", ".join(f"{name} (a {kind})" for name, kind in self.covariates.items())
         lines = [
             f"PERMANOVA, {self.permutations:,} permutations{how}: {sizes}",
+            f"Covariates: {kinds}" * bool(kinds),
+            depth_sentence(self),
             f"R² {self.r_squared:.4f}. {self.verdict}",
+            pairwise_sentence(self),
+            bins_sentence(self),
         ]
-        if not len(self.bins):
-            return "\n".join([*lines, "There are too many groups to compare their bins."])
-        if (clear := clear_bins(self)).empty:
-            return "\n".join([*lines, "No single bin differs beyond chance."])
-        lines.append(
-            f"{len(clear):,} changes in mass ({self.scale} scale) have q ≤ {ALPHA} [95% interval]:"
-        )
+        clear = clear_bins(self).head(_LISTED)
         short = dict(zip(names := list(self.bins["bin"].unique()), shortened(names), strict=True))
-        for x in clear.head(_LISTED).itertuples():
-            interval = f"{x.change:+.2%} [{x.lower:+.2%}, {x.upper:+.2%}]"
-            lines.append(f"  {interval}  {short[x.bin]}, in {x.group} against {x.against}")
-        return "\n".join(lines)
+        lines.append(
+            "Fold change [95% interval], and the samples that hold the bin:" * (len(clear) > 0)
+        )
+        lines += (
+            f"  ×{x.fold_change:.3g} [{x.fold_lower:.3g}, {x.fold_upper:.3g}]  "
+            f"{x.prevalence_before:.0%} → {x.prevalence_after:.0%}  "
+            f"{short[x.bin]}, in {x.group} against {x.against}"
+            for x in clear.itertuples()
+        )
+        return "\n".join(filter(None, lines))
+
+
+def passing_bins(comparison: Comparison) -> pd.DataFrame:
+    """The changes that pass, largest fold first."""
+    bins = comparison.bins
+    passing = bins[bins["q_value"] <= ALPHA]
+    return passing.sort_values("fold_change", key=lambda x: -np.abs(np.log(x.astype(float))))
 
 
 def clear_bins(comparison: Comparison) -> pd.DataFrame:
-    """The changes that pass, largest first. None do, unless the groups differ as a whole."""
+    """Those of them whose share clearly moves too, and the same way as their mass."""
+    bins = passing_bins(comparison)
+    return bins[np.where(bins["change"] > 0, bins["fold_lower"] > 1, bins["fold_upper"] < 1)]
+
+
+def samples_of(comparison: Comparison) -> Samples | None:
+    """What lies behind the bins that pass."""
+    return comparison._samples
+
+
+def depth_sentence(comparison: Comparison) -> str:
+    """What was done about depth, and who was lost by it."""
+    if comparison.depth is None:
+        return ""
+    lost = comparison.lost
+    by_group = (f"{len(x)} of {name} ({listing(x.index, 3)})" for name, x in lost.groupby(lost))
+    said = f"Each sample was rarefied to {comparison.depth:,} counts, so that depth plays no part"
+    return f"{said}. " + (
+        f"Lost for having fewer: {'; '.join(by_group)}." if len(lost) else "None was lost."
+    )
+
+
+def pairwise_sentence(comparison: Comparison) -> str:
+    """Which two groups differ. None is named unless the groups differ as a whole."""
+    pairs = comparison.pairwise
+    if pairs.empty or comparison.p_value > ALPHA:
+        return ""
+    passing, untested = pairs[pairs["q_value"] <= ALPHA], pairs["q_value"].isna().sum()
+    named = [f"{x.group} and {x.against}" for x in passing.head(_LISTED).itertuples()]
+    which = f": {'; '.join(named)}{'; …' * (len(passing) > _LISTED)}" * (
+        0 < len(passing) < len(pairs)
+    )
+    return f"Of the {len(pairs)} pairs of groups, {len(passing)} differ at q ≤ {ALPHA}{which}." + (
+        f" The design cannot test {untested}." * bool(untested)
+    )
+
+
+def bins_sentence(comparison: Comparison) -> str:
+    """How many bins differ, or why none is named."""
     bins = comparison.bins
-    clear = bins[(bins["q_value"] <= ALPHA) & (comparison.p_value <= ALPHA)]
-    return clear.sort_values("change", key=abs, ascending=False)
-
-
-_MOST_CONTRASTS = 30
-_RESAMPLES = 200
-_CONTRAST = ["group", "against"]
-_BINS = [
-    *_CONTRAST,
-    "bin",
-    "change",
-    "lower",
-    "upper",
-    "q_value",
-    "part",
-    "share_before",
-    "share_after",
-]
-_TRADES = [
-    *_CONTRAST,
-    "source",
-    "target",
-    "mass",
-    "lower",
-    "upper",
-    "recurrence",
-    "cost",
-    "q_value",
-]
-
-
-def compare(
-    table: Histograms,
-    scale: Scale,
-    cost: changes.Transport,
-    distances: Callable[[], np.ndarray],
-    design: Design,
-    *,
-    label: str | None,
-    reference: object,
-    permutations: int,
-    seed: int,
-) -> Comparison:
-    """Compare a design's rows, which are all of the table's."""
-    check_whole("permutations", permutations)
-    check_seed(seed)
-    rows, groups = len(table), len(design.names)
-    check_memory(
-        8 * rows * (2 * rows + 5 * permutations + 5 * table.width),
-        f"Comparing {rows:,} samples",
-        "Use a sample of the rows",
-    )
-    base = None if reference is None else find_label(reference, design.names)
-    if reference is not None and base is None:
-        raise ValueError(f"there is no group {reference!r}, only {listing(design.names, 12)}")
-    rng = np.random.default_rng(seed)
-    shuffles = design.shuffles(permutations, rng)
-    _warn_if_too_few(shuffles)
-    tests = group_tests(distances(), shuffles)
-    compared = changes.contrasts(groups, None if base is None else design.names.index(base))
-    bins, trades = pd.DataFrame(columns=_BINS), pd.DataFrame(columns=_TRADES)
-    if len(compared) <= _MOST_CONTRASTS:
-        bins, trades = _accounts(table, scale, cost, design, compared, shuffles, rng)
-    sizes = pd.DataFrame(
-        {"size": design.sizes, "spread": tests.spreads}, pd.Index(design.names, name="group")
-    )
-    return Comparison(
-        *tests[:5], sizes, bins, trades, int(permutations), design.scheme, scale.name, label
-    )
-
-
-def _accounts(
-    table: Histograms,
-    scale: Scale,
-    cost: changes.Transport,
-    design: Design,
-    compared: list[changes.Contrast],
-    shuffles: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    masses, names = PreparedRows(table, scale).masses(), np.array(table.names, object)
-    all_bins, all_trades, shares = [], [], table.proportions()
-    for contrast, bins in zip(
-        compared, changes.changes(masses, design, compared, shuffles), strict=True
-    ):
-        moves = changes.trades(cost, masses, design, contrast, design.resamples(_RESAMPLES, rng))
-        ends, p = (
-            [moves[end].to_numpy() for end in ("source", "target")],
-            bins["q_value"].to_numpy(),
+    if bins.empty:
+        return "The groups' bins were not compared: the groups are too many, or confounded."
+    if not (count := bins.loc[bins["q_value"] <= ALPHA, "bin"].nunique()):
+        return (
+            "This design cannot single out a bin."
+            if comparison.weakness
+            else "No single bin differs beyond chance."
         )
-        paid = np.add(*(np.bincount(end, moves["cost"], len(names)) for end in ends))
-        bins["bin"], bins["part"] = names, paid / (paid.sum() or 1)
-        bins["share_before"], bins["share_after"] = contrast.means(shares, design.groups)
-        moves["source"], moves["target"] = names[ends[0]], names[ends[1]]
-        moves["q_value"] = np.maximum(p[ends[0]], p[ends[1]])
-        all_bins.append(bins.assign(**contrast.names(design)))
-        all_trades.append(moves.assign(**contrast.names(design)))
-    return (
-        pd.concat(all_bins).sort_values(
-            ["q_value", "part"], ascending=[True, False], ignore_index=True
-        )[_BINS],
-        pd.concat(all_trades).sort_values("cost", ascending=False, ignore_index=True)[_TRADES],
+    passing = (
+        f"{count:,} of {bins['bin'].nunique():,} bins pass{'es' * (count == 1)} at q ≤ {ALPHA}"
     )
+    if (clear := clear_bins(comparison)["bin"].nunique()) == count:
+        return f"{passing}."
+    return f"{passing}, on the {comparison.scale} scale; {clear:,} of them in plain share too."
 
 
-def _warn_if_too_few(shuffles: np.ndarray) -> None:
-    """Relabellings that only rename the groups give the same statistic."""
-    leaders = np.unique(shuffles[0], return_index=True)[1]
-    same = (shuffles == shuffles[:, leaders[shuffles[0]]]).all(axis=1).mean()
-    if same > ALPHA:
-        warn(
-            f"this design cannot give a p-value below about {same:.2g}, whatever the data: it has "
-            "too few samples, strata or permutations"
-        )
+def _p(value: float) -> str:
+    """Three digits, or as many as it takes not to look like a pass."""
+    return f"{value:.3g}" if value <= ALPHA or float(f"{value:.3g}") > ALPHA else f"{value:.6g}"

@@ -1,16 +1,17 @@
-"""Which sample is in which group, and which relabellings chance could have made."""
+"""Which sample is in which group, what else is known of it, and how the samples may be permuted."""
 
 import dataclasses
 import functools
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import listing, warn
+from bayesda._study.covariates import Covariates, read_covariates
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, label_sets
+from bayesda._tables.labels import Labels, label_sets, stratum_numbers
 
 #: A test passes at this p-value, or false discovery rate.
 ALPHA = 0.05
@@ -19,12 +20,14 @@ _FEWEST_STRATA = 8  # to resample them whole
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    """The labelled rows. Without strata, all are in one."""
+    """The rows of a table that are compared. Without strata, all are in one."""
 
     rows: np.ndarray
     names: list[str]
     groups: np.ndarray
     strata: np.ndarray
+    #: Each one's columns of the model: one for a number, and one for each of its categories.
+    covariates: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -32,31 +35,54 @@ class Design:
         return np.bincount(self.groups)
 
     @functools.cached_property
+    def mixed_strata(self) -> np.ndarray:
+        """The strata that hold more than one group."""
+        return np.unique(self.strata[self.groups[self.firsts][self.strata] != self.groups])
+
+    @functools.cached_property
+    def firsts(self) -> np.ndarray:
+        """The first row of each stratum."""
+        return np.unique(self.strata, return_index=True)[1]
+
+    @functools.cached_property
     def scheme(self) -> Literal["free", "within strata", "of whole strata"]:
         """Where no stratum has two groups, as with a subject's diagnosis, strata move whole."""
         if not self.strata.any():
             return "free"
-        return (
-            "of whole strata"
-            if (self._group_of[self.strata] == self.groups).all()
-            else "within strata"
+        return "within strata" if len(self.mixed_strata) else "of whole strata"
+
+    def subset(self, kept: np.ndarray) -> Self:
+        """The design of some of its rows, given as a mask."""
+        present, groups = np.unique(self.groups[kept], return_inverse=True)
+        return type(self)(
+            self.rows[kept],
+            [self.names[k] for k in present],
+            groups,
+            pd.factorize(self.strata[kept])[0],
+            {name: x[kept] for name, x in self.covariates.items()},
         )
 
-    def shuffles(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The groups as they are, and then ``count`` relabellings."""
+    def permutations(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The identity, and then ``count`` permutations: of the rows, or else of whole strata."""
         if self.scheme == "of whole strata":
-            moved = rng.permuted(np.tile(self._group_of, (count, 1)), axis=1)[:, self.strata]
+            moved = rng.permuted(np.tile(np.arange(len(self.firsts)), (count, 1)), axis=1)
         else:
             moved = np.empty((count, len(self.groups)), int)
             order = np.argsort(self.strata + rng.random(moved.shape), axis=1)
-            moved[:, np.argsort(self.strata, kind="stable")] = self.groups[order]
-        return np.vstack([self.groups, moved])
+            moved[:, np.argsort(self.strata, kind="stable")] = order
+        return np.vstack([np.arange(moved.shape[1]), moved])
+
+    def relabelled(self, permutations: np.ndarray) -> np.ndarray:
+        """Each row's group, under each permutation."""
+        if self.scheme == "of whole strata":
+            return np.asarray(self.groups[self.firsts][permutations][:, self.strata])
+        return np.asarray(self.groups[permutations])
 
     def resamples(self, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Bootstrap weights, of whole strata where there are enough. No group is left empty."""
-        whole = self.scheme == "of whole strata" or self.strata.max() + 1 >= _FEWEST_STRATA
+        whole = self.scheme == "of whole strata" or len(self.firsts) >= _FEWEST_STRATA
         unit = self.strata if whole else np.arange(len(self.groups))
-        pools = self._group_of if whole else self.groups
+        pools = self.groups[self.firsts] if whole else self.groups
         pools = 0 * pools if whole and self.scheme == "within strata" else pools
         members = [np.flatnonzero(pools == pool) for pool in np.unique(pools)]
         while count:
@@ -66,20 +92,27 @@ class Design:
                 count -= 1
                 yield weights
 
-    @functools.cached_property
-    def _group_of(self) -> np.ndarray:
-        """A group of each stratum."""
-        return np.asarray(self.groups[np.unique(self.strata, return_index=True)[1]])
 
-
-def design(table: Histograms, labels: Labels, strata: Labels | None) -> Design:
-    """Leave out the rows with no label, and check the rest."""
+def design(
+    table: Histograms,
+    labels: Labels,
+    strata: Labels | None = None,
+    covariates: Covariates | None = None,
+) -> Design:
+    """Leave out the rows that lack a label or a covariate, and check the rest."""
     entries = label_sets(labels, table)
     for row in (k for k, entry in enumerate(entries) if len(entry) > 1):
         raise ValueError(
             f"{table.place(row)} has several labels, {listing(entries[row])}; groups cannot overlap"
         )
-    rows = np.flatnonzero(list(map(len, entries)))
+    kept = np.array(list(map(len, entries))) > 0
+    columns = {} if covariates is None else read_covariates(covariates, table)
+    for name, values in columns.items():
+        if (missing := kept & np.isnan(values).any(axis=1)).any():
+            lost = listing(table.row_names[missing])
+            warn(f"the samples {lost} have no value for {name!r}, and are left out")
+            kept &= ~missing
+    rows = np.flatnonzero(kept)
     groups, names = pd.factorize(np.array([entries[row][0] for row in rows], object), sort=True)
     if not 1 < len(names) < len(rows):
         raise ValueError(
@@ -88,15 +121,17 @@ def design(table: Histograms, labels: Labels, strata: Labels | None) -> Design:
         )
     if (alike := pd.Index(names).str.casefold().duplicated(keep=False)).any():
         warn(f"the groups {listing(names[alike])} differ only in letter case, but are kept apart")
-    blocks = np.zeros(len(rows), int)
-    if strata is not None:
-        entries = label_sets(strata, table, "strata")
-        for row in (k for k in rows.tolist() if len(entries[k]) != 1):
-            raise ValueError(f"strata must give {table.place(row)} exactly one stratum")
-        blocks = pd.factorize(np.array([entries[row][0] for row in rows], object))[0]
-    return Design(rows, list(names), groups, blocks)
+    blocks = np.zeros(len(rows), int) if strata is None else stratum_numbers(strata, table, rows)
+    return Design(rows, list(names), groups, blocks, {k: x[rows] for k, x in columns.items()})
 
 
 def p_value(statistics: np.ndarray) -> float:
-    """The share of relabellings, the first among them, that match or beat the first."""
+    """The share of permutations, the identity among them, that match or beat the identity."""
     return float(np.mean(~(statistics < statistics[0] * (1 - 1e-9))))
+
+
+def false_discovery(p: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's adjustment."""
+    order, q = np.argsort(-p), np.empty(len(p))
+    q[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
+    return q

@@ -1,53 +1,92 @@
-"""Permutation tests on a matrix of distances (Anderson, 2001 and 2006)."""
+"""Permutation tests on a matrix of distances (Anderson, 2001 and 2006).
 
+Gower's matrix G = −D² / 2, doubly centred, holds the inner products of points that have those
+distances. So a column q of unit length explains the sum of squares qᵀ G q.
+"""
+
+import itertools
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesda._base.progress import track
 from bayesda._base.threads import spans
-from bayesda._study.design import p_value
+from bayesda._study.design import Design, false_discovery, p_value
+from bayesda._study.linear_model import LinearModel
 
 _BATCH_CELLS = 2**22
 
 
-class Tests(NamedTuple):
-    """PERMANOVA, and its twin for the groups' spreads."""
+class Test(NamedTuple):
+    """Of the groups, as the last term of the model: what vegan's ``adonis2`` gives by margin."""
 
     statistic: float
     r_squared: float
     p_value: float
-    dispersion_statistic: float
-    dispersion_p_value: float
-    spreads: np.ndarray  # each group's mean distance to its centre
 
 
-def group_tests(distances: np.ndarray, shuffles: np.ndarray) -> Tests:
-    """The first of ``shuffles`` holds the groups as they are."""
-    squares, rows, groups = distances**2, len(distances), shuffles.max() + 1
-    total, ratio = squares.sum() / (2 * rows), (rows - groups) / (groups - 1)
-    if not total:
-        raise ValueError("all the samples are the same, so their groups cannot be compared")
-    parts = []
-    with track("Permutations", len(shuffles)) as advance:
-        for batch in spans(len(shuffles), _BATCH_CELLS // (rows * groups)):
-            parts.append(_sums_of_squares(squares, shuffles[batch], groups))
+def permanova(distances: np.ndarray, model: LinearModel, permutations: np.ndarray) -> Test:
+    """Are samples further apart between the groups than within them?"""
+    total = np.sum(squares := distances**2) / (2 * len(distances))
+    gram, known = _residual_gram(squares, model), model.covariates.shape[1]
+    parts, width = [], known + len(model.terms)
+    with track("Permutations", len(permutations)) as advance:
+        for batch in spans(len(permutations), _BATCH_CELLS // (len(gram) * width)):
+            basis = np.linalg.qr(model.columns(model.terms, permutations[batch]))[0]
+            units = basis.transpose(0, 2, 1).reshape(-1, len(gram))
+            parts.append(np.sum(units @ gram * units, axis=1).reshape(-1, width))
             advance(batch.stop - batch.start)
-    within, radii, means = map(np.concatenate, zip(*parts, strict=True))
-    own = np.take_along_axis(means, shuffles, axis=1)
-    apart = np.sum((own - radii.mean(axis=1, keepdims=True)) ** 2, axis=1)
+    explained = np.concatenate(parts)
+    between, within = explained[:, known:].sum(axis=1), gram.trace() - explained.sum(axis=1)
+    between, within = (np.where(x > 1e-12 * total, x, 0) for x in (between, within))
     with np.errstate(divide="ignore", invalid="ignore"):
-        location = np.maximum(total - within, 0) / within * ratio
-        spread = apart / np.sum((radii - own) ** 2, axis=1) * ratio
-    explained = float(max(1 - within[0] / total, 0))
-    return Tests(
-        float(location[0]),
-        explained,
-        p_value(location),
-        float(spread[0]),
-        p_value(spread),
-        means[0],
-    )
+        statistics = between / within * (model.freedom / len(model.terms))
+        return Test(float(statistics[0]), float(between[0] / total), p_value(statistics))
+
+
+def dispersion(
+    distances: np.ndarray, model: LinearModel, permutations: np.ndarray
+) -> tuple[float, float, np.ndarray]:
+    """F for the distances to the groups' centroids, as in vegan's ``betadisper``; p; their means.
+
+    Covariates tie the labels to the rows. With them, p is for the distances to the centroids once
+    the covariates are taken out, as a response of the linear model.
+    """
+    design, squares = model.design, distances**2
+    adjusted = bool(model.covariates.size)
+    labels = design.relabelled(permutations[: 1 if adjusted else None])
+    batches = spans(len(labels), _BATCH_CELLS // (len(squares) * len(design.names)))
+    found = [_radii(squares, labels[batch], len(design.names)) for batch in batches]
+    radii, means = map(np.concatenate, zip(*found, strict=True))
+    own = np.take_along_axis(means, labels, axis=1)
+    apart = np.sum((own - radii.mean(axis=1, keepdims=True)) ** 2, axis=1)
+    ratio = (len(squares) - len(design.names)) / (len(design.names) - 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistics = apart / np.sum((radii - own) ** 2, axis=1) * ratio
+    if not adjusted:
+        return float(statistics[0]), p_value(statistics), means[0]
+    gram = model.without_nuisance(model.without_nuisance(-squares / 2).T)
+    squares = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram
+    (left,), _ = _radii(squares, labels, len(design.names))
+    test = permanova(np.abs(left - left[:, None]), model, permutations)
+    return float(statistics[0]), test.p_value, means[0]
+
+
+def pairwise(distances: np.ndarray, design: Design, count: int, seed: int) -> pd.DataFrame:
+    """``permanova`` on each two groups alone. A pair that the design cannot test gets NaN."""
+    rows, rng = [], np.random.default_rng(seed)
+    for a, b in itertools.combinations(range(len(design.names)), 2):
+        kept = np.isin(design.groups, (a, b))
+        model, test = LinearModel(design.subset(kept)), Test(np.nan, np.nan, np.nan)
+        if not model.refusal():
+            moved = model.design.permutations(count, rng)
+            test = permanova(distances[np.ix_(kept, kept)], model, moved)
+        rows.append({"group": design.names[b], "against": design.names[a], **test._asdict()})
+    found = pd.DataFrame(rows)
+    tested = found["p_value"].dropna()
+    found["q_value"] = pd.Series(false_discovery(tested.to_numpy()), tested.index)
+    return found.sort_values(["q_value", "r_squared"], ascending=[True, False], ignore_index=True)
 
 
 def covariate_test(
@@ -61,23 +100,16 @@ def covariate_test(
     return float(explained[0]), p_value(explained)
 
 
-def without_covariate(distances: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """The distances between the residuals of a regression on one number."""
-    unit = (x - x.mean()) / np.linalg.norm(x - x.mean())
-    gram = -(distances**2) / 2
-    gram -= np.outer(unit, unit @ gram)
-    gram -= np.outer(gram @ unit, unit)
-    return np.sqrt(np.maximum(gram.diagonal() + gram.diagonal()[:, None] - 2 * gram, 0))
+def _residual_gram(squares: np.ndarray, model: LinearModel) -> np.ndarray:
+    return model.residuals(model.residuals(-squares / 2).T)
 
 
-def _sums_of_squares(
-    squares: np.ndarray, labels: np.ndarray, groups: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each labelling: the sum within groups, each distance to a centre, and their means."""
+def _radii(squares: np.ndarray, labels: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each labelling: each row's distance to its group's centroid, and each group's mean."""
     members = (labels[:, None] == np.arange(groups)[:, None]).astype(float)
     sizes = members.sum(axis=2, keepdims=True)
     to_group = (members.reshape(-1, len(squares)) @ squares).reshape(members.shape) / sizes
     within = np.sum(members * to_group, axis=2, keepdims=True) / 2
-    # A distance that is not Euclidean can make a square negative. Its size is taken, as in vegan.
-    radii = np.sqrt(np.abs(np.sum(members * (to_group - within / sizes), axis=1)))
-    return within.sum(axis=(1, 2)), radii, np.sum(members * radii[:, None] / sizes, axis=2)
+    # A distance that is not Euclidean can make a square negative. As in vegan, that counts as zero.
+    radii = np.sqrt(np.maximum(np.sum(members * (to_group - within / sizes), axis=1), 0))
+    return radii, np.sum(members * radii[:, None] / sizes, axis=2)

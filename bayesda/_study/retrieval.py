@@ -2,7 +2,8 @@
 
 Every row is both a query and an answer to the other queries, so the queries' scores are not
 independent. Standard errors therefore come from the infinitesimal jackknife over the rows: a
-row's influence is the sum of its two roles.
+row's influence is the sum of its two roles. Rows of one subject never retrieve each other, and
+their influences are summed.
 """
 
 import functools
@@ -24,6 +25,10 @@ _SIMULATIONS = 20_000
 _MOST_SHUFFLED = 250_000  # queries × rows
 
 
+class NothingToRetrieve(ValueError):
+    """No query has a right answer."""
+
+
 class Retrieval(NamedTuple):
     """Means over the queries. The first axis is the distance."""
 
@@ -31,10 +36,10 @@ class Retrieval(NamedTuple):
     precision: np.ndarray  # among the k nearest
     accuracy: np.ndarray  # of their vote
     curve: np.ndarray  # precision at each of ``ranking.RECALLS``
-    influence: np.ndarray  # of each row on the area's excess over chance
+    influence: np.ndarray  # of each subject on the area's excess over chance
     chance: float  # the area of a random order
     prevalence: float  # the precision of a random order
-    queries: int
+    queries: int  # counting a subject's as one
     shuffle_test: Callable[[int], np.ndarray] | None  # for a small table, given a seed
 
     def leads(self, leader: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -66,16 +71,20 @@ class Retrieval(NamedTuple):
         return np.asarray(np.quantile(largest, 0.95) * errors)
 
 
-def choose_queries(members: sparse.csr_array, count: int | None) -> np.ndarray:
-    """Evenly spaced among the labelled rows, less any that no other row shares a label with."""
+def choose_queries(
+    members: sparse.csr_array, count: int | None, subjects: np.ndarray | None = None
+) -> np.ndarray:
+    """Evenly spaced among the labelled rows, less any whose labels no other subject has."""
     rows = np.flatnonzero(members.sum(axis=1))
     if count is not None:
         check_whole("queries", count)
         rows = rows[evenly_spaced(len(rows), count)]
-    rows = rows[members[rows] @ (members.sum(axis=0) > 1) > 0]
+    holders = members if subjects is None else _by_subject(subjects) @ members > 0
+    rows = rows[members[rows] @ (holders.sum(axis=0) > 1) > 0]
     if not len(rows):
-        raise ValueError(
-            "no query shares a label with another row, so there is nothing to retrieve"
+        other = "row" if subjects is None else "stratum's row"
+        raise NothingToRetrieve(
+            f"no query shares a label with another {other}, so there is nothing to retrieve"
         )
     return rows
 
@@ -86,16 +95,20 @@ def retrieve(
     asked: np.ndarray,
     k: int,
     progress: bool,
+    subjects: np.ndarray | None = None,
 ) -> Retrieval:
-    """Let each query rank all the other rows. ``members`` marks each row's labels."""
+    """Let each query rank the other subjects' rows. ``members`` marks each row's labels."""
     rows, codes = members.shape[0], _padded(members)
+    subjects = np.arange(rows) if subjects is None else subjects
+    candidates = rows - np.bincount(subjects)[subjects[asked]]
 
     def score(block: np.ndarray) -> tuple[np.ndarray, ...]:
         relevant = (members[block] @ members.T).toarray() > 0
+        others = subjects[block, None] != subjects
         matrices = np.array([f(block) for f in distances.values()])
-        found = [_score(matrix, block, relevant, codes, k) for matrix in matrices]
+        found = [_score(matrix, block, relevant, others, codes, k) for matrix in matrices]
         scores, moved = map(np.array, zip(*found, strict=True))
-        return scores, moved, relevant.sum(axis=1) - 1, matrices
+        return scores, moved, (relevant & others).sum(axis=1), matrices
 
     parts, influence = [], np.zeros((len(distances), rows))
     kept: list[np.ndarray] = []
@@ -108,7 +121,7 @@ def retrieve(
             advance(len(hits))
     scores = np.concatenate([x for x, _ in parts], axis=1)  # (distance, query, measure)
     hits = np.concatenate([x for _, x in parts])
-    chances = np.array([chance_area(count, rows - 1) for count in hits])
+    chances = np.array(list(map(chance_area, hits, candidates)))
     excess = scores[:, :, 0] - chances
     influence[:, asked] += excess - excess.mean(axis=1, keepdims=True)
     means = scores.mean(axis=1)
@@ -117,14 +130,18 @@ def retrieve(
         precision=means[:, 1],
         accuracy=means[:, 2],
         curve=means[:, 3:],
-        influence=influence / len(asked),
+        influence=influence @ _by_subject(subjects).T / len(asked),
         chance=float(chances.mean()),
-        prevalence=float(hits.mean() / (rows - 1)),
-        queries=len(asked),
+        prevalence=float(np.mean(hits / candidates)),
+        queries=len(np.unique(subjects[asked])),
         shuffle_test=functools.partial(beats_shuffles, np.hstack(kept), members, asked)
-        if kept
+        if kept and subjects.max() == rows - 1
         else None,
     )
+
+
+def _by_subject(subjects: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects)))))
 
 
 def _padded(members: sparse.csr_array) -> np.ndarray:
@@ -136,12 +153,16 @@ def _padded(members: sparse.csr_array) -> np.ndarray:
 
 
 def _score(
-    matrix: np.ndarray, block: np.ndarray, relevant: np.ndarray, codes: np.ndarray, k: int
+    matrix: np.ndarray,
+    block: np.ndarray,
+    relevant: np.ndarray,
+    candidates: np.ndarray,
+    codes: np.ndarray,
+    k: int,
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Each query's measures, and the rows' summed influence as answers."""
-    scores, moved, numbers = [], np.zeros(len(codes)), np.arange(len(codes))
-    for query, distances, hits in zip(block, matrix, relevant, strict=True):
-        rest = numbers != query
+    scores, moved = [], np.zeros(len(codes))
+    for query, distances, hits, rest in zip(block, matrix, relevant, candidates, strict=True):
         others, matches = distances[rest], hits[rest]
         area, curve = precision_recall(others, matches)
         by_chance = (matches - matches.mean()) / len(matches)

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from bayesda._base.errors import listing
+from bayesda._base.errors import listing, warn
 from bayesda._tables.table import Table
 
 #: One entry a row: a label, a list of them, text with ``|`` between them, or nothing.
@@ -28,10 +28,29 @@ def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[
     labels = by_row(as_series(labels, table), table, name)
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "Mm":
         labels = pd.Series(labels) if labels.dtype.name.endswith("[ns]") else labels  # or integers
-    entries = list(map(split_labels, labels.tolist() if hasattr(labels, "tolist") else labels))
+    given = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    entries = list(map(split_labels, given))
     if len(entries) != len(table):
         raise ValueError(f"{name}: there are {len(entries)} labels for {len(table)} rows")
+    if spelled := sum(isinstance(x, str) and x.strip().lower() == "none" for x in given):
+        warn(
+            f"{name}: the word 'none' counts as no label, in {spelled:,} rows. "
+            "If it names a class, rename it"
+        )
     return entries
+
+
+def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarray:
+    """Number some rows' strata, from 0."""
+    entries = label_sets(strata, table, "strata")
+    for row in (k for k in rows.tolist() if len(entries[k]) != 1):
+        raise ValueError(f"strata must give {table.place(row)} exactly one stratum")
+    return np.asarray(pd.factorize(np.array([entries[row][0] for row in rows], object))[0])
+
+
+def is_missing(value: object) -> bool:
+    """Whether a covariate's value stands for nothing. There the word "none" is a category."""
+    return value is None or str(value).strip().lower() in _NO_LABEL - {"none"}
 
 
 def as_series(values: _Values, table: Table | None) -> _Values | pd.Series:

@@ -1,101 +1,143 @@
-"""What one group has less and more of than another, and what is traded for what."""
+"""What one group has less and more of than another, and the samples behind that."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from bayesda._base.arrays import evenly_spaced
 from bayesda._base.errors import check_whole, listing
-from bayesda._study.comparison import Comparison, clear_bins
+from bayesda._study.comparison import Comparison, Samples, bins_sentence, clear_bins, samples_of
 from bayesda._tables.labels import find_label
-from bayesda.plots._style import axis, short_names
+from bayesda.plots._style import axis, plain_log, short_names
 
-_LOSS, _GAIN, _TRADE = "#c8553d", "#2c6fbb", "#5b4b8a"
-_GAP, _BARS, _NAMES = 0.42, 0.75, 1.05  # widths from the middle: ribbons, then bars, then names
+_LOSS, _GAIN, _BEFORE, _AFTER = "#c8553d", "#2c6fbb", "0.55", "#5b4b8a"
+_MOST_DOTS, _MOST_ARCS = 300, 12
 
 
 def comparison(
     result: Comparison, ax: Axes | None = None, *, group: str | None = None, top: int = 10
 ) -> Axes:
-    """The bins that clearly lose and gain in a group, with intervals, joined by the transport.
+    """The bins that clearly lose and gain in a group: fold changes, samples and prevalences.
 
-    A ribbon is as wide as the mass that it moves, and as dark as the share of resamples that have
-    it. The group is by default the one with the clearest change.
+    ``top`` is the most bins on each side. The samples' shares have the strata and the covariates
+    taken out. Thin arcs join the bins that trade most mass. The group is by default the one with
+    the clearest change.
     """
     check_whole("top", top)
     groups = list(result.bins["group"].unique())
     if (group := groups[0] if group is None and groups else find_label(group, groups)) is None:
         raise ValueError(f"the groups whose bins were compared are {listing(groups, 12) or 'none'}")
     bins, clear = (x[x["group"] == group] for x in (result.bins, clear_bins(result)))
-    losses, gains = clear[clear["change"] < 0][:top], clear[clear["change"] > 0][:top]
-    rows = max(len(losses), len(gains)) + 1
-    ax, edge = axis(ax, 10, 1.9 + 0.36 * rows), _GAP + _BARS + _NAMES
-    ours, theirs = short_names([group, bins["against"].iloc[0]])
-    ax.set(xlim=(-edge, edge), ylim=(rows - 0.4, -0.7), yticks=[], xticks=[])
+    shown = clear.groupby(clear["change"] > 0).head(top).sort_values("fold_change")
+    against, ax = bins["against"].iloc[0], axis(ax, *comparison_size(len(shown)))
+    ours, theirs = short_names([group, against])
     ax.set_title(f"{ours}, against {theirs}", weight="bold", pad=22)
-    ax.spines[:].set_visible(False)
-    if clear.empty:
-        ax.text(0, 0, "No bin differs beyond chance", ha="center")
+    ax.set_axis_off()
+    if shown.empty or (samples := samples_of(result)) is None:
+        said = bins_sentence(result) if clear_bins(result).empty else "No bin clearly differs here."
+        ax.text(0.5, 0.5, said, ha="center", wrap=True)
         return ax
-    widest = pd.concat([losses, gains])[["lower", "upper"]].abs().to_numpy().max()
+    folds, arcs, dots = (
+        ax.inset_axes((x, 0, wide, 1)) for x, wide in ((0, 0.4), (0.41, 0.07), (0.5, 0.5))
+    )
+    for panel in (folds, arcs, dots):
+        panel.set(ylim=(len(shown) - 0.5, -0.5), yticks=[])
+        panel.spines[["top", "right", "left"]].set_visible(False)
     short = dict(zip(bins["bin"], short_names(bins["bin"]), strict=True))
-    for side, shown, colour, word in ((-1, losses, _LOSS, "less"), (1, gains, _GAIN, "more")):
-        _bars(ax, side, shown, [short[x] for x in shown["bin"]], colour, _BARS / widest)
-        ax.text(
-            side * _GAP,
-            1.01,
-            word,
-            color=colour,
-            weight="bold",
-            ha="left" if side > 0 else "right",
-            transform=ax.get_xaxis_transform(),
-        )
-    _ribbons(ax, result.trades[result.trades["group"] == group], losses, gains)
-    ticks = np.array([x for x in MaxNLocator(3).tick_values(0, widest) if x <= widest])
-    places = _GAP + ticks * _BARS / widest
-    ax.set_xticks([*-places, *places], [f"{100 * x + 0:.3g}" for x in (*-ticks, *ticks)], size=8)
-    ax.set_xlabel(
-        f"change in mass ({result.scale} scale, %), with 95% intervals, widened for selection",
-        size=9,
+    folds.set_yticks(range(len(shown)), [short[x] for x in shown["bin"]], size=9)
+    _folds(folds, shown)
+    _arcs(arcs, result.trades[result.trades["group"] == group], list(shown["bin"]))
+    _dots(dots, shown, samples, group, against)
+    key = [Line2D([], [], ls="", marker="o", ms=4, color=x) for x in (_BEFORE, _AFTER)]
+    dots.legend(
+        key,
+        [theirs, ours],
+        loc="lower center",
+        bbox_to_anchor=(0.5, 0.99),
+        ncols=2,
+        frameon=False,
+        fontsize=8,
+        borderpad=0,
     )
     return ax
 
 
-def _bars(
-    ax: Axes, side: int, bins: pd.DataFrame, names: list[str], colour: str, unit: float
-) -> None:
-    rows, start, align = np.arange(len(bins)), side * _GAP, "left" if side > 0 else "right"
-    ax.barh(rows, bins["change"] * unit, 0.62, start, color=colour, alpha=0.85)
-    ax.hlines(rows, start + bins["lower"] * unit, start + bins["upper"] * unit, color="0.15", lw=1)
-    for row, name in enumerate(names):
-        ax.text(side * (_GAP + _BARS + 0.04), row, name, ha=align, va="center", size=9)
-    ax.text(
-        start + side * 0.03, len(bins), "other bins", ha=align, va="center", size=9, color="0.45"
-    )
+def comparison_size(bins: int) -> tuple[float, float]:
+    """The inches that so many bins need."""
+    return 9.9, 1.7 + 0.42 * bins
 
 
-def _ribbons(ax: Axes, trades: pd.DataFrame, losses: pd.DataFrame, gains: pd.DataFrame) -> None:
-    """Moves to or from bins that are not shown are merged, in grey."""
-    rows = [
-        trades[end]
-        .map({name: k for k, name in enumerate(shown["bin"])})
-        .fillna(len(shown))
-        .rename(name)
-        for end, shown, name in (("source", losses, "left"), ("target", gains, "right"))
-    ]
-    merged = trades.groupby(rows).agg({"mass": "sum", "recurrence": "mean"}).reset_index()
-    merged = merged[(merged["left"] < len(losses)) | (merged["right"] < len(gains))]
-    t, unit = np.linspace(0, 1, 40), 0.6 / pd.concat([losses, gains])["change"].abs().max()
-    for left, right, mass, recurrence in merged.itertuples(index=False):
-        named = left < len(losses) and right < len(gains)
-        path, half = left + (right - left) * t**2 * (3 - 2 * t), max(mass * unit / 2, 0.012)
-        colour, alpha = (_TRADE, 0.15 + 0.7 * recurrence) if named else ("0.5", 0.16)
-        ax.fill_between(
-            _GAP * (2 * t - 1),
-            path - half,
-            path + half,
-            color=colour,
-            alpha=alpha,
-            lw=0,
-            zorder=1 + named,
+def _folds(ax: Axes, shown: pd.DataFrame) -> None:
+    rows, colours = range(len(shown)), list(np.where(shown["fold_change"] < 1, _LOSS, _GAIN))
+    ax.axvline(1, color="0.3", lw=0.8)
+    ax.hlines(rows, shown["fold_lower"], shown["fold_upper"], color=colours, lw=2)
+    ax.scatter(shown["fold_change"], rows, s=36, color=colours, zorder=3)
+    for row, fold in enumerate(shown["fold_change"]):
+        ax.annotate(
+            f"×{fold:.{2 if fold < 10 else 3}g}",
+            (fold, row),
+            (0, 5),
+            textcoords="offset points",
+            ha="center",
+            size=8,
         )
+    ax.set_xscale("log")
+    plain_log(ax.xaxis)
+    if np.divide(*ax.get_xlim()) < 0.01:
+        ax.xaxis.set_major_locator(LogLocator())
+    ax.tick_params(labelsize=8, left=False)
+    ax.set_xlabel("fold change in share, and its 95% interval", size=9)
+
+
+def _arcs(ax: Axes, trades: pd.DataFrame, names: list[str]) -> None:
+    among = trades[trades["source"].isin(names) & trades["target"].isin(names)]
+    largest, turn = among.sort_values("mass").tail(_MOST_ARCS), np.linspace(0, np.pi, 40)
+    for x in largest.itertuples():
+        a, b = names.index(x.source), names.index(x.target)
+        bulge, width = np.sqrt(abs(a - b) / len(names)), 0.3 + 1.5 * x.mass / largest["mass"].max()
+        ax.plot(bulge * np.sin(turn), (a + b + (a - b) * np.cos(turn)) / 2, color="0.7", lw=width)
+    ax.set(xlim=(0, 1.05), xticks=[])
+    ax.set_xlabel("trades" * bool(len(largest)), size=8, color="0.5")
+    ax.spines["bottom"].set_visible(False)
+
+
+def _dots(ax: Axes, shown: pd.DataFrame, samples: Samples, group: str, against: str) -> None:
+    """Samples that lack a bin are left out, and the share that hold it is written beside them."""
+    after = samples.groups == group
+    before = samples.groups == against if against in samples.groups else ~after
+    edge, rng = ax.get_yaxis_transform(), np.random.default_rng(0)
+    for row, x in enumerate(shown.itertuples()):
+        for side, held, colour, y in (
+            (before, x.prevalence_before, _BEFORE, row - 0.19),
+            (after, x.prevalence_after, _AFTER, row + 0.19),
+        ):
+            shares = samples.shares[x.bin].to_numpy()[side]
+            shares = (shares := shares[shares > 0])[evenly_spaced(len(shares), _MOST_DOTS)]
+            ax.scatter(
+                shares,
+                y + rng.uniform(-0.09, 0.09, len(shares)),
+                s=7,
+                color=colour,
+                alpha=0.65,
+                lw=0,
+            )
+            ax.text(
+                1.09,
+                y,
+                f"{held:.0%}",
+                transform=edge,
+                ha="right",
+                va="center",
+                size=8,
+                color=colour,
+            )
+        ax.axhline(row + 0.5, color="0.92", lw=0.6)
+    ax.text(1.09, 1, "found in", transform=ax.transAxes, ha="right", va="bottom", size=8)
+    ax.set_xscale("log")
+    plain_log(ax.xaxis)
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.tick_params(labelsize=8)
+    ax.set_xlabel("share of each sample that holds the bin", size=9)
