@@ -49,13 +49,13 @@ def rates(studies: dict[str, Study]) -> None:
         row(name, *(", ".join(f"{share:.1%}" for share in x) for x in found))
 
 
-def thinned(fold: int, remedy: str) -> Study:
-    """One half is sequenced less deeply, and nothing else differs."""
+def thinned(fold: int, remedy: str = "rarefied", shallow: np.ndarray = HALVES) -> Study:
+    """One group is sequenced less deeply, and nothing else differs."""
 
     def study(x: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, dict]:
-        x = rng.binomial(x, np.where(HALVES, 1 / fold, 1)[:, None])
+        x = rng.binomial(x, np.where(shallow, 1 / fold, 1)[:, None])
         known = np.log(x.sum(axis=1)) if remedy == "log depth as a covariate" else None
-        return x, HALVES, {"rarefy": remedy == "rarefied", "covariates": known}
+        return x, shallow, {"rarefy": remedy == "rarefied", "covariates": known}
 
     return study
 
@@ -74,7 +74,10 @@ def confounded(role: str | None) -> Study:
 
 def depth() -> None:
     """The default, beside the other remedies."""
-    studies = {f"thinned {fold}-fold, rarefied": thinned(fold, "rarefied") for fold in (1, 3, 10)}
+    studies = {f"thinned {fold}-fold, rarefied": thinned(fold) for fold in (1, 3, 10)}
+    for part in (0.2, 0.8):
+        shallow = np.arange(ROWS) < part * ROWS
+        studies[f"{part:.0%} of the rows thinned 10-fold, rarefied"] = thinned(10, shallow=shallow)
     others = ("as it is", "log depth as a covariate")
     rates(studies | {f"thinned 10-fold, {remedy}": thinned(10, remedy) for remedy in others})
 

@@ -1,6 +1,7 @@
 """Draw every sample's counts down to one depth, so that depth cannot part the groups."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from bayesda._tables.histograms import Histograms
 Rarefy: TypeAlias = int | bool | Literal["auto"]
 
 _SHALLOWER = 10  # than the shallowest group's median, for a sample to be left out
+_DRAWS = 30
 _MOST_COUNTS = 10**9  # in a row: NumPy's limit, and past any count of reads
 
 
@@ -41,13 +43,17 @@ def choose_depth(totals: np.ndarray | None, groups: np.ndarray, rarefy: Rarefy) 
     return int(rarefy)
 
 
-def rarefied(table: Histograms, depth: int, seed: int) -> Histograms:
-    """Draw ``depth`` counts from each row, without replacement. Each must have so many."""
+def rarefactions(table: Histograms, depth: int | None, seed: int) -> Iterator[Histograms]:
+    """Tables with ``depth`` counts from each row, drawn without replacement; or else the table."""
+    if depth is None:
+        yield table
+        return
     cells, rng = table.cells(), np.random.default_rng([seed, 1])
     rows = np.split(cells.data.astype(np.int64), cells.indptr[1:-1])
-    drawn = np.concatenate([rng.multivariate_hypergeometric(row, depth) for row in rows])
-    values = sparse.csr_array((drawn.astype(float), cells.indices, cells.indptr), cells.shape)
-    values.eliminate_zeros()
-    return dataclasses.replace(
-        table, values=values if sparse.issparse(table.values) else values.toarray()
-    )
+    for _ in range(_DRAWS):
+        drawn = np.concatenate([rng.multivariate_hypergeometric(row, depth) for row in rows])
+        values = sparse.csr_array((drawn, cells.indices, cells.indptr), cells.shape, float, True)
+        values.eliminate_zeros()
+        yield dataclasses.replace(
+            table, values=values if sparse.issparse(table.values) else values.toarray()
+        )
