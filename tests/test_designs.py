@@ -134,7 +134,7 @@ def test_rarefying_says_what_was_lost_and_can_be_turned_off():
     table, sites = survey_like(45, 8)
     fit, shallow = bayesda.fit(table), table.copy()
     shallow.iloc[0] //= 100
-    shallow.iloc[1] //= 2
+    shallow.iloc[1] -= shallow.iloc[1] // 5
     found = fit.compare(shallow, sites)
     assert (found.depth, dict(found.lost)) == (shallow.iloc[1].sum(), {"s0": sites.iloc[0]})
     assert found.groups["size"].sum() == 44
@@ -308,3 +308,10 @@ def test_the_commands(cli):
     assert cli("report", "t.csv", *labels, *flags, "-o", "r.html")[0] == 0
     about.assign(age=["old", *about["age"][1:]]).to_csv("about.csv")
     assert "is 'old' for '0'" in cli("compare", "t.csv", *labels, "--covariates", "age")[2]
+
+
+def test_one_shallow_sample_does_not_set_everyones_depth():
+    totals = np.r_[900, np.arange(3000, 3059)]
+    x = np.random.default_rng(0).multinomial(totals, np.full(6, 1 / 6))
+    found = BRAY.compare(x, np.arange(60) % 2, permutations=99)
+    assert (found.depth, list(found.lost.index)) == (3000, [0])

@@ -16,7 +16,7 @@ from bayesda._fitting.result import Fit
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates, covariate_frame
 from bayesda._study.permanova import covariate_test
-from bayesda._study.rarefaction import Rarefy, rarefactions, totals_of
+from bayesda._study.rarefaction import Rarefy, rarefied, totals_of
 from bayesda._study.retrieval import NothingToRetrieve
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets
@@ -132,7 +132,7 @@ def _evaluate(
     rows, totals = np.arange(len(table)), totals_of(table)
     if found.comparison and found.comparison.depth and totals is not None:
         rows = rows[totals >= found.comparison.depth]
-        found.even = next(rarefactions(table.take(rows), found.comparison.depth, request.seed))
+        found.even = rarefied(table.take(rows), found.comparison.depth, request.seed)
     labels = pd.Series([entries[row] for row in rows], name=label_name(request.labels))
     found.even_labels, strata = list(labels), _strata(request, table, rows)
     even = dataclasses.replace(found.even or table, ids=None)  # so that the labels go by position

@@ -36,10 +36,13 @@ def changes(
     """For each contrast and its terms: each bin's change in mass, fold change and q-value.
 
     The false discovery rate at a value of t is how many bins reach it under a permutation, on
-    average, over how many reach it as labelled (Storey and Tibshirani, 2003). The intervals are
-    as wide as the least t that would pass, which allows for the selection in the same way
-    (Benjamini and Yekutieli, 2005). So one excludes no change only if its bin passes.
+    average, over how many reach it as labelled (Storey and Tibshirani, 2003). A change's
+    interval is as wide as the least t that would pass, which allows for the selection in the same
+    way (Benjamini and Yekutieli, 2005). A fold change has Student's, stretched to reach 1 if its
+    bin does not pass. So no interval excludes no change unless its bin passes.
     """
+    from scipy.special import stdtrit
+
     x, logs = model.residuals(masses), model.residuals(logs)
     x[:, np.ptp(x, axis=0) < 1e-14] = 0
 
@@ -60,7 +63,7 @@ def changes(
     for terms in compared.values():
         (change,), (error,) = _studentised(x, model, terms, identity)
         (log_fold,), (log_error,) = _studentised(logs, model, terms, identity, null=False)
-        rate, margin = q[steps(terms, identity)], critical * log_error
+        rate, margin = q[steps(terms, identity)], stdtrit(model.freedom, 1 - ALPHA / 2) * log_error
         margin = np.where(rate > ALPHA, np.maximum(margin, np.abs(log_fold)), margin)
         with np.errstate(over="ignore"):
             found = {

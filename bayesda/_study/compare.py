@@ -1,6 +1,6 @@
 """Compare groups of samples: rarefy them, and put each question to one linear model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from bayesda._study import changes, permanova
 from bayesda._study.comparison import Comparison, Samples
 from bayesda._study.design import ALPHA, Design
 from bayesda._study.linear_model import REST, Contrast, LinearModel
-from bayesda._study.rarefaction import Rarefy, choose_depth, rarefactions, totals_of
+from bayesda._study.rarefaction import Rarefy, choose_depth, rarefied, totals_of
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import find_label
 from bayesda._tables.scales import PreparedRows, Scale
@@ -54,8 +54,7 @@ def compare(
     base = None if reference is None else find_label(reference, design.names)
     if reference is not None and base is None:
         raise ValueError(f"there is no group {reference!r}, only {listing(design.names, 12)}")
-    whole, design, depth, lost = _deep_enough(table, design, rarefy)
-    table = next(rarefactions(whole, depth, seed))
+    table, design, depth, lost = _at_one_depth(table, design, rarefy, seed)
     if refusal := (model := LinearModel(design)).refusal():
         raise ValueError(refusal)
     rng, groups = np.random.default_rng(seed), len(design.names)
@@ -72,8 +71,7 @@ def compare(
     samples = None
     if len(asked) <= _MOST_CONTRASTS:
         if compared := _estimable(model, asked):
-            means = _mean_masses_and_logs(rarefactions(whole, depth, seed), scale)
-            bins, trades, samples = _accounts(table, *means, cost, model, compared, moved, rng)
+            bins, trades, samples = _accounts(table, scale, cost, model, compared, moved, rng)
         if groups > 2:
             pairwise = permanova.pairwise(matrix, design, permutations, seed)
     names = pd.Index(design.names, name="group")
@@ -99,31 +97,23 @@ def compare(
     )
 
 
-def _deep_enough(
-    table: Histograms, design: Design, rarefy: Rarefy
+def _at_one_depth(
+    table: Histograms, design: Design, rarefy: Rarefy, seed: int
 ) -> tuple[Histograms, Design, int | None, pd.Series]:
-    """The rows that reach the depth, their design, that depth, and the group of each row lost."""
+    """The table and the design after rarefying, the depth, and the group of each sample lost."""
     depth = choose_depth(totals := totals_of(table), design.groups, rarefy)
     kept = np.ones(len(table), bool) if depth is None or totals is None else totals >= depth
     lost = pd.Series(np.array(design.names, object)[design.groups[~kept]], table.row_names[~kept])
+    if depth is None:
+        return table, design, None, lost.rename("group")
     if emptied := set(design.names) - set((left := design.subset(kept)).names):
         raise ValueError(f"no sample of the groups {listing(sorted(emptied))} has {depth:,} counts")
-    return table.take(np.flatnonzero(kept)), left, depth, lost.rename("group")
-
-
-def _mean_masses_and_logs(
-    draws: Iterable[Histograms], scale: Scale
-) -> tuple[np.ndarray, np.ndarray]:
-    """What the bins are tested by. A mean over rarefactions has less noise, and no more bias."""
-    total, count = np.zeros(()), 0
-    for table in draws:
-        total = total + np.stack([PreparedRows(table, scale).masses(), _logs(table.proportions())])
-        count += 1
-    return total[0] / count, total[1] / count
-
-
-def _logs(shares: np.ndarray) -> np.ndarray:
-    return np.asarray(np.log(np.maximum(shares, shares[shares > 0].min() / 2)))
+    return (
+        rarefied(table.take(np.flatnonzero(kept)), depth, seed),
+        left,
+        depth,
+        lost.rename("group"),
+    )
 
 
 def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list[int]]:
@@ -138,17 +128,16 @@ def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list
 
 def _accounts(
     table: Histograms,
-    masses: np.ndarray,
-    logs: np.ndarray,
+    scale: Scale,
     cost: changes.Transport,
     model: LinearModel,
     compared: dict[Contrast, list[int]],
     permutations: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[pd.DataFrame, pd.DataFrame, Samples]:
-    shares, design = table.proportions(), model.design
+    masses, shares, design = PreparedRows(table, scale).masses(), table.proportions(), model.design
     names, present = np.array(table.names, object), shares > 0
-    held = masses.any(axis=0).sum()
+    logs, held = np.log(np.maximum(shares, shares[present].min() / 2)), present.any(axis=0).sum()
     all_bins, all_trades = [], []
     for (contrast, terms), bins in zip(
         compared.items(), changes.changes(masses, logs, model, compared, permutations), strict=True
@@ -174,7 +163,7 @@ def _accounts(
             all_trades.append(moves.assign(**contrast.names(design)))
         all_bins.append(bins.assign(**contrast.names(design)))
     passes = np.any([bins["q_value"] <= ALPHA for bins in all_bins], axis=0)
-    behind = np.exp(model.without_nuisance(_logs(shares)[:, passes])) * present[:, passes]
+    behind = np.exp(model.without_nuisance(logs[:, passes])) * present[:, passes]
     trades = pd.concat(all_trades or [pd.DataFrame(columns=_TRADES)])
     return (
         pd.concat(all_bins).sort_values(

@@ -38,7 +38,8 @@ class Comparison:
             samples that hold it, and ``share_before`` and ``share_after`` its mean shares.
             ``change`` is the difference in mean mass on the fit's scale, within ``lower`` and
             ``upper``, and ``q_value`` is the false discovery rate of that. The 95% intervals are
-            widened to match, so they exclude no change only if q ≤ 0.05. ``part`` is the bin's part
+            widened where needed, so they exclude no change only if q ≤ 0.05.
+            ``part`` is the bin's part
             of the distance between the two means.
         trades: The moves of that transport, dearest first: ``source``, ``target``, ``mass`` with
             a 95% bootstrap interval, ``recurrence`` in the resamples, ``cost``, and the larger

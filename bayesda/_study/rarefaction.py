@@ -1,7 +1,6 @@
 """Draw every sample's counts down to one depth, so that depth cannot part the groups."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -13,8 +12,8 @@ from bayesda._tables.histograms import Histograms
 #: A depth; ``"auto"`` or ``True`` to choose one; or ``False`` to leave the counts as they are.
 Rarefy: TypeAlias = int | bool | Literal["auto"]
 
-_SHALLOWER = 10  # than the shallowest group's median, for a sample to be left out
-_DRAWS = 30
+_SHALLOWER = 10  # than its group's median: such a sample has failed, and never sets the depth
+_MOST_LOST = 0.1  # of the others
 _MOST_COUNTS = 10**9  # in a row: NumPy's limit, and past any count of reads
 
 
@@ -29,31 +28,33 @@ def totals_of(table: Histograms) -> np.ndarray | None:
 
 
 def choose_depth(totals: np.ndarray | None, groups: np.ndarray, rarefy: Rarefy) -> int | None:
-    """By default, that of the shallowest sample that is not far below its fellows."""
+    """By default, the greatest depth that is worth its cost in samples to every group."""
     if rarefy is False:
         return None
     if rarefy is True or (isinstance(rarefy, str) and rarefy == "auto"):
         if totals is None or not np.ptp(totals):
             return None
-        least = min(np.median(totals[groups == group]) for group in np.unique(groups))
-        return int(totals[totals * _SHALLOWER >= least].min())
+        return min(_best_depth(totals[groups == group]) for group in np.unique(groups))
     check_whole("rarefy, if it is not 'auto' or False,", rarefy)
     if totals is None:
         raise ValueError(f"only whole counts, of under {_MOST_COUNTS:,} a row, can be rarefied")
     return int(rarefy)
 
 
-def rarefactions(table: Histograms, depth: int | None, seed: int) -> Iterator[Histograms]:
-    """Tables with ``depth`` counts from each row, drawn without replacement; or else the table."""
-    if depth is None:
-        yield table
-        return
+def _best_depth(totals: np.ndarray) -> int:
+    """Maximise samples × log(depth), since depth has diminishing returns."""
+    sound = np.sort(totals[totals * _SHALLOWER >= np.median(totals)])
+    lost = np.arange(int(_MOST_LOST * len(sound)) + 1)
+    return int(sound[np.argmax((len(sound) - lost) * np.log(sound[lost]))])
+
+
+def rarefied(table: Histograms, depth: int, seed: int) -> Histograms:
+    """Draw ``depth`` counts from each row, without replacement. Each must have so many."""
     cells, rng = table.cells(), np.random.default_rng([seed, 1])
     rows = np.split(cells.data.astype(np.int64), cells.indptr[1:-1])
-    for _ in range(_DRAWS):
-        drawn = np.concatenate([rng.multivariate_hypergeometric(row, depth) for row in rows])
-        values = sparse.csr_array((drawn, cells.indices, cells.indptr), cells.shape, float, True)
-        values.eliminate_zeros()
-        yield dataclasses.replace(
-            table, values=values if sparse.issparse(table.values) else values.toarray()
-        )
+    drawn = np.concatenate([rng.multivariate_hypergeometric(row, depth) for row in rows])
+    values = sparse.csr_array((drawn.astype(float), cells.indices, cells.indptr), cells.shape)
+    values.eliminate_zeros()
+    return dataclasses.replace(
+        table, values=values if sparse.issparse(table.values) else values.toarray()
+    )
