@@ -38,6 +38,7 @@ def fit(
         str | None, option("A column of groups to resample whole, in --labels if that is given.")
     ] = None,
     top: Top = None,
+    dimensions: Annotated[int | None, option("Give each bin this many coordinates.")] = None,
     likelihood: Annotated[
         Literal["auto", "counts", "proportions"], choice("auto, counts or proportions.")
     ] = "auto",
@@ -74,6 +75,7 @@ def fit(
         if not resamples and method not in with_posterior():
             raise ValueError(f"--netcdf has no draws to write: {no_draws(method)}")
     optional = {
+        "dimensions": dimensions,
         "start": start,
         "tol": tol,
         "max_iter": max_iter,

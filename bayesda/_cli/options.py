@@ -54,8 +54,8 @@ Sharpen = Annotated[
 ]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
 ScaleChoice = Annotated[
-    Literal["auto", "shares", "roots", "log-ratios"] | None,
-    choice("How rows are weighed: auto, shares, roots or log-ratios. Named methods use shares."),
+    Literal["auto", "shares", "roots", "log-ratios", "tf-idf"] | None,
+    choice("How rows are weighed: auto, shares, roots, log-ratios or tf-idf."),
 ]
 
 

@@ -54,6 +54,7 @@ class Reading:
     ) -> "Contents":
         """Read a table, as the model's own was read if there is one, and say what was read."""
         from bayesda._files.tables import open_table
+        from bayesda._fitting.result import as_metric
         from bayesda._tables.checks import check_entries
 
         layout = dataclasses.replace(self.layout, weights=weights)
@@ -66,12 +67,10 @@ class Reading:
             read = open_table(path, _as_for(model, layout) if model else layout)
             say("\n  ".join([f"Read {read.describe()}", *read.account]))
             check_entries(read.values, str(path))
-        if model and self.absent_as_zero:
-            with warnings.catch_warnings(record=True) as caught:
-                values = model.align(read.values)
-            said = str(caught[0].message) if caught else "it has exactly the model's bins"
-            said = said[0].upper() + said[1:]
-            say(f"  {said}")
+        if model and (
+            self.absent_as_zero or read.values.words or as_metric(model).scale == "tf-idf"
+        ):
+            values, said = adopted(model, read.values)
             read = dataclasses.replace(read, values=values, account=(*read.account, said))
         return read
 
@@ -98,6 +97,17 @@ class Reading:
         from bayesda._base.archive import is_archive
 
         return (bayesda.load(first), table) if table or is_archive(first) else (None, first)
+
+
+def adopted(model: "bayesda.Fit | bayesda.Metric", table: "Histograms") -> "tuple[Histograms, str]":
+    """Put a table in a model's bins, and say what that took."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        table = model.align(table)  # type: ignore[arg-type, assignment]
+    nothing = "the model knows all its words" if table.words else "it has exactly the model's bins"
+    said = str(caught[0].message) if caught else nothing
+    say(f"  {(said := said[0].upper() + said[1:])}")
+    return table, said
 
 
 def _as_for(model: "bayesda.Fit | bayesda.Metric", layout: Layout) -> Layout:

@@ -1,6 +1,6 @@
-"""Coordinates for the bins of a wide table, from the leading eigenvectors of their correlations.
+"""Coordinates for the bins of a wide table, from the leading eigenvectors of their products.
 
-The correlation matrix is never formed. It is only multiplied by a few vectors, a block of sparse
+The N × N matrix of those is never formed. It is only multiplied by a few vectors, a block of sparse
 rows at a time (Halko, Martinsson and Tropp, 2011), so the table streams, and parts add up.
 """
 
@@ -16,18 +16,22 @@ from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
 from bayesda._closed_forms.correlation import standardise, trust
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import CellLayout, LogRatios, Scale, Shares, on_cells
+from bayesda._tables.scales import CellLayout, LogRatios, Scale, ScaleName, Shares, TfIdf, on_cells
 from bayesda._tables.table import Table
 from bayesda._tables.weights import weighted_cells
 
-MOST_AXES = 32
+MOST_AXES = 256
+_AXES = 32  # that are searched, unless more are asked for
+_WORD_AXES = 16, 128  # for words: the root of the number of rows, within these
 _SPARE_AXES, _PASSES = 8, 6
 _KEPT = 0.99  # of the axes' squared weights
 _STEEP, _FLAT = 0.01, 1.0  # each bin's sᵢ before scaling, on shares and on the other scales
+_OWN_MEANING = 0.1  # and a word's
 _UNUSED = 25.0  # and that of a bin that no row holds
 _MOST_COMMON = 1000
 
 Block = tuple[sparse.csr_array, np.ndarray]  # rows, and their weights
+Multiply = Callable[[np.ndarray], np.ndarray]  # a matrix, times some vectors
 
 
 def wide_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatios:
@@ -36,14 +40,17 @@ def wide_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatios:
     return standardise(lambda x: held.ask(_Rows.log_sums, operator.add, [x])[0])[0]
 
 
+def tf_idf(table: Table, weights: np.ndarray | None) -> TfIdf:
+    """The scale, with scikit-learn's smoothed weights."""
+    held = table.map(functools.partial(_Rows, Shares()), weights)
+    ((total, support, _, _),) = held.ask(_Rows.sums, operator.add, [None])
+    return TfIdf(1 + np.log((1 + total) / (1 + support)))
+
+
 def coordinates(
     table: Table, weights: np.ndarray | None, scale: Scale, rank: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give each bin a direction. The rank is by default the least that holds most of the weight.
-
-    An axis weighs its eigenvalue's lead over the first that is left out, which is mostly noise.
-    On shares, as in ``profiles``, bins are close if they keep the same company. On other scales,
-    as in ``correlation``, they are close if they vary together, and the cost is nearly flat.
+    """Give each bin a point, in ``rank`` dimensions or as many as suit the table.
 
     Returns:
         A ``Coordinates.table``, and the bins that most rows hold, commonest first.
@@ -53,40 +60,96 @@ def coordinates(
     common = np.argsort(-support, kind="stable")[: min(_MOST_COMMON, np.count_nonzero(support))]
     if rank == 0:
         return np.full((len(support), 1), 0.5), common
-    mean, believed = sums / total, trust(support)
-    variance = squares / total - mean**2
+    words = isinstance(scale, TfIdf)
+
+    def mean_product(vectors: np.ndarray) -> np.ndarray:
+        product = _Rows.unit_product if words else _Rows.product
+        return np.asarray(held.ask(product, operator.add, [vectors])[0] / total[0])
+
+    if words:
+        return _of_words(
+            mean_product, sums / total, searched_axes(scale.name, total[0], rank), rank
+        ), common
+    on_shares = isinstance(scale, Shares)
+    return _of_correlations(
+        mean_product, support, sums / total, squares / total, on_shares, rank
+    ), common
+
+
+def searched_axes(scale: ScaleName, rows: float, rank: int | None) -> int:
+    """How many axes are worked out. No fit keeps more."""
+    usual = np.clip(round(np.sqrt(rows)), *_WORD_AXES) if scale == TfIdf.name else _AXES
+    return max(int(usual), rank or 0)
+
+
+def _of_correlations(
+    mean_product: Multiply,
+    support: np.ndarray,
+    mean: np.ndarray,
+    mean_square: np.ndarray,
+    on_shares: bool,
+    rank: int | None,
+) -> np.ndarray:
+    """The rank is by default the least that holds most of the axes' weight.
+
+    On shares, as in ``profiles``, bins are close if they keep the same company. On other scales,
+    as in ``correlation``, they are close if they vary together, and the cost is nearly flat.
+    """
+    believed, variance = trust(support), mean_square - mean**2
     factors = (believed / np.sqrt(np.where(variance > 1e-12 * mean**2, variance, np.inf)))[:, None]
 
     def correlate(vectors: np.ndarray) -> np.ndarray:
-        (product,) = held.ask(_Rows.product, operator.add, [scaled := vectors * factors])
-        return np.asarray((product / total[0] - np.outer(mean, mean @ scaled)) * factors)
+        scaled = vectors * factors
+        return np.asarray((mean_product(scaled) - np.outer(mean, mean @ scaled)) * factors)
 
-    values, vectors = _leading(correlate, support > 0)
-    on_shares = isinstance(scale, Shares)
-    noise = values[MOST_AXES] if len(values) > MOST_AXES else 0.0
-    strengths = np.maximum(values[:MOST_AXES] - noise, 0) ** (1.0 if on_shares else 0.5)
+    leads, vectors = _leading(correlate, support > 0, max(_AXES, rank or 0))
+    strengths = leads ** (1.0 if on_shares else 0.5)
     held_by = np.cumsum(strengths**2)
     rank = rank or int(np.searchsorted(held_by, _KEPT * held_by[-1])) + 1
-    directions = (vectors[:, :MOST_AXES] * strengths)[:, :rank] * (factors > 0)
-    lengths = np.linalg.norm(directions, axis=1, keepdims=True)
-    points = directions / np.where(lengths > 0, lengths, 1) * believed[:, None]
+    points = _at_unit_length((vectors * strengths)[:, :rank] * (factors > 0)) * believed[:, None]
     own = _STEEP if on_shares else _FLAT
     # What is not believed of a bin moves it away from all the others, which then cost about 1.
     rest = np.where(support > 0, 1 + own - np.sum(points**2, axis=1), _UNUSED)
+    return _in_units(rest, points, own)
+
+
+def _of_words(
+    mean_product: Multiply, mass: np.ndarray, searched: int, rank: int | None
+) -> np.ndarray:
+    """Each word's direction in latent semantic analysis (Deerwester and others, 1990).
+
+    The origin is the mean row's point. A word that no row holds lies there, and as far out on its
+    own axis as the others are from there, so that it is like a word that goes with no other.
+    """
+    leads, vectors = _leading(mean_product, used := mass > 0, searched)
+    rank = rank or max(int(np.sum(leads > 1e-12)), 1)  # a few rows have only a few axes
+    directions = _at_unit_length((vectors * np.sqrt(leads))[:, :rank])
+    points = (directions - mass @ directions) * used[:, None]
+    return _in_units(
+        _OWN_MEANING + ~used * (mass @ np.sum(points**2, axis=1)), points, _OWN_MEANING
+    )
+
+
+def _at_unit_length(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1))
+
+
+def _in_units(rest: np.ndarray, points: np.ndarray, own: float) -> np.ndarray:
+    """Scale so that two directions at right angles cost 1."""
     unit = 2 + 2 * own
-    return np.column_stack([rest / unit, points / np.sqrt(unit)]), common
+    return np.column_stack([rest / unit, points / np.sqrt(unit)])
 
 
-def _leading(
-    multiply: Callable[[np.ndarray], np.ndarray], used: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The largest eigenvalues and their vectors, by subspace iteration from a fixed start.
+def _leading(multiply: Multiply, used: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first eigenvalues' leads over the next, which is mostly noise; and their vectors.
 
-    A few passes do not forget the start. So its rows are dealt to the bins in the order of their
-    summed correlations, which does not depend on how the table's rows or columns are ordered.
+    They come from subspace iteration, in which a few passes do not forget the start. So its rows
+    are dealt to the bins in the order of their summed products, which does not depend on how the
+    table's rows or columns are ordered.
     """
     size = len(used)
-    image = np.empty((size, min(MOST_AXES + _SPARE_AXES, size)))
+    image = np.empty((size, min(count + _SPARE_AXES, size)))
     order = np.lexsort((multiply(np.ones((size, 1)))[:, 0], ~used))
     image[order] = np.random.default_rng(0).normal(size=image.shape)
     with track("Passes", _PASSES) as advance:
@@ -96,9 +159,9 @@ def _leading(
     values, turn = np.linalg.eigh(basis.T @ image)
     vectors = (image @ turn)[:, ::-1]  # one more multiplication, for nothing
     vectors /= np.linalg.norm(vectors, axis=0) + np.finfo(float).tiny
-    return values[::-1], vectors * np.sign(
-        vectors[np.abs(vectors).argmax(axis=0), range(len(turn))]
-    )
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), range(len(turn))])
+    noise = values[-count - 1] if len(values) > count else 0.0
+    return np.maximum(values[::-1][:count] - noise, 0), vectors[:, :count]
 
 
 class _Rows:
@@ -128,6 +191,15 @@ class _Rows:
     def product(self, vectors: np.ndarray) -> np.ndarray:
         """Xᵀ W X times some vectors."""
         return self._summed(lambda rows, w: rows.T @ (rows @ vectors * w[:, None]), vectors.shape)
+
+    def unit_product(self, vectors: np.ndarray) -> np.ndarray:
+        """The same, with each row at unit length."""
+
+        def of(rows: sparse.csr_array, w: np.ndarray) -> np.ndarray:
+            squares = np.add.reduceat(rows.data**2, rows.indptr[:-1])
+            return np.asarray(rows.T @ (rows @ vectors * (w / squares)[:, None]))
+
+        return self._summed(of, vectors.shape)
 
     def _summed(
         self, of: Callable[[sparse.csr_array, np.ndarray], np.ndarray], shape: tuple[int, ...]

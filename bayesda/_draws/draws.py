@@ -59,9 +59,9 @@ class Draws:
 
     def distances(self, a: TableLike, b: TableLike | None) -> np.ndarray:
         """One matrix a draw."""
-        left, right = self.space.bins.align(a, "a"), None
+        left, right = self.space.align(a, "a"), None
         if b is not None:
-            right = self.space.bins.align(b, "b")
+            right = self.space.align(b, "b")
         shape = len(self), len(left), len(right or left)
         size = " × ".join(f"{length:,}" for length in shape)
         check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
@@ -72,7 +72,7 @@ class Draws:
         self, queries: TableLike, database: TableLike, k: int
     ) -> np.ndarray:
         """The share of draws in which each database row is among the ``k`` nearest."""
-        a, b = map(self.space.bins.align, (queries, database), ("queries", "database"))
+        a, b = map(self.space.align, (queries, database), ("queries", "database"))
         k = request(k, None, len(a), len(b)).k
         check_memory(24 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
         votes = np.zeros((len(a), len(b)))

@@ -1,7 +1,11 @@
-"""The fixed distances, which treat every bin as unrelated to every other, and the user's own."""
+"""The fixed distances, which need no fit of ours, and the user's own."""
+
+import functools
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.spatial.distance import cdist, squareform
 from scipy.special import rel_entr
 
@@ -10,6 +14,8 @@ from bayesda._base.errors import listing
 from bayesda._study.retrieval import Distances
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.scales import log_shares
+
+_LSI = 32, 100  # dimensions
 
 
 def baselines(shares: np.ndarray) -> dict[str, Distances]:
@@ -35,6 +41,71 @@ def baselines(shares: np.ndarray) -> dict[str, Distances]:
         "Pearson": between(centred, "euclidean"),  # in the same order as 1 − ρ
         "Jaccard": between(present, "jaccard"),
     }
+
+
+def word_baselines(counts: sparse.csr_array) -> dict[str, Distances]:
+    """TF-IDF cosine and latent semantic indexing; then ``baselines``, worked out on sparse rows."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+
+    def like(values: np.ndarray) -> sparse.csr_array:
+        return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
+
+    def by_row(reduce: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return np.repeat(reduce.reduceat(values, counts.indptr[:-1]), sizes)
+
+    sizes = np.diff(counts.indptr)
+    whole = counts.data / np.minimum(by_row(np.minimum, counts.data), 1)  # shares become counts
+    weighted = sparse.csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(like(whole)))
+    found = {"TF-IDF cosine": _products(weighted, lambda dot, _, __: 1 - dot)}
+    left, values, _ = randomized_svd(weighted, min(max(_LSI), *counts.shape), random_state=0)
+    for rank in _LSI:
+        points = normalize(left[:, :rank] * values[:rank])
+        found[f"LSI {rank}"] = functools.partial(lambda x, rows: 1 - x[rows] @ x.T, points)
+
+    shares = like(counts.data / by_row(np.add, counts.data))
+    logs, by_bin = np.log(shares.data), shares.tocsc()
+    raised = like(logs - logs.min() + np.log(2))  # over the half of the least that stands for zero
+
+    def on_own_bins(measure: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Distances:
+        return lambda rows: np.array(
+            [measure(a.data, by_bin[:, a.indices].toarray()) for a in (shares[[k]] for k in rows)]
+        )
+
+    def euclidean(points: sparse.csr_array, centred: bool = False) -> Distances:
+        return _products(points, lambda dot, a, b: np.sqrt(np.maximum(a + b - 2 * dot, 0)), centred)
+
+    def cosine(dot: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.asarray(1 - dot / np.sqrt(np.maximum(a * b, 1e-48)))
+
+    return found | {
+        "L1": on_own_bins(lambda a, b: 2 - 2 * np.minimum(a, b).sum(axis=1)),
+        "L2": euclidean(shares),
+        "cosine": _products(shares, cosine),
+        "Jeffrey": on_own_bins(_jeffrey),
+        "Hellinger": euclidean(shares.sqrt()),
+        "Aitchison": euclidean(raised, centred=True),
+        "robust Aitchison": euclidean(like(logs - by_row(np.add, logs) / np.repeat(sizes, sizes))),
+        "Pearson": _products(shares, cosine, centred=True),
+        "Jaccard": _products(like(np.ones(counts.nnz)), lambda dot, a, b: 1 - dot / (a + b - dot)),
+    }
+
+
+def _products(
+    points: sparse.csr_array,
+    measure: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
+    centred: bool = False,
+) -> Distances:
+    """A measure of x·y, x·x and y·y, perhaps after each row has lost its mean."""
+    means = points.sum(axis=1) / np.sqrt(points.shape[1]) * centred
+    squares, turned = points.power(2).sum(axis=1) - means**2, points.T.tocsr()
+
+    def distances(rows: np.ndarray) -> np.ndarray:
+        dot = (points[rows] @ turned).toarray() - np.outer(means[rows], means)
+        return measure(dot, squares[rows, None], squares)
+
+    return distances
 
 
 def own_matrix(matrix: TableLike, name: str, table: Histograms, kept: np.ndarray) -> Distances:

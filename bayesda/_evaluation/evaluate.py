@@ -1,7 +1,6 @@
 """Does the learned metric help on this table?"""
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 from typing import Literal
 
@@ -11,14 +10,18 @@ import pandas as pd
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_choice, check_seed, check_whole, warn
 from bayesda._base.limits import check_memory
-from bayesda._evaluation.baselines import baselines, own_matrix
+from bayesda._evaluation.baselines import baselines, own_matrix, word_baselines
 from bayesda._fitting import api
+from bayesda._fitting.methods import AUTO
+from bayesda._fitting.recipes import like_words
 from bayesda._fitting.result import Fit, as_metric
 from bayesda._metric.metric import Metric, space_of
 from bayesda._study.retrieval import RECALLS, Distances, choose_queries, retrieve
-from bayesda._tables.checks import as_histograms
+from bayesda._tables.checks import as_histograms, holds_words
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
+from bayesda._tables.scales import TfIdf
+from bayesda._tables.survey import survey
 
 _FEWEST_SUBJECTS = 8
 
@@ -91,7 +94,8 @@ def evaluate(
 ) -> Evaluation:
     """Compare the learned distance with nine fixed ones, and with any of your own.
 
-    Each query ranks all other rows, and a row is relevant if it shares a label.
+    Each query ranks all other rows, and a row is relevant if it shares a label. On a table of
+    words, TF-IDF cosine and latent semantic indexing (LSI) join the fixed distances.
 
     Args:
         data: One histogram a row.
@@ -115,25 +119,20 @@ def evaluate(
     check_choice("unlabelled", unlabelled, ("omit", "wrong"))
     if distances is not None and not isinstance(distances, Mapping):
         raise ValueError("distances must name each matrix, as in {'UniFrac': matrix}")
-    whole = as_histograms(data)
+    whole = dataclasses.replace(as_histograms(data), words=holds_words(data))
     members = membership(label_sets(labels, whole))
     labelled = np.flatnonzero(members.sum(axis=1))
     kept = labelled if unlabelled == "omit" else np.arange(len(whole))
     table, members = whole.take(kept), members[kept]
     subjects = None if strata is None else stratum_numbers(strata, whole, kept)
     asked = choose_queries(members, queries, subjects)
-    check_memory(
-        64 * len(table) * table.width,
-        "Comparing with the fixed distances",
-        "Use a sample of the rows",
-    )
     own = {name: own_matrix(x, name, whole, kept) for name, x in (distances or {}).items()}
     models = (
         fit if isinstance(fit, Mapping) else {"learned": api.fit(whole) if fit is None else fit}
     )
     fits = {name: as_metric(model) for name, model in models.items()}
-    learned = {name: functools.partial(_learned, x, table) for name, x in fits.items()}
-    fixed = baselines(table.proportions())
+    learned = {name: _learned(x, table) for name, x in fits.items()}
+    fixed = _fixed(table, words=any(x.scale == TfIdf.name for x in fits.values()))
     rivals: dict[str, Distances] = {**learned, **fixed, **own}
     if not fits or len(rivals) < len(fits) + len(fixed) + len(own):
         raise ValueError("fit must name at least one model, and no two distances may share a name")
@@ -168,8 +167,24 @@ def evaluate(
     )
 
 
-def _learned(model: Metric, table: Histograms, rows: np.ndarray) -> np.ndarray:
-    return np.asarray(model.distances(table.take(rows), table))
+def _learned(model: Metric, table: Histograms) -> Distances:
+    table = space_of(model).named_after(table).align(table, "data")
+    return lambda rows: np.asarray(model.distances(table.take(rows), table))
+
+
+def _fixed(table: Histograms, words: bool) -> dict[str, Distances]:
+    if (
+        words
+        or table.words
+        or (AUTO.is_wide(table.width) and like_words(survey(table, np.ones(len(table)), wide=True)))
+    ):
+        return word_baselines(table.cells())
+    check_memory(
+        64 * len(table) * table.width,
+        "Comparing with the fixed distances",
+        "Use a sample of the rows",
+    )
+    return baselines(table.proportions())
 
 
 def _verdict(

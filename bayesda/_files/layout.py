@@ -31,6 +31,10 @@ class ReadOptions:
     label: Annotated[
         str | None, Flag("The column of labels, which is no bin.", ("--label", "--label-column"))
     ] = None
+    text: Annotated[
+        str | Sequence[str],
+        Flag("The column of documents, whose words become the bins; or A,B.", kind=list[str]),
+    ] = ()
     columns: Annotated[
         str | Sequence[str], Flag("The bins to keep: A,B or FIRST:LAST.", kind=list[str])
     ] = ()

@@ -39,7 +39,10 @@ def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None
             not kept or not _is_note(x) for kept, (_, x) in zip(is_bin, cells.items(), strict=True)
         ]
     if not is_bin.any() and len(cells):
-        raise ValueError("it has no columns of numbers. Is the separator right (sep=, --sep)?")
+        raise ValueError(
+            "it has no columns of numbers. Is the separator right (sep=, --sep)? For documents, "
+            "name their column (text=, --text)"
+        )
     bins, about = [x for x, kept in zip(names, is_bin, strict=True) if kept], about[is_bin]
     if not read.known:
         _check_header(list(tidied.columns), list(cells.index) if found.turned else bins, layout)

@@ -12,12 +12,15 @@ from bayesda._files.known import recognise
 from bayesda._files.layout import Layout, format_of
 from bayesda._files.text import Cells, find_body, read_text
 
+_EXCEL, _PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
+NOT_TEXT = _EXCEL + _PARQUET
+
 
 def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> Cells:
     """The cells of a file's non-empty rows."""
-    if (suffix := format_of(path)) in (".xlsx", ".xlsm", ".xls"):
+    if (suffix := format_of(path)) in _EXCEL:
         read = _excel(path, layout, "calamine" if suffix == ".xls" else "openpyxl", all_text)
-    elif suffix in (".parquet", ".pq"):
+    elif suffix in _PARQUET:
         read = _parquet(path, layout)
     else:
         named = {*layout.roles, "id", (layout.id or "id").lower()}

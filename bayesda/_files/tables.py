@@ -13,6 +13,7 @@ from bayesda._base.limits import check_memory
 from bayesda._files import samples
 from bayesda._files.amounts import to_numbers
 from bayesda._files.choosing import note, without_repeats
+from bayesda._files.documents import holds_documents, read_documents, texts_in
 from bayesda._files.filters import filtered
 from bayesda._files.layout import Layout, ReadOptions, spelled_out
 from bayesda._files.matrices import chosen, read_matrix
@@ -21,7 +22,7 @@ from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
 from bayesda._study.covariates import from_text
-from bayesda._tables.checks import UNPOOLED, check_entries, wrap
+from bayesda._tables.checks import UNPOOLED, WORDS, check_entries, named_rows, wrap
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.pooling import keep_top
 
@@ -52,6 +53,8 @@ class Contents:
         table, held, whole = self.values, 0, True
         for x, _ in table.entries():
             held, whole = held + int(np.count_nonzero(x)), whole and bool(np.all(x == np.rint(x)))
+        if table.words:
+            return f"{len(table):,} documents × {table.width:,} words"
         kind, share = "counts" if whole else "proportions", 1 - held / len(table) / table.width
         line = f"{len(table):,} samples × {table.width:,} bins of {kind}, {share:.0%} zeros"
         return line + (f"; left out {listing(self.left_out, 12)}" if self.left_out else "")
@@ -67,11 +70,13 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
 
     Args:
         path: Text (compressed too, or ``"-"`` for standard input), Excel, Parquet, ``.npy``,
-            ``.npz``, BIOM, ``.qza``, 10x or ``.h5ad``.
+            ``.npz``, BIOM, ``.qza``, 10x or ``.h5ad``; or a folder of text files.
         transpose: Whether the bins are in rows. By default, only in a layout known to be so.
             In a format that holds a matrix, it swaps the two axes.
         id: The column of ids. By default the first, if its name or its cells show ids.
         label: A column of labels, to leave out. ``read_labels`` reads it.
+        text: The column of documents, or several. Their words are counted, as a folder's are, and
+            the result has sparse columns.
         columns: The bins to keep: names, or a range such as ``"H:TOC"``.
         drop: Bins or else samples to leave out, in the same form, before any check.
         drop_samples: Samples to leave out, even if bins share their names.
@@ -97,23 +102,28 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     if layout.top is not None:
         check_entries(table, str(path))
         (table,) = keep_top(table, layout.top).parts
-    check_memory(
-        8 * len(table) * table.width,
-        f"{path} as a DataFrame",
-        "Pass top=, or fit the sparse or mapped array itself",
-    )
-    values = np.require(table.dense(), requirements="W")
-    frame = pd.DataFrame(values, pd.Index(table.ids, name="id"), list(table.names), copy=False)
-    frame.attrs = {"left_out": read.left_out, "account": read.account} | (
-        {UNPOOLED: table.unpooled} if table.unpooled else {}
-    )
+    ids = pd.Index(table.ids, name="id")
+    if table.words:
+        frame = named_rows(table.cells(), ids, table.names)
+    else:
+        check_memory(
+            8 * len(table) * table.width,
+            f"{path} as a DataFrame",
+            "Pass top=, or fit the sparse or mapped array itself",
+        )
+        values = np.require(table.dense(), requirements="W")
+        frame = pd.DataFrame(values, ids, list(table.names), copy=False)
+    marks = {UNPOOLED: table.unpooled, WORDS: table.words}
+    frame.attrs = {"left_out": read.left_out, "account": read.account}
+    frame.attrs |= {key: x for key, x in marks.items() if x}
     return frame
 
 
 def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
     """One column of a table or a metadata file, as text indexed by sample id.
 
-    ``options`` are ``read_table``'s ``id``, ``sep``, ``encoding``, ``sheet`` and ``repeats``.
+    ``options`` are ``read_table``'s ``id``, ``text``, ``sep``, ``encoding``, ``sheet`` and
+    ``repeats``. A folder of documents has the column ``"label"``, if it has subfolders.
     """
     notes = _read_notes(path, Layout(label=column, **options))  # type: ignore[arg-type]
     with naming(path):
@@ -137,24 +147,27 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         about = Layout(label=layout.label, encoding=layout.encoding, notes=layout.notes)
         metadata = _read_notes(layout.metadata, about)
     with naming(path):
-        matrix = read_matrix(path, layout)
-        sheet = (
-            chosen(matrix, layout, metadata)
-            if matrix
-            else samples.from_cells(read_cells(path, layout), layout, metadata)
-        )
-        sheet, rare = filtered(at_one_rank(sheet, layout), layout)
-        table = wrap(Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index), "it")
+        if words := holds_documents(path, layout):
+            sheet = read_documents(path, layout, metadata)
+        elif matrix := read_matrix(path, layout):
+            sheet = at_one_rank(chosen(matrix, layout, metadata), layout)
+        else:
+            cells = read_cells(path, layout)
+            sheet = at_one_rank(samples.from_cells(cells, layout, metadata), layout)
+        sheet, rare = filtered(sheet, layout)
+        table = Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index, words=words)
+        table, others = wrap(table, "it"), [] if words else sheet.bins
         weights = None
         if layout.weights:
-            cells = note(sheet.notes, layout.weights, sheet.bins).to_frame()
-            weights = to_numbers(cells, layout.decimal)[0][:, 0]
-    for message in suspects(table, picked=bool(layout.columns or layout.model_bins)):
+            column = note(sheet.notes, layout.weights, others).to_frame()
+            weights = to_numbers(column, layout.decimal)[0][:, 0]
+    picked = bool(layout.columns or layout.model_bins)
+    for message in () if words else suspects(table, picked=picked):
         warn(f"{path}: {message}")
     notes = sheet.notes if metadata is None else _joined(metadata, sheet.notes.index, layout)
     label = layout.label or next((name for name in notes if name.lower() == "label"), None)
     with naming(layout.metadata or path):
-        labels = note(notes, label, sheet.bins * (metadata is None)) if label else None
+        labels = note(notes, label, others * (metadata is None)) if label else None
     return Contents(
         table,
         notes,
@@ -170,7 +183,9 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
 def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:
     """Every column of a file, indexed by sample id."""
     with naming(path):
-        if matrix := read_matrix(path, layout):
+        if holds_documents(path, layout):
+            notes = texts_in(path, layout)[1].notes
+        elif matrix := read_matrix(path, layout):
             notes = matrix.notes
         else:
             cells, known, _ = read_cells(path, layout, all_text=True)

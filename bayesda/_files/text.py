@@ -1,6 +1,7 @@
 """Find the separator and the header of a text table, and read its cells."""
 
 import bz2
+import contextlib
 import csv
 import gzip
 import io
@@ -12,7 +13,7 @@ import warnings
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -49,33 +50,40 @@ def read_text(
 
     The first column and those named in ``as_text`` (all, if it is ``None``) stay text.
     """
+    with open_text(path, encoding) as file:
+        lines = list(itertools.islice(file, _SNIFFED_LINES))
+        if any("\0" in line for line in lines):
+            raise UnicodeError
+        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+        sep = _separator(lines) if sep is None else separator(sep)
+        rows, ends = _split(lines, sep)
+        known, body, names = find_body(rows, header=header)
+        skipped = ends[body - 1] if body else 0
+        if known:  # some have rows that are longer than their header
+            file.seek(0)
+            longest = max(len(line.split(None if sep == " " else sep)) for line in file)
+            names += [""] * (longest - len(names))
+        file.seek(0)
+        for _ in range(skipped):
+            file.readline()
+        # Where the separator is a semicolon, 1.234 may be a thousand: look at the text.
+        everything = as_text is None or sep == ";"
+        kept = [
+            k
+            for k, name in enumerate(names)
+            if everything
+            or k <= (known is not None and not known.bins_in_rows)
+            or name.lower() in (as_text or ())
+        ]
+        return Cells(_body(file, sep, names, kept, skipped), known, sep != ";")
+
+
+@contextlib.contextmanager
+def open_text(path: PathLike, encoding: str) -> Iterator[IO[str]]:
+    """``open_bytes`` as text, with a plain message for whatever goes wrong in reading it."""
     try:
         with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding=encoding) as file:
-            lines = list(itertools.islice(file, _SNIFFED_LINES))
-            if any("\0" in line for line in lines):
-                raise UnicodeError
-            lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-            sep = _separator(lines) if sep is None else "\t" if sep == r"\t" else sep
-            rows, ends = _split(lines, sep)
-            known, body, names = find_body(rows, header=header)
-            skipped = ends[body - 1] if body else 0
-            if known:  # some have rows that are longer than their header
-                file.seek(0)
-                longest = max(len(line.split(None if sep == " " else sep)) for line in file)
-                names += [""] * (longest - len(names))
-            file.seek(0)
-            for _ in range(skipped):
-                file.readline()
-            # Where the separator is a semicolon, 1.234 may be a thousand: look at the text.
-            everything = as_text is None or sep == ";"
-            kept = [
-                k
-                for k, name in enumerate(names)
-                if everything
-                or k <= (known is not None and not known.bins_in_rows)
-                or name.lower() in (as_text or ())
-            ]
-            return Cells(_body(file, sep, names, kept, skipped), known, sep != ";")
+            yield file
     except UnicodeError:
         raise ValueError(
             f"it is not {encoding} text. Name its encoding, such as cp1252 or utf-16 "
@@ -92,6 +100,13 @@ def read_text(
         raise ValueError(f"it is truncated or damaged ({error})") from None
     except LookupError as error:
         raise ValueError(str(error)) from None
+
+
+def separator(given: str) -> str:
+    """The character that a user means."""
+    if len(sep := "\t" if given == r"\t" else given) != 1:
+        raise ValueError(f"the separator must be one character, not {sep!r}")
+    return sep
 
 
 def find_body(rows: list[list[str]], *, header: bool | None) -> tuple[Known | None, int, list[str]]:
@@ -153,8 +168,6 @@ def _commonest(lengths: list[int]) -> int:
 
 def _split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
     """Cells of each row, and the number of the line on which it ends."""
-    if len(sep) != 1:
-        raise ValueError(f"the separator must be one character, not {sep!r}")
     text = (line.replace("\t", " ").strip() for line in lines) if sep == " " else lines
     reader = csv.reader(text, delimiter=sep, skipinitialspace=True)
     parsed = [([cell.strip() for cell in row], reader.line_num) for row in reader]

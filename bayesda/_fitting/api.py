@@ -16,6 +16,7 @@ from bayesda._base.errors import (
     warn,
 )
 from bayesda._base.progress import track
+from bayesda._closed_forms.coordinates import searched_axes
 from bayesda._draws.pair_tests import test_pairs
 from bayesda._fitting import recipes, resampling
 from bayesda._fitting.estimate import Estimate, plain
@@ -27,6 +28,7 @@ from bayesda._fitting.result import Fit
 from bayesda._mixture.ground_cost import AboveOne
 from bayesda._mixture.parameters import log_medians, matched, pairs
 from bayesda._mixture.prior import DEFAULT_MEDIAN, UNRELATED, Prior
+from bayesda._tables.checks import holds_words
 from bayesda._tables.labels import Labels, label_name
 from bayesda._tables.scales import ScaleName
 
@@ -56,11 +58,12 @@ def fit(
     Args:
         data: One histogram a row: NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum
             to 1.
-        method: ``"auto"``, which picks ``"correlation"``, ``"profiles"`` or, past 500 bins,
-            ``"coordinates"``; or one of the others that docs/method.md describes.
+        method: ``"auto"``, which picks ``"correlation"``, ``"profiles"`` or, for words and past
+            500 bins, ``"coordinates"``; or one of the others that docs/method.md describes.
         scale: How rows are weighed before transport: ``"shares"`` as in the paper, or
-            ``"roots"`` or ``"log-ratios"``, which let rare bins count. The default is ``"auto"``
-            with ``method="auto"`` or ``sharpen=True``, and otherwise ``"shares"``.
+            ``"roots"`` or ``"log-ratios"``, which let rare bins count, or ``"tf-idf"`` for words.
+            The default is ``"auto"`` with ``method="auto"`` or ``sharpen=True``, and otherwise
+            ``"shares"``.
         labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
             recipes by cross-validation, and ``Fit.reason`` says which won.
         strata: Each row's subject. With ``labels``, a row is then judged only by other subjects'.
@@ -83,7 +86,7 @@ def fit(
         **options: The method's own, which docs/reference.md describes. ``"em"`` takes ``prior``,
             ``start``, ``tol``, ``max_iter``, ``restarts``, ``search``, ``bounded``, ``sharpen``
             and ``backend``. ``"em-literal"`` takes ``start``, ``tol`` and ``max_iter``.
-            ``"coordinates"`` takes ``dimensions``.
+            ``"coordinates"`` takes ``dimensions``, up to 256; given that, ``"auto"`` picks it.
             ``"laplace"`` takes ``chains``, ``draws``, ``prior``, ``bounded``, ``dense_mass``,
             ``sharpen``, ``log_likelihood``, ``start``, ``restarts`` and ``backend``. ``"nuts"``
             adds ``warmup``, ``target_accept`` and ``max_tree_depth``. ``sharpen=True`` makes the
@@ -99,29 +102,33 @@ def fit(
         if scale is None
         else scale
     )
-    _check_options(method, options)
+    ranked = asked is AUTO and "dimensions" in options
+    _check_options("coordinates" if ranked else method, options)
     check_choice("scale", scale, ("auto", *get_args(ScaleName)))
     check_choice("above_one", above_one, ("rescale", "clip"))
     check_seed(seed)
     check_flag("closure", closure)
     if labels is not None and asked is not AUTO:
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
+    if labels is not None and ranked:
+        raise ValueError("labels are for choosing the method, so dimensions cannot also be given")
     if strata is not None and labels is None:
         raise ValueError("strata are for tuning on labels; to resample subjects, use resample_by")
     _check_resampling(method, resamples, resample_by)
 
     sharpen = options.get("sharpen", False)
     show = asked.slow if progress is None else progress
+    words = asked is AUTO and (scale == "tf-idf" or (scale == "auto" and holds_words(data)))
     with track("Surveying the table", show=bool(progress)):
         posed, messages = pose(
             data,
-            method,
+            "coordinates" if ranked or words else method,
             sample_weight,
             top,
             EncodingOptions(likelihood, zeros, resolution, sharpen),
         )
     table, survey = posed.table, posed.survey
-    recipe, reason = recipes.choose(survey, method, scale)
+    recipe, reason = recipes.choose(survey, method, scale, words)
     posed = dataclasses.replace(
         posed,
         seed=seed,
@@ -132,7 +139,8 @@ def fit(
     )
     unit = resampling.units(posed, resample_by) if resamples else None
     if resamples:
-        resampling.check_resamples(resamples, len(table.names), survey.wide)
+        axes = searched_axes(recipe.scale, survey.weight, options.get("dimensions"))
+        resampling.check_resamples(resamples, len(table.names), axes if survey.wide else None)
     for message in messages:
         warn(message)
 

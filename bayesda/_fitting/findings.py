@@ -17,14 +17,19 @@ from bayesda._mixture.prior import UNRELATED
 
 
 def pair_table(
-    found: Estimate, level: float, top: int | None, max_q: float | None = None
+    found: Estimate, level: float, top: int | None, max_q: float | None = None, common: bool = False
 ) -> pd.DataFrame:
-    """See ``Fit.pairs``."""
+    """See ``Fit.pairs``. With ``common``, only the bins that would be tested are looked at."""
     check_between("level", level, 0, 1)
     if top is not None:
         check_whole("top", top, least=0)
     names, cost = np.array(found.space.bins.names, dtype=object), found.space.cost
-    i, j = cost.candidates(top) if max_q is None else _passing(found, max_q)
+    if max_q is not None:
+        i, j = _passing(found, max_q)
+    elif common:
+        i, j = (cost.tested[x] for x in pairs(len(cost.tested)))
+    else:
+        i, j = cost.candidates(top)
     affinity = cost.affinity_between(i, j)
     order = np.argsort(-affinity, kind="stable")[:top]
     i, j = i[order], j[order]
@@ -99,8 +104,12 @@ def _closest_pairs(found: Estimate) -> Iterator[str]:
         return
     bins, uncertain = found.space.bins.names, found.draws is not None
     short = dict(zip(bins, shortened(bins), strict=True))
-    listed = pair_table(found, 0.9, top=8, max_q=PASS if found.pair_tests else None)
-    heading = "closest bins, by affinity" + " [90% interval]" * uncertain
+    words = found.space.scale.name == "tf-idf"  # any two that share their one document are closest
+    listed = pair_table(found, 0.9, 8, PASS if found.pair_tests else None, common=words)
+    heading = (
+        f"closest {'common words' if words else 'bins'}, by affinity"
+        + " [90% interval]" * uncertain
+    )
     if not found.pair_tests:
         yield f"{heading} (untested, so perhaps chance; resamples=200 tests them):"
     elif listed.empty:

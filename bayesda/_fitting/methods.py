@@ -99,8 +99,8 @@ METHODS: dict[str, Method[Any]] = {
     "coordinates": Method(
         _coordinates,
         Rank(dimensions=None),
-        "from their coordinates in {dimensions} dimensions of a truncated decomposition of their "
-        "correlations",
+        "from their coordinates in {dimensions} dimensions of a truncated decomposition of the "
+        "table",
         most_in_matrix=0,
     ),
     "constant": Method(_constant, {}, "as one constant", most_in_matrix=MAX_BINS),

@@ -112,7 +112,7 @@ def _cautions(problem: Problem) -> Iterator[str]:
     if not used.all():
         yield (
             f"no row uses the bins {listing(names[~used], 20)}; they stay in the model, "
-            "far from every other bin"
+            "and go with no other bin"
         )
     if np.allclose(survey.lowest, survey.highest, rtol=1e-12, atol=0):
         yield "all rows are identical once scaled, so they cannot show which bins go together"

@@ -6,7 +6,7 @@ import functools
 import numpy as np
 
 from bayesda._base.arrays import evenly_spaced
-from bayesda._closed_forms.coordinates import coordinates, wide_log_ratios
+from bayesda._closed_forms.coordinates import coordinates, tf_idf, wide_log_ratios
 from bayesda._closed_forms.correlation import LogRatioFit, fit_log_ratios
 from bayesda._closed_forms.moments import moments
 from bayesda._fitting.estimate import Estimate
@@ -16,7 +16,7 @@ from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import AboveOne
 from bayesda._mixture.parameters import Mixture
 from bayesda._mixture.sharpening import Sharpening
-from bayesda._tables.scales import LogRatios, Scale, ScaleName, scale_from
+from bayesda._tables.scales import LogRatios, Scale, ScaleName, TfIdf, scale_from
 from bayesda._tables.survey import Survey
 from bayesda._tables.table import Table
 
@@ -54,9 +54,11 @@ class Problem:
             wide_log_ratios(self.table, self.weights) if self.survey.wide else self.log_ratios.scale
         )
 
-    @property
+    @functools.cached_property
     def scale(self) -> Scale:
         """The scale of the recipe in hand."""
+        if self.scale_name == TfIdf.name:
+            return tf_idf(self.table, self.weights)
         fitted = self.scale_name == LogRatios.name
         return self.log_ratio_scale if fitted else scale_from(self.scale_name, {})
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from bayesda._fitting.estimate import Estimate
-from bayesda._fitting.methods import METHODS
+from bayesda._fitting.methods import AUTO, METHODS
 from bayesda._fitting.problem import Problem
 from bayesda._metric.metric import metric_of
 from bayesda._metric.space import Space, fingerprints
@@ -18,6 +18,7 @@ from bayesda._tables.survey import Survey
 
 _EVEN, _EVEN_WHERE_PRESENT = 0.45, 0.8
 _MOST_TOPICS = 500  # bins
+_MOST_REPEATS, _MOST_FILLED = 4, 0.2  # in a table of words
 #: The learned cost that is tried on each scale, beside the constant one.
 _LEARNED: dict[ScaleName, str] = {
     "log-ratios": "correlation",
@@ -44,20 +45,46 @@ class Recipe(NamedTuple):
         return method.run(problem.sharpened() if options.get("sharpen") else problem, options)
 
 
-def choose(survey: Survey, method: str, scale: ScaleName | Literal["auto"]) -> tuple[Recipe, str]:
-    """Fill in what the user left to the rule. Return the recipe, and the reason if there is one."""
+_FOR_WORDS = Recipe("coordinates", "tf-idf")
+
+
+def choose(
+    survey: Survey, method: str, scale: ScaleName | Literal["auto"], words: bool
+) -> tuple[Recipe, str]:
+    """Fill in what the user left to the rule. Return the recipe, and the reason if there is one.
+
+    ``words`` says that the bins are known to be words.
+    """
+    if words:
+        return _FOR_WORDS, "the bins are words" if scale == "auto" else "the scale is for words"
     ours, reason = _rule(survey)
+    if method == "auto" and scale == "auto" and (likeness := like_words(survey)):
+        return _FOR_WORDS, likeness
     if survey.wide:
         ours = ours._replace(method="coordinates")
-        reason = (
-            f"{len(survey.used):,} bins are too many for a matrix, and {reason}"
-            if method == "auto"
-            else reason
-        )
+    if method == "auto" and AUTO.is_wide(bins := len(survey.used)):
+        reason = f"{bins:,} bins are too many for a matrix, and {reason}"
     recipe = Recipe(
         ours.method if method == "auto" else method, ours.scale if scale == "auto" else scale
     )
     return recipe, reason if "auto" in (method, scale) else ""
+
+
+def like_words(survey: Survey) -> str | None:
+    """Why a table's bins are like words, if they are.
+
+    A document holds few of the words, and most of those once. Counts of taxa run far higher. A
+    row's least amount is taken as one count, so that shares get the same answer as counts.
+    """
+    filled = survey.cells / survey.rows / survey.used.sum()
+    repeats = np.exp(survey.log_repeats / survey.weight)
+    if not (AUTO.is_wide(len(survey.used)) and filled < _MOST_FILLED and repeats < _MOST_REPEATS):
+        return None
+    return (
+        f"the bins are like words: a row holds few of them ({filled:.1%}, below "
+        f"{_MOST_FILLED:.0%}), and those only a few times each ({repeats:.1f}, below "
+        f"{_MOST_REPEATS})"
+    )
 
 
 def _rule(survey: Survey) -> tuple[Recipe, str]:

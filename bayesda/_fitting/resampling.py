@@ -18,11 +18,11 @@ from bayesda._tables.scales import scale_arrays
 from bayesda._tables.survey import Survey, survey
 
 
-def check_resamples(count: int, bins: int, wide: bool) -> None:
-    """Refuse a number of draws that says nothing, or does not fit."""
+def check_resamples(count: int, bins: int, axes: int | None) -> None:
+    """Refuse a number of draws that says nothing, or does not fit. A wide fit has ``axes``."""
     check_whole("resamples", count, least=2)
     check_memory(
-        int(count) * bins * (320 if wide else 24 * bins),
+        int(count) * bins * (10 * axes if axes else 24 * bins),
         f"Keeping {count:,} draws of {bins:,} bins' affinities",
         "Ask for fewer resamples, or pool rare bins (top=, --top)",
     )

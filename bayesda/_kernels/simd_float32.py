@@ -5,9 +5,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import models, register_model
 
 from bayesda._kernels.simd_float64 import Intrinsic, address, greater, intrinsic, lesser
+from bayesda._kernels.simd_int16 import Typed, Values
 
 WIDTH = 16
 OCTAVE = 2.0**23
@@ -17,14 +21,14 @@ _I32 = ir.IntType(32)
 _VECTOR, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_I32, WIDTH)
 
 
-class _Singles(types.Type):
+class Singles(types.Type):
     """Sixteen floats, in as many registers as the processor needs."""
 
 
-_singles = _Singles("bayesda.singles")
+_singles = Singles("bayesda.singles")
 
 
-@register_model(_Singles)
+@register_model(Singles)
 class _SinglesModel(models.PrimitiveModel):
     def __init__(self, manager: models.DataModel, numba_type: types.Type) -> None:
         super().__init__(manager, numba_type, _VECTOR)
@@ -36,12 +40,14 @@ def _shuffled(builder: ir.IRBuilder, x: ir.Value, order: list[int]) -> ir.Value:
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """Read sixteen elements, and narrow them if they are doubles."""
+    """Read sixteen ``float32``, ``float64`` or ``int16``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
         start = builder.bitcast(address(context, builder, array, *args), stored.as_pointer())
-        x = builder.load(start, align=4)
+        x = builder.load(start, align=2)
+        if array.dtype == types.int16:
+            return builder.sitofp(x, _VECTOR)
         return x if array.dtype == types.float32 else builder.fptrunc(x, _VECTOR)
 
     return _singles(array, types.intp), emit
@@ -111,13 +117,40 @@ def _joined(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> ir.Value:
     return builder.bitcast(builder.or_(low, high), _VECTOR)
 
 
+def _pair_products(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    """Written so that LLVM finds x86's ``pmaddwd``."""
+    shorts, wide = (ir.VectorType(ir.IntType(bits), 2 * WIDTH) for bits in (16, 32))
+    product = builder.mul(*(builder.sext(builder.bitcast(z, shorts), wide) for z in (x, y)))
+    return builder.add(*(_shuffled(builder, product, [*range(k, 2 * WIDTH, 2)]) for k in (0, 1)))
+
+
+@intrinsic
+def add_pair_products(_: object, total: types.Type, x: types.Type, y: types.Type) -> Typed:
+    """Read each lane of ``x`` and ``y`` as two ``int16``; add their dot product to an ``int32``."""
+
+    def emit(_: BaseContext, builder: ir.IRBuilder, __: Signature, args: Values) -> ir.Value:
+        sums = builder.add(builder.bitcast(args[0], _BITS), _pair_products(builder, *args[1:]))
+        return builder.bitcast(sums, _VECTOR)
+
+    return _singles(total, x, y), emit
+
+
+def _root(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
+    kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{WIDTH}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
+
+
+root = _unary(_root)
+#: Lanes that hold ``int32``, as floats.
+from_integers = _unary(lambda b, x: b.sitofp(b.bitcast(x, _BITS), _VECTOR))
 #: A float's bits, read as a number, are nearly ``ONE + OCTAVE * log2(x)`` (Schraudolph, 1999).
-logarithm = _unary(lambda b, x: b.sitofp(b.bitcast(x, _BITS), _VECTOR))
+logarithm = from_integers
 exponential = _unary(lambda b, x: b.bitcast(b.fptosi(x, _BITS), _VECTOR))
 #: The leading halves of two floats in one, which reads as nearly the second.
 join = _function(_joined)
 low_half = _unary(lambda b, x: b.bitcast(b.shl(b.bitcast(x, _BITS), _BITS(16)), _VECTOR))
 subtract, minimum = _function(ir.IRBuilder.fsub), _function(lesser)
-divide = _function(ir.IRBuilder.fdiv)
+multiply, divide = _function(ir.IRBuilder.fmul), _function(ir.IRBuilder.fdiv)
 add, maximum = _function(ir.IRBuilder.fadd), _function(greater)
 total, greatest = _reduction(ir.IRBuilder.fadd), _reduction(greater)
+least = _reduction(lesser)

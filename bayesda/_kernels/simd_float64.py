@@ -10,7 +10,7 @@ not checked, so callers pad their arrays to a multiple of ``WIDTH``.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from llvmlite import ir
 from numba import extending, types
@@ -20,6 +20,10 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from bayesda._kernels.compiling import step
 
 WIDTH = 4
+
+_T = TypeVar("_T")
+#: Tuples are how a kernel keeps several sums in registers.
+Four: TypeAlias = tuple[_T, _T, _T, _T]
 
 # Callers do not pass the typing context, which a type checker cannot know.
 Intrinsic = Callable[..., Any]
@@ -31,6 +35,11 @@ _FLOATS, _BITS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(_I64, WIDT
 
 class Lanes(types.Type):
     """Four 64-bit values in one register."""
+
+    if TYPE_CHECKING:  # Numba gets these from the overloads below
+
+        def __add__(self, other: "Lanes | float") -> "Lanes": ...
+        def __sub__(self, other: "Lanes | float") -> "Lanes": ...
 
 
 _lanes = Lanes("bayesda.lanes")

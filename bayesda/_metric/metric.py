@@ -17,7 +17,7 @@ from bayesda._base.errors import check_whole, listing, warn
 from bayesda._base.limits import MAX_BINS, MAX_POINTS, check_memory
 from bayesda._base.progress import Advance, silent, track
 from bayesda._base.threads import thread_map
-from bayesda._metric import schema
+from bayesda._metric import plans, schema
 from bayesda._metric.ground_cost import Coordinates, CostMatrix, GroundCost
 from bayesda._metric.index import Index
 from bayesda._metric.matrix_file import write_matrix
@@ -32,7 +32,7 @@ from bayesda._study.rarefaction import Rarefy
 from bayesda._tables.checks import axis_names, in_one_order, named_rows
 from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.labels import Labels, label_name
-from bayesda._tables.scales import Scale, Shares, on_cells, scale_arrays
+from bayesda._tables.scales import Scale, Shares, as_vectors, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
 from bayesda._transport.cost import check_cost
 from bayesda._transport.solvers import (
@@ -143,7 +143,7 @@ class Metric:
         space = self._space.named_after(data)
         if on_device(data):
             return _for_tracing(space, data, "data")
-        table = as_table(data, "data", space.bins.align)
+        table = as_table(data, "data", space.align)
         rows = table.rowwise(functools.partial(_transformed, space.scale), len(self.bins))
         named = isinstance(data, pd.DataFrame)
         return named_rows(rows, data.index, space.bins.names) if named else rows  # type: ignore[union-attr]
@@ -154,7 +154,9 @@ class Metric:
         """A short vector for each row, whose Euclidean distances follow ``distances``.
 
         It is ``transform`` times the bins' coordinates, and ``dimensions`` keeps only the first
-        few. Dask rows give a lazy array, and rows that are traced or on an accelerator give JAX.
+        few. On the tf-idf scale it is then put at unit length, so that the inner product ranks
+        rows as Euclidean distance does. Dask rows give a lazy array, and rows that are traced or
+        on an accelerator give JAX.
         """
         space = self._space.named_after(data)
         if not (most := space.cost.embedding.shape[1]):
@@ -170,7 +172,7 @@ class Metric:
             from bayesda._metric import traced
 
             return traced.embed(space, axes, data)
-        table = as_table(data, "data", space.bins.align)
+        table = as_table(data, "data", space.align)
         return table.rowwise(functools.partial(_embedded, space.scale, axes), axes.shape[1])
 
     def align(self, data: TableLike) -> pd.DataFrame:
@@ -179,7 +181,7 @@ class Metric:
         Bins that it lacks count as zero. Those that the model does not know join its pool or, if
         it has none, are left out. A warning gives their share of the mass. Sparse rows stay sparse.
         """
-        table, said = self._space.named_after(data).bins.adopt(data, "data")
+        table, said = self._space.named_after(data).adopt(data, "data")
         if said:
             warn(said)
         if isinstance(data, Histograms):  # the commands' own kind of table
@@ -242,7 +244,7 @@ class Metric:
     def index(self, database: TableLike) -> Index:
         """Prepare a table for many searches."""
         space = self._space.named_after(database)
-        return Index(space, _indexed(space, space.bins.align(database, "database")))
+        return Index(space, _indexed(space, space.align(database, "database")))
 
     def nearest(
         self,
@@ -258,7 +260,7 @@ class Metric:
         It equals a scan of ``distances(queries, database)``, under any cost.
         """
         space = self._space.named_after(queries, database)
-        asked, rows = as_tables({"queries": queries, "database": database}, space.bins.align)
+        asked, rows = as_tables({"queries": queries, "database": database}, space.align)
         wanted = request(k, radius, len(asked), len(rows))
         with track("Queries", len(asked) if asked.local else None, show=progress) as advance:
             query = functools.partial(_query, space, wanted, advance if asked.local else silent)
@@ -273,16 +275,9 @@ class Metric:
             and its ``cost``. The costs sum to the distance. The masses are those of
             ``transform``, on the scale that ``attrs["scale"]`` names.
         """
-        space = self._space.named_after(a, b)
-        before, after = space.prepare(a, "a"), space.prepare(b, "b")
-        if len(before) * len(after) > 1:
-            raise ValueError("a and b must be one histogram each")
-        plan = space.cost.moves(before.masses()[0], after.masses()[0]).tocoo()
-        (i, j), names = plan.coords, np.array(space.bins.names, dtype=object)
-        moves = pd.DataFrame({"source": names[i], "target": names[j], "mass": plan.data})
-        moves["cost"] = plan.data * space.cost.between(i, j)
+        moves, scale = plans.moves(self._space.named_after(a, b), a, b), self.scale
         moves = moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
-        moves.attrs["scale"] = scale = space.scale.name
+        moves.attrs["scale"] = scale
         return moves if scale == "shares" else moves.rename_axis(columns=f"on the {scale} scale")
 
     def compare(
@@ -317,7 +312,7 @@ class Metric:
         """
         space = self._space.named_after(data)
         space.cost.check_dissimilarity("compare")
-        table = space.bins.align(data, "data")
+        table = space.align(data, "data")
         groups = design(table, labels, strata, covariates)
         if space.tuned_rows(table := table.take(groups.rows)):
             warn("this model was tuned on these rows' labels, so the p-values are optimistic")
@@ -339,7 +334,7 @@ class Metric:
         """The samples' principal coordinates. ``attrs["explained"]`` has each axis's share."""
         check_whole("axes", axes)
         self._space.cost.check_dissimilarity("ordinate")
-        table = self._space.named_after(data).bins.align(data, "data")
+        table = self._space.named_after(data).align(data, "data")
         check_memory(
             56 * len(table) ** 2, f"Ordinating {len(table):,} samples", "Use a sample of the rows"
         )
@@ -378,6 +373,11 @@ def space_of(metric: Metric) -> Space:
     return metric._space
 
 
+def closest_moves(metric: Metric, a: TableLike, b: TableLike) -> pd.DataFrame:
+    """Why two histograms are close. See ``plans.closest_moves``."""
+    return plans.closest_moves(metric._space.named_after(a, b), a, b)
+
+
 def _check_concrete(array: TableLike, name: str) -> None:
     if is_traced(array):
         raise ValueError(
@@ -401,8 +401,8 @@ def _own_space(names: tuple[str, ...] | None, cost: GroundCost, source: str) -> 
 
 def _pair(space: Space, a: TableLike, b: TableLike | None) -> tuple[Table, Table | None]:
     if b is None:
-        return as_table(a, "a", space.bins.align), None
-    left, right = as_tables({"a": a, "b": b}, space.bins.align)
+        return as_table(a, "a", space.align), None
+    left, right = as_tables({"a": a, "b": b}, space.align)
     return left, right
 
 
@@ -427,7 +427,7 @@ def _embedded(scale: Scale, axes: np.ndarray, part: Histograms) -> np.ndarray:
     def of(rows: slice) -> np.ndarray:
         dense = isinstance(part.values, np.ndarray)
         masses = scale(part.dense(rows)) if dense else on_cells(scale, part.cells(rows))
-        return np.asarray(masses @ axes)
+        return as_vectors(scale, masses @ axes)
 
     return np.concatenate(list(thread_map(of, part.cell_blocks())))
 

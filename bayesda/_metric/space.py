@@ -5,6 +5,7 @@ import hashlib
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
@@ -13,7 +14,7 @@ from bayesda._mixture.parameters import Mixture
 from bayesda._tables.checks import as_histograms, column_names, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.pooling import pool
-from bayesda._tables.scales import PreparedRows, Scale
+from bayesda._tables.scales import PreparedRows, Scale, TfIdf
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
 
@@ -46,8 +47,8 @@ class Bins(NamedTuple):
         present, known = set(table.bins), {*self.unpooled, *self.names}
         if missing := [key for key in self.names[:-1] if key not in present]:
             raise ValueError(f"{name} lacks the bins {listing(missing)}. {_ANOTHER_COHORT}")
-        if unknown := [key for key in table.bins if key not in known]:
-            warn(f"{_unknown_share(table, unknown)}; they join {self.names[-1]!r}")
+        if (unknown := np.array([key not in known for key in table.bins])).any():
+            warn(f"{_share_in(table, unknown)}; they join {self.names[-1]!r}")
         return pool(table, self.names)
 
     def adopt(self, data: TableLike, name: str) -> tuple[Histograms, str]:
@@ -67,9 +68,9 @@ class Bins(NamedTuple):
         said = [
             f"{len(absent):,} of the model's {len(self.names):,} bins are absent, and count as zero"
         ] * bool(absent)
-        if unknown := [x for x in table.bins if x not in known]:
+        if (unknown := np.array([x not in known for x in table.bins])).any():
             fate = f"join {self.names[-1]!r}" if self.unpooled else "are left out"
-            said.append(f"{_unknown_share(table, unknown)}; they {fate}")
+            said.append(f"{_share_in(table, unknown)}; they {fate}")
         if self.unpooled:
             return pool(table, self.names), "; ".join(said)
         spare = pool(table, (*self.names, ""))
@@ -96,13 +97,41 @@ class Space:
             return self
         return dataclasses.replace(self, bins=Bins(names))
 
+    def align(self, data: TableLike, name: str) -> Histograms:
+        """``Bins.align``. But every corpus has words of its own, so those are adopted."""
+        is_matched = isinstance(data, Histograms) and data.bins == self.bins.names
+        if is_matched or not isinstance(self.scale, TfIdf):
+            return self.bins.align(data, name)
+        table, said = self.adopt(data, name)
+        if said:
+            warn(f"{name}: {said}")
+        return table
+
+    def adopt(self, data: TableLike, name: str) -> tuple[Histograms, str]:
+        """``Bins.adopt``. Of words, the sentence is on all that the fit never saw."""
+        if not isinstance(self.scale, TfIdf) or self.bins.unpooled or self.cost.used is None:
+            return self.bins.adopt(data, name)
+        table = as_histograms(data, name)
+        if table.bins in (None, self.bins.names):
+            adopted = table = self.bins.align(table, name)
+            known, unseen = np.ones(table.width, bool), ~self.cost.used
+        else:
+            adopted, at = self.bins.adopt(table, name)[0], pd.Index(self.bins.names)
+            at = at.get_indexer(pd.Index(table.names))
+            known, unseen = at >= 0, (at < 0) | ~self.cost.used[at]
+        if not (unseen := unseen & _held(table)).any():
+            return adopted, ""
+        fates = ["are left out"] * bool((unseen & ~known).any())
+        fates += ["go with no other word"] * bool((unseen & known).any())
+        return adopted, f"{_share_in(table, unseen, 'words')}; they {', or '.join(fates)}"
+
     def scaled(self, table: Histograms) -> PreparedRows:
         """Put a table that is already matched to the bins on the scale."""
         return PreparedRows(table, self.scale)
 
     def prepare(self, data: TableLike, name: str) -> PreparedRows:
         """Check a local table, match it to the bins, and put it on the scale."""
-        return self.scaled(self.bins.align(data, name))
+        return self.scaled(self.align(data, name))
 
     def mixture(self) -> Mixture:
         """The paper's model with this cost's affinities."""
@@ -113,7 +142,7 @@ class Space:
         """How many of a table's rows had a label that helped to choose this space."""
         if not len(self.tuned_on):
             return 0
-        return int(np.isin(fingerprints(self.bins.align(table, "data")), self.tuned_on).sum())
+        return int(np.isin(fingerprints(self.align(table, "data")), self.tuned_on).sum())
 
 
 def fingerprints(table: Histograms) -> np.ndarray:
@@ -123,10 +152,19 @@ def fingerprints(table: Histograms) -> np.ndarray:
     return np.frombuffer(digests, "<u8")
 
 
-def _unknown_share(table: Histograms, unknown: list[str]) -> str:
-    mask = np.isin(table.names, unknown)
-    shares = np.concatenate([table.proportions(rows) @ mask for rows in table.blocks()])
+def _held(table: Histograms) -> np.ndarray:
+    """Which bins any row holds."""
+    held = np.zeros(table.width, bool)
+    for rows in table.cell_blocks():
+        held[table.cells(rows).indices] = True
+    return held
+
+
+def _share_in(table: Histograms, unseen: np.ndarray, bins: str = "bins") -> str:
+    blocks = map(table.cells, table.cell_blocks())
+    shares = np.concatenate([cells @ unseen / cells.sum(axis=1) for cells in blocks])
+    names = listing((table.names[k] for k in np.flatnonzero(unseen)), 3)
     return (
-        f"the model has not seen the bins {listing(unknown, 3)}, which hold {shares.mean():.1%} of "
-        f"the mean sample, and {shares.max():.1%} of {table.place(int(shares.argmax()))}"
+        f"the model has not seen the {bins} {names}, which hold {shares.mean():.1%} of the mean "
+        f"sample, and {shares.max():.1%} of {table.place(int(shares.argmax()))}"
     )

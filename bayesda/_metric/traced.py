@@ -8,6 +8,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.precision import as_floats
 from bayesda._metric.space import Bins, Space
 from bayesda._tables.pooling import destinations
+from bayesda._tables.scales import as_vectors
 
 
 def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
@@ -33,4 +34,5 @@ def prepare(space: Space, data: TableLike, name: str) -> Float[Array, "rows N"]:
 def embed(space: Space, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
     """One matrix product."""
     rows = prepare(space, data, "data")
-    return jnp.matmul(rows, jnp.asarray(axes, rows.dtype), precision="highest")
+    points = jnp.matmul(rows, jnp.asarray(axes, rows.dtype), precision="highest")
+    return jnp.asarray(as_vectors(space.scale, points))  # type: ignore[arg-type]

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 #: The key in a pooled DataFrame's ``attrs`` that holds its bins before pooling.
 UNPOOLED = "unpooled_bins"
+#: And the one that says that its rows are documents.
+WORDS = "words"
 
 _TRACEABLE = (
     "bayesda.em, ground_cost, emd, pairwise_emd, solve_exact, log_prob and sample, and a fit's "
@@ -76,6 +78,15 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
             totals[row] == 0 and hasattr(table.ids, "dtype")
         )
         raise ValueError(f"{name}: {table.place(rows.start + row)} {cause}{way}")
+
+
+def holds_words(data: object) -> bool:
+    """Whether a table was read from documents."""
+    return (
+        data.words
+        if isinstance(data, Histograms)
+        else getattr(data, "attrs", {}).get(WORDS) is True
+    )
 
 
 def _convert(data: Any, name: str) -> Histograms:

@@ -45,6 +45,7 @@ class Histograms:
     unpooled: tuple[str, ...] = ()  # if the last bin is a pool, the bins before pooling
     source: Source | None = None
     platform: str = "cpu"  # where the caller's array lives
+    words: bool = False  # the rows are known to be documents
 
     local: ClassVar[bool] = True
 

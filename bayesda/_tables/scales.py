@@ -8,7 +8,7 @@ and stays sparse, and the distance stays a metric.
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from scipy import sparse
 from bayesda._base.limits import MAX_WIDE_BINS
 from bayesda._tables.histograms import Histograms, Selection
 
-ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios"]
+ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "tf-idf"]
 
 _SLOPE = 0.5  # of the softplus, for each standard deviation
 _POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
@@ -117,7 +117,25 @@ class LogRatios:
         return (offsets - level) * present
 
 
-Scale: TypeAlias = Shares | Roots | LogRatios
+@dataclasses.dataclass(frozen=True, eq=False)
+class TfIdf:
+    """For words: the square root of a share, times a weight that is less for a commoner word.
+
+    The usual damping is 1 + log(count). The root is close to it, and needs no whole counts.
+    """
+
+    idf: np.ndarray
+
+    name: ClassVar[ScaleName] = "tf-idf"
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Weigh rows."""
+        xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
+        roots = xp.sqrt(xp.where(present, shares, 1)) * present
+        return close(roots * xp.asarray(self.idf, dtype=roots.dtype))
+
+
+Scale: TypeAlias = Shares | Roots | LogRatios | TfIdf
 
 
 def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
@@ -134,6 +152,8 @@ def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
         masses = scale.masses(np.log(masses), np.broadcast_to(1.0, len(masses)), layout)
     elif isinstance(scale, Roots):
         masses = (roots := masses ** (1 / 3)) / layout.totals(roots)
+    elif isinstance(scale, TfIdf):
+        masses = (roots := np.sqrt(masses) * layout.by_bin(scale.idf)) / layout.totals(roots)
     return sparse.csr_array((masses, block.indices, block.indptr), block.shape)
 
 
@@ -147,23 +167,24 @@ def log_shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return xp.log(xp.where(present, shares, 1)), present.astype(rows.dtype)
 
 
+def as_vectors(scale: Scale, points: np.ndarray) -> np.ndarray:
+    """Rows' mean points. A long document's is near the origin, so words keep only its direction."""
+    if not isinstance(scale, TfIdf):
+        return points
+    xp, squares = points.__array_namespace__(), (points**2).sum(axis=1, keepdims=True)
+    vectors: np.ndarray = points / xp.sqrt(xp.where(squares == 0, 1, squares))
+    return vectors
+
+
 def scale_arrays(scale: Scale) -> dict[str, np.ndarray]:
     """A scale's parameters, under the names that they are saved by."""
-    if not isinstance(scale, LogRatios):
-        return {}
-    return {
-        "scale/centre": scale.centre,
-        "scale/spread": scale.spread,
-        "scale/weight": scale.weight,
-    }
+    return {f"scale/{name}": x for name, x in vars(scale).items()}
 
 
 def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
     """The inverse of ``scale_arrays``."""
-    if name == LogRatios.name:
-        return LogRatios(arrays["scale/centre"], arrays["scale/spread"], arrays["scale/weight"])
-    plain: dict[str, Scale] = {Shares.name: Shares(), Roots.name: Roots()}
-    return plain[name]
+    kind: type[Scale] = {x.name: x for x in get_args(Scale)}[name]
+    return kind(*(arrays[f"scale/{field.name}"] for field in dataclasses.fields(kind)))
 
 
 def close(rows: np.ndarray) -> np.ndarray:
@@ -199,7 +220,8 @@ class PreparedRows:
     @property
     def stays_sparse(self) -> bool:
         """Whether the rows have so many bins that making them dense would take most of the time."""
-        return self.width > MAX_WIDE_BINS and sparse.issparse(self._table.values)
+        widest = self.width > MAX_WIDE_BINS and sparse.issparse(self._table.values)
+        return widest or isinstance(self._scale, TfIdf)
 
     def blocks(self) -> list[slice]:
         """Runs of rows that are small enough to make dense."""

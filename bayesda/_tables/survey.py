@@ -24,6 +24,8 @@ class Survey(NamedTuple):
     cells: int  # that are not zero
     rows: int  # of positive weight
     weight: float
+    #: Σₘ weightₘ log(row m's mean non-zero cell ÷ its least), of a wide table.
+    log_repeats: float = 0.0
 
     @property
     def used(self) -> np.ndarray:
@@ -52,6 +54,7 @@ class Survey(NamedTuple):
             self.cells + other.cells,
             self.rows + other.rows,
             self.weight + other.weight,
+            self.log_repeats + other.log_repeats,
         )
 
 
@@ -87,6 +90,7 @@ def _survey_cells(block: sparse.csr_array, weights: np.ndarray) -> Survey:
     lowest, highest = np.ones(bins), np.zeros(bins)
     np.minimum.at(lowest, shares.indices, shares.data)
     np.maximum.at(highest, shares.indices, shares.data)
+    least = np.minimum.reduceat(shares.data, shares.indptr[:-1])
     return Survey(
         gram=weights @ shares.power(2),
         mass=weights @ shares,
@@ -97,4 +101,5 @@ def _survey_cells(block: sparse.csr_array, weights: np.ndarray) -> Survey:
         cells=block.nnz,
         rows=rows,
         weight=float(weights.sum()),
+        log_repeats=float(-weights @ np.log(least * np.diff(shares.indptr))),
     )

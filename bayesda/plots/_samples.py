@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesda._base.arrays import evenly_spaced
+from bayesda._base.arrays import TableLike, evenly_spaced
 from bayesda._base.errors import check_whole
 from bayesda._fitting.result import Fit, as_metric
-from bayesda._metric.metric import Metric
+from bayesda._metric.metric import Metric, closest_moves
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_sets
@@ -91,26 +91,47 @@ def depths(placed: Map, ax: Axes) -> Axes:
     return ax
 
 
-def transport(fit: Fit | Metric, a: Any, b: Any, ax: Axes | None = None, *, top: int = 15) -> Axes:
-    """Which mass moves where between two samples: the dearest moves, as wide as their mass."""
+def transport(
+    fit: Fit | Metric,
+    a: TableLike,
+    b: TableLike,
+    ax: Axes | None = None,
+    *,
+    top: int = 15,
+    closest: bool | None = None,
+) -> Axes:
+    """Which mass moves where between two samples. Each move is as wide as its mass.
+
+    It draws the dearest moves, which say why the two differ. With ``closest``, which is the default
+    for words, it draws those that bring them close, among which is the mass that stays.
+    """
     check_whole("top", top)
-    plan = fit.transport_plan(a, b)
+    if closest := as_metric(fit).scale == "tf-idf" if closest is None else closest:
+        plan = closest_moves(as_metric(fit), a, b)
+    else:
+        plan = fit.transport_plan(a, b)
     moves, short = plan.head(top), _short(fit, plan)
     ax, heights = axis(ax, 9, list_height(2 * len(moves))), {}
     for end, x, align in (("source", -0.02, "right"), ("target", 1.02, "left")):
         masses = moves.groupby(end, sort=False)["mass"].sum()
         for rank, (name, mass) in enumerate(masses.items()):
-            heights[name] = y = 1 - (rank + 0.5) / len(masses)
+            heights[end, name] = y = 1 - (rank + 0.5) / len(masses)
             size = name_size(ax, len(masses))
             ax.text(x, y, f"{short[name]}  {mass:.1%}", ha=align, va="center", size=size)
     colours = dict(zip(moves["source"].unique(), COLOURS * len(moves), strict=False))
     t = np.linspace(0, 1, 40)
     for source, target, mass, _ in moves.itertuples(index=False):
-        path = heights[source] + (heights[target] - heights[source]) * t**2 * (3 - 2 * t)
-        width = 0.6 + 14 * mass / moves["mass"].max()
+        start, stop = heights["source", source], heights["target", target]
+        path, width = (
+            start + (stop - start) * t**2 * (3 - 2 * t),
+            0.6 + 14 * mass / moves["mass"].max(),
+        )
         ax.plot(t, path, lw=width, color=colours[source], alpha=0.7, solid_capstyle="butt")
     total, shown = plan["cost"].sum(), moves["cost"].sum()
-    share = f"; these moves are {shown / total:.0%} of it" if shown < total else ""
+    if closest:
+        share = f"; the closest moves carry {moves['mass'].sum():.0%} of the mass"
+    else:
+        share = f"; these moves are {shown / total:.0%} of it" if shown < total else ""
     ax.set(title=f"Distance {total:.3g}{_scale_note(fit)}{share}", xlim=(-0.9, 1.9), ylim=(0, 1))
     ax.set_axis_off()
     return ax

@@ -1,12 +1,13 @@
 """Best-first search: take whatever has the least lower bound, and tighten that bound.
 
-One priority queue holds the tree's nodes and its rows. A row passes through up to four bounds,
+One priority queue holds the tree's nodes and its rows. A row passes through up to five bounds,
 cheapest first, and only then is solved. The search ends when the least bound in the queue is above
 the k-th distance found, so the answer is that of a full scan.
 
 - ``box_bound``: the largest gap in any 1-Lipschitz potential, for a node's box or a row's point.
-- ``near_bound``: each deficit is served from the query's nearest bins. It suits sparse rows.
-- ``fill_bound``, once in each direction: the problem with one side's constraints relaxed.
+- Then, for dense rows under a matrix, ``fill_bound``, once in each direction: the problem with one
+  side's constraints relaxed.
+- Or, for sparse rows and for coordinates, those of ``dual_bounds``.
 """
 
 from typing import NamedTuple
@@ -14,15 +15,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesda._kernels import simd_float64 as f64
-from bayesda._kernels.compiling import kernel, routine, step
+from bayesda._kernels.compiling import kernel, step
 from bayesda._kernels.simd_float64 import WIDTH, get, load, splat, store
+from bayesda._metric.search import cost_table
 from bayesda._metric.search.box_tree import BoxTree
+from bayesda._metric.search.cost_table import CostTable
+from bayesda._metric.search.dual_bounds import dual_bound, nearest_bound
 from bayesda._transport.cost import CheckedCost
-from bayesda._transport.simplex.arc_costs import between
 from bayesda._transport.simplex.solver import distance, list_nodes
 from bayesda._transport.simplex.workspace import Workspace
 
-NEAR = 4  # of the query's bins, that each bin may draw on
 _STRIDE = 4  # bins tried between tests for being done, since the test is hard to predict
 
 
@@ -72,60 +74,20 @@ def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> fl
     return total
 
 
-@routine
-def find_near(
-    w: Workspace, cost: CheckedCost, query: np.ndarray, held: np.ndarray, near: np.ndarray
-) -> None:
-    """For each bin that rows hold, the costs from the query's nearest others, then their masses."""
-    for k in range(len(held)):
-        j = get(held, k)
-        for rank in range(NEAR):
-            near[j, rank], near[j, NEAR + rank] = cost.highest, 0.0
-    for node in range(list_nodes(w, query, len(query), np.intp(0))[0]):
-        i = get(w.bin, node)
-        for k in range(len(held)):
-            j = get(held, k)
-            price, rank = between(cost, i, j), NEAR - 1
-            if i != j and price < near[j, rank]:
-                while rank and price < near[j, rank - 1]:
-                    near[j, rank], near[j, NEAR + rank] = (
-                        near[j, rank - 1],
-                        near[j, NEAR + rank - 1],
-                    )
-                    rank -= 1
-                near[j, rank], near[j, NEAR + rank] = price, get(w.mass, node)
-
-
-@step
-def near_bound(tree: BoxTree, row: int, query: np.ndarray, near: np.ndarray) -> float:
-    """Let each of a row's deficits draw on the query's nearest bins (Atasu and Mittelholzer, 2019).
-
-    It takes a step for each of the row's cells, however many bins there are.
-    """
-    total = 0.0
-    for cell in range(get(tree.starts, row), get(tree.starts, row + 1)):
-        j = np.intp(get(tree.bins, cell))
-        left, at = max(get(tree.shares, cell) - get(query, j), 0.0), 2 * NEAR * j
-        for rank in range(NEAR - 1):
-            amount = min(left, get(near, at + NEAR + rank))
-            total += amount * get(near, at + rank)
-            left -= amount
-        total += left * get(near, at + NEAR - 1)
-    return total
-
-
-# An entry of the queue is 4 × number + kind: a node, or a row after each of its three bounds.
-_NODE, _EMBEDDED, _FILLED_ONE_WAY, _FILLED = 0, 1, 2, 3
+# An entry of the queue is 8 × number + kind: a node, or a row before one of its three stages of
+# bounds, or a row that has passed them all.
+_NODE, _FIRST, _LAST, _BOUNDED = 0, 1, 3, 4
+_ROUNDS = (0, 1, 3)  # of ``dual_bound``, at each stage
 
 
 class Scratch(NamedTuple):
-    """One thread's binary heap, and room for one dense row."""
+    """One thread's binary heap, room for one dense row, and its table of costs."""
 
     keys: np.ndarray
     entries: np.ndarray
-    row: np.ndarray
-    held: np.ndarray  # the bins that some row holds
-    near: np.ndarray  # what ``find_near`` fills; empty if that bound is not used
+    row: np.ndarray  # all zero between uses
+    point: np.ndarray  # the query's
+    table: CostTable
 
 
 @kernel
@@ -136,58 +98,90 @@ def search(
     cost: CheckedCost,
     routes: Routes,
     queries: np.ndarray,
-    points: np.ndarray,
     indices: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     """Fill each query's line of results, which starts as the radius with an index past the end."""
+    for q in range(len(queries)):
+        _answer(w, w.large, scratch, tree, cost, routes, queries[q], indices[q], distances[q])
+
+
+@step
+def _answer(
+    w: Workspace,
+    allow_large: bool | None,
+    scratch: Scratch,
+    tree: BoxTree,
+    cost: CheckedCost,
+    routes: Routes,
+    query: np.ndarray,
+    indices: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    """Numba prunes branches on ``allow_large``, so small matrices never compile the table."""
     # The slack is far above the rounding of float32 points, so that ties survive. The bounds are
     # for a cost that has been raised until nothing is negative, so it also allows for that.
     raised = max(-cost.lowest, 0.0)
     slack = raised + 1e-6 * (cost.highest + raised) + 1e-36
-    rows, width, leaves = len(tree.starts) - 1, points.shape[1], len(tree.boxes) // 2
-    per_leaf = len(tree.order) // leaves
-    first_kind = _EMBEDDED if len(routes.nearest) else _FILLED  # filling needs routes
-    for q in range(len(queries)):
-        point, found = points[q], 0
-        if len(scratch.near):
-            find_near(w, cost, queries[q], scratch.held, scratch.near)
-        size = _push(scratch, np.intp(0), 0.0, np.intp(4 + _NODE))
-        while size and get(scratch.keys, 0) <= distances[q, -1] + slack:
-            reach, (number, kind) = distances[q, -1] + slack, divmod(get(scratch.entries, 0), 4)
-            size = _pop(scratch, size)
-            if kind == _NODE and number < leaves:
-                for child in range(2 * number, 2 * number + 2):
-                    bound = box_bound(point, tree.boxes, 2 * child * width, (2 * child + 1) * width)
-                    if bound <= reach:
-                        size = _push(scratch, size, bound, 4 * child + _NODE)
-            elif kind == _NODE:
-                for at in range((number - leaves) * per_leaf, (number - leaves + 1) * per_leaf):
-                    bound = box_bound(point, tree.points, at * width, at * width)
-                    row = get(tree.order, at)
-                    if bound > reach or row >= rows:
-                        continue
-                    if len(scratch.near):
-                        bound = max(bound, near_bound(tree, row, queries[q], scratch.near))
-                    if bound <= reach:
-                        size = _push(scratch, size, bound, 4 * row + first_kind)
-            elif kind == _FILLED:
-                exact = distance(w, cost, queries[q], _row(tree, number, scratch.row))
-                found = _insert(indices[q], distances[q], found, number, exact)
-            else:
-                a, b = queries[q], _row(tree, number, scratch.row)
-                a, b = (a, b) if kind == _FILLED_ONE_WAY else (b, a)
-                bound = fill_bound(w, routes, a, b)
+    rows, width, leaves = len(tree.starts) - 1, len(scratch.point), len(tree.boxes) // 2
+    per_leaf, point, table = len(tree.order) // leaves, scratch.point, scratch.table
+    m, lanes, found = _embed(w, tree, query, point), 0, 0
+    if allow_large is not None and len(table.held):
+        lanes = cost_table.fill(table, w, cost, m)
+    size = _push(scratch, np.intp(0), 0.0, np.intp(8 + _NODE))
+    while size and get(scratch.keys, 0) <= distances[-1] + slack:
+        reach, (number, kind) = distances[-1] + slack, divmod(get(scratch.entries, 0), 8)
+        size = _pop(scratch, size)
+        if kind == _NODE and number < leaves:
+            for child in range(2 * number, 2 * number + 2):
+                bound = box_bound(point, tree.boxes, 2 * child * width, (2 * child + 1) * width)
                 if bound <= reach:
-                    size = _push(scratch, size, bound, 4 * number + kind + 1)
+                    size = _push(scratch, size, bound, 8 * child + _NODE)
+        elif kind == _NODE:
+            for at in range((number - leaves) * per_leaf, (number - leaves + 1) * per_leaf):
+                bound = box_bound(point, tree.points, at * width, at * width)
+                row = get(tree.order, at)
+                if bound > reach or row >= rows:
+                    continue
+                if allow_large is not None and lanes:
+                    bound = max(bound, nearest_bound(table, tree, row, query))
+                if bound <= reach:
+                    size = _push(scratch, size, bound, 8 * row + _FIRST)
+        elif kind == _BOUNDED:
+            exact = distance(w, cost, query, _scatter(tree, number, scratch.row, 1.0))
+            _scatter(tree, number, scratch.row, 0.0)
+            found = _insert(indices, distances, found, number, exact)
+        else:
+            if allow_large is not None and lanes:
+                rounds = _ROUNDS[kind - _FIRST]
+                bound = dual_bound(table, lanes, tree, number, query, rounds, reach)
+            else:
+                a, b = query, _scatter(tree, number, scratch.row, 1.0)
+                a, b, kind = (b, a, kind) if kind == _FIRST else (a, b, _LAST)
+                bound = fill_bound(w, routes, a, b)
+                _scatter(tree, number, scratch.row, 0.0)
+            if bound <= reach:
+                size = _push(scratch, size, bound, 8 * number + kind + 1)
 
 
 @step
-def _row(tree: BoxTree, number: int, out: np.ndarray) -> np.ndarray:
-    for k in range(0, len(out), WIDTH):
-        store(out, k, 0.0)
+def _embed(w: Workspace, tree: BoxTree, query: np.ndarray, point: np.ndarray) -> int:
+    """Find the query's point. Its bins are left as the workspace's nodes; return how many."""
+    m = list_nodes(w, query, len(query), np.intp(0))[0]
+    for k in range(0, len(point), WIDTH):
+        total = splat(0.0)
+        for node in range(m):
+            total = total + load(tree.anchors, get(w.bin, node) * len(point) + k) * get(
+                w.mass, node
+            )
+        store(point, k, total)
+    return m
+
+
+@step
+def _scatter(tree: BoxTree, number: int, out: np.ndarray, factor: float) -> np.ndarray:
     for cell in range(tree.starts[number], tree.starts[number + 1]):
-        out[get(tree.bins, cell)] = get(tree.shares, cell)
+        out[get(tree.bins, cell)] = get(tree.shares, cell) * factor
     return out
 
 

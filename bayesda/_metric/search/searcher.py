@@ -8,8 +8,9 @@ from bayesda._base.limits import free_memory
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._metric.ground_cost import GroundCost
-from bayesda._metric.search.best_first import NEAR, Routes, Scratch, routes, search
+from bayesda._metric.search.best_first import Routes, Scratch, routes, search
 from bayesda._metric.search.box_tree import BoxTree, build
+from bayesda._metric.search.cost_table import Rounded, room_for_table, rounded
 from bayesda._metric.search.neighbours import Neighbours
 from bayesda._tables.scales import PreparedRows
 from bayesda._transport.cost import CheckedCost
@@ -26,7 +27,9 @@ class Searcher(NamedTuple):
     cost: CheckedCost
     routes: Routes
     fullest: int  # the most bins that a row holds
-    held: np.ndarray  # the bins that any row holds, if the search uses ``near_bound``; else none
+    held: np.ndarray  # the bins that any row holds, if the search uses a ``CostTable``; else none
+    line: np.ndarray  # each bin's place among those, or −1
+    rounded: Rounded
 
     def query(
         self, queries: PreparedRows, k: int, radius: float, advance: Advance = silent
@@ -39,17 +42,16 @@ class Searcher(NamedTuple):
         def answer(block: slice) -> Neighbours:
             x = queries.masses(block)
             indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
+            most, x = most_bins(x), pad(x)
             scratch = Scratch(
                 np.empty(room),
                 np.empty(room, np.int64),
-                pad(x[:1])[0],
-                self.held,
-                np.empty((x.shape[1] if len(self.held) else 0, 2 * NEAR)),
+                np.zeros(x.shape[1]),
+                np.empty(self.tree.anchors.shape[1]),
+                room_for_table(self.rounded, self.held, self.line, most, self.fullest),
             )
-            w, points = room_for(self.cost, most_bins(x), self.fullest), x @ self.tree.anchors
-            search(
-                w, scratch, self.tree, self.cost, self.routes, pad(x), points, indices, distances
-            )
+            w = room_for(self.cost, most, self.fullest)
+            search(w, scratch, self.tree, self.cost, self.routes, x, indices, distances)
             hits = (indices < rows).sum(axis=1)
             return Neighbours(_leading(indices, hits), _leading(distances, hits), rows)
 
@@ -74,8 +76,10 @@ def searcher(source: PreparedRows | BoxTree, ground: GroundCost) -> Searcher:
     is_sparse = cost.metric and bins > _FEW_BINS and 4 * len(tree.shares) < rows * bins
     held = np.zeros(bins, bool)
     if is_sparse or not len(metric):
-        held[tree.bins] = True
-    return Searcher(tree, cost, routes(metric), int(np.diff(tree.starts).max()), held.nonzero()[0])
+        held[tree.bins], metric = True, np.zeros((0, 0))
+    line = np.where(held, np.cumsum(held) - 1, -1).astype(np.int32)
+    fullest = int(np.diff(tree.starts).max())
+    return Searcher(tree, cost, routes(metric), fullest, held.nonzero()[0], line, rounded(cost))
 
 
 def _check_room(hits: int, answered: int, queries: int) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import routine, step
-from bayesda._kernels.simd_float64 import WIDTH, Lanes, get, load, padded, splat, store
+from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, get, load, padded, splat, store
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.small import FAR
 from bayesda._transport.simplex.workspace import FEW_NODES, Workspace
@@ -56,15 +56,15 @@ def _by_column(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, c
 def _by_row(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap: float) -> None:
     """For a large problem, or a cost that has no matrix."""
     width, scale = padded(n), cost.cost_units / cap
-    for j in range(width):
-        w.potential[j] = 3 * cost.cost_units
-        for axis in range(cost.points.shape[1]):
-            w.points[axis, j] = cost.points[w.bin[j], axis]
+    for j in range(0, width, WIDTH):
+        store(w.potential, j, 3 * cost.cost_units)
+        if len(cost.points):
+            _from_points(w, cost, j, m, width)
     for i in range(m):
         share, own = get(w.mass, width + i) / supply, get(w.bin, width + i)
         for j in range(0, width, WIDTH):
             if len(cost.points):
-                true = _from_points(w, cost, own, j)
+                true = load(w.cost, i * width + j)
             else:
                 true = _from_matrix(w, cost, own, j)
             whole = (f64.minimum(true, cap) * scale + _ROUND) - _ROUND
@@ -79,8 +79,13 @@ def between(cost: CheckedCost, i: int, j: int) -> float:
     """The cost from one bin to another."""
     if not len(cost.points):
         return get(cost.matrix, i * cost.matrix.shape[1] + j)
-    total = cost.points[i, 0] + cost.points[j, 0]
-    for axis in range(1, cost.points.shape[1]):
+    axes, sums = cost.points.shape[1], splat(0.0)
+    rest = 1 + ((axes - 1) & -WIDTH)
+    for axis in range(1, rest, WIDTH):
+        gap = load(cost.points, i * axes + axis) - load(cost.points, j * axes + axis)
+        sums = sums + gap * gap
+    total = cost.points[i, 0] + cost.points[j, 0] + f64.total(sums)
+    for axis in range(rest, axes):
         total += (cost.points[i, axis] - cost.points[j, axis]) ** 2
     return np.sqrt(total)
 
@@ -97,10 +102,58 @@ def _from_matrix(w: Workspace, cost: CheckedCost, own: int, j: int) -> Lanes:
 
 
 @step
-def _from_points(w: Workspace, cost: CheckedCost, own: int, j: int) -> Lanes:
-    axes, stride = w.points.shape
-    total = load(w.points, j) + get(cost.points, own * axes)
-    for axis in range(1, axes):
-        gap = load(w.points, axis * stride + j) - get(cost.points, own * axes + axis)
-        total = f64.multiply_add(gap, gap, total)
-    return f64.root(total)
+def _from_points(w: Workspace, cost: CheckedCost, j: int, m: int, width: int) -> None:
+    """Write the true costs to four sinks. Eight sources at a time hide each sum's latency."""
+    points, axes = cost.points, cost.points.shape[1]
+    sinks = _offsets(w, j, width - 1, axes)
+    for axis in range(axes):
+        store(w.points, axis * WIDTH, f64.pack(*_at(points, sinks, axis)))
+    for i in range(0, m, 8):
+        upper = _offsets(w, width + i, width + m - 1, axes)
+        lower = _offsets(w, width + i + 4, width + m - 1, axes)
+        x = load(w.points, 0)
+        first, second = _plus(x, _at(points, upper, 0)), _plus(x, _at(points, lower, 0))
+        for axis in range(1, axes):
+            x = load(w.points, axis * WIDTH)
+            first = _add_squares(first, x, _at(points, upper, axis))
+            second = _add_squares(second, x, _at(points, lower, axis))
+        for k, square in enumerate(first + second):
+            store(w.cost, (i + k) * width + j, f64.root(square))
+
+
+@step
+def _offsets(w: Workspace, node: int, last: int, axes: int) -> Four[int]:
+    """Where four nodes' points start. Past the ``last`` node, it is repeated."""
+    return (
+        get(w.bin, min(node, last)) * axes,
+        get(w.bin, min(node + 1, last)) * axes,
+        get(w.bin, min(node + 2, last)) * axes,
+        get(w.bin, min(node + 3, last)) * axes,
+    )
+
+
+@step
+def _at(points: np.ndarray, offsets: Four[int], axis: int) -> Four[float]:
+    p, q, r, s = offsets
+    return (
+        get(points, p + axis),
+        get(points, q + axis),
+        get(points, r + axis),
+        get(points, s + axis),
+    )
+
+
+@step
+def _plus(x: Lanes, y: Four[float]) -> Four[Lanes]:
+    return x + y[0], x + y[1], x + y[2], x + y[3]
+
+
+@step
+def _add_squares(sums: Four[Lanes], x: Lanes, y: Four[float]) -> Four[Lanes]:
+    p, q, r, s = x - y[0], x - y[1], x - y[2], x - y[3]
+    return (
+        f64.multiply_add(p, p, sums[0]),
+        f64.multiply_add(q, q, sums[1]),
+        f64.multiply_add(r, r, sums[2]),
+        f64.multiply_add(s, s, sums[3]),
+    )

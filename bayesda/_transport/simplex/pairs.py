@@ -49,7 +49,7 @@ def pairwise(
     b = a if b is None else b
 
     def solve(rows: slice, columns: slice) -> np.ndarray:
-        if a.stays_sparse and b.stays_sparse:  # so that a pair takes no pass over all the bins
+        if a.stays_sparse and b.stays_sparse and len(cost.points):  # so no pass over all the bins
             cells = a.cells(rows), b.cells(columns)
             held = np.union1d(*(x.indices for x in cells))
             left, right = (pad(x[:, held].toarray()) for x in cells)

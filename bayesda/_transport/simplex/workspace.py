@@ -28,7 +28,7 @@ class Workspace(NamedTuple):
     left: np.ndarray  # integer mass that the start has yet to place
     order: np.ndarray
     potential: np.ndarray
-    points: np.ndarray  # (coordinate, sink), for a cost that has no matrix
+    points: np.ndarray  # (coordinate, four sinks), for a cost that has no matrix
     # By source and sink, flat.
     cost: np.ndarray
     # By slot, which holds one arc of the basis.
@@ -87,9 +87,9 @@ def _allocate(
         mass=np.zeros(bins + nodes),
         left=whole(),
         order=whole(),
-        potential=_aligned((nodes,), np.float64),
-        points=np.zeros((coordinates, nodes)),
-        cost=_aligned((cells,), np.float64),
+        potential=aligned_zeros((nodes,), np.float64),
+        points=np.zeros((coordinates, 4)),
+        cost=aligned_zeros((cells,), np.float64),
         source=whole(),
         sink=whole(),
         flow=whole(),
@@ -98,18 +98,18 @@ def _allocate(
         cycle=whole(few),
         upward=whole(few),
         large=True if large else None,
-        tour=_aligned((3 * nodes * large,), np.uint16),
-        short_cost=_aligned((max(listed, 3 * nodes) * large,), np.float64),
+        tour=aligned_zeros((3 * nodes * large,), np.uint16),
+        short_cost=aligned_zeros((max(listed, 3 * nodes) * large,), np.float64),
         short_sink=np.zeros(listed * large, np.uint16),
-        single_cost=_aligned((cells * large,), np.float32),
-        kernel=_aligned((cells // 2 * large,), np.float32),
-        by_node=_aligned((5, (nodes + _PADDING) * large), np.float32),
-        coarse_cost=_aligned((2 * (cells + _PADDING * nodes) * large,), np.int16),
-        by_key=_aligned((6, (nodes + _PADDING) * large), np.int16),
+        single_cost=aligned_zeros((cells * large,), np.float32),
+        kernel=aligned_zeros((cells // 2 * large,), np.float32),
+        by_node=aligned_zeros((5, (nodes + _PADDING) * large), np.float32),
+        coarse_cost=aligned_zeros((2 * (cells + _PADDING * nodes) * large,), np.int16),
+        by_key=aligned_zeros((6, (nodes + _PADDING) * large), np.int16),
     )
 
 
-def _aligned(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
     """Zeros that start on a cache line."""
     if not (size := math.prod(shape)):
         return np.zeros(shape, dtype)

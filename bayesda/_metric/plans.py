@@ -1,0 +1,31 @@
+"""The optimal plan between two histograms, as a table of moves between named bins."""
+
+import numpy as np
+import pandas as pd
+
+from bayesda._base.arrays import TableLike
+from bayesda._metric.space import Space
+
+
+def moves(space: Space, a: TableLike, b: TableLike, *, staying: bool = False) -> pd.DataFrame:
+    """Each move's source, target, mass and cost. With ``staying``, also what stays for free."""
+    rows = space.prepare(a, "a"), space.prepare(b, "b")
+    if max(map(len, rows)) > 1:
+        raise ValueError("a and b must be one histogram each")
+    before, after = (x.masses()[0] for x in rows)
+    plan = space.cost.moves(before, after).tocoo()
+    (i, j), mass = plan.coords, plan.data
+    if staying:
+        left = before - np.bincount(i, mass, len(before))
+        kept = np.flatnonzero((left > 1e-9 * before) & (after > 0))
+        i, j, mass = np.append(i, kept), np.append(j, kept), np.append(mass, left[kept])
+    source, target = (np.array([space.bins.names[k] for k in x], object) for x in (i, j))
+    cost = mass * space.cost.between(i, j)
+    return pd.DataFrame({"source": source, "target": target, "mass": mass, "cost": cost})
+
+
+def closest_moves(space: Space, a: TableLike, b: TableLike) -> pd.DataFrame:
+    """The whole plan, first the moves that save most against going as far as the longest does."""
+    plan = moves(space, a, b, staying=True)
+    saved = plan["mass"] * (plan["cost"] / plan["mass"]).max() - plan["cost"]
+    return plan.iloc[np.lexsort((-plan["mass"], -saved))].reset_index(drop=True)
