@@ -3,7 +3,7 @@
     python benchmarks/words.py [quality] [search] [growth]
 
 Each table's first 3,000 rows are fitted and searched, and its last 600 are the queries. The
-sentence model needs onnxruntime, tokenizers and huggingface_hub, and the word mover's search
+sentence model needs onnxruntime, tokenizers<1 and huggingface_hub, and the word mover's search
 needs gensim; each is skipped if it cannot be had.
 """
 

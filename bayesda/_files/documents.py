@@ -34,7 +34,10 @@ def holds_documents(path: PathLike, layout: Layout) -> bool:
 def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
     """A row for each document that has a word, and a bin for each word."""
     texts, found = texts_in(path, layout)
-    choice = choose(found.notes, [], dataclasses.replace(layout, columns=()), metadata)
+    layout = dataclasses.replace(layout, model_left_out=())  # those are columns, and not words
+    choice = choose(
+        found.notes, [], dataclasses.replace(layout, columns=(), lenient=True), metadata
+    )
     kept = found.with_rows(choice.rows).saying(*choice.account)
     # A model's vocabulary is applied later, so that the share of the words that it lacks is told.
     most = None if layout.model_bins else MAX_WIDE_BINS
@@ -43,8 +46,10 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
         "Counted words of two or more letters, in lower case, less English stop words"
         + f", and kept the {MAX_WIDE_BINS:,} commonest" * (len(words) == most)
     )
-    known = pd.Index(words).isin(layout.model_bins or words)
-    if (blank := counts @ known == 0).any():
+    wanted = choose(found.notes, words, layout, metadata).bins
+    sheet = sheet.with_bins(wanted | pd.Index(words).isin(layout.roles))  # 'label' is a word too
+    known = pd.Index(sheet.bins).isin(layout.model_bins or words)
+    if (blank := sheet.values @ known == 0).any():
         why = "with no word" + " that the model knows" * bool(layout.model_bins)
         sheet = sheet.with_rows(~blank).saying(lost(sheet.notes.index[blank], why, "document"))
     return without_repeats(sheet, layout)
@@ -59,7 +64,9 @@ def count_words(
     counter = CountVectorizer(token_pattern=_WORD, stop_words="english", max_features=most)
     try:
         counts = counter.fit_transform(texts)
-    except ValueError:
+    except ValueError as error:
+        if "empty vocabulary" not in str(error):
+            raise
         raise ValueError("it holds no words, apart from stop words such as 'the'") from None
     return sparse.csr_array(counts), counter.get_feature_names_out().tolist()
 
