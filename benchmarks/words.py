@@ -2,9 +2,10 @@
 
     python benchmarks/words.py [quality] [search] [growth]
 
-Each table's first 3,000 rows are fitted and searched, and its last 600 are the queries. The
-sentence model needs onnxruntime, tokenizers<1 and huggingface_hub, and the word mover's search
-needs gensim; each is skipped if it cannot be had.
+Every table in the data's folder ``words`` is run. Its last sixth are the queries, and the rest are
+fitted and searched; the timings are made for 3,600 rows in all. The sentence model needs onnxruntime,
+tokenizers<1 and huggingface_hub, and the word mover's search needs gensim; each is skipped if it
+cannot be had.
 """
 
 import functools
@@ -26,7 +27,7 @@ from threadpoolctl import threadpool_limits
 
 import bayesda
 
-NAMES, ROWS, K = ("newsgroups", "ohsumed", "reuters"), 3000, 10
+NAMES, ROWS, K = sorted(path.stem for path in DATA.glob("words/*.npz")), 3000, 10
 CLASSICAL = ("TF-IDF cosine", "BM25", "LSI 32", "LSI 100")
 TIMED_QUERIES, POT_ROWS, GENSIM_ROWS = 200, 25, 5  # the peers' scans are sampled, and scaled up
 SENTENCE_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -48,15 +49,17 @@ def load(name: str) -> Corpus:
         np.array((DATA / "words" / f"{name}-{part}.txt").read_text(encoding="utf-8").splitlines())
         for part in ("words", "labels")
     )
-    return Corpus(counts[:ROWS], counts[ROWS:], words, labels)
+    split = len(labels) * 5 // 6
+    return Corpus(counts[:split], counts[split:], words, labels)
 
 
 def scores(distances: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     """The accuracy of a ten-neighbour vote, whose ties go to the nearest; and the MAP."""
-    ranked, truth = labels[:ROWS][np.argsort(distances, axis=1, kind="stable")], labels[ROWS:]
+    rows = distances.shape[1]
+    ranked, truth = labels[np.argsort(distances, axis=1, kind="stable")], labels[rows:]
     votes = [Counter(line[:K]).most_common(1)[0][0] for line in ranked]
     hits = ranked == truth[:, None]
-    precision = np.cumsum(hits, axis=1) / np.arange(1, ROWS + 1)
+    precision = np.cumsum(hits, axis=1) / np.arange(1, rows + 1)
     return np.mean(votes == truth), np.mean((precision * hits).sum(axis=1) / hits.sum(axis=1))
 
 
@@ -67,7 +70,7 @@ def classical(corpus: Corpus) -> Iterator[np.ndarray]:
     yield -(queries @ rows.T).toarray()
     cells, lengths = corpus.rows.tocoo(), corpus.rows.sum(axis=1)
     holders = np.bincount(cells.col, minlength=cells.shape[1])
-    idf = np.log(1 + (ROWS - holders + 0.5) / (holders + 0.5))
+    idf = np.log(1 + (len(lengths) - holders + 0.5) / (holders + 0.5))
     damping = 1.2 * (0.25 + 0.75 * lengths[cells.row] / lengths.mean())
     cells.data = idf[cells.col] * cells.data * 2.2 / (cells.data + damping)
     yield -(corpus.queries @ cells.T).toarray()
@@ -133,7 +136,7 @@ def quality() -> None:
     columns = list(found["exact"])
     table = {method: np.array(list(by_name.values())) for method, by_name in found.items()}
     rival = np.max([table[method] for method in CLASSICAL], axis=0)
-    heading("accuracy, MAP", *columns, "geometric mean of the three")
+    heading("accuracy, MAP", *columns, "geometric mean")
     for method, values in table.items():
         row(method, *(f"{a:.3f}, {b:.3f}" for a, b in values), "")
     for method in ("vectors", "exact"):

@@ -53,8 +53,11 @@ def test_auto_knows_words_from_the_table_alone(fit):
     assert bayesda.fit(COUNTS, "coordinates", scale="auto").options["scale"] != "tf-idf"
 
 
-def test_masses_are_roots_times_scikit_learns_idf(fit):
-    expected = shares(np.sqrt(COUNTS) * TfidfTransformer().fit(COUNTS).idf_)
+def test_masses_are_roots_times_scikit_learns_idf_times_burstiness(fit):
+    counts = [row / min(row[row > 0]) for row in COUNTS]
+    usual = np.mean([x for row in counts for x in row if x])
+    burstiness = [np.mean([*word[word > 0], usual, usual]) for word in np.transpose(counts)]
+    expected = shares(np.sqrt(COUNTS) * TfidfTransformer().fit(COUNTS).idf_ * burstiness)
     assert_allclose(fit.transform(COUNTS), expected, atol=1e-15)
     found = fit.transform(sparse.csr_array(COUNTS))
     assert found.nnz == np.count_nonzero(COUNTS)
@@ -67,8 +70,7 @@ def test_the_directions_are_those_of_latent_semantic_analysis():
     fit = bayesda.fit(counts, dimensions=THEMES)
     masses = fit.transform(counts)
     values, vectors = np.linalg.eigh(normalize(masses).T @ normalize(masses))
-    searched = round(np.sqrt(len(counts)))
-    points = normalize(vectors[:, -THEMES:] * np.sqrt(values[-THEMES:] - values[-searched - 1]))
+    points = normalize(vectors[:, -THEMES:] * np.sqrt(values[-THEMES:] - values[-101]))
     expected = np.sqrt((pdist(points) ** 2 + 0.2) / 2.2)
     assert_allclose(fit.ground_cost[np.triu_indices(WORDS, 1)], expected, atol=0.02)
 

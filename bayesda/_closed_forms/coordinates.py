@@ -22,7 +22,8 @@ from bayesda._tables.weights import weighted_cells
 
 MOST_AXES = 256
 _AXES = 32  # that are searched, unless more are asked for
-_WORD_AXES = 16, 128  # for words: the root of the number of rows, within these
+_ROWS_AN_AXIS, _WORD_AXES = 20, (16, 100)  # for words: one for so many rows, within these
+_USUAL_ROWS = 2  # of usual burstiness, which are added to each word's own
 _SPARE_AXES, _PASSES = 8, 6
 _KEPT = 0.99  # of the axes' squared weights
 _STEEP, _FLAT = 0.01, 1.0  # each bin's sᵢ before scaling, on shares and on the other scales
@@ -41,10 +42,16 @@ def wide_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatios:
 
 
 def tf_idf(table: Table, weights: np.ndarray | None) -> TfIdf:
-    """The scale, with scikit-learn's smoothed weights."""
+    """The scale. A word weighs scikit-learn's smoothed idf, times its burstiness.
+
+    That is its mean count in the rows that hold it. A document repeats the words that it is about,
+    and uses others, however rare, only once (Church and Gale, 1995).
+    """
     held = table.map(functools.partial(_Rows, Shares()), weights)
-    ((total, support, _, _),) = held.ask(_Rows.sums, operator.add, [None])
-    return TfIdf(1 + np.log((1 + total) / (1 + support)))
+    ((total, support, counts),) = held.ask(_Rows.counts, operator.add, [None])
+    usual = counts.sum() / support.sum()
+    burstiness = (counts + _USUAL_ROWS * usual) / (support + _USUAL_ROWS)
+    return TfIdf((1 + np.log((1 + total) / (1 + support))) * burstiness)
 
 
 def coordinates(
@@ -78,7 +85,7 @@ def coordinates(
 
 def searched_axes(scale: ScaleName, rows: float, rank: int | None) -> int:
     """How many axes are worked out. No fit keeps more."""
-    usual = np.clip(round(np.sqrt(rows)), *_WORD_AXES) if scale == TfIdf.name else _AXES
+    usual = np.clip(rows // _ROWS_AN_AXIS, *_WORD_AXES) if scale == TfIdf.name else _AXES
     return max(int(usual), rank or 0)
 
 
@@ -186,6 +193,16 @@ class _Rows:
     def sums(self, _: None) -> np.ndarray:
         """The weight of all rows, and of those that hold each bin; its sums of x and x²."""
         sums = self._summed(lambda rows, w: _moments(rows, rows.data, w), (3, self._part.width))
+        return np.vstack([np.full(self._part.width, self._weights.sum()), sums])
+
+    def counts(self, _: None) -> np.ndarray:
+        """As ``sums``, without x², and with each row's least amount taken as one count."""
+
+        def of(rows: sparse.csr_array, w: np.ndarray) -> np.ndarray:
+            least = np.minimum.reduceat(rows.data, rows.indptr[:-1])
+            return _moments(rows, rows.data / np.repeat(least, np.diff(rows.indptr)), w)[:2]
+
+        sums = self._summed(of, (2, self._part.width))
         return np.vstack([np.full(self._part.width, self._weights.sum()), sums])
 
     def product(self, vectors: np.ndarray) -> np.ndarray:

@@ -119,12 +119,12 @@ class LogRatios:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TfIdf:
-    """For words: the square root of a share, times a weight that is less for a commoner word.
+    """For words: the square root of a share, times the word's weight.
 
     The usual damping is 1 + log(count). The root is close to it, and needs no whole counts.
     """
 
-    idf: np.ndarray
+    word_weights: np.ndarray
 
     name: ClassVar[ScaleName] = "tf-idf"
 
@@ -132,7 +132,7 @@ class TfIdf:
         """Weigh rows."""
         xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
         roots = xp.sqrt(xp.where(present, shares, 1)) * present
-        return close(roots * xp.asarray(self.idf, dtype=roots.dtype))
+        return close(roots * xp.asarray(self.word_weights, dtype=roots.dtype))
 
 
 Scale: TypeAlias = Shares | Roots | LogRatios | TfIdf
@@ -153,7 +153,8 @@ def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
     elif isinstance(scale, Roots):
         masses = (roots := masses ** (1 / 3)) / layout.totals(roots)
     elif isinstance(scale, TfIdf):
-        masses = (roots := np.sqrt(masses) * layout.by_bin(scale.idf)) / layout.totals(roots)
+        roots = np.sqrt(masses) * layout.by_bin(scale.word_weights)
+        masses = roots / layout.totals(roots)
     return sparse.csr_array((masses, block.indices, block.indptr), block.shape)
 
 
