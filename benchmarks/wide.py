@@ -35,14 +35,15 @@ def write_table(path: Path, uneven: bool) -> None:
     sparse.save_npz(path, sparse.vstack(blocks), compressed=False)
 
 
-def large(path: Path) -> tuple:
-    """Ours, its peak memory, and TruncatedSVD with as many dimensions as we may use."""
+def large(path: Path, scale: str) -> tuple:
+    """Ours, its peak memory, and TruncatedSVD with as many dimensions as we search."""
     table = sparse.load_npz(path)
-    fitting, fit = timed(bayesda.fit, table)
+    fitting, fit = timed(bayesda.fit, table, "coordinates", scale=scale)
     embedding, vectors = timed(fit.embed, table)
-    peak, theirs = peak_gib(), timed(TruncatedSVD(32, random_state=0).fit_transform, table)[0]
+    peer = TruncatedSVD(max(32, vectors.shape[1]), random_state=0)
+    peak, theirs = peak_gib(), timed(peer.fit_transform, table)[0]
     return (
-        fit.options["scale"],
+        scale,
         vectors.shape[1],
         f"{fitting + embedding:.1f} s",
         f"{peak:.2f} GiB",
@@ -59,9 +60,9 @@ def main() -> None:
         seconds = best(3, subprocess.run, command, check=True, capture_output=True)[0]
         print(f"bayesda fit {table.name}: {seconds:.1f} s\n")
         heading("scale", "dimensions", "fit and embed", "peak memory", "TruncatedSVD")
-        for uneven in (False, True):
-            fresh(write_table, path := Path(folder, "table.npz"), uneven)
-            row(*fresh(large, path))
+        for scale in ("shares", "log-ratios", "tf-idf"):
+            fresh(write_table, path := Path(folder, "table.npz"), scale == "log-ratios")
+            row(*fresh(large, path, scale))
     print()
     heading(
         "table", "dimensions", "vectors", "exact", "TF-IDF and LSI: 10, 30 dimensions", "best fixed"
