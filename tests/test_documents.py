@@ -91,6 +91,11 @@ def test_a_bad_column_is_refused_with_its_cause(tmp_path, content, message):
         bayesda.read_table(path, text="text")
 
 
+def test_an_accent_is_one_word_however_it_is_encoded(tmp_path):
+    (tmp_path / "a.csv").write_text("id,story\na,caf\u00e9\nb,cafe\u0301\n", encoding="utf-8")
+    assert list(bayesda.read_table(tmp_path / "a.csv", text="story")) == ["caf\u00e9"]
+
+
 def test_a_bad_folder_is_refused_with_its_cause(folder, tmp_path):
     (folder / "fuel" / "old.txt").write_bytes(b"caf\xe9")
     with pytest.raises(ValueError, match=r"fuel/old\.txt: it is not utf-8 text"):

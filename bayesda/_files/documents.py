@@ -4,6 +4,7 @@ import contextlib
 import csv
 import dataclasses
 import itertools
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def count_words(
 
     counter = CountVectorizer(token_pattern=_WORD, stop_words="english", max_features=most)
     try:
-        counts = counter.fit_transform(texts)
+        counts = counter.fit_transform(unicodedata.normalize("NFC", text) for text in texts)
     except ValueError as error:
         if "empty vocabulary" not in str(error):
             raise
@@ -144,7 +145,9 @@ def _header(
         headers.append(names := [name.strip() for name in cuts[sep]])
         if all(columns.meant(names, x) for x in columns.parts(names, wanted)):
             return at, sep, names
-    first = next((x for x in headers if sum(map(bool, x)) > 1), headers[0] if headers else [])
+    if not headers:
+        raise ValueError("it is empty")
+    first = next((x for x in headers if sum(map(bool, x)) > 1), headers[0])
     raise ValueError(
         f"it has no column {listing(columns.parts([], wanted))}; its columns seem to be "
         + listing((x[:40] for x in first), 12)
