@@ -3,9 +3,9 @@
     python benchmarks/words.py [quality] [search] [growth]
 
 Every table in the data's folder ``words`` is run. Its last sixth are the queries, and the rest are
-fitted and searched; the timings are made for 3,600 rows in all. The sentence model needs onnxruntime,
-tokenizers<1 and huggingface_hub, and the word mover's search needs gensim; each is skipped if it
-cannot be had.
+fitted and searched; the timings are made for 3,600 rows in all. The sentence model needs
+onnxruntime, tokenizers<1 and huggingface_hub, and the word mover's search needs gensim; each is
+skipped if it cannot be had.
 """
 
 import functools
