@@ -36,7 +36,7 @@ def test_arrays_on_an_accelerator_stay_there(model, words, jax_arrays_are_remote
 def test_numpy_input_uses_the_cpu_kernel_beside_a_gpu(model, words, monkeypatch):
     expected = model.distances(words[:4])
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.delattr(batches, "pairwise")
+    monkeypatch.delattr(batches, "OnDevices")
     assert_allclose(model.distances(words[:4]), expected)
     with pytest.raises(ValueError, match="being traced for a gpu"):
         jax.jit(lambda x: model.distances(x, backend="numba"))(words[:4].to_numpy())

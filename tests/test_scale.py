@@ -49,7 +49,8 @@ def test_an_index_opens_by_memory_map(model, words, tmp_path):
     model.index(words).save(tmp_path / "index")
     index = bayesda.load_index(tmp_path / "index")
     assert_array_equal(index.nearest(words.iloc[:9, ::-1]), model.nearest(words[:9], words))
-    assert all(isinstance(x.base, np.memmap) and x.flags.aligned for x in index._searcher.tree)
+    tree = index._searcher.segments[0].tree
+    assert all(isinstance(x.base, np.memmap) and x.flags.aligned for x in tree)
     (tmp_path / "cut").write_bytes((tmp_path / "index").read_bytes()[:5000])
     with pytest.raises(ValueError, match="truncated"):
         bayesda.load_index(tmp_path / "cut")

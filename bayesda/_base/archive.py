@@ -53,6 +53,14 @@ def is_archive(path: PathLike) -> bool:
     return start.startswith(b"PK") and b"header.json" in start
 
 
+def is_index(path: PathLike) -> bool:
+    """Whether a file says that it is one. Our headers start with their format."""
+    if not is_archive(path):
+        return False
+    with open(path, "rb") as file:
+        return b'"bayesda-index"' in file.read(128)
+
+
 def read_archive(
     path: PathLike, *kinds: str, mapped: bool = False, verify: bool = True
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -13,6 +13,7 @@ MAX_POINTS = 2_000_000
 #: Sources and sinks in one transport problem. Each has three 16-bit places in the solver's tree.
 MAX_NODES = 21_000
 
+_TRIFLE = 2**24  # bytes, which are not worth asking the system about
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -39,8 +40,7 @@ def check_cost_shape(sources: int, sinks: int) -> None:
 
 def check_memory(size: float, what: str, way_round: str) -> None:
     """Refuse to allocate ``size`` bytes where they would not fit."""
-    free = free_memory()
-    if size > free:
+    if size > _TRIFLE and size > (free := free_memory()):
         raise ValueError(
             f"{what} needs {size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is "
             f"free. {way_round}"

@@ -168,6 +168,7 @@ def fit(
     choices = {
         "scale": recipe.scale,
         "tuning": tuned and tuned.record,
+        "strata": None if strata is None else {"name": label_name(strata)},
         "resamples": resamples or None,
         "resample_by": None
         if resample_by is None

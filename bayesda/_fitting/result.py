@@ -63,6 +63,7 @@ class Fit:
     index = _delegated(Metric.index)
     nearest = _delegated(Metric.nearest)
     ordinate = _delegated(Metric.ordinate)
+    paired = _delegated(Metric.paired)
     transform = _delegated(Metric.transform)
     transport_plan = _delegated(Metric.transport_plan)
     write_distances = _delegated(Metric.write_distances)

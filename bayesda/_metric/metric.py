@@ -5,7 +5,7 @@ that is only fitted, opened or exported needs neither.
 """
 
 import functools
-from typing import TYPE_CHECKING, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from bayesda._metric import plans, schema
 from bayesda._metric.ground_cost import Coordinates, CostMatrix, GroundCost
 from bayesda._metric.index import Index
 from bayesda._metric.matrix_file import write_matrix
+from bayesda._metric.row_names import RowNames
 from bayesda._metric.search.neighbours import Found, Neighbours, Request, request
 from bayesda._metric.space import Bins, Space
 from bayesda._study.compare import compare
@@ -34,7 +35,7 @@ from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.labels import Labels, label_name
 from bayesda._tables.scales import Scale, Shares, as_vectors, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
-from bayesda._transport.cost import check_cost
+from bayesda._transport.cost import CheckedCost, check_cost
 from bayesda._transport.solvers import (
     Epsilon,
     Solver,
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from bayesda._metric.search.searcher import Searcher
 
 _LARGEST_COORDINATE = 1e140  # so that squared distances are finite
+_Other = TypeVar("_Other", bound=TableLike | None)
 
 
 class Metric:
@@ -83,7 +85,7 @@ class Metric:
             odd = sorted(set(rows) ^ set(columns))
             raise ValueError(f"cost must name the same bins on both axes, but has {listing(odd)}")
         checked = check_cost(cost)
-        self._space = _own_space(columns, CostMatrix(checked.matrix, checked.metric), "cost")
+        self._space = _own_space(columns, CostMatrix(checked.matrix.copy(), checked.metric), "cost")
 
     @staticmethod
     def from_coordinates(points: TableLike) -> "Metric":
@@ -204,20 +206,48 @@ class Metric:
         Dask array if a table is a Dask collection; or JAX, for rows that are traced or on an
         accelerator.
         """
-        space, (chosen, epsilon) = self._space.named_after(a, b), choose_solver(solver, options)
+        chosen, epsilon = choose_solver(solver, options)
+        if (value := _plain_distance(self._space, chosen, a, b)) is not None:
+            return np.array([[value]])
+        space = self._space.named_after(a, b)
         if stays_on_device(chosen, epsilon, a, b):
             from bayesda._transport import traced
 
-            cost, first = space.cost.checked_matrix, _for_tracing(space, a, "a")
-            second = None if b is None else _for_tracing(space, b, "b")
-            known = chosen._replace(metric=cost.metric)
-            if is_final(found := traced.distances(first, second, cost.matrix, known, epsilon)):
+            if is_final(found := traced.distances(*_in_jax(space, chosen, a, b), epsilon)):
                 return found
         left, right = _pair(space, a, b)
         if right is None and not left.local and not self.symmetric:  # Dask would mirror its blocks
             right = left
         solve = functools.partial(_solve, space, chosen, epsilon, progress and left.local)
         return left.pairwise(solve, right)
+
+    def paired(
+        self,
+        a: TableLike,
+        b: TableLike,
+        solver: Literal["exact", "sinkhorn"] = "exact",
+        *,
+        progress: bool = False,
+        **options: Unpack[SolverOptions],
+    ) -> "np.ndarray | jax.Array":
+        """The distance from each row of ``a`` to the row of ``b`` that is in the same position.
+
+        It is the diagonal of ``distances(a, b)``, and takes the same arguments.
+        """
+        chosen, epsilon = choose_solver(solver, options)
+        if (value := _plain_distance(self._space, chosen, a, b)) is not None:
+            return np.array([value])
+        space = self._space.named_after(a, b)
+        if stays_on_device(chosen, epsilon, a, b):
+            from bayesda._transport import traced
+
+            if is_final(found := traced.paired(*_in_jax(space, chosen, a, b), epsilon)):
+                return found
+        from bayesda._transport import tables
+
+        left, right = space.prepare(a, "a"), space.prepare(b, "b")
+        cost = _cost_for(space, tables.backend(left, right, chosen))
+        return tables.paired(left, right, cost, chosen, epsilon, progress=progress)
 
     def write_distances(
         self,
@@ -242,9 +272,10 @@ class Metric:
         write_matrix(path, solve, left, right or (None if self.symmetric else left), job, progress)
 
     def index(self, database: TableLike) -> Index:
-        """Prepare a table for many searches."""
+        """Prepare a table for many searches. Rows can be added and removed later."""
         space = self._space.named_after(database)
-        return Index(space, _indexed(space, space.align(database, "database")))
+        table = space.align(database, "database")
+        return Index(space, _indexed(space, table), RowNames().extended(table))
 
     def nearest(
         self,
@@ -267,15 +298,21 @@ class Metric:
             indexes = rows.map(functools.partial(_indexed, space))
             return wanted.result(indexes.ask(query, wanted.best, asked.parts))
 
-    def transport_plan(self, a: TableLike, b: TableLike) -> pd.DataFrame:
+    def transport_plan(self, a: TableLike, b: TableLike) -> "pd.DataFrame | jax.Array":
         """Which bins account for the distance between two histograms.
 
         Returns:
             One row for each move, dearest first: ``source``, ``target``, the ``mass`` moved,
             and its ``cost``. The costs sum to the distance. The masses are those of
-            ``transform``, on the scale that ``attrs["scale"]`` names.
+            ``transform``, on the scale that ``attrs["scale"]`` names. Traced code can hold no
+            such table, so there it is the N × N matrix of ``bayesda.transport_plan``.
         """
-        moves, scale = plans.moves(self._space.named_after(a, b), a, b), self.scale
+        space = self._space.named_after(a, b)
+        if is_traced(a, b):
+            from bayesda._transport import traced
+
+            return traced.plan(*_in_jax(space, choose_solver("exact", {})[0], a, b))
+        moves, scale = plans.moves(space, a, b), self.scale
         moves = moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
         moves.attrs["scale"] = scale
         return moves if scale == "shares" else moves.rename_axis(columns=f"on the {scale} scale")
@@ -373,7 +410,12 @@ def space_of(metric: Metric) -> Space:
     return metric._space
 
 
-def closest_moves(metric: Metric, a: TableLike, b: TableLike) -> pd.DataFrame:
+def metric_behind(index: Index) -> Metric:
+    """What an index measures by."""
+    return metric_of(index._space)
+
+
+def closest_moves(metric: Metric, a: plans.Row, b: plans.Row) -> pd.DataFrame:
     """Why two histograms are close. See ``plans.closest_moves``."""
     return plans.closest_moves(metric._space.named_after(a, b), a, b)
 
@@ -404,6 +446,31 @@ def _pair(space: Space, a: TableLike, b: TableLike | None) -> tuple[Table, Table
         return as_table(a, "a", space.align), None
     left, right = as_tables({"a": a, "b": b}, space.align)
     return left, right
+
+
+def _plain_distance(
+    space: Space, solver: Solver, a: TableLike, b: TableLike | None
+) -> np.float64 | None:
+    """The exact distance, by the shortest way, if each is one plain row in the space's bins."""
+    if solver.backend == "jax" or (rows := space.plain(a, b)) is None:
+        return None
+    from bayesda._transport.simplex import pairs
+
+    rows = pairs.pad(rows)
+    return pairs.single(rows[:1], rows[1:], space.cost.checked)
+
+
+def _cost_for(space: Space, backend: str) -> CheckedCost:
+    return space.cost.checked_matrix if backend == "jax" else space.cost.checked
+
+
+def _in_jax(
+    space: Space, solver: Solver, a: TableLike, b: _Other
+) -> tuple[TableLike, TableLike | _Other, np.ndarray, Solver]:
+    """The arguments of a traced solver."""
+    cost, first = space.cost.checked_matrix, _for_tracing(space, a, "a")
+    second = b if b is None else _for_tracing(space, b, "b")
+    return first, second, cost.matrix, solver._replace(metric=cost.metric)
 
 
 def _for_tracing(space: Space, data: TableLike, name: str) -> "np.ndarray | jax.Array":
@@ -443,16 +510,15 @@ def _solve(
     from bayesda._transport import tables
 
     left, right = space.scaled(a), None if b is None else space.scaled(b)
-    in_jax = tables.backend(left, right, solver) == "jax"
-    cost = space.cost.checked_matrix if in_jax else space.cost.checked
+    cost = _cost_for(space, tables.backend(left, right, solver))
     return tables.distances(left, right, cost, solver, epsilon, progress=progress)
 
 
 def _indexed(space: Space, part: Histograms, _weights: object = None) -> "Searcher":
-    from bayesda._metric.search.searcher import searcher
+    from bayesda._metric.search.searcher import Searcher
 
     with track("Indexing"):
-        return searcher(space.scaled(part), space.cost)
+        return Searcher.empty(space.cost).with_rows(space.scaled(part))
 
 
 def _query(

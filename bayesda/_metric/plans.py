@@ -1,15 +1,23 @@
 """The optimal plan between two histograms, as a table of moves between named bins."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 
 from bayesda._base.arrays import TableLike
 from bayesda._metric.space import Space
+from bayesda._tables.scales import PreparedRows
+
+#: One histogram: a user's, or one that an index has stored.
+Row: TypeAlias = TableLike | PreparedRows
 
 
-def moves(space: Space, a: TableLike, b: TableLike, *, staying: bool = False) -> pd.DataFrame:
+def moves(space: Space, a: Row, b: Row, *, staying: bool = False) -> pd.DataFrame:
     """Each move's source, target, mass and cost. With ``staying``, also what stays for free."""
-    rows = space.prepare(a, "a"), space.prepare(b, "b")
+    rows = [
+        x if isinstance(x, PreparedRows) else space.prepare(x, k) for k, x in (("a", a), ("b", b))
+    ]
     if max(map(len, rows)) > 1:
         raise ValueError("a and b must be one histogram each")
     before, after = (x.masses()[0] for x in rows)
@@ -24,7 +32,7 @@ def moves(space: Space, a: TableLike, b: TableLike, *, staying: bool = False) ->
     return pd.DataFrame({"source": source, "target": target, "mass": mass, "cost": cost})
 
 
-def closest_moves(space: Space, a: TableLike, b: TableLike) -> pd.DataFrame:
+def closest_moves(space: Space, a: Row, b: Row) -> pd.DataFrame:
     """The whole plan, first the moves that save most against going as far as the longest does."""
     plan = moves(space, a, b, staying=True)
     saved = plan["mass"] * (plan["cost"] / plan["mass"]).max() - plan["cost"]

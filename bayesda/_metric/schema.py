@@ -1,5 +1,6 @@
 """What the file of a metric or an index holds. These names are the format: never change one."""
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from bayesda._base.archive import read_archive, write_archive
 from bayesda._base.atomic import PathLike
 from bayesda._metric.ground_cost import read_cost
+from bayesda._metric.row_names import RowNames, as_names
 from bayesda._metric.space import Bins, Space
 from bayesda._tables.scales import Shares, scale_arrays, scale_from
 
 if TYPE_CHECKING:
-    from bayesda._metric.search.box_tree import BoxTree
+    from bayesda._metric.search.searcher import Searcher
 
 _TREE = ("anchors", "order", "points", "boxes", "starts", "bins", "shares")
 
@@ -22,9 +24,15 @@ def write_metric(path: PathLike, space: Space) -> None:
     write_archive(path, "metric", _header(space), space_arrays(space, "cost"))
 
 
-def write_index(path: PathLike, space: Space, tree: "BoxTree") -> None:
-    """Write atomically."""
-    arrays = space_arrays(space, "cost") | {name: getattr(tree, name) for name in _TREE}
+def write_index(path: PathLike, space: Space, searcher: "Searcher", names: RowNames) -> None:
+    """Write atomically. The live rows go in one tree, and names that are not numbers as JSON."""
+    arrays = space_arrays(space, "cost") | {"live": searcher.live}
+    if (tree := searcher.whole_tree()) is not None:
+        arrays |= {name: getattr(tree, name) for name in _TREE}
+    if not names.are_numbers:
+        arrays["ids"] = np.frombuffer(
+            json.dumps(names.all.tolist(), default=str).encode(), np.uint8
+        )
     write_archive(path, "index", _header(space), arrays)
 
 
@@ -50,18 +58,32 @@ def read_space(
     return Space(bins, scale, cost, arrays.get("tuned_on", np.zeros(0, np.uint64)))
 
 
-def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Space, "BoxTree"]:
-    """Open a file of any released version."""
+def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Space, "Searcher", RowNames]:
+    """Open a file of any released version. Those before 3 have no names, and every row."""
     from bayesda._metric.search.box_tree import BoxTree
+    from bayesda._metric.search.searcher import Searcher
 
     header, arrays = read_archive(path, "index", mapped=mapped, verify=verify)
-    space = read_space(path, header, arrays)
+    space, tree = read_space(path, header, arrays), None
+    damaged = ValueError(f"{path} is damaged: its arrays do not fit together")
     if set(_TREE) <= arrays.keys():
         if header["version"] == 1:  # it has int16
             arrays["bins"] = arrays["bins"].astype(np.uint16)
-        if (tree := BoxTree(**{name: arrays[name] for name in _TREE})).is_sound(len(space.cost)):
-            return space, tree
-    raise ValueError(f"{path} is damaged: its arrays do not fit together")
+        if not (tree := BoxTree(**{name: arrays[name] for name in _TREE})).is_sound(
+            len(space.cost)
+        ):
+            raise damaged
+    rows = 0 if tree is None else len(tree.starts) - 1
+    live = np.array(arrays["live"], bool) if "live" in arrays else np.ones(rows, bool)
+    names = _names(arrays["ids"]) if "ids" in arrays else np.arange(len(live))
+    if not len(live) or names.shape != live.shape or live.sum() != rows:
+        raise damaged
+    return space, Searcher.of_tree(space.cost, tree, live), RowNames((names,))
+
+
+def _names(text: np.ndarray) -> np.ndarray:
+    """JSON has made lists of a MultiIndex's tuples."""
+    return as_names([tuple(x) if isinstance(x, list) else x for x in json.loads(text.tobytes())])
 
 
 def _header(space: Space) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._mixture.parameters import Mixture
-from bayesda._tables.checks import as_histograms, column_names, reorder
+from bayesda._tables.checks import as_histograms, column_names, plain_row, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.pooling import pool
 from bayesda._tables.scales import PreparedRows, Scale, TfIdf
@@ -88,7 +89,7 @@ class Space:
     #: The ``fingerprints`` of the rows whose labels helped to choose the scale and the cost.
     tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
 
-    def named_after(self, *tables: TableLike | None) -> Self:
+    def named_after(self, *tables: object) -> Self:
         """Let numbered bins take the first table's names, to which the others are then matched."""
         if not self.bins.numbered:
             return self
@@ -132,6 +133,22 @@ class Space:
     def prepare(self, data: TableLike, name: str) -> PreparedRows:
         """Check a local table, match it to the bins, and put it on the scale."""
         return self.scaled(self.align(data, name))
+
+    def plain(self, *data: object) -> np.ndarray | None:
+        """``prepare(...).masses()`` in far fewer steps, if each argument is one plain row.
+
+        Otherwise, or if there might be anything to say about them, return ``None``.
+        """
+        width = len(self.bins.names)
+        if isinstance(self.scale, TfIdf) or width == len(self.bins.unpooled):
+            return None
+        rows = np.empty((len(data), width))
+        for k, row in enumerate(map(plain_row, data)):
+            if row is None or row.size != width:
+                return None
+            rows[k] = row
+        masses = self.scale(rows)
+        return None if math.isnan(masses.flat[masses.argmax()]) else masses
 
     def mixture(self) -> Mixture:
         """The paper's model with this cost's affinities."""

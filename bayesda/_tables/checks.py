@@ -21,9 +21,11 @@ UNPOOLED = "unpooled_bins"
 #: And the one that says that its rows are documents.
 WORDS = "words"
 
+_SUMMABLE = 1e300  # no row of amounts below this overflows
 _TRACEABLE = (
-    "bayesda.em, ground_cost, emd, pairwise_emd, solve_exact, log_prob and sample, and a fit's "
-    "distances, transform, embed, log_likelihood and responsibilities"
+    "bayesda.em, ground_cost, emd, pairwise_emd, transport_plan, solve_exact, log_prob and sample, "
+    "and a fit's distances, paired, transport_plan, transform, embed, log_likelihood and "
+    "responsibilities"
 )
 
 
@@ -32,6 +34,22 @@ def as_histograms(data: Any, name: str = "data") -> Histograms:
     table = wrap(data, name)
     check_entries(table, name)
     return table
+
+
+def plain_row(data: object) -> np.ndarray | None:
+    """One sound histogram with no names, as a vector. For anything else, use ``as_histograms``.
+
+    That takes longer than a small transport problem does, but can say what is wrong.
+    """
+    if type(data) is list and {int, float}.issuperset(map(type, data)):
+        data = np.array(data)
+    if type(data) is not np.ndarray or data.dtype.kind not in "iuf":
+        return None
+    row = data[0] if data.ndim == 2 and len(data) == 1 else data
+    if row.ndim != 1 or not row.size:
+        return None
+    is_sound = row[row.argmin()] >= 0 and 0 < float(row[row.argmax()]) < _SUMMABLE
+    return row if is_sound else None
 
 
 def wrap(data: Any, name: str) -> Histograms:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, Unpack, cast
 
 import numpy as np
 
-from bayesda._base.arrays import TableLike, any_jax
+from bayesda._base.arrays import TableLike, any_jax, is_traced
 from bayesda._tables.checks import in_one_order
 from bayesda._transport import tables
 from bayesda._transport.solvers import (
@@ -37,7 +37,7 @@ def emd(
     Args:
         a: A histogram over m bins. It is scaled to sum to 1.
         b: A histogram over n bins, likewise.
-        cost: TableLike (m, n) matrix. ``inf`` forbids a move. pandas objects are matched by name.
+        cost: An (m, n) matrix. ``inf`` forbids a move. pandas objects are matched by name.
         solver: ``"exact"`` or ``"sinkhorn"``.
         **options: ``"exact"`` takes ``backend``: ``"numba"``, ``"jax"``, or ``"auto"`` for Numba
             unless the rows are on an accelerator. ``"sinkhorn"`` takes ``epsilon`` (in the cost's
@@ -50,8 +50,10 @@ def emd(
     Raises:
         ConvergenceError: The solver stopped short.
     """
-    value = _distances(a, b, cost, *choose_solver(solver, options), single=True)
-    return cast("np.float64 | jax.Array", value)
+    chosen, epsilon = choose_solver(solver, options)
+    if chosen.backend != "jax" and (value := tables.plain_distance(a, b, cost)) is not None:
+        return value
+    return cast("np.float64 | jax.Array", _distances(a, b, cost, chosen, epsilon, single=True))
 
 
 def pairwise_emd(
@@ -67,11 +69,16 @@ def pairwise_emd(
     return _distances(a, b, cost, *choose_solver(solver, options), single=False, progress=progress)
 
 
-def transport_plan(a: TableLike, b: TableLike, cost: TableLike) -> np.ndarray:
+def transport_plan(a: TableLike, b: TableLike, cost: TableLike) -> "np.ndarray | jax.Array":
     """An optimal plan: entry ``[i, j]`` is the share of mass that goes from bin i to bin j.
 
-    Named bins are in the cost's order or, if it has no names, in ``a``'s.
+    Named bins are in the cost's order or, if it has no names, in ``a``'s. It works under
+    ``jit``, ``vmap`` and ``grad``, where bad input, or a problem with no plan, gives NaN.
     """
+    if is_traced(a, b, cost):
+        from bayesda._transport import traced
+
+        return traced.plan(a, b, cost, choose_solver("exact", {})[0])
     return tables.plan(*checked(a, b, cost))
 
 

@@ -10,13 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Bool, Float
+from numpy.typing import DTypeLike
 
 from bayesda._base.forking import check_not_forked
 from bayesda._base.progress import Advance
+from bayesda._base.threads import spans
 from bayesda._tables.scales import PreparedRows
 from bayesda._transport import exact
 from bayesda._transport.jax_simplex import power_of_two
-from bayesda._transport.solvers import Solver
+from bayesda._transport.solvers import Epsilon, Solver
 from bayesda._transport.tiles import fill
 
 
@@ -33,7 +35,7 @@ def bind(
     sound = ~(jnp.isnan(cost) | (cost == -jnp.inf)).any()
     cost = jnp.where(sound, cost, 0)
     if (settings := solver.settings) is None:
-        metric = exact.is_metric(cost) if solver.metric is None else jnp.asarray(solver.metric)
+        metric = exact.is_metric(cost, solver)
 
         def solve(a: Array, b: Array) -> Array:
             return exact.distance(solver, a, b, cost, metric)
@@ -61,7 +63,7 @@ def normalise(x: Float[Array, " n"]) -> tuple[Float[Array, " n"], Bool[Array, ""
     return x / x.sum(), sound
 
 
-# CheckedCost entries in a block. A CPU gains nothing from large ones.
+# Entries of the cost in a block. A CPU gains nothing from large ones.
 _CPU_CELLS, _ACCELERATOR_CELLS = 2**18, 2**24
 
 
@@ -91,6 +93,14 @@ def traced_pairwise(
     count = len(a) * len(b)
     values = _in_blocks(lambda k: (a[k // len(b)], b[k % len(b)]), count, cost, epsilon, solver)
     return values.reshape(len(a), len(b))
+
+
+@jax.jit(static_argnames="solver")
+def traced_paired(
+    a: Array, b: Array, cost: Array, epsilon: Float[Array, ""] | None, solver: Solver
+) -> Float[Array, " rows"]:
+    """Each row against the matching one."""
+    return _in_blocks(lambda k: (a[k], b[k]), len(a), cost, epsilon, solver)
 
 
 @jax.jit(static_argnames="solver")
@@ -129,40 +139,53 @@ def _in_blocks(
     return jax.lax.map(block, jnp.arange(0, count, size)).ravel()[:count]
 
 
-def pairwise(
-    a: PreparedRows,
-    b: PreparedRows | None,
-    cost: np.ndarray,
-    epsilon: Any,
-    solver: Solver,
-    dtype: Any,
-    advance: Advance,
-) -> np.ndarray:
-    """All pairs of two concrete tables, shared among the local devices.
+class OnDevices:
+    """Solves pairs of concrete rows, shared among the local devices.
 
-    Every tile is padded to one shape, so that it is compiled once. Blocks of padding are skipped.
+    Every block is padded to one shape, so that it is compiled once. The padding is skipped.
     """
-    check_not_forked()
-    load(solver)
-    dtype = np.float32 if jax.default_backend() == "tpu" else dtype
-    mirror = b is None and np.array_equal(cost, cost.T)
-    b = a if b is None else b
-    devices, size = jax.local_device_count(), _block_size(_cells(cost.shape), solver)
-    most = size * devices * (16 if jax.default_backend() == "cpu" else 1)
 
-    def solve(rows: slice, columns: slice) -> np.ndarray:
-        left, right = a.masses(rows).astype(dtype), b.masses(columns).astype(dtype)
-        values = np.zeros((len(left), len(right)))
-        i, j = np.nonzero(np.triu(values == 0) if mirror and rows == columns else values == 0)
-        extra, wanted = np.minimum(np.arange(most), len(i) - 1), np.arange(most) < len(i)
-        with jax.enable_x64(dtype == np.float64), jax.core.eval_context():
-            found = _aligned(
-                left[i[extra]], right[j[extra]], wanted, cost.astype(dtype), epsilon, solver, size
-            )
-            values[i, j] = np.asarray(found)[: len(i)]
+    def __init__(
+        self, cost: np.ndarray, epsilon: Epsilon, solver: Solver, dtype: DTypeLike
+    ) -> None:
+        check_not_forked()
+        load(solver)
+        self._cost = cost.astype(np.float32 if jax.default_backend() == "tpu" else dtype)
+        self._symmetric = np.array_equal(cost, cost.T)
+        self._epsilon, self._solver = epsilon, solver
+        self._size = _block_size(_cells(cost.shape), solver)
+        turns = 16 if jax.default_backend() == "cpu" else 1
+        self._most = self._size * jax.local_device_count() * turns
+
+    def pairwise(self, a: PreparedRows, b: PreparedRows | None, advance: Advance) -> np.ndarray:
+        """All pairs of two tables, or within one."""
+        mirror, b = b is None and self._symmetric, a if b is None else b
+
+        def solve(rows: slice, columns: slice) -> np.ndarray:
+            left, right = a.masses(rows), b.masses(columns)
+            values = np.zeros((len(left), len(right)))
+            i, j = np.nonzero(np.triu(values == 0) if mirror and rows == columns else values == 0)
+            values[i, j] = self._solve(left[i], right[j])
+            return values
+
+        return fill(solve, (len(a), len(b)), self._most, mirror, advance)
+
+    def aligned(self, a: PreparedRows, b: PreparedRows, advance: Advance) -> np.ndarray:
+        """Each row against the matching one."""
+        values = np.zeros(len(a))
+        for rows in spans(len(a), self._most):
+            values[rows] = self._solve(a.masses(rows), b.masses(rows))
+            advance(rows.stop - rows.start)
         return values
 
-    return fill(solve, (len(a), len(b)), most, mirror, advance)
+    def _solve(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        places, dtype = np.arange(self._most), self._cost.dtype
+        left, right = (x.astype(dtype)[np.minimum(places, len(x) - 1)] for x in (a, b))
+        with jax.enable_x64(dtype == np.float64), jax.core.eval_context():
+            found = _aligned(
+                left, right, places < len(a), self._cost, self._epsilon, self._solver, self._size
+            )
+            return np.asarray(found)[: len(a)]
 
 
 @functools.partial(jax.jit, static_argnames=("solver", "size"))

@@ -1,5 +1,7 @@
 """A cost matrix, checked once, with the facts that the solvers rely on."""
 
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, SupportsFloat
 
 import numpy as np
@@ -15,20 +17,24 @@ if TYPE_CHECKING:
 #: A cost this many times those in use is a wall, which rounding alone must not be charged for.
 WALL = 1e6
 
-_ROUNDING = 1e-13  # relative slack in the triangle inequality, for a closure's own rounding
+#: Relative slack in the triangle inequality, for a closure's own rounding.
+ROUNDING = 1e-13
+
 _LARGEST = 1e290  # leaves room to price a forbidden move above any detour
+_EMPTY = np.zeros((0, 0))
 
 
 class CheckedCost(NamedTuple):
     """What moving a unit of mass costs. ``inf`` forbids a move."""
 
-    matrix: np.ndarray  # empty if there are ``points``
+    matrix: np.ndarray  # read-only, so that Numba sees one type; empty if there are ``points``
     points: np.ndarray  # as ``Coordinates.table`` has them, and otherwise empty
     lowest: float
     highest: float  # of the finite entries
     forbids: bool
     metric: bool  # zero diagonal and the triangle inequality, so only a - b has to move
-    symmetric: bool
+    maybe_metric: bool  # it was not worth checking, so try a - b first, and verify the answer
+    symmetric: bool  # among the bins in use
     constant: bool  # a metric under which every move costs the same, so nothing needs solving
     noise: float  # the relative precision of the histograms
     wall: float  # no cost up to this is a wall
@@ -36,62 +42,115 @@ class CheckedCost(NamedTuple):
     spare_bits: int  # below each unit, for the crumbs that ``simplex.solver`` defines
     cost_units: float  # the largest cost, in whole units
 
+    def __reduce__(self) -> tuple[Callable[..., "CheckedCost"], tuple[object, ...]]:
+        return _unpickled, tuple(self)
+
     def largest_problem(
         self, left: int, right: int, few: int
     ) -> tuple[int, int, int, bool, int, int]:
         """What a workspace must hold, for rows of so many non-empty bins.
 
         That is: the bins, the sources, the sinks, whether the solver for more than ``few`` nodes
-        is needed, the coordinates of a bin, and the most nodes on one side. A matrix is small
-        enough to allow for all its bins.
+        is needed, the coordinates of a bin, and the most nodes on one side.
         """
         if not len(self.points):
-            sources, sinks = self.matrix.shape
+            (sources, sinks), side = self.matrix.shape, max(left, right)
             bins = max(sources, sinks)
-            return bins, sources, sinks, (bins if self.metric else sources + sinks) > few, 0, 0
+            large = (bins if self.metric else sources + sinks) > few
+            return bins, min(sources, side), min(sinks, side), large, 0, 0
         bins, coordinates = self.points.shape
         half = 0 if self.constant else -(-min(left + right, bins) // 2)
         return bins, half, half, True, coordinates, min(max(left, right), 2 * half)
 
 
 def check_cost(
-    cost: TableLike, *, metric: bool | None = None, noise: SupportsFloat = 2.0**-52
+    cost: TableLike,
+    *,
+    metric: bool | None = None,
+    noise: SupportsFloat = 2.0**-52,
+    held: np.ndarray | None = None,
+    sources: float = math.inf,
 ) -> CheckedCost:
-    """Check a cost matrix, and whether it is a metric unless that is known."""
-    try:
-        matrix = as_doubles(cost, masked=np.inf)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"cost is not a matrix of numbers: {error}") from None
-    if matrix.ndim != 2 or matrix.size == 0:
-        raise ValueError(f"cost must be a matrix, but has shape {matrix.shape}")
-    check_cost_shape(*matrix.shape)
-    allowed = matrix != np.inf
-    if (bad := allowed & ~(np.abs(matrix) <= _LARGEST)).any():
-        i, j = np.argwhere(bad)[0]
+    """Check a cost matrix, with no more work than its problems repay. It is not copied needlessly.
+
+    Args:
+        cost: The matrix.
+        metric: Whether it is one, if that is known.
+        noise: The relative precision of the histograms.
+        held: Positive for the bins in use. By default all are.
+        sources: About how many there are, in all the problems together. Verifying an answer takes
+            N steps for each, so the N³ check of the triangle inequality pays only from N² of them.
+    """
+    from bayesda._transport import cost_survey
+
+    matrix = _as_matrix(cost)
+    m, n = matrix.shape
+    held = np.ones(n) if held is None or len(held) < n else held
+    facts = cost_survey.survey(matrix, held, 1 + ROUNDING)
+    lowest, highest, least_positive, total, plausible, symmetric = facts
+    if math.isnan(total) or lowest < -_LARGEST or highest > _LARGEST:
+        i, j = np.argwhere((matrix != np.inf) & ~(np.abs(matrix) <= _LARGEST))[0]
         raise ValueError(
             f"cost[{i}, {j}] is {matrix[i, j]}; a cost is a number within ±{_LARGEST:g}, "
             "or inf to forbid the move"
         )
-    finite = matrix[allowed] if allowed.any() else np.zeros(1)
-    square = matrix.shape[0] == matrix.shape[1]
-    if metric is None:
-        metric = bool(is_hollow(matrix) and _obeys_triangle(matrix))
-    spare_bits = max(matrix.shape).bit_length() + 1
+    if lowest == math.inf:
+        lowest = highest = 0.0
+    forbids = total == -math.inf
+    constant = bool(
+        plausible
+        and least_positive == highest
+        and not forbids
+        and np.count_nonzero(matrix) == n * (n - 1)
+    )
+    if metric is None and (constant or not plausible or sources >= n * n):
+        metric = constant or (plausible and _obeys_triangle(matrix))
+    spare_bits = max(m, n).bit_length() + 1
     return CheckedCost(
         matrix,
-        points=np.zeros((0, 0)),
-        lowest=float(finite.min()),
-        highest=float(finite.max()),
-        forbids=not allowed.all(),
-        metric=metric,
-        symmetric=bool(square and (matrix == matrix.T).all()),
-        constant=bool(metric and np.sum(matrix == finite.max()) == matrix.size - len(matrix)),
+        points=_EMPTY,
+        lowest=lowest,
+        highest=highest,
+        forbids=forbids,
+        metric=bool(metric),
+        maybe_metric=metric is None,
+        symmetric=symmetric,
+        constant=constant and bool(metric),
         noise=float(noise),
-        wall=WALL * float(finite.min(where=finite > 0, initial=max(finite.max(), 0))),
+        wall=WALL * min(least_positive, max(highest, 0.0)),
         mass_bits=min(52, 62 - spare_bits),
         spare_bits=spare_bits,
-        cost_units=2.0 ** (51 - sum(matrix.shape).bit_length()),
+        cost_units=2.0 ** (51 - (m + n).bit_length()),
     )
+
+
+def _unpickled(matrix: np.ndarray, *facts: object) -> CheckedCost:
+    return CheckedCost._make((_read_only(matrix), *facts))
+
+
+def _as_matrix(cost: TableLike) -> np.ndarray:
+    if type(cost) is np.ndarray and cost.dtype == np.float64 and _is_packed(cost):
+        matrix = cost
+    else:
+        try:
+            matrix = as_doubles(cost, masked=np.inf)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"cost is not a matrix of numbers: {error}") from None
+    if matrix.ndim != 2 or matrix.size == 0:
+        raise ValueError(f"cost must be a matrix, but has shape {matrix.shape}")
+    check_cost_shape(*matrix.shape)
+    return _read_only(matrix)
+
+
+def _is_packed(array: np.ndarray) -> bool:
+    flags = array.flags
+    return flags.c_contiguous and flags.aligned
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.setflags(write=False)
+    return view
 
 
 def from_points(points: np.ndarray) -> CheckedCost:
@@ -102,12 +161,13 @@ def from_points(points: np.ndarray) -> CheckedCost:
     nodes = min(len(points), MAX_WIDE_BINS)  # no problem has more
     highest, spare_bits = np.sqrt(2 * own.max() + 4 * spread.max()), nodes.bit_length() + 1
     return CheckedCost(
-        np.zeros((0, 0)),
+        _read_only(_EMPTY),
         np.require(points, np.float64, ["C", "W"]),
         lowest=0.0,
         highest=float(highest),
         forbids=False,
         metric=True,
+        maybe_metric=False,
         symmetric=True,
         constant=not (spread.any() or np.ptp(own)),
         noise=2.0**-52,
@@ -128,7 +188,7 @@ def _obeys_triangle(matrix: np.ndarray) -> bool:
 
     with track("Checking the triangle inequality", len(matrix)) as advance:
         for i in range(len(matrix)):
-            if has_shortcut(matrix, i, 1 + _ROUNDING):
+            if has_shortcut(matrix, i, 1 + ROUNDING):
                 return False
             advance(1)
     return True

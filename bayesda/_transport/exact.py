@@ -10,6 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from bayesda._base.arrays import choose_backend
 from bayesda._kernels.callback import host_call
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.scales import PreparedRows, close
 from bayesda._transport import jax_simplex
 from bayesda._transport.cost import check_cost, is_hollow
 from bayesda._transport.simplex import pairs
@@ -44,10 +46,10 @@ class ExactOutput(NamedTuple):
         return self.primal_cost
 
 
-def is_metric(cost: Float[Array, "m n"]) -> Bool[Array, ""]:
+def is_metric(cost: Float[Array, "m n"], solver: Solver) -> Bool[Array, ""]:
     """Whether only ``a - b`` has to move."""
-    if cost.shape[0] != cost.shape[1]:
-        return jnp.asarray(False)
+    if solver.metric is not None or cost.shape[0] != cost.shape[1]:
+        return jnp.asarray(bool(solver.metric))
     cost, slack = jax.lax.stop_gradient(cost), 1 + 4 * jnp.finfo(cost.dtype).eps
     no_shortcut = jax.lax.map(lambda row: ((row[:, None] + cost) * slack >= row).all(), cost)
     return no_shortcut.all() & is_hollow(cost)
@@ -134,7 +136,10 @@ def _spanning_tree(weights: Float[Array, "m n"]) -> tuple[Int[Array, " V"], Bool
 
 def _dispatch(solver: Solver, numba: Any, pure: Any, *problem: Array) -> Any:
     """Traced data has no place until the program is lowered, so choose for each platform."""
-    branches = {"numba": numba, "jax": functools.partial(pure, solver.metric)}
+    branches = {
+        "numba": functools.partial(numba, solver.metric),
+        "jax": functools.partial(pure, solver.metric),
+    }
     on_cpu, elsewhere = (
         branches[choose_backend(solver.backend, x)] for x in ("cpu", "accelerator")
     )
@@ -153,17 +158,23 @@ def _jax_solution(
     ), metric
 
 
-def _numba_value(a: Array, b: Array, cost: Array, metric: Array) -> Array:
-    return host_call(functools.partial(_on_host, whole=False), [()], a, b, cost, metric)[0]
+# The host finds out for itself what it needs to know of the cost. So on a CPU nothing reads
+# ``is_metric``'s result, and XLA leaves out its N³ steps.
 
 
-def _numba_solution(a: Array, b: Array, cost: Array, metric: Array) -> tuple[Array, ...]:
-    shapes = [(), cost.shape, b.shape]
-    return *host_call(functools.partial(_on_host, whole=True), shapes, a, b, cost, metric), metric
+def _numba_value(known: bool | None, a: Array, b: Array, cost: Array, _: Array) -> Array:
+    return host_call(functools.partial(_on_host, known, whole=False), [()], a, b, cost)[0]
+
+
+def _numba_solution(
+    known: bool | None, a: Array, b: Array, cost: Array, _: Array
+) -> tuple[Array, ...]:
+    solve, shapes = functools.partial(_on_host, known, whole=True), [(), cost.shape, b.shape]
+    return *host_call(solve, shapes, a, b, cost), jnp.asarray(bool(known))
 
 
 def _on_host(
-    a: np.ndarray, b: np.ndarray, cost: np.ndarray, metric: np.ndarray, *, whole: bool
+    metric: bool | None, a: np.ndarray, b: np.ndarray, cost: np.ndarray, *, whole: bool
 ) -> list[np.ndarray]:
     """Solve over whatever leading axes ``vmap`` has added, preparing each cost once."""
     batch, (m, n) = (
@@ -172,17 +183,21 @@ def _on_host(
     )
     a, b = (np.broadcast_to(x, (*batch, x.shape[-1])).astype(np.float64) for x in (a, b))
     results = [np.empty((*batch, *shape)) for shape in [(), (m, n), (n,)][: 3 if whole else 1]]
+    found: tuple[np.ndarray, ...]
     for index in np.ndindex(cost.shape[:-2]):
         at = (
             *(k if size > 1 else slice(None) for k, size in zip(index, cost.shape, strict=False)),
             ...,
         )
         p, q = (x.reshape(-1, x.shape[-1]) for x in (a[at], b[at]))
-        p, q = (x / x.sum(axis=1, keepdims=True) for x in (p, q))
-        prepared = check_cost(
-            cost[index], metric=bool(metric[index]), noise=np.finfo(cost.dtype).eps
-        )
-        found = pairs.plans(p, q, prepared) if whole else [pairs.aligned(p, q, prepared)]
+        noise, sources = np.finfo(cost.dtype).eps, int(np.count_nonzero(p))
+        prepared = check_cost(cost[index], metric=metric, noise=noise, sources=sources)
+        if whole:
+            found = pairs.plans(close(p), close(q), prepared)
+        else:
+            found = (
+                pairs.aligned(PreparedRows(Histograms(p)), PreparedRows(Histograms(q)), prepared),
+            )
         for result, part in zip(results, found, strict=True):
             result[at] = part.reshape(result[at].shape)
     return results

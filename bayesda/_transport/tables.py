@@ -1,5 +1,8 @@
 """Distances between two tables that can be read, checked against the cost and each other."""
 
+import functools
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -7,12 +10,22 @@ from bayesda._base.arrays import TableLike, choose_backend, on_device
 from bayesda._base.errors import ConvergenceError
 from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
-from bayesda._tables.checks import as_histograms, axis_names, following, names_bins, reorder
+from bayesda._tables.checks import (
+    as_histograms,
+    axis_names,
+    following,
+    names_bins,
+    plain_row,
+    reorder,
+)
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.scales import PreparedRows
 from bayesda._transport.cost import CheckedCost, check_cost, is_hollow
 from bayesda._transport.simplex import pairs
 from bayesda._transport.solvers import EXACT, Epsilon, Solver
+
+if TYPE_CHECKING:
+    from bayesda._transport.batches import OnDevices
 
 
 def checked(
@@ -20,10 +33,33 @@ def checked(
 ) -> tuple[PreparedRows, PreparedRows, CheckedCost]:
     """Concrete arguments, ready for a solver."""
     left, right = filter(None, matched(as_histograms(a, "a"), as_histograms(b, "b"), cost))
-    floats = [x.values.dtype for x in (left, right) if x.values.dtype.kind == "f"]
-    prepared = check_cost(cost, noise=max(np.finfo(dtype).eps for dtype in [*floats, float]))
+    first, second = left.dense(slice(8)), right.dense(slice(1))
+    is_single = len(left) * len(right) == 1 and left.width == right.width
+    prepared = check_cost(
+        cost,
+        noise=_noise(left.values.dtype, right.values.dtype),
+        held=(first + second)[0] if is_single else None,
+        sources=np.count_nonzero(first) / len(first) * len(left) * len(right),
+    )
     check_shapes(left.width, right.width, prepared.matrix.shape)
     return PreparedRows(left), PreparedRows(right), prepared
+
+
+def plain_distance(a: TableLike, b: TableLike, cost: TableLike) -> np.float64 | None:
+    """The exact distance, by the shortest way, if all three are plain arrays that fit together."""
+    if type(cost) is not np.ndarray or (p := plain_row(a)) is None or (q := plain_row(b)) is None:
+        return None
+    if cost.shape != (p.size, q.size):
+        return None
+    left, right = pairs.padded_shares(p), pairs.padded_shares(q)
+    held = (left + right)[0] if p.size == q.size else None
+    prepared = check_cost(cost, noise=_noise(p.dtype, q.dtype), held=held, sources=0)
+    return pairs.single(left, right, prepared)
+
+
+@functools.cache
+def _noise(*types: np.dtype) -> float:
+    return max(float(np.finfo(x if x.kind == "f" and x.itemsize < 8 else float).eps) for x in types)
 
 
 def matched(a: TableLike, b: TableLike, cost: TableLike) -> list[Histograms | None]:
@@ -53,6 +89,15 @@ def check_single(a_rows: int, b_rows: int) -> None:
         raise ValueError("a and b must be one histogram each; pairwise_emd takes tables")
 
 
+def check_paired(a_rows: int, b_rows: int) -> None:
+    """Refuse tables whose rows do not pair off."""
+    if a_rows != b_rows:
+        raise ValueError(
+            f"a has {a_rows:,} rows and b has {b_rows:,}, but each row needs one partner. "
+            "distances measures every row against every other"
+        )
+
+
 def distances(
     a: PreparedRows,
     b: PreparedRows | None,
@@ -73,23 +118,53 @@ def distances(
     with track("Distances", shape[0] * shape[1], show=progress) as advance:
         if backend(a, b, solver) == "numba":
             return pairs.pairwise(a, b, cost, advance)
-        from bayesda._transport import batches
-
-        solver = solver if solver.settings else solver._replace(metric=cost.metric)
-        values = batches.pairwise(a, b, cost.matrix, epsilon, solver, dtype, advance)
+        values = _in_jax(cost, solver, epsilon, dtype).pairwise(a, b, advance)
     if b is None and is_hollow(cost.matrix):  # as the exact matrix is, and as other tools insist
         np.fill_diagonal(values, 0)
-    b = a if b is None else b
     for i, j in np.argwhere(np.isnan(values)):
-        # Sinkhorn cannot tell a slow problem from one with no plan; the exact solver can.
-        if np.isfinite(pairs.aligned(a.masses([i]), b.masses([j]), cost)[0]):
-            remedy = "Raise max_iter or epsilon, or use solver='exact'"
-            raise ConvergenceError(
-                f"the {solver.name} solver did not converge from {a.place(i)} to {b.place(j)}. "
-                + (remedy if solver.name == "sinkhorn" else "Use backend='numba'")
-            )
-        values[i, j] = np.inf
+        values[i, j] = _no_plan(a, i, a if b is None else b, j, cost, solver)
     return values
+
+
+def paired(
+    a: PreparedRows,
+    b: PreparedRows,
+    cost: CheckedCost,
+    solver: Solver = EXACT,
+    epsilon: Epsilon = None,
+    *,
+    progress: bool = False,
+) -> np.ndarray:
+    """The distance from each row of ``a`` to the matching one of ``b``."""
+    check_paired(len(a), len(b))
+    with track("Distances", len(a), show=progress) as advance:
+        if backend(a, b, solver) == "numba":
+            return pairs.aligned(a, b, cost, advance)
+        values = _in_jax(cost, solver, epsilon, np.float64).aligned(a, b, advance)
+    for i in np.flatnonzero(np.isnan(values)).tolist():
+        values[i] = _no_plan(a, i, b, i, cost, solver)
+    return values
+
+
+def _in_jax(cost: CheckedCost, solver: Solver, epsilon: Epsilon, dtype: DTypeLike) -> "OnDevices":
+    from bayesda._transport.batches import OnDevices
+
+    if not solver.settings and not cost.maybe_metric:
+        solver = solver._replace(metric=cost.metric)
+    return OnDevices(cost.matrix, epsilon, solver, dtype)
+
+
+def _no_plan(
+    a: PreparedRows, i: int, b: PreparedRows, j: int, cost: CheckedCost, solver: Solver
+) -> float:
+    """Sinkhorn cannot tell a slow problem from one with no plan; the exact solver can."""
+    if np.isinf(pairs.single(pairs.pad(a.masses([i])), pairs.pad(b.masses([j])), cost)):
+        return np.inf
+    remedy = "Raise max_iter or epsilon, or use solver='exact'"
+    raise ConvergenceError(
+        f"the {solver.name} solver did not converge from {a.place(i)} to {b.place(j)}. "
+        + (remedy if solver.name == "sinkhorn" else "Use backend='numba'")
+    )
 
 
 def backend(a: PreparedRows, b: PreparedRows | None, solver: Solver) -> str:

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesda._base.arrays import Backend, TableLike, is_traced, on_device
+from bayesda._base.arrays import Backend, TableLike, as_doubles, is_traced, on_device
 from bayesda._base.precision import as_floats
 from bayesda._kernels.callback import check_reachable, lend_cores
 from bayesda._transport import batches, exact
 from bayesda._transport.batches import normalise
 from bayesda._transport.cost import check_cost, is_hollow
 from bayesda._transport.solvers import Epsilon, Solver, choose_solver
-from bayesda._transport.tables import check_shapes, check_single, checked, matched
+from bayesda._transport.tables import check_paired, check_shapes, check_single, checked, matched
 
 
 def distances(
@@ -25,10 +25,44 @@ def distances(
     *,
     single: bool = False,
 ) -> jax.Array:
-    """Check whichever arguments are concrete, and the shapes of all. Then solve every pair."""
-    given = a, a if b is None else b
+    """Every pair of rows, or the only one."""
+    left, right, matrix, epsilon = _arguments(a, a if b is None else b, cost, solver, epsilon)
+    if single:
+        check_single(len(left), len(right))
+        return batches.single(left[0], right[0], matrix, epsilon, solver)
+    if b is not None:
+        return batches.traced_pairwise(left, right, matrix, epsilon, solver)
+    if not is_traced(cost) and _is_symmetric(cost):
+        values = batches.traced_triangle(left, matrix, epsilon, solver)
+    else:
+        values = _mirrored(batches.traced_pairwise(left, left, matrix, epsilon, solver), matrix)
+    diagonal = jnp.eye(len(values), dtype=bool) & is_hollow(matrix) & ~jnp.isnan(values)
+    return jnp.where(diagonal, 0, values) if solver.settings else values
+
+
+def paired(
+    a: TableLike, b: TableLike, cost: TableLike, solver: Solver, epsilon: Epsilon
+) -> jax.Array:
+    """Each row against the matching one."""
+    left, right, matrix, epsilon = _arguments(a, b, cost, solver, epsilon)
+    check_paired(len(left), len(right))
+    return batches.traced_paired(left, right, matrix, epsilon, solver)
+
+
+def plan(a: TableLike, b: TableLike, cost: TableLike, solver: Solver) -> jax.Array:
+    """An optimal plan between two rows, or NaN if there is none."""
+    left, right, matrix, _ = _arguments(a, b, cost, solver, None)
+    if len(left) * len(right) > 1:
+        raise ValueError("a and b must be one histogram each")
+    return _plan(left[0], right[0], matrix, solver)
+
+
+def _arguments(
+    a: TableLike, b: TableLike, cost: TableLike, solver: Solver, epsilon: Epsilon
+) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array | None]:
+    """Check whichever are concrete, and the shapes of all. Make the solver ready."""
     sides = [
-        table.dense() if table else x for table, x in zip(matched(*given, cost), given, strict=True)
+        table.dense() if table else x for table, x in zip(matched(a, b, cost), (a, b), strict=True)
     ]
     cost = cost if on_device(cost) else check_cost(cost, metric=False).matrix
     left, right, matrix = as_floats(*sides, cost)
@@ -38,21 +72,15 @@ def distances(
             f"a and b must hold one histogram a row, not shapes {left.shape}, {right.shape}"
         )
     check_shapes(left.shape[1], right.shape[1], matrix.shape)
-    epsilon = None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
     check_reachable(solver.backend)
     lend_cores()
     batches.load(solver)
-    if single:
-        check_single(len(left), len(right))
-        return batches.single(left[0], right[0], matrix, epsilon, solver)
-    if b is not None:
-        return batches.traced_pairwise(left, right, matrix, epsilon, solver)
-    if not is_traced(cost) and np.array_equal(known := np.asarray(cost), known.T):
-        values = batches.traced_triangle(left, matrix, epsilon, solver)
-    else:
-        values = _mirrored(batches.traced_pairwise(left, left, matrix, epsilon, solver), matrix)
-    diagonal = jnp.eye(len(values), dtype=bool) & is_hollow(matrix) & ~jnp.isnan(values)
-    return jnp.where(diagonal, 0, values) if solver.settings else values
+    return left, right, matrix, None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
+
+
+def _is_symmetric(cost: TableLike) -> bool:
+    known = as_doubles(cost, masked=np.inf)
+    return np.array_equal(known, known.T)
 
 
 def _mirrored(values: jax.Array, cost: jax.Array) -> jax.Array:
@@ -85,15 +113,22 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
         checked(a, b, cost)
         if not np.isclose(a.sum(), b.sum(), rtol=1e-4, atol=0):
             raise ValueError(f"a sums to {a.sum():g} and b to {b.sum():g}; they must be equal")
-    return _solve_exact(*as_floats(a, b, cost), chosen)
+    return _solve_exact(*as_floats(a, b, cost), Solver("exact", chosen))
 
 
-@jax.jit(static_argnames="backend")
-def _solve_exact(a: jax.Array, b: jax.Array, cost: jax.Array, backend: str) -> exact.ExactOutput:
+@jax.jit(static_argnames="solver")
+def _plan(a: jax.Array, b: jax.Array, cost: jax.Array, solver: Solver) -> jax.Array:
+    (p, a_sound), (q, b_sound) = normalise(a), normalise(b)
+    out = _solve_exact(p, q, cost, solver)
+    return out.matrix * jnp.where(a_sound & b_sound & jnp.isfinite(out.primal_cost), 1, jnp.nan)
+
+
+@jax.jit(static_argnames="solver")
+def _solve_exact(a: jax.Array, b: jax.Array, cost: jax.Array, solver: Solver) -> exact.ExactOutput:
     (p, a_sound), (q, b_sound) = normalise(a), normalise(b)
     sound = a_sound & b_sound & (cost > -jnp.inf).all() & jnp.isclose(a.sum(), b.sum(), 1e-4, 0)
     cost = jnp.where(sound, cost, 0)
-    out = exact.solve(Solver("exact", backend), p, q, cost, exact.is_metric(cost))
+    out = exact.solve(solver, p, q, cost, exact.is_metric(cost, solver))
     total = jnp.where(sound, a.sum(), jnp.nan)
     value, plan = out.primal_cost * total, out.matrix * total
     return exact.ExactOutput(value, plan, out.f, out.g, out.converged & sound)

@@ -74,8 +74,8 @@ def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> fl
     return total
 
 
-# An entry of the queue is 8 × number + kind: a node, or a row before one of its three stages of
-# bounds, or a row that has passed them all.
+# An entry of the queue is 8 × position + kind: a node, or a row before one of its three stages of
+# bounds, or a row that has passed them all. A row's position is its place in ``tree.order``.
 _NODE, _FIRST, _LAST, _BOUNDED = 0, 1, 3, 4
 _ROUNDS = (0, 1, 3)  # of ``dual_bound``, at each stage
 
@@ -95,15 +95,21 @@ def search(
     w: Workspace,
     scratch: Scratch,
     tree: BoxTree,
+    numbers: np.ndarray,
+    wanted: np.ndarray,
     cost: CheckedCost,
     routes: Routes,
     queries: np.ndarray,
     indices: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Fill each query's line of results, which starts as the radius with an index past the end."""
+    """Improve each query's line of results. An empty place has the radius, and ``len(wanted)``.
+
+    ``numbers`` are what the rows are known by, in ``tree.order``. ``wanted`` is a mask on those.
+    """
     for q in range(len(queries)):
-        _answer(w, w.large, scratch, tree, cost, routes, queries[q], indices[q], distances[q])
+        results = indices[q], distances[q]
+        _answer(w, w.large, scratch, tree, numbers, wanted, cost, routes, queries[q], results)
 
 
 @step
@@ -112,11 +118,12 @@ def _answer(
     allow_large: bool | None,
     scratch: Scratch,
     tree: BoxTree,
+    numbers: np.ndarray,
+    wanted: np.ndarray,
     cost: CheckedCost,
     routes: Routes,
     query: np.ndarray,
-    indices: np.ndarray,
-    distances: np.ndarray,
+    results: tuple[np.ndarray, np.ndarray],
 ) -> None:
     """Numba prunes branches on ``allow_large``, so small matrices never compile the table."""
     # The slack is far above the rounding of float32 points, so that ties survive. The bounds are
@@ -125,20 +132,24 @@ def _answer(
     slack = raised + 1e-6 * (cost.highest + raised) + 1e-36
     rows, width, leaves = len(tree.starts) - 1, len(scratch.point), len(tree.boxes) // 2
     per_leaf, point, table = len(tree.order) // leaves, scratch.point, scratch.table
-    m, lanes, found = _embed(w, tree, query, point), 0, 0
+    (indices, distances), m, lanes, found = results, _embed(w, tree, query, point), 0, 0
+    while found < len(indices) and indices[found] < len(wanted):
+        found += 1
     if allow_large is not None and len(table.held):
         lanes = cost_table.fill(table, w, cost, m)
     size = _push(scratch, np.intp(0), 0.0, np.intp(8 + _NODE))
     while size and get(scratch.keys, 0) <= distances[-1] + slack:
-        reach, (number, kind) = distances[-1] + slack, divmod(get(scratch.entries, 0), 8)
+        reach, (position, kind) = distances[-1] + slack, divmod(get(scratch.entries, 0), 8)
         size = _pop(scratch, size)
-        if kind == _NODE and number < leaves:
-            for child in range(2 * number, 2 * number + 2):
+        if kind == _NODE and position < leaves:
+            for child in range(2 * position, 2 * position + 2):
                 bound = box_bound(point, tree.boxes, 2 * child * width, (2 * child + 1) * width)
                 if bound <= reach:
                     size = _push(scratch, size, bound, 8 * child + _NODE)
         elif kind == _NODE:
-            for at in range((number - leaves) * per_leaf, (number - leaves + 1) * per_leaf):
+            for at in range((position - leaves) * per_leaf, (position - leaves + 1) * per_leaf):
+                if not wanted[np.uint64(get(numbers, at))]:
+                    continue
                 bound = box_bound(point, tree.points, at * width, at * width)
                 row = get(tree.order, at)
                 if bound > reach or row >= rows:
@@ -146,22 +157,23 @@ def _answer(
                 if allow_large is not None and lanes:
                     bound = max(bound, nearest_bound(table, tree, row, query))
                 if bound <= reach:
-                    size = _push(scratch, size, bound, 8 * row + _FIRST)
+                    size = _push(scratch, size, bound, 8 * at + _FIRST)
         elif kind == _BOUNDED:
-            exact = distance(w, cost, query, _scatter(tree, number, scratch.row, 1.0))
-            _scatter(tree, number, scratch.row, 0.0)
-            found = _insert(indices, distances, found, number, exact)
+            row = get(tree.order, position)
+            exact = distance(w, cost, query, _scatter(tree, row, scratch.row, 1.0))
+            _scatter(tree, row, scratch.row, 0.0)
+            found = _insert(indices, distances, found, get(numbers, position), exact)
         else:
+            row = get(tree.order, position)
             if allow_large is not None and lanes:
-                rounds = _ROUNDS[kind - _FIRST]
-                bound = dual_bound(table, lanes, tree, number, query, rounds, reach)
+                bound = dual_bound(table, lanes, tree, row, query, _ROUNDS[kind - _FIRST], reach)
             else:
-                a, b = query, _scatter(tree, number, scratch.row, 1.0)
+                a, b = query, _scatter(tree, row, scratch.row, 1.0)
                 a, b, kind = (b, a, kind) if kind == _FIRST else (a, b, _LAST)
                 bound = fill_bound(w, routes, a, b)
-                _scatter(tree, number, scratch.row, 0.0)
+                _scatter(tree, row, scratch.row, 0.0)
             if bound <= reach:
-                size = _push(scratch, size, bound, 8 * number + kind + 1)
+                size = _push(scratch, size, bound, 8 * position + kind + 1)
 
 
 @step

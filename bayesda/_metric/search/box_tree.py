@@ -5,19 +5,27 @@ Under a metric cost C, each column of C is a 1-Lipschitz potential, so every coo
 coordinate, and keeps a box round each node, which bounds all its rows at once.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from bayesda._base.limits import check_memory
 from bayesda._kernels.simd_float64 import padded_size
-from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import PreparedRows, already_prepared
+from bayesda._tables.scales import PreparedRows
 
 _LEAF = 24  # rows, at most
 _ANCHORS = 128  # coordinates, at most
 _SAMPLE = 12  # rows that choose a node's split
+
+
+class Rows(NamedTuple):
+    """Rows that are ready to go in a tree."""
+
+    lengths: np.ndarray  # how many cells each has
+    bins: np.ndarray
+    shares: np.ndarray
+    points: np.ndarray
 
 
 class BoxTree(NamedTuple):
@@ -32,12 +40,15 @@ class BoxTree(NamedTuple):
     bins: np.ndarray
     shares: np.ndarray
 
-    def rows(self) -> PreparedRows:
-        """The indexed rows, to the last bit."""
-        shape = len(self.starts) - 1, len(self.anchors)
-        return already_prepared(
-            Histograms(sparse.csr_array((self.shares, self.bins, self.starts), shape))
-        )
+    def rows(self, kept: np.ndarray) -> Rows:
+        """Those that a mask keeps, in their own order."""
+        points = np.empty_like(self.points)
+        points[self.order] = self.points
+        rows = Rows(np.diff(self.starts), self.bins, self.shares, points[: len(kept)])
+        if kept.all():
+            return rows
+        cells = np.repeat(kept, rows.lengths)
+        return Rows(rows.lengths[kept], self.bins[cells], self.shares[cells], rows.points[kept])
 
     def is_sound(self, bins: int) -> bool:
         """Whether a search would stay inside the arrays. The kernel does not check."""
@@ -52,46 +63,55 @@ class BoxTree(NamedTuple):
         )
 
 
-def build(table: PreparedRows, potentials: np.ndarray) -> BoxTree:
-    """Index a table by 1-Lipschitz potentials. If they are many, there is one for each bin."""
+def depends_on_rows(potentials: np.ndarray) -> bool:
+    """Whether there are too many potentials for all to be anchors. Then each belongs to a bin."""
+    return bool(potentials.shape[1] > _ANCHORS)
+
+
+def choose_anchors(table: PreparedRows, potentials: np.ndarray) -> np.ndarray:
+    """The 1-Lipschitz potentials that are to embed a table."""
     count = potentials.shape[1]
-    chosen = _heaviest_first(table) if count > _ANCHORS else np.arange(count)
-    anchors = np.ascontiguousarray(
-        potentials[:, np.resize(chosen, min(padded_size(count), _ANCHORS))]
-    )
+    chosen = _heaviest_first(table) if depends_on_rows(potentials) else np.arange(count)
+    return np.ascontiguousarray(potentials[:, np.resize(chosen, min(padded_size(count), _ANCHORS))])
+
+
+def embed(table: PreparedRows, anchors: np.ndarray) -> Rows:
+    """Read a table, a block at a time."""
     rows, number = len(table), np.uint16 if table.width <= 2**16 else np.uint32
     if table.stays_sparse:
         cells = table.cells()
-        starts, bins, shares = cells.indptr.astype(int), cells.indices.astype(number), cells.data
         points = (cells @ anchors).astype(np.float32)
-    else:
-        starts, bins, shares, points = _read(table, anchors, number)
-    leaves = 1 << ((rows - 1) // _LEAF).bit_length()
-    order = _split(points, leaves)
-    points = points.take(order, axis=0, mode="wrap")
-    return BoxTree(anchors, order, points, _boxes(points, leaves), starts, bins, shares)
-
-
-def _read(
-    table: PreparedRows, anchors: np.ndarray, number: type[np.generic]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """``starts``, ``bins``, ``shares`` and the points, from a block of dense rows at a time."""
-    rows, width = len(table), anchors.shape[1]
-    counts = (table.filled(block).sum(axis=1) for block in table.blocks())
-    starts = np.cumsum(np.concatenate([[0], *counts]))
+        return Rows(np.diff(cells.indptr), cells.indices.astype(number), cells.data, points)
+    lengths = np.concatenate([table.filled(block).sum(axis=1) for block in table.blocks()])
+    starts = _starts(lengths)
     check_memory(
-        10 * starts[-1] + 9 * rows * width,
+        10 * starts[-1] + 9 * rows * anchors.shape[1],
         f"An index of {rows:,} rows",
         "Index the rows in parts, or search a Dask array",
     )
-    points = np.empty((rows, width), np.float32)
+    points = np.empty((rows, anchors.shape[1]), np.float32)
     bins, shares = np.empty(starts[-1], number), np.empty(starts[-1])
     for block in table.blocks():
         x, filled = table.masses(block), table.filled(block)
-        cells = slice(starts[block.start], starts[block.stop])
-        points[block], shares[cells] = x @ anchors, x[filled]
-        bins[cells] = np.broadcast_to(np.arange(table.width, dtype=number), x.shape)[filled]
-    return starts, bins, shares, points
+        at = slice(starts[block.start], starts[block.stop])
+        points[block], shares[at], bins[at] = x @ anchors, x[filled], filled.nonzero()[1]
+    return Rows(lengths, bins, shares, points)
+
+
+def build(parts: Sequence[Rows], anchors: np.ndarray) -> BoxTree:
+    """One tree over runs of rows that these anchors embedded."""
+    rows = parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    leaves = 1 << ((len(rows.points) - 1) // _LEAF).bit_length()
+    order = _split(rows.points, leaves)
+    points = rows.points.take(order, axis=0, mode="wrap")
+    boxes = _boxes(points, leaves)
+    return BoxTree(anchors, order, points, boxes, _starts(rows.lengths), rows.bins, rows.shares)
+
+
+def _starts(lengths: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=starts[1:])
+    return starts
 
 
 def _heaviest_first(table: PreparedRows) -> np.ndarray:

@@ -57,20 +57,13 @@ def request(k: int | None, radius: float | None, queries: int, rows: int) -> Req
     """Check a search's arguments."""
     if radius is not None and not (isinstance(radius, numbers.Real) and float(radius) >= 0):
         raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
-    k = k if k is not None else 10 if radius is None else rows
+    k = k if k is not None else 10 if radius is None else max(rows, 1)
     check_whole("k", k)
     if radius is None:
         if k > rows:
             raise ValueError(f"k is {k}, but there are only {rows} rows to choose from")
         check_memory(32 * queries * int(k), f"{queries:,} × {k:,} neighbours", "Ask for fewer")
     return Request(min(int(k), rows), radius)
-
-
-def without_self(indices: np.ndarray, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Drop each row from its own neighbours or, if its duplicates crowd it out, the last."""
-    own = indices == np.arange(len(indices))[:, None]
-    own[:, -1] |= ~own.any(axis=1)
-    return indices[~own].reshape(len(own), -1), distances[~own].reshape(len(own), -1)
 
 
 def as_graph(indices: np.ndarray, distances: np.ndarray, columns: int) -> sparse.csr_matrix:

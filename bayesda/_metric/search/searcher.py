@@ -1,61 +1,129 @@
-"""Run queries against a tree, on all cores."""
+"""A set of rows that can change, and queries against it on all cores.
 
-from typing import NamedTuple
+A tree cannot take another row, so the rows are kept in *segments*, each several times smaller than
+the one before (Bentley and Saxe's logarithmic method). New rows start a segment, which takes in
+those that are not much larger. A row is thus rebuilt into a tree O(log n) times, and a query visits
+O(log n) trees, largest first, each with the best distances so far. A removed row is only masked
+until its segment is rebuilt. Nothing is changed in place, so an old ``Searcher`` stays valid.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from bayesda._base.limits import free_memory
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._metric.ground_cost import GroundCost
-from bayesda._metric.search.best_first import Routes, Scratch, routes, search
-from bayesda._metric.search.box_tree import BoxTree, build
-from bayesda._metric.search.cost_table import Rounded, room_for_table, rounded
+from bayesda._metric.search import box_tree
 from bayesda._metric.search.neighbours import Neighbours
-from bayesda._tables.scales import PreparedRows
-from bayesda._transport.cost import CheckedCost
+from bayesda._metric.search.segments import Bounds, Segment, segment
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.scales import PreparedRows, already_prepared
 from bayesda._transport.simplex.pairs import most_bins, pad
-from bayesda._transport.simplex.workspace import room_for
 
-_FEW_HITS, _FEW_BINS = 2**20, 128
+_FEW_HITS = 2**20
+_RATIO, _FEW_ROWS = (
+    4,
+    24,
+)  # a segment is this much larger than the next, and has more rows than this
 
 
-class Searcher(NamedTuple):
-    """A tree, with the cost that it answers under."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Searcher:
+    """Rows, numbered in the order in which they came."""
 
-    tree: BoxTree
-    cost: CheckedCost
-    routes: Routes
-    fullest: int  # the most bins that a row holds
-    held: np.ndarray  # the bins that any row holds, if the search uses a ``CostTable``; else none
-    line: np.ndarray  # each bin's place among those, or −1
-    rounded: Rounded
+    bounds: Bounds
+    segments: tuple[Segment, ...]  # in the order of their numbers; they share their anchors
+    live: np.ndarray  # by number: whether the row has not been removed
+
+    @classmethod
+    def empty(cls, ground: GroundCost) -> Self:
+        """With no rows."""
+        return cls(Bounds(ground), (), np.zeros(0, bool))
+
+    @classmethod
+    def of_tree(cls, ground: GroundCost, tree: box_tree.BoxTree | None, live: np.ndarray) -> Self:
+        """From a tree of the live rows alone, if there are any."""
+        bounds = Bounds(ground)
+        segments = () if tree is None else (segment(bounds, tree, np.flatnonzero(live)),)
+        return cls(bounds, segments, live)
+
+    def with_rows(self, table: PreparedRows) -> Self:
+        """Add rows, under the next numbers."""
+        potentials, kept = self.bounds.potentials, list(self.segments)
+        anchors = kept[0].tree.anchors if kept else box_tree.choose_anchors(table, potentials)
+        live = np.concatenate([self.live, np.ones(len(table), bool)])
+        parts = [(box_tree.embed(table, anchors), np.arange(len(self.live), len(live)))]
+        size = len(table)
+        while kept and len(kept[-1].numbers) <= max(_RATIO * size, _FEW_ROWS):
+            parts.insert(0, kept.pop().living(live))
+            size += len(parts[0][1])
+        grown = type(self)(self.bounds, (*kept, self._joined(parts, anchors)), live)
+        if kept or len(parts) == 1 or not box_tree.depends_on_rows(potentials):
+            return grown
+        # All has been rebuilt, and the anchors may have been chosen when there were few rows.
+        numbers = grown.segments[0].numbers
+        anchors = box_tree.choose_anchors(table := stored(grown.cells(), numbers), potentials)
+        whole = self._joined([(box_tree.embed(table, anchors), numbers)], anchors)
+        return type(self)(self.bounds, (whole,), live)
+
+    def without(self, removed: np.ndarray) -> Self:
+        """Remove the rows of a mask. A segment that has lost half of its rows is rebuilt."""
+        live = self.live & ~removed
+        segments = (
+            x if 2 * left > len(x.numbers) else self._joined([x.living(live)], x.tree.anchors)
+            for x in self.segments
+            if (left := x.count_in(live))
+        )
+        return type(self)(self.bounds, tuple(segments), live)
+
+    def whole_tree(self) -> box_tree.BoxTree | None:
+        """The inverse of ``of_tree``. If no row is left, there is none."""
+        if not self.segments:
+            return None
+        if len((first := self.segments[0]).numbers) == first.count_in(self.live) == self.live.sum():
+            return first.tree
+        return box_tree.build([x.living(self.live)[0] for x in self.segments], first.tree.anchors)
+
+    def cells(self) -> sparse.csr_array:
+        """The rows' shares, by number, to the last bit. A removed row may be empty."""
+        starts = np.zeros(len(self.live) + 1, np.int64)
+        for x in self.segments:
+            starts[x.numbers + 1] = np.diff(x.tree.starts)
+        shares = np.concatenate([x.tree.shares for x in self.segments])
+        bins = np.concatenate([x.tree.bins for x in self.segments])
+        shape = len(self.live), len(self.bounds.ground)
+        return sparse.csr_array((shares, bins, starts.cumsum()), shape)
 
     def query(
-        self, queries: PreparedRows, k: int, radius: float, advance: Advance = silent
+        self,
+        queries: PreparedRows,
+        k: int,
+        radius: float,
+        advance: Advance = silent,
+        among: np.ndarray | None = None,
     ) -> Neighbours:
-        """For each query, up to ``k`` rows within ``radius``, by distance and then by row."""
-        rows, room = len(self.tree.starts) - 1, len(self.tree.order) + len(self.tree.boxes)
-        for array in self.tree:  # as from a memory map, so that one compiled kernel serves both
-            array.flags.writeable = False
+        """For each query, up to ``k`` rows within ``radius``, by distance and then by number.
+
+        ``among`` is a mask of live rows. By default it is all of them.
+        """
+        wanted, rows = self.live if among is None else among, len(self.live)
+        k = max(min(k, rows), 1)
 
         def answer(block: slice) -> Neighbours:
             x = queries.masses(block)
             indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
             most, x = most_bins(x), pad(x)
-            scratch = Scratch(
-                np.empty(room),
-                np.empty(room, np.int64),
-                np.zeros(x.shape[1]),
-                np.empty(self.tree.anchors.shape[1]),
-                room_for_table(self.rounded, self.held, self.line, most, self.fullest),
-            )
-            w = room_for(self.cost, most, self.fullest)
-            search(w, scratch, self.tree, self.cost, self.routes, x, indices, distances)
+            for part in self.segments:
+                part.search(self.bounds, x, most, wanted, (indices, distances))
             hits = (indices < rows).sum(axis=1)
             return Neighbours(_leading(indices, hits), _leading(distances, hits), rows)
 
-        found, k, hits = Neighbours([], [], rows), min(k, rows), 0
+        found, hits = Neighbours([], [], rows), 0
         size = min(32, 2**20 // k, 2**22 // queries.width, -(-len(queries) // thread_count()))
         for some in thread_map(answer, spans(len(queries), size)):
             found.indices.extend(some.indices)
@@ -66,20 +134,16 @@ class Searcher(NamedTuple):
                 _check_room(hits, len(found.indices), len(queries))
         return found
 
+    def _joined(
+        self, parts: Sequence[tuple[box_tree.Rows, np.ndarray]], anchors: np.ndarray
+    ) -> Segment:
+        rows, numbers = zip(*parts, strict=True)
+        return segment(self.bounds, box_tree.build(rows, anchors), np.concatenate(numbers))
 
-def searcher(source: PreparedRows | BoxTree, ground: GroundCost) -> Searcher:
-    """Index a table, or take its tree."""
-    (potentials, metric), cost = ground.lower_bounds(), ground.checked
-    tree = source if isinstance(source, BoxTree) else build(source, potentials)
-    rows, bins = len(tree.starts) - 1, len(tree.anchors)
-    # Between sparse rows of many bins, a bound that takes a pass over the bins is too dear.
-    is_sparse = cost.metric and bins > _FEW_BINS and 4 * len(tree.shares) < rows * bins
-    held = np.zeros(bins, bool)
-    if is_sparse or not len(metric):
-        held[tree.bins], metric = True, np.zeros((0, 0))
-    line = np.where(held, np.cumsum(held) - 1, -1).astype(np.int32)
-    fullest = int(np.diff(tree.starts).max())
-    return Searcher(tree, cost, routes(metric), fullest, held.nonzero()[0], line, rounded(cost))
+
+def stored(cells: sparse.csr_array, numbers: np.ndarray) -> PreparedRows:
+    """Some of ``Searcher.cells``, in ascending order, as queries."""
+    return already_prepared(Histograms(cells if len(numbers) == cells.shape[0] else cells[numbers]))
 
 
 def _check_room(hits: int, answered: int, queries: int) -> None:

@@ -63,10 +63,7 @@ def _by_row(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap:
     for i in range(m):
         share, own = get(w.mass, width + i) / supply, get(w.bin, width + i)
         for j in range(0, width, WIDTH):
-            if len(cost.points):
-                true = load(w.cost, i * width + j)
-            else:
-                true = _from_matrix(w, cost, own, j)
+            true = load(w.cost, i * width + j) if len(cost.points) else from_matrix(w, cost, own, j)
             whole = (f64.minimum(true, cap) * scale + _ROUND) - _ROUND
             store(w.cost, i * width + j, whole)
             store(w.potential, j, load(w.potential, j) - whole * share)
@@ -91,7 +88,8 @@ def between(cost: CheckedCost, i: int, j: int) -> float:
 
 
 @step
-def _from_matrix(w: Workspace, cost: CheckedCost, own: int, j: int) -> Lanes:
+def from_matrix(w: Workspace, cost: CheckedCost, own: int, j: int) -> Lanes:
+    """The costs from the bin ``own`` to the four sinks that start at node ``j``."""
     matrix, row = cost.matrix, own * cost.matrix.shape[1]
     return f64.pack(
         get(matrix, row + get(w.bin, j)),

@@ -9,17 +9,35 @@ from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._kernels.simd_float64 import padded_size
 from bayesda._tables.scales import PreparedRows
 from bayesda._transport.cost import CheckedCost
-from bayesda._transport.simplex.solver import solve_aligned, solve_moves, solve_plans, solve_tile
+from bayesda._transport.simplex.solver import (
+    ALL,
+    DIAGONAL,
+    UPPER,
+    solve_moves,
+    solve_plans,
+    solve_tile,
+)
 from bayesda._transport.simplex.workspace import room_for
 from bayesda._transport.tiles import fill
 
 NO_PLAN = "no plan exists: some mass could only move where the cost is inf"
+
+_MOST_DENSE_CELLS, _MOST_SPARSE_PAIRS = 2**17, 64  # in a block of aligned rows
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
     """Add empty bins up to a whole number of lanes."""
     out = np.zeros((len(rows), padded_size(rows.shape[1])))
     out[:, : rows.shape[1]] = rows
+    return out
+
+
+def padded_shares(row: np.ndarray) -> np.ndarray:
+    """``pad(close(row))`` for a table of one row, in fewer steps."""
+    out = np.zeros((1, padded_size(row.size)))
+    shares = out[0, : row.size]
+    shares[:] = row
+    shares /= np.add.reduce(shares)
     return out
 
 
@@ -41,6 +59,14 @@ def moves(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> sparse.csr_array:
     return sparse.csr_array((mass[kept], (i[kept], j[kept])), (len(a),) * 2)
 
 
+def single(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> np.float64:
+    """The distance between two tables of one padded row, with as little else as can be."""
+    out = np.empty((1, 1))
+    room = room_for(cost, int(np.count_nonzero(a)), int(np.count_nonzero(b)))
+    solve_tile(room, cost, a, b, ALL, out)
+    return out[0, 0]  # type: ignore[no-any-return]
+
+
 def pairwise(
     a: PreparedRows, b: PreparedRows | None, cost: CheckedCost, advance: Advance = silent
 ) -> np.ndarray:
@@ -49,19 +75,30 @@ def pairwise(
     b = a if b is None else b
 
     def solve(rows: slice, columns: slice) -> np.ndarray:
-        if a.stays_sparse and b.stays_sparse and len(cost.points):  # so no pass over all the bins
-            cells = a.cells(rows), b.cells(columns)
-            held = np.union1d(*(x.indices for x in cells))
-            left, right = (pad(x[:, held].toarray()) for x in cells)
-            ours = cost._replace(points=cost.points[held])
-        else:
-            left, right, ours = pad(a.masses(rows)), pad(b.masses(columns)), cost
-        out, upper = np.zeros((len(left), len(right))), mirror and rows == columns
-        solve_tile(room_for(ours, most_bins(left), most_bins(right)), ours, left, right, upper, out)
-        return out
+        return _tile(a, rows, b, columns, cost, UPPER if mirror and rows == columns else ALL)
 
     pairs = _pairs_in_tile(len(a) * len(b), cost.matrix.size or _cells_in_pair(a, b))
     return fill(solve, (len(a), len(b)), pairs, mirror, advance, thread_map)
+
+
+def _tile(
+    a: PreparedRows, rows: slice, b: PreparedRows, columns: slice, cost: CheckedCost, which: int
+) -> np.ndarray:
+    if _cut_down(a, b, cost):
+        cells = a.cells(rows), b.cells(columns)
+        held = np.union1d(*(x.indices for x in cells))
+        left, right = (pad(x[:, held].toarray()) for x in cells)
+        cost = cost._replace(points=cost.points[held])
+    else:
+        left, right = pad(a.masses(rows)), pad(b.masses(columns))
+    out = np.zeros((len(left), 1 if which == DIAGONAL else len(right)))
+    solve_tile(room_for(cost, most_bins(left), most_bins(right)), cost, left, right, which, out)
+    return out
+
+
+def _cut_down(a: PreparedRows, b: PreparedRows, cost: CheckedCost) -> bool:
+    """Whether a tile keeps only the bins that its rows hold, to save each pair a pass over all."""
+    return a.stays_sparse and b.stays_sparse and bool(len(cost.points))
 
 
 def _cells_in_pair(a: PreparedRows, b: PreparedRows) -> int:
@@ -77,16 +114,21 @@ def _pairs_in_tile(pairs: int, cells: int) -> int:
     return max(1, min(most, max(least, pairs // (16 * threads) if threads > 1 else pairs)))
 
 
-def aligned(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> np.ndarray:
-    """Distances from each row of shares to the matching one."""
+def aligned(
+    a: PreparedRows, b: PreparedRows, cost: CheckedCost, advance: Advance = silent
+) -> np.ndarray:
+    """Distances from each row of ``a`` to the matching one of ``b``."""
 
     def solve(rows: slice) -> np.ndarray:
-        out = np.empty(rows.stop - rows.start)
-        solve_aligned(room_for(cost), cost, pad(a[rows]), pad(b[rows]), out)
-        return out
+        values = _tile(a, rows, b, rows, cost, DIAGONAL)[:, 0]
+        advance(len(values))
+        return values
 
-    blocks = spans(len(a), _pairs_in_tile(len(a), cost.matrix.size))
-    return np.concatenate(list(thread_map(solve, blocks)))
+    size = _pairs_in_tile(len(a), cost.matrix.size or _cells_in_pair(a, b))
+    most = (
+        _MOST_SPARSE_PAIRS if _cut_down(a, b, cost) else _MOST_DENSE_CELLS // max(a.width, b.width)
+    )
+    return np.concatenate(list(thread_map(solve, spans(len(a), min(size, most)))))
 
 
 def plans(
@@ -96,8 +138,6 @@ def plans(
     values = np.zeros(len(a))
     moved = np.zeros((len(a), *cost.matrix.shape))
     duals = np.full(b.shape, -np.inf)
-    solve_plans(room_for(cost), cost, pad(a), pad(b), values, moved, duals)
-    if cost.metric:
-        bins = np.arange(a.shape[1])
-        moved[:, bins, bins] = np.minimum(a, b)
+    room = room_for(cost, most_bins(a), most_bins(b))
+    solve_plans(room, cost, pad(a), pad(b), values, moved, duals)
     return values, moved, duals

@@ -16,28 +16,22 @@ import numpy as np
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import kernel, routine, step
 from bayesda._kernels.simd_float64 import WIDTH, get, load, padded, splat, store
-from bayesda._transport.cost import WALL, CheckedCost
+from bayesda._transport.cost import ROUNDING, WALL, CheckedCost
 from bayesda._transport.simplex import arc_costs, large, small
 from bayesda._transport.simplex.workspace import FEW_NODES, Workspace
+
+#: Which pairs of a tile to solve.
+ALL, UPPER, DIAGONAL = 0, 1, 2
 
 
 @kernel
 def solve_tile(
-    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, upper: bool, out: np.ndarray
+    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, which: int, out: np.ndarray
 ) -> None:
-    """Distances from each padded row of ``a`` to each of ``b``, or only the upper triangle."""
+    """Distances from padded rows of ``a`` to those of ``b``. The diagonal goes in one column."""
     for i in range(len(a)):
-        for j in range(i if upper else 0, len(b)):
-            out[i, j] = distance(w, cost, a[i], b[j])
-
-
-@kernel
-def solve_aligned(
-    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, out: np.ndarray
-) -> None:
-    """Distances from each padded row of ``a`` to the matching row of ``b``."""
-    for pair in range(len(a)):
-        out[pair] = distance(w, cost, a[pair], b[pair])
+        for j in range(0 if which == ALL else i, i + 1 if which == DIAGONAL else len(b)):
+            out[i, 0 if which == DIAGONAL else j] = distance(w, cost, a[i], b[j])
 
 
 @kernel
@@ -50,15 +44,18 @@ def solve_plans(
     plans: np.ndarray,
     duals: np.ndarray,
 ) -> None:
-    """Solve row against row. Write the mass that moves, and the duals of the bins it reaches."""
+    """Solve row against row. Write the plan, and the duals of the bins that mass moves to."""
     for pair in range(len(a)):
-        _split(w, cost, a[pair], b[pair])
-        values[pair], m, n, unit, cap = _solve(w, cost, a[pair], b[pair])
+        stays, (values[pair], m, n, unit, cap) = _transport(w, cost, a[pair], b[pair])
         for slot in range(m + n - 1 if m and n else 0):
             i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
             if cost.matrix[i, j] <= cap or values[pair] == np.inf:
                 plans[pair, i, j] = _units(w, cost, slot) * unit
             duals[pair, j] = -w.potential[w.sink[slot]] * (cap / cost.cost_units)
+        for k in range(len(cost.matrix) if stays else 0):
+            plans[pair, k, k] = min(a[pair, k], b[pair, k])
+            if not cost.metric and m and n and b[pair, k] > 0:
+                duals[pair, k] = -w.surplus[k]
 
 
 @kernel
@@ -66,8 +63,7 @@ def solve_moves(
     w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, out: np.ndarray
 ) -> int:
     """List an optimal plan's arcs as source, sink and mass. Return how many, or −1 for no plan."""
-    _split(w, cost, a, b)
-    value, m, n, unit, cap = _solve(w, cost, a, b)
+    value, m, n, unit, cap = _transport(w, cost, a, b)[1]
     slots = m + n - 1 if m and n else 0
     for slot in range(slots):
         out[0, slot], out[1, slot] = w.bin[w.source[slot]], w.bin[w.sink[slot]]
@@ -84,19 +80,63 @@ def distance(w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray) -> f
             k += 1
         if get(a, k) < get(b, k):
             a, b = b, a
-    _split(w, cost, a, b)
     if cost.constant:
         moved = splat(0.0)
         for k in range(0, len(a), WIDTH):
-            moved = moved + f64.maximum(load(w.surplus, k), load(w.deficit, k))
+            moved = moved + f64.maximum(load(a, k) - load(b, k), load(b, k) - load(a, k))
         return f64.total(moved) / 2 * cost.highest
-    return _solve(w, cost, a, b)[0]
+    return _transport(w, cost, a, b)[1][0]
 
 
 @step
-def _split(w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray) -> None:
-    """What each bin sends and receives. Under a metric the shared mass stays where it is."""
-    if cost.metric:
+def _transport(
+    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray
+) -> tuple[bool, tuple[float, int, int, float, float]]:
+    """Return whether the shared mass stays where it is, and ``_solve``'s answer for the rest.
+
+    Under a metric it does, which leaves a quarter of the arcs. Under a cost that may be one, that
+    is tried first.
+    """
+    stays = cost.metric or cost.maybe_metric
+    while True:
+        _split(w, stays, a, b)
+        value, m, n, unit, cap = _solve(w, cost, a, b)
+        settled = cost.metric or not stays or m == 0 or n == 0
+        if settled or (value < np.inf and _may_stay(w, cost, a, b, n, cap)):
+            return stays, (value, m, n, unit, cap)
+        stays = False
+
+
+@routine
+def _may_stay(
+    w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, n: int, cap: float
+) -> bool:
+    """Whether the plan for a − b, with the shared mass left in place, is optimal for a and b.
+
+    The sinks' duals g give each bin the potential uₖ = minⱼ (cₖⱼ − gⱼ). The plan costs no more than
+    u·(a − b). So by weak duality it is optimal if uₖ − uₗ ≤ cₖₗ for each bin k of a and l of b,
+    which the triangle inequality would imply. The potentials are left in ``w.surplus``.
+    """
+    bins, u, arriving = len(cost.matrix), w.surplus, w.deficit
+    for k in range(bins):
+        least = splat(np.inf)
+        for j in range(0, padded(n) if get(a, k) + get(b, k) > 0 else 0, WIDTH):
+            price = f64.minimum(arc_costs.from_matrix(w, cost, k, j), cap)
+            least = f64.minimum(least, price + load(w.potential, j) * (cap / cost.cost_units))
+        u[k] = f64.least(least)
+        arriving[k] = u[k] if get(b, k) > 0 else np.inf
+    faults = 0
+    for k in range(bins):
+        level = u[k] - ROUNDING * cap
+        for other in range(bins if get(a, k) > 0 else 0):
+            faults += level > get(cost.matrix, k * bins + other) + get(arriving, other)
+    return faults == 0
+
+
+@step
+def _split(w: Workspace, stays: bool, a: np.ndarray, b: np.ndarray) -> None:
+    """What each bin sends and receives."""
+    if stays:
         for k in range(0, len(a), WIDTH):
             store(w.surplus, k, load(a, k) - load(b, k))
             store(w.deficit, k, load(b, k) - load(a, k))

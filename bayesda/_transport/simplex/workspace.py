@@ -1,6 +1,7 @@
 """Scratch memory for the simplex: one for each thread, reused from pair to pair."""
 
 import math
+import threading
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ SHORTLIST = 16  # arcs of each source
 FEW_NODES = 128
 
 _PADDING = 64  # elements, which covers every vector that may run past an end
+_MOST_KEPT = 2**21  # cells, of about 18 bytes each
 
 
 class Workspace(NamedTuple):
@@ -54,13 +56,40 @@ class Workspace(NamedTuple):
     by_key: np.ndarray
 
 
-def room_for(cost: CheckedCost, left: int = 0, right: int = 0) -> Workspace:
-    """A workspace for pairs of rows that hold at most ``left`` and ``right`` bins."""
-    return _allocate(*cost.largest_problem(left, right, FEW_NODES))
+class _Last(threading.local):
+    """A thread's last workspace, and the problems that it can hold."""
+
+    kind: tuple[int, bool, int] | None = None
+    workspace: Workspace
+    sources: int
+    sinks: int
+    most: int
+
+
+_last = _Last()
+
+
+def room_for(cost: CheckedCost, left: int, right: int) -> Workspace:
+    """A workspace for pairs of rows that hold at most ``left`` and ``right`` bins.
+
+    Making one takes longer than a small problem, so a thread keeps its last, unless that is large.
+    It is valid until the thread's next call.
+    """
+    needed = bins, sources, sinks, large, coordinates, most = cost.largest_problem(
+        left, right, FEW_NODES
+    )
+    kind = bins, large, coordinates
+    if _last.kind != kind or sources > _last.sources or sinks > _last.sinks or most > _last.most:
+        workspace = _allocate(*needed)
+        if len(workspace.cost) + 2 * bins > _MOST_KEPT:
+            return workspace
+        _last.kind, _last.workspace = kind, workspace
+        _last.sources, _last.sinks, _last.most = sources, sinks, most
+    return _last.workspace
 
 
 def _allocate(
-    bins: int, sources: int, sinks: int, large: bool, coordinates: int = 0, most: int = 0
+    bins: int, sources: int, sinks: int, large: bool, coordinates: int, most: int
 ) -> Workspace:
     """For histograms over ``bins``, of which at most so many send and receive.
 

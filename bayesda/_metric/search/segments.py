@@ -1,0 +1,104 @@
+"""One tree of an index, with what it takes to search it."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric.search.best_first import Routes, Scratch, routes, search
+from bayesda._metric.search.box_tree import BoxTree, Rows
+from bayesda._metric.search.cost_table import CostTable, Rounded, room_for_table, rounded
+from bayesda._transport.simplex.workspace import room_for
+
+_FEW_BINS = 128
+_NO_ROUTES = routes(np.zeros((0, 0)))
+_NO_BINS, _NO_LINES = np.zeros(0, np.int64), np.zeros(0, np.int32)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bounds:
+    """What the lower bounds need to know of a cost. It is worked out once, for all the segments."""
+
+    ground: GroundCost
+
+    @functools.cached_property
+    def _lower(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.ground.lower_bounds()
+
+    @property
+    def potentials(self) -> np.ndarray:
+        """1-Lipschitz, one a column."""
+        return self._lower[0]
+
+    @functools.cached_property
+    def routes(self) -> Routes:
+        """For ``fill_bound``."""
+        return routes(self._lower[1])
+
+    @functools.cached_property
+    def rounded(self) -> Rounded:
+        """For a ``CostTable``."""
+        return rounded(self.ground.checked)
+
+    @functools.cached_property
+    def no_table(self) -> CostTable:
+        """It is never written to, so threads can share it."""
+        return room_for_table(self.rounded, _NO_BINS, _NO_LINES, 0, 1)
+
+
+class Segment(NamedTuple):
+    """A tree over some of an index's rows."""
+
+    tree: BoxTree
+    numbers: np.ndarray  # what the index knows each row by, in ascending order
+    placed: np.ndarray  # the same, in ``tree.order``
+    fullest: int  # the most bins that a row holds
+    routes: Routes  # empty if the search uses a ``CostTable``
+    held: np.ndarray  # in that case the bins that any row holds, and otherwise empty
+    line: np.ndarray  # and each bin's place among those, or −1
+
+    def living(self, live: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """The rows that have not been removed, and their numbers."""
+        kept = live[self.numbers]
+        return self.tree.rows(kept), self.numbers[kept]
+
+    def count_in(self, mask: np.ndarray) -> int:
+        """How many of its rows are in a mask of live ones."""
+        return int(np.count_nonzero(mask[self.numbers[0] : self.numbers[-1] + 1]))
+
+    def search(
+        self,
+        bounds: Bounds,
+        queries: np.ndarray,
+        most: int,
+        wanted: np.ndarray,
+        results: tuple[np.ndarray, np.ndarray],
+    ) -> None:
+        """Improve the results for some padded queries, which hold at most so many bins."""
+        tree, cost, table = self.tree, bounds.ground.checked, bounds.no_table
+        for array in (*tree, wanted):  # as from a memory map, so that one compiled kernel serves
+            array.setflags(write=False)
+        if len(self.held):
+            table = room_for_table(bounds.rounded, self.held, self.line, most, self.fullest)
+        room = len(tree.order) + len(tree.boxes)
+        heap = np.empty(room), np.empty(room, np.int64)
+        scratch = Scratch(*heap, np.zeros(queries.shape[1]), np.empty(tree.anchors.shape[1]), table)
+        w = room_for(cost, most, self.fullest)
+        search(w, scratch, tree, self.placed, wanted, cost, self.routes, queries, *results)
+
+
+def segment(bounds: Bounds, tree: BoxTree, numbers: np.ndarray) -> Segment:
+    """Choose which bounds suit a tree's rows."""
+    cost, bins = bounds.ground.checked, len(tree.anchors)
+    common = tree, numbers, numbers.take(tree.order, mode="wrap"), int(np.diff(tree.starts).max())
+    # Between sparse rows of many bins, a bound that takes a pass over the bins is too dear.
+    is_sparse = cost.metric and bins > _FEW_BINS and 4 * len(tree.shares) < len(numbers) * bins
+    if not is_sparse and not len(cost.points):
+        return Segment(*common, bounds.routes, _NO_BINS, _NO_LINES)
+    is_held, line = np.zeros(bins, bool), np.full(bins, -1, np.int32)
+    is_held[tree.bins] = True
+    held = np.flatnonzero(is_held)
+    line[held] = np.arange(len(held))
+    return Segment(*common, _NO_ROUTES, held, line)
