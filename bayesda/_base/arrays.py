@@ -26,7 +26,7 @@ TableLike: TypeAlias = _Shaped | Sequence[object] | ArrayLike
 
 def is_traced(*arrays: object) -> bool:
     """Whether any argument is being traced, so that its values cannot be read."""
-    if "jax" not in sys.modules:
+    if "jax" not in sys.modules or {np.ndarray, type(None)}.issuperset(map(type, arrays)):
         return False
     import jax
 

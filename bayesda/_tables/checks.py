@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesda._base.arrays import as_doubles, has_mask, is_traced, platform_of
 from bayesda._base.errors import listing
-from bayesda._tables.histograms import Histograms
+from bayesda._tables.histograms import Histograms, Matrix
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,7 +114,7 @@ def _convert(data: Any, name: str) -> Histograms:
     if pandas and isinstance(data, list | tuple) and {*map(type, data)} == {pandas.Series}:
         data = pandas.DataFrame(list(data))
     if pandas and isinstance(data, pandas.Series | pandas.DataFrame):
-        return _from_frame(data.to_frame().T if data.ndim == 1 else data, name)
+        return _from_pandas(data, name)
     if isinstance(data, str) or hasattr(data, "__fspath__"):
         raise ValueError(f"{name} is a path; read the file with bayesda.read_table first")
     if is_traced(data):
@@ -152,22 +152,34 @@ def _no_rows(values: np.ndarray) -> np.ndarray:
     return values.reshape(0, 0) if values.shape == (0,) else values
 
 
-def _from_frame(frame: Any, name: str) -> Histograms:
-    bins = tuple(map(str, frame.columns))
-    if repeated := [key for key, count in Counter(bins).items() if count > 1]:
+def _from_pandas(data: "pd.DataFrame | pd.Series", name: str) -> Histograms:
+    is_row = data.ndim == 1
+    bins = tuple(map(str, data.axes[-1].tolist()))
+    if len(set(bins)) < len(bins):
+        repeated = [key for key, count in Counter(bins).items() if count > 1]
         raise ValueError(f"{name} has more than one bin named {listing(repeated)}")
-    frame = frame.infer_objects()
-    text = [key for key, dtype in zip(bins, frame.dtypes, strict=True) if dtype.kind not in "biuf"]
+    values: Matrix
+    if is_row and isinstance(data.dtype, np.dtype) and data.dtype.kind in "biuf":
+        values = data.to_numpy()[None]  # making a frame of it takes longer than a search
+    else:
+        values = _numbers_in(data.to_frame().T if is_row else data, bins, name)  # type: ignore[arg-type, operator]
+    ids = [0 if data.name is None else data.name] if is_row else data.index
+    unpooled = tuple(data.attrs.get(UNPOOLED, ()))
+    still_pooled = unpooled and set(bins) - set(unpooled) == set(bins[-1:])  # attrs outlive changes
+    return Histograms(values, bins, ids, unpooled=unpooled if still_pooled else ())
+
+
+def _numbers_in(frame: "pd.DataFrame", bins: tuple[str, ...], name: str) -> Matrix:
+    types = frame.dtypes.tolist()
+    if any(dtype.kind == "O" for dtype in types):
+        types = (frame := frame.infer_objects()).dtypes.tolist()
+    text = [key for key, dtype in zip(bins, types, strict=True) if dtype.kind not in "biuf"]
     if text and len(frame):
         raise ValueError(f"{name} has columns that are not numbers: {listing(text)}; drop them")
-    if bins and all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes):
-        return Histograms(sparse.csr_array(frame.sparse.to_coo()), bins, frame.index)
+    if bins and all(getattr(dtype, "fill_value", None) == 0 for dtype in types):
+        return sparse.csr_array(frame.sparse.to_coo())
     values = frame.to_numpy()
-    if values.dtype == object:
-        values = frame.astype(np.float64).to_numpy()
-    unpooled = tuple(frame.attrs.get(UNPOOLED, ()))
-    still_pooled = set(bins) - set(unpooled) == set(bins[-1:])  # attrs outlive a change of columns
-    return Histograms(values, bins, frame.index, unpooled=unpooled if still_pooled else ())
+    return frame.astype(np.float64).to_numpy() if values.dtype == object else values
 
 
 def reorder(table: Histograms, bins: tuple[str, ...], name: str) -> Histograms:

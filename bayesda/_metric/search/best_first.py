@@ -90,26 +90,30 @@ class Scratch(NamedTuple):
     table: CostTable
 
 
+class Chosen(NamedTuple):
+    """Which of a tree's rows to search."""
+
+    numbers: np.ndarray  # what the rows are known by, in ``tree.order``
+    wanted: np.ndarray  # a mask on those numbers
+    leaves: int  # the level with so many nodes is the last; with few rows wanted, it is higher up
+
+
 @kernel
 def search(
     w: Workspace,
     scratch: Scratch,
     tree: BoxTree,
-    numbers: np.ndarray,
-    wanted: np.ndarray,
+    chosen: Chosen,
     cost: CheckedCost,
     routes: Routes,
     queries: np.ndarray,
     indices: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Improve each query's line of results. An empty place has the radius, and ``len(wanted)``.
-
-    ``numbers`` are what the rows are known by, in ``tree.order``. ``wanted`` is a mask on those.
-    """
+    """Improve each query's line of results. An empty place has the radius, and ``len(wanted)``."""
     for q in range(len(queries)):
         results = indices[q], distances[q]
-        _answer(w, w.large, scratch, tree, numbers, wanted, cost, routes, queries[q], results)
+        _answer(w, w.large, scratch, tree, chosen, cost, routes, queries[q], results)
 
 
 @step
@@ -118,8 +122,7 @@ def _answer(
     allow_large: bool | None,
     scratch: Scratch,
     tree: BoxTree,
-    numbers: np.ndarray,
-    wanted: np.ndarray,
+    chosen: Chosen,
     cost: CheckedCost,
     routes: Routes,
     query: np.ndarray,
@@ -130,7 +133,7 @@ def _answer(
     # for a cost that has been raised until nothing is negative, so it also allows for that.
     raised = max(-cost.lowest, 0.0)
     slack = raised + 1e-6 * (cost.highest + raised) + 1e-36
-    rows, width, leaves = len(tree.starts) - 1, len(scratch.point), len(tree.boxes) // 2
+    rows, width, (numbers, wanted, leaves) = len(tree.starts) - 1, len(scratch.point), chosen
     per_leaf, point, table = len(tree.order) // leaves, scratch.point, scratch.table
     (indices, distances), m, lanes, found = results, _embed(w, tree, query, point), 0, 0
     while found < len(indices) and indices[found] < len(wanted):

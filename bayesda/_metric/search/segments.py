@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesda._metric.ground_cost import GroundCost
-from bayesda._metric.search.best_first import Routes, Scratch, routes, search
+from bayesda._metric.search.best_first import Chosen, Routes, Scratch, routes, search
 from bayesda._metric.search.box_tree import BoxTree, Rows
 from bayesda._metric.search.cost_table import CostTable, Rounded, room_for_table, rounded
 from bayesda._transport.simplex.workspace import room_for
@@ -86,7 +86,18 @@ class Segment(NamedTuple):
         heap = np.empty(room), np.empty(room, np.int64)
         scratch = Scratch(*heap, np.zeros(queries.shape[1]), np.empty(tree.anchors.shape[1]), table)
         w = room_for(cost, most, self.fullest)
-        search(w, scratch, tree, self.placed, wanted, cost, self.routes, queries, *results)
+        sparseness = len(self.numbers) // max(self.count_in(wanted), 1)
+        leaves = max(len(tree.boxes) // 2 >> max(sparseness.bit_length() - 1, 0), 1)
+        search(
+            w,
+            scratch,
+            tree,
+            Chosen(self.placed, wanted, leaves),
+            cost,
+            self.routes,
+            queries,
+            *results,
+        )
 
 
 def segment(bounds: Bounds, tree: BoxTree, numbers: np.ndarray) -> Segment:
