@@ -7,7 +7,7 @@ import functools
 
 import numba
 import numpy as np
-from common import best, heading, load, row, shares, timed
+from common import heading, load, row, shares, timed
 from threadpoolctl import threadpool_limits
 
 import bayesda
@@ -36,13 +36,14 @@ def measure(name: str) -> list[str]:
     np.testing.assert_array_equal(grown.nearest(queries), fresh.nearest(queries))
 
     def asking(index: bayesda.Index, among: np.ndarray | None = None) -> float:
-        return best(3, lambda: [index.nearest(q, among=among) for q in queries])[0] / QUERIES
+        return timed(lambda: [index.nearest(q, among=among) for q in queries])[0] / QUERIES
 
     tenth, classes = rng.random(len(fresh)) < 0.1, labels.to_numpy()[parents[: len(fresh)]]
     names, sizes = np.unique(classes, return_counts=True)
     one_class = classes == names[np.abs(sizes / len(fresh) - 0.1).argmin()]
-    seconds = [asking(fresh), adding / ADDED, removing / len(gone), asking(grown)]
-    seconds += [asking(fresh, tenth), asking(fresh, one_class)]
+    cases = (fresh,), (grown,), (fresh, tenth), (fresh, one_class)
+    query, *others = np.min([[asking(*case) for case in cases] for _ in range(5)], axis=0)
+    seconds = [query, adding / ADDED, removing / len(gone), *others]
     return [*(f"{1e3 * x:.2f}" for x in seconds), f"{one_class.mean():.0%}"]
 
 

@@ -15,7 +15,7 @@ from bayesda._mixture.parameters import Mixture
 from bayesda._tables.checks import as_histograms, column_names, plain_row, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.pooling import pool
-from bayesda._tables.scales import PreparedRows, Scale, TfIdf
+from bayesda._tables.scales import PreparedRows, Scale, TfIdf, already_prepared
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
 
@@ -132,10 +132,12 @@ class Space:
 
     def prepare(self, data: TableLike, name: str) -> PreparedRows:
         """Check a local table, match it to the bins, and put it on the scale."""
+        if (row := self.plain(data)) is not None:
+            return already_prepared(Histograms(row))
         return self.scaled(self.align(data, name))
 
     def plain(self, *data: object) -> np.ndarray | None:
-        """``prepare(...).masses()`` in far fewer steps, if each argument is one plain row.
+        """Their masses on the scale, in few steps, if each argument is one plain row.
 
         Otherwise, or if there might be anything to say about them, return ``None``.
         """

@@ -230,7 +230,9 @@ class PreparedRows:
 
     def masses(self, rows: Selection = slice(None)) -> np.ndarray:
         """The chosen rows, dense."""
-        if self._scale is None or self.stays_sparse:
+        if self._scale is None:
+            return self._table.dense(rows)
+        if self.stays_sparse:
             return self.cells(rows).toarray()
         masses = self._scale(self._table.dense(rows))
         if math.isnan(masses[:, 0].sum()):  # a solver would see no mass, and answer 0

@@ -45,23 +45,6 @@ class CheckedCost(NamedTuple):
     def __reduce__(self) -> tuple[Callable[..., "CheckedCost"], tuple[object, ...]]:
         return _unpickled, tuple(self)
 
-    def largest_problem(
-        self, left: int, right: int, few: int
-    ) -> tuple[int, int, int, bool, int, int]:
-        """What a workspace must hold, for rows of so many non-empty bins.
-
-        That is: the bins, the sources, the sinks, whether the solver for more than ``few`` nodes
-        is needed, the coordinates of a bin, and the most nodes on one side.
-        """
-        if not len(self.points):
-            (sources, sinks), side = self.matrix.shape, max(left, right)
-            bins = max(sources, sinks)
-            large = (bins if self.metric else sources + sinks) > few
-            return bins, min(sources, side), min(sinks, side), large, 0, 0
-        bins, coordinates = self.points.shape
-        half = 0 if self.constant else -(-min(left + right, bins) // 2)
-        return bins, half, half, True, coordinates, min(max(left, right), 2 * half)
-
 
 def check_cost(
     cost: TableLike,

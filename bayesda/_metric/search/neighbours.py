@@ -49,7 +49,7 @@ class Request(NamedTuple):
         indices = [x for answer in answers for x in answer.indices]
         distances = [x for answer in answers for x in answer.distances]
         if self.radius is None:
-            return np.stack(indices), np.stack(distances)
+            return np.array(indices), np.array(distances)
         return indices, distances
 
 

@@ -120,6 +120,8 @@ class Searcher:
             most, x = most_bins(x), pad(x)
             for part in self.segments:
                 part.search(self.bounds, x, most, wanted, (indices, distances))
+            if radius == np.inf and indices[0, -1] < rows:  # then every line is full
+                return Neighbours(list(indices), list(distances), rows)
             hits = (indices < rows).sum(axis=1)
             return Neighbours(_leading(indices, hits), _leading(distances, hits), rows)
 

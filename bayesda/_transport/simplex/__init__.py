@@ -11,7 +11,7 @@ Read in this order:
 - ``pairs`` cuts two tables into tiles, and shares them among threads.
 - ``solver`` turns two histograms into a problem in integers, and its answer back.
 - ``arc_costs`` copies that problem's costs into the ``workspace``.
-- ``small`` is the simplex for up to 128 nodes, which is most problems.
-- ``large`` is the same for more nodes. It keeps its tree as an ``euler_tour``, and starts from the
+- ``small`` is the simplex for up to about 42 sources and 42 sinks, which is most problems.
+- ``large`` is the same for more. It keeps its tree as an ``euler_tour``, and starts from the
   nearly optimal basis that ``warm_start/`` finds.
 """

@@ -6,8 +6,8 @@ from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import routine, step
 from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, get, load, padded, splat, store
 from bayesda._transport.cost import CheckedCost
-from bayesda._transport.simplex.small import FAR
-from bayesda._transport.simplex.workspace import FEW_NODES, Workspace
+from bayesda._transport.simplex.small import FAR, suits
+from bayesda._transport.simplex.workspace import Workspace
 
 _ROUND = 1.5 * 2.0**52  # adding and subtracting this rounds a double to a whole number
 
@@ -23,7 +23,7 @@ def gather(
     cap: float,
 ) -> None:
     """Fill ``w.cost``, and give each sink a first potential from its mean cost."""
-    if allow_large is not None and (m + n > FEW_NODES or len(cost.points)):
+    if allow_large is not None and (not suits(m, n) or len(cost.points)):
         _by_row(w, cost, m, n, supply, cap)
     else:
         _by_column(w, cost, m, n, supply, cap)

@@ -1,4 +1,4 @@
-"""The simplex for more than 128 nodes. It is ``small``'s, with the tree kept as an Euler tour.
+"""The simplex for large problems. It is ``small``'s, with the tree kept as an Euler tour.
 
 After a warm start few pivots are left, or none. Where that fails it starts greedily, and has many.
 So only a shortlist of each source's arcs is priced (Gottschlich and Schuhmacher, 2014), and the

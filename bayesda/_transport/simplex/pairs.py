@@ -43,7 +43,7 @@ def padded_shares(row: np.ndarray) -> np.ndarray:
 
 def most_bins(rows: np.ndarray) -> int:
     """How many bins the fullest row holds."""
-    return int(np.count_nonzero(rows, axis=1).max())
+    return int(np.count_nonzero(rows) if len(rows) == 1 else np.count_nonzero(rows, axis=1).max())
 
 
 def moves(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> sparse.csr_array:
@@ -62,7 +62,7 @@ def moves(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> sparse.csr_array:
 def single(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> np.float64:
     """The distance between two tables of one padded row, with as little else as can be."""
     out = np.empty((1, 1))
-    room = room_for(cost, int(np.count_nonzero(a)), int(np.count_nonzero(b)))
+    room = room_for(cost, most_bins(a), most_bins(b))
     solve_tile(room, cost, a, b, ALL, out)
     return out[0, 0]  # type: ignore[no-any-return]
 

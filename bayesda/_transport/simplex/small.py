@@ -19,13 +19,19 @@ import numpy as np
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import step
 from bayesda._kernels.simd_float64 import WIDTH, get, load, padded, splat, store
-from bayesda._transport.simplex.workspace import BLOCK, Workspace
+from bayesda._transport.simplex.workspace import BLOCK, FEW_ARCS, FEW_NODES, Workspace
 
 #: A potential that keeps a padding node, or a sink that is full, from being chosen.
 FAR = 2.0**80
 
 _TIE = 4.0  # a reduced cost within this of zero is a tie that rounding the costs has split
 TAG = 2**16 - 1  # low bits of a double that carry a sink's number through a minimum
+
+
+@step
+def suits(m: int, n: int) -> bool:
+    """Whether a problem is one for this solver."""
+    return m + n <= FEW_NODES and m * n <= FEW_ARCS
 
 
 @step

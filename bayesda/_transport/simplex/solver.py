@@ -18,7 +18,7 @@ from bayesda._kernels.compiling import kernel, routine, step
 from bayesda._kernels.simd_float64 import WIDTH, get, load, padded, splat, store
 from bayesda._transport.cost import ROUNDING, WALL, CheckedCost
 from bayesda._transport.simplex import arc_costs, large, small
-from bayesda._transport.simplex.workspace import FEW_NODES, Workspace
+from bayesda._transport.simplex.workspace import Workspace
 
 #: Which pairs of a tile to solve.
 ALL, UPPER, DIAGONAL = 0, 1, 2
@@ -196,7 +196,7 @@ def _optimise(
 ) -> None:
     """Pick the solver. Numba prunes a branch only on an argument, hence ``allow_large``."""
     arc_costs.gather(w, allow_large, cost, m, n, supply, cap)
-    if allow_large is not None and m + n > FEW_NODES:
+    if allow_large is not None and not small.suits(m, n):
         large.optimise(w, m, n, cost.cost_units)
     else:
         small.optimise(w, m, n)

@@ -11,8 +11,9 @@ from bayesda._transport.cost import CheckedCost
 
 BLOCK = 8  # sources priced together
 SHORTLIST = 16  # arcs of each source
-#: Problems with more sources and sinks than this go to ``large``, and the rest to ``small``.
-FEW_NODES = 128
+#: A problem goes to ``small`` if it is within both of these, and otherwise to ``large``. The first
+#: is what its bit sets can hold. Past the second, a warm start saves more time than it takes.
+FEW_NODES, FEW_ARCS = 128, 1_800
 
 _PADDING = 64  # elements, which covers every vector that may run past an end
 _MOST_KEPT = 2**21  # cells, of about 18 bytes each
@@ -75,9 +76,7 @@ def room_for(cost: CheckedCost, left: int, right: int) -> Workspace:
     Making one takes longer than a small problem, so a thread keeps its last, unless that is large.
     It is valid until the thread's next call.
     """
-    needed = bins, sources, sinks, large, coordinates, most = cost.largest_problem(
-        left, right, FEW_NODES
-    )
+    needed = bins, sources, sinks, large, coordinates, most = _largest_problem(cost, left, right)
     kind = bins, large, coordinates
     if _last.kind != kind or sources > _last.sources or sinks > _last.sinks or most > _last.most:
         workspace = _allocate(*needed)
@@ -86,6 +85,20 @@ def room_for(cost: CheckedCost, left: int, right: int) -> Workspace:
         _last.kind, _last.workspace = kind, workspace
         _last.sources, _last.sinks, _last.most = sources, sinks, most
     return _last.workspace
+
+
+def _largest_problem(
+    cost: CheckedCost, left: int, right: int
+) -> tuple[int, int, int, bool, int, int]:
+    """The arguments of ``_allocate``. Whether ``large`` is compiled depends on the cost alone."""
+    if len(cost.points):
+        bins, coordinates = cost.points.shape
+        half = 0 if cost.constant else -(-min(left + right, bins) // 2)
+        return bins, half, half, True, coordinates, min(max(left, right), 2 * half)
+    (sources, sinks), side = cost.matrix.shape, max(left, right)
+    m, n = (sources // 2, sources - sources // 2) if cost.metric else (sources, sinks)
+    large = m + n > FEW_NODES or m * n > FEW_ARCS
+    return max(sources, sinks), min(sources, side), min(sinks, side), large, 0, 0
 
 
 def _allocate(

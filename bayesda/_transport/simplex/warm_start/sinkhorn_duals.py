@@ -21,10 +21,11 @@ from bayesda._kernels.simd_float32 import (
     store,
 )
 from bayesda._kernels.simd_float64 import get
-from bayesda._transport.simplex.workspace import Workspace
+from bayesda._transport.simplex.workspace import FEW_NODES, Workspace
 
 # ε starts as a share of the prices' spread, and shrinks at each stage.
 _FIRST_EPSILON, _DECAY, _STAGES, _RELAXATION = 0.12, 0.28, 6, 0.8
+_FEW_STAGES = 4  # where the pivots that the others would save are cheap
 _LEAST, _MOST = ONE - 50 * OCTAVE, ONE + 30 * OCTAVE  # so that a product of two is a normal number
 _LEAST_MASS = 1e-7
 _SAMPLED = 8  # sources
@@ -46,7 +47,7 @@ def estimate(w: Workspace, m: int, n: int, width: int, units: float) -> float:
         store(w.single_cost, at, load(w.cost, at))
     _share(w, 0, n, 0, stride)
     _share(w, width, m, stride, m + WIDTH)
-    for _ in range(_STAGES):
+    for _ in range(_FEW_STAGES if m + n <= FEW_NODES else _STAGES):
         set_prices(w, n, stride, OCTAVE / epsilon, units)
         _fill_kernel(w, m, width, stride, OCTAVE / epsilon)
         for j in range(0, stride, WIDTH):
