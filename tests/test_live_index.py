@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import linprog_emd, random_metric
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
@@ -160,7 +160,7 @@ def test_the_graph_goes_by_number_and_can_be_symmetric(model, words):
         assert sorted(zip(*graph.coords, strict=True)) == sorted(
             zip(*expected.nonzero(), strict=True)
         )
-        assert_array_equal(graph.data, distances[graph.coords])
+        assert_array_equal(graph.data, np.maximum(distances[graph.coords], 1e-300 * symmetric))
     with pytest.raises(ValueError, match="not symmetric"):
         bayesda.Metric([[0, 1], [2, 0]]).index(np.eye(2)).graph(1, symmetric=True)
 
@@ -168,12 +168,12 @@ def test_the_graph_goes_by_number_and_can_be_symmetric(model, words):
 def test_hdbscan_takes_the_connected_graph():
     rng, truth = np.random.default_rng(1), np.repeat(np.arange(4), 40)
     x = rng.multinomial(400, np.kron(np.eye(4), np.ones(3) / 3)[truth])
-    x[1:3] = x[0]
+    x[1:9] = x[0]
     metric = bayesda.Metric(random_metric(rng, 12))
     index, distances = metric.index(x), metric.distances(x)
     assert connected_components(index.graph(10, symmetric=True))[0] == 4
     graph = index.graph(10, symmetric=True, connected=True)
-    assert connected_components(graph)[0] == 1
+    assert minimum_spanning_tree(graph).count_nonzero() == len(x) - 1
     for group in range(4):
         inside = truth == group
         assert graph[inside][:, ~inside].data.min() == distances[inside][:, ~inside].min()

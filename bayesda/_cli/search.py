@@ -46,7 +46,8 @@ def search(
         Path | None, option("A table of queries. By default each sample asks about the others.")
     ] = None,
     query: Annotated[
-        list[str] | None, option("Among documents: a query in words. It may be repeated.")
+        list[str] | None,
+        option("Among documents: a query in words. It may be repeated.", metavar="TEXT"),
     ] = None,
     why: Annotated[
         bool, option("Add the moves, bin to bin, that do most to bring each pair close.", "--why")
@@ -58,7 +59,8 @@ def search(
     ] = None,
     add: Annotated[Path | None, option("Add this table's samples to the index.")] = None,
     remove: Annotated[
-        list[str] | None, option("Take this sample out of the index first. It may be repeated.")
+        list[str] | None,
+        option("Take this sample out of the index first. It may be repeated.", metavar="ID"),
     ] = None,
     output: Output = None,
     exact_ids: ExactIds = False,

@@ -119,6 +119,7 @@ class Index:
         Args:
             k: How many.
             symmetric: Keep an edge in both directions, if either row counts the other as near.
+                Equal rows are then 1e-300 apart, since SciPy's graph routines lose a zero.
             connected: Also join the graph's components, by the shortest edges between them.
                 scikit-learn's HDBSCAN needs this and ``symmetric``.
             progress: Show progress on standard error.

@@ -10,6 +10,7 @@ from bayesda._base.threads import spans
 from bayesda._metric.search.searcher import Searcher, stored
 
 _QUERIES = 64  # between shrinkings of the radius
+_ALL_BUT_ZERO = 1e-300
 
 
 class Edges(NamedTuple):
@@ -38,9 +39,13 @@ def nearest_others(searcher: Searcher, k: int, radius: float, advance: Advance) 
 
 
 def both_ways(edges: Edges) -> Edges:
-    """Add each edge's reverse, where that is missing."""
-    reverse = Edges(edges.targets, edges.sources, edges.distances)
-    return _united(edges, reverse)
+    """Add each edge's reverse, where that is missing, and make distances of zero just positive.
+
+    SciPy's spanning tree drops an edge of length zero, and HDBSCAN then never returns.
+    """
+    distances = np.where(edges.distances == 0, _ALL_BUT_ZERO, edges.distances)
+    sources, targets, _ = edges
+    return _united(Edges(sources, targets, distances), Edges(targets, sources, distances))
 
 
 def connect(searcher: Searcher, edges: Edges) -> Edges:
