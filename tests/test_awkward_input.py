@@ -100,7 +100,7 @@ def test_an_id_matches_whether_it_is_a_number_or_text(model, words, themes, ours
     found, expected = (bayesda.fit(rows, sample_weight=x) for x in (weights, range(40)))
     assert_array_equal(found.affinity, expected.affinity)
     with pytest.raises(ValueError, match="more than one entry for the rows"):
-        model.compare(rows, pd.concat([labels, labels[:1]]))
+        model.compare(rows, pd.concat([labels, labels.iloc[:1]]))
 
 
 def test_dates_and_numbers_as_labels(model, words):

@@ -52,7 +52,7 @@ def test_known_layouts(read, name):
     table = read(LAYOUTS[name])
     assert (list(table.index), [x[-1] for x in table]) == (["p", "q"], ["x", "y", "z"])
     assert_array_equal(table, AMOUNTS)
-    assert name in table.attrs["account"][0]
+    assert {"lineages": "rows as the bins"}.get(name, name) in " ".join(table.attrs["account"])
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ _AbsentAsZero = Annotated[
     bool, option("For another cohort: the model's bins that it lacks are zero.", "--absent-as-zero")
 ]
 #: What a model remembers of the options, and applies to later tables.
-_INHERITED = ("rank", "below_detection", "repeats")
+_INHERITED = ("rank", "below_detection", "blank_as_zero", "repeats")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +68,10 @@ class Reading:
             say("\n  ".join([f"Read {read.describe()}", *read.account]))
             check_entries(read.values, str(path))
         if model and (
-            self.absent_as_zero or read.values.words or as_metric(model).scale == "tf-idf"
+            self.absent_as_zero
+            or read.listed
+            or read.values.words
+            or as_metric(model).scale == "tf-idf"
         ):
             values, said = adopted(model, read.values)
             read = dataclasses.replace(read, values=values, account=(*read.account, said))

@@ -1,69 +1,110 @@
 """From cells to numbers, or to an error that names the cell."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from bayesda._files import numbers
-from bayesda._files.columns import as_text, is_numeric
+from bayesda._files.columns import as_text, coded, is_numeric
 
 
-def to_numbers(
+class Amounts(NamedTuple):
+    """Three arrays of the cells' shape."""
+
+    values: np.ndarray  # NaN for what is no number
+    below: np.ndarray  # below detection
+    percent: np.ndarray
+
+
+def to_numbers(cells: pd.DataFrame, decimal: str | None) -> np.ndarray:
+    """``convert`` and ``check``."""
+    check(cells, amounts := convert(cells, decimal))
+    return amounts.values
+
+
+def convert(
     cells: pd.DataFrame,
     decimal: str | None,
     *,
     decimal_points: bool = True,
+    blank_as_zero: bool = False,
     limits: list[str] | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The amounts, and which of them were below detection.
+    bins: np.ndarray | None = None,
+) -> Amounts:
+    """Read what can be read.
 
-    With ``limits``, one a column and empty where none is stated, such a cell becomes half its
-    limit: its own, else the stated one, else the least limit or amount in its column.
+    With ``limits``, one a column and empty where none is stated, a cell below detection becomes
+    half its limit: its own, else the stated one, else the least limit or amount of its bin. A bin
+    is a column or, in a long table, the rows that have one number in ``bins``.
     """
     columns = [column for _, column in cells.items()]
-    coded = {k: pd.factorize(as_text(x)) for k, x in enumerate(columns) if not is_numeric(x)}
+    texts = {k: coded(x) for k, x in enumerate(columns) if not is_numeric(x)}
     if decimal is None:
         points_seen = any(dtype.kind == "f" for dtype in cells.dtypes)
-        spellings = (numbers.without_bound(cell) for _, values in coded.values() for cell in values)
+        spellings = (numbers.without_bound(cell) for _, values in texts.values() for cell in values)
         decimal = numbers.decimal_mark(
             spellings, points_seen=points_seen, decimal_points=decimal_points
         )
-    values = np.empty(cells.shape, order="F")
+    values, blank = np.empty(cells.shape, order="F"), 0.0 if blank_as_zero else np.nan
     percent, below = np.zeros((2, *cells.shape), dtype=bool)
     for k, column in enumerate(columns):
-        if k not in coded:
-            values[:, k] = column.to_numpy(np.float64, na_value=np.nan)
+        if k not in texts:
+            values[:, k] = column.to_numpy(np.float64, na_value=blank)
             continue
-        codes, spelled = coded[k]
-        found = np.array([numbers.to_number(cell, decimal) for cell in spelled])
-        if limits is not None:
-            below[:, k] = _halve_limits(found, list(spelled), limits[k], decimal)[codes]
-        values[:, k] = found[codes]
+        codes, spelled = texts[k]
+        undetected = np.array(
+            [limits is not None and numbers.is_below_detection(x) for x in spelled]
+        )
+        bare = (
+            numbers.without_bound(x) if y else x for x, y in zip(spelled, undetected, strict=True)
+        )
+        values[:, k] = np.array([numbers.to_number(x, decimal) if x else blank for x in bare])[
+            codes
+        ]
         percent[:, k] = np.array([cell.endswith("%") for cell in spelled])[codes]
+        if limits is not None and undetected.any():
+            below[:, k] = undetected[codes]
+            stated = numbers.to_number(numbers.without_bound(limits[k]), decimal)
+            _halve_limits(values[:, k], below[:, k], stated, bins)
+    return Amounts(values, below, percent)
+
+
+def check(
+    cells: pd.DataFrame,
+    amounts: Amounts,
+    *,
+    reads_limits: bool = False,
+    place: Callable[[int], str] | None = None,
+) -> None:
+    """Refuse the first cell that is no amount. In a long table, ``place`` names a row."""
+    values, below, percent = amounts
     bad = ~np.isfinite(values) | (values < 0)
     if percent.any():
         bad |= ~percent & ~below & (values != 0)
     for row, k in np.argwhere(bad)[:1]:
-        cause = _cause(as_text(columns[k]).iloc[row], values[row, k], limits is not None)
+        cause = _cause(as_text(cells.iloc[[row], k]).iloc[0], values[row, k], reads_limits)
+        where = f"sample {str(cells.index[row])!r}, column {cells.columns[k]!r}"
         raise ValueError(
-            f"the cell of sample {str(cells.index[row])!r}, column {cells.columns[k]!r} {cause}, "
-            "or leave the column or the sample out (drop=, --drop)"
+            f"the cell of {place(row) if place else where} {cause}, or leave the "
+            f"{'bin' if place else 'column'} or the sample out (drop=, --drop)"
         )
-    return values, below
 
 
-def _halve_limits(found: np.ndarray, cells: list[str], stated: str, decimal: str) -> np.ndarray:
-    below = np.array([numbers.is_below_detection(cell) for cell in cells])
-    for k in np.flatnonzero(below):
-        found[k] = numbers.to_number(numbers.without_bound(cells[k]), decimal)
-    limit = numbers.to_number(numbers.without_bound(stated), decimal)
-    limit = limit if limit > 0 else found.min(where=found > 0, initial=np.inf)
-    found[below] = np.where(np.isnan(found), limit, found)[below] / 2
-    return below
+def _halve_limits(
+    values: np.ndarray, below: np.ndarray, stated: float, bins: np.ndarray | None
+) -> None:
+    bins = np.zeros(len(values), int) if bins is None else bins
+    least = np.full(bins.max() + 1, np.inf)
+    np.minimum.at(least, bins[values > 0], values[values > 0])
+    limits = stated if stated > 0 else least[bins]
+    values[below] = np.where(np.isnan(values), limits, values)[below] / 2
 
 
 def _cause(cell: str, value: float, reads_limits: bool) -> str:
     if cell == "":
-        return "is empty. Write 0 if that is what it means"
+        return "is empty. If that means zero, say so (blank_as_zero=, --blank-as-zero)"
     if numbers.is_below_detection(cell):
         way = (
             "The column shows no limit, so write one"

@@ -37,9 +37,14 @@ def names_limits(name: str) -> bool:
     return bool(_LIMITS.fullmatch(name))
 
 
+def names_lineages(name: str) -> bool:
+    """Whether a column's name says that it holds whole lineages."""
+    return bool(_TAXONOMY.fullmatch(name)) and name.lower() != "taxon"
+
+
 def names_taxonomy(name: str) -> bool:
-    """Whether a column beside bins in rows holds their lineage, or its confidence."""
-    return bool(_TAXONOMY.fullmatch(name)) or name.lower() in ("confidence", "consensus")
+    """Whether a column beside bins in rows holds their lineage, a rank of it, or its confidence."""
+    return bool(_TAXONOMY.fullmatch(name)) or name.lower() in (*RANKS, "confidence", "consensus")
 
 
 def lineages(about: pd.DataFrame) -> list[str] | None:

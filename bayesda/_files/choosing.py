@@ -30,7 +30,7 @@ def choose(
     others: Sequence[str] = (),
 ) -> Choice:
     """Apply the options that need no amounts. ``others`` are names that are already left out."""
-    ids, dropped = list(notes.index), set(layout.model_left_out)
+    ids, dropped = notes.index.tolist(), set(layout.model_left_out)
     samples: set[str] = set()
     for option, may_be_bin in ((layout.drop, True), (layout.drop_samples, False)):
         for part in columns.parts([*bins, *others, *ids], option) if option else ():
@@ -54,7 +54,7 @@ def choose(
             if source is metadata
             else note(source, column)
         )
-        failing = rows & (_is_among(cells, values) != keeps)
+        failing = rows & (is_among(cells, values) != keeps)
         account.append(
             lost(notes.index[failing], f"that fail {column}{'=' if keeps else '!='}{values}")
         )
@@ -98,7 +98,8 @@ def without_repeats(sheet: Sheet, layout: Layout, bin: str = "bin") -> Sheet:
     )
 
 
-def _is_among(cells: pd.Series, values: str) -> np.ndarray:
+def is_among(cells: pd.Series, values: str) -> np.ndarray:
+    """Which cells match one of the values in a condition."""
     lower = cells.str.lower()
     wanted = [values] if (lower == values.lower()).any() else map(str.strip, values.split(","))
     found = np.zeros(len(cells), bool)
@@ -121,6 +122,8 @@ def _repeated(names: list[str], what: str, how: str | None) -> list[str]:
         raise ValueError(
             f"duplicate {what} names: {listing(repeated)}. Add them up (repeats=, --repeats sum), "
             f"keep them apart (number){labels}, or leave them out (drop=, --drop)"
+            + ". If it has a line for each sample and bin, name the columns of those and of the "
+            "amounts (long=, --long SAMPLE,BIN,AMOUNT)" * (what == "sample")
         )
     return repeated
 

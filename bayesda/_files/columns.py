@@ -1,7 +1,9 @@
 """Decide what each column of a sheet is: the id, a bin, or a note about the sample."""
 
+import operator
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ import pandas as pd
 from bayesda._base.errors import listing
 from bayesda._files import numbers
 
+_MANY_LINES = 10_000
 _ID_NAME = re.compile(
     r"#?\s*(|unnamed: 0|index|(row[ _.]?)?names?|taxa|taxon(omy)?|(sample|specimen|otu|asv|feature"
     r"|subject|doc|document|image|row)s?([ _.-]*(id|name|no\.?|number))?|(.*[ _.-])?id)",
@@ -16,11 +19,44 @@ _ID_NAME = re.compile(
 )
 
 
+def coded(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each cell, and the distinct texts: stripped, with missing cells empty."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, values = column.cat.codes.to_numpy(), column.cat.categories
+    else:
+        codes, values = pd.factorize(column)
+    texts = np.array([*map(str.strip, map(str, values.tolist())), ""], dtype=object)
+    used = np.zeros(len(texts), bool)
+    used[codes] = True
+    numbers = np.zeros(len(texts), np.int32)
+    numbers[used], distinct = pd.factorize(texts[used])
+    return codes if used[:-1].all() and len(distinct) == len(values) and not used[-1] else numbers[
+        codes
+    ], distinct
+
+
+def with_categories(cells: pd.DataFrame, at: Sequence[int]) -> pd.DataFrame:
+    """In a long table, number some columns' cells once, and not each time that they are read."""
+    if len(cells) < _MANY_LINES:
+        return cells
+    with ThreadPoolExecutor() as pool:
+        found = list(pool.map(pd.factorize, (cells.iloc[:, k] for k in at)))
+    for k, (codes, values) in zip(at, found, strict=True):
+        cells.isetitem(k, pd.Categorical.from_codes(codes, values, validate=False))
+    return cells
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """A column's cells as stripped text, with missing ones empty."""
-    codes, values = pd.factorize(column)
-    text = np.array([*(str(value).strip() for value in values), ""], dtype=object)
-    return pd.Series(text[codes], index=column.index, dtype=object, name=column.name)
+    codes, texts = coded(column)
+    return pd.Series(texts[codes], index=column.index, dtype=object, name=column.name)
+
+
+def passing(column: pd.Series, test: Callable[[str], object]) -> np.ndarray:
+    """Which cells' texts pass a test."""
+    codes, texts = coded(column)
+    passes = np.array([bool(test(text)) for text in texts], bool)
+    return passes[codes] if passes.any() else np.zeros(len(codes), bool)
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -70,14 +106,26 @@ def meant(names: Sequence[str], part: str) -> list[str]:
 
 def trim(cells: pd.DataFrame) -> pd.DataFrame:
     """Drop the rows that are wholly empty, and such columns if they have no name."""
-    blank = np.column_stack(
-        [
-            column.isna() if is_numeric(column) else as_text(column) == ""
-            for _, column in cells.items()
-        ]
-    )
-    unnamed = np.array([name == "" for name in cells.columns])
-    return cells.loc[~blank.all(axis=1), ~(blank.all(axis=0) & unnamed)]
+    empty_rows, kept = np.ones(len(cells), bool), np.ones(cells.shape[1], bool)
+    for k, (_, column) in sorted(enumerate(cells.items()), key=lambda x: not is_numeric(x[1][1])):
+        if empty_rows.any() or column.name == "":
+            blank = (
+                column.isna().to_numpy() if is_numeric(column) else passing(column, operator.not_)
+            )
+            empty_rows &= blank
+            kept[k] = column.name != "" or not blank.all()
+    return cells.loc[~empty_rows, kept] if empty_rows.any() or not kept.all() else cells
+
+
+def comments(cells: pd.DataFrame, is_content: Callable[[str], object] | None) -> np.ndarray:
+    """The rows that start with ``#``, unless one of their other cells has content."""
+    if is_numeric(cells.iloc[:, 0]):
+        return np.zeros(len(cells), bool)
+    found = passing(cells.iloc[:, 0], lambda text: text.startswith("#"))
+    for _, column in cells.iloc[:, 1:].items():
+        if is_content and found.any():
+            found[found] = ~passing(column[found], is_content)
+    return found
 
 
 def names_ids(name: str) -> bool:
@@ -110,9 +158,10 @@ def is_note(column: pd.Series) -> bool:
     """Whether a column is empty or text, and not numbers with a few stray words."""
     if is_numeric(column):
         return False
-    counts = as_text(column).value_counts().drop("", errors="ignore")
-    if counts.empty:
-        return True
-    numeric = np.array([numbers.is_number(cell) for cell in counts.index], dtype=bool)
-    stand_in = np.array([numbers.is_unmeasured(cell) for cell in counts.index], dtype=bool)
-    return bool(counts[~numeric & ~stand_in].sum() > counts[numeric].sum())
+    codes, texts = coded(column)
+    counts = np.bincount(codes, minlength=len(texts)) * (texts != "")
+    numeric = np.array([numbers.is_number(cell) for cell in texts], dtype=bool)
+    stand_in = np.array(
+        [not y and numbers.is_unmeasured(x) for x, y in zip(texts, numeric, strict=True)], bool
+    )
+    return bool(not counts.any() or counts[~numeric & ~stand_in].sum() > counts[numeric].sum())

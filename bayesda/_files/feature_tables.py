@@ -4,6 +4,7 @@ import io
 import json
 import re
 import zipfile
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -28,15 +29,24 @@ def biom(content: bytes, name: str = "a BIOM table") -> Sheet:
         raise ValueError(f"it is not a readable BIOM or 10x table ({error})") from None
     notes, about = (
         pd.DataFrame(
-            [dict(x or {}) for x in table.metadata(axis=axis) or ()] or None,
+            list(map(_flat, table.metadata(axis=axis) or ())) or None,
             list(map(str, table.ids(axis))),
-        ).map(lambda x: "; ".join(map(str, x)) if isinstance(x, list | tuple) else x)
+        )
         for axis in ("sample", "observation")
     )
     lineages = annotations.lineages(about)
     return Sheet(table.matrix_data.T, list(about.index), notes, lineages).saying(
         f"Recognised {name}"
     )
+
+
+def _flat(record: Mapping[str, object] | None) -> dict[str, object]:
+    """A list becomes one text. A collapsed table nests its members' records, which are skipped."""
+    return {
+        key: "; ".join(map(str, x)) if isinstance(x, list | tuple) else x
+        for key, x in (record or {}).items()
+        if not isinstance(x, Mapping)
+    }
 
 
 def artifact(path: PathLike) -> Sheet:

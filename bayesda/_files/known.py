@@ -19,16 +19,16 @@ class Known(NamedTuple):
     pattern: str
     bins_in_rows: bool = True
     tidy: Callable[[pd.DataFrame, Layout], pd.DataFrame] = tidying.as_it_is
-    line: Literal["header", "body", "first, with no header", "title, with no header"] = "header"
+    line: Literal[
+        "header", "below the header", "first, with no header", "title, with no header"
+    ] = "header"
     instead: str = ""  # if we do not read it, what to do
 
 
 _KNOWN = (
     Known("a mothur shared file", r"label\tgroup\tnum\w+\t", False, tidying.mothur_shared),
     Known(
-        "a compressed mothur count table",
-        r"#compressed format",
-        instead="run count.seqs with compress=f",
+        "a mothur tidy shared file", r"label\tgroup\totu\w*\tabund\w*$", False, tidying.mothur_tidy
     ),
     Known("a mothur count table", r"representative_sequence\ttotal\t", tidy=tidying.mothur_counts),
     Known("a mothur taxonomy summary", r"taxlevel\trankid\t", instead="read the shared file"),
@@ -44,6 +44,11 @@ _KNOWN = (
         instead="join the samples with combine_bracken_outputs.py",
     ),
     Known("a Bracken table", r"name\ttaxonomy_id\ttaxonomy_lvl\t", tidy=tidying.bracken),
+    Known(
+        "a Kraken report of all the samples together",
+        r"#perc\ttot_all\ttot_lvl\tlvl_type",
+        instead="run combine_kreports.py again without --only-combined, to get a column for each",
+    ),
     Known("combined Kraken reports", r"#perc\ttot_all\ttot_lvl\t", tidy=tidying.kraken),
     Known("a Kraken table of lineages", r"#classification\t"),
     Known(
@@ -53,7 +58,7 @@ _KNOWN = (
     ),
     Known("a HUMAnN table", r"# ?(pathway|gene ?family)\b[^\t]*\t", tidy=tidying.humann),
     Known("a QIIME or BIOM feature table", r"#?\s*(otu|asv|feature)[ _-]?id\t"),
-    Known("QIIME 2 metadata", r"#q2:types\t", False, line="body"),
+    Known("QIIME 2 metadata", r"#q2:(types|missing)\b", False, tidying.qiime, "below the header"),
     Known("a SigProfiler matrix", r"mutation ?types?\t"),
     Known(
         "MALLET's document topics",
@@ -69,7 +74,6 @@ _KNOWN = (
         tidying.mallet,
         "first, with no header",
     ),
-    Known("a table of lineages", r"[kd]__[^\t]*[|;] ?[a-z]__[^\t]*\t", line="body"),
 )
 
 
@@ -91,7 +95,7 @@ def recognise(rows: Sequence[Sequence[str]], *, header: bool | None) -> tuple[Kn
                     and abs(sum(map(float, line.split("\t")[2:])) - 1) < 0.02
                 ):
                     return known, k
-            elif (known.line != "body" or place) and (
+            elif (known.line != "below the header" or place) and (
                 known.line != "header" or not _has_data(rows[:k])
             ):
                 return known, k

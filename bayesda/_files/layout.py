@@ -27,6 +27,13 @@ class ReadOptions:
     """What a user can say about a file. One without a ``Flag`` is not offered by every command."""
 
     transpose: Annotated[bool | None, Flag("Whether the bins are in rows.")] = None
+    long: Annotated[
+        str | Sequence[str] | bool | None,
+        Flag(
+            "With a line for each sample and bin: the columns SAMPLE,BIN,AMOUNT; or no.",
+            kind=str | None,
+        ),
+    ] = None
     id: Annotated[str | None, Flag("The column of sample ids.", ("--id", "--id-column"))] = None
     label: Annotated[
         str | None, Flag("The column of labels, which is no bin.", ("--label", "--label-column"))
@@ -50,6 +57,7 @@ class ReadOptions:
     below_detection: Annotated[
         bool, Flag("Read <0.1, ND and the like as half the limit.", ("--below-detection",))
     ] = False
+    blank_as_zero: Annotated[bool, Flag("Read empty cells as zeros.", ("--blank-as-zero",))] = False
     repeats: Annotated[
         str | None, Flag("For repeated names: sum, number, or label to make them the labels.")
     ] = None
@@ -74,7 +82,8 @@ class ReadOptions:
     encoding: Annotated[str, Flag("The text encoding.")] = "utf-8"
     header: Annotated[bool | None, Flag("Whether a first row of numbers is a header.")] = None
     sheet: Annotated[
-        str | None, Flag("The Excel sheet, .npz array, AnnData layer or 10x feature type.")
+        str | None,
+        Flag("The Excel sheet, .npz array, AnnData layer or raw, or 10x feature type or genome."),
     ] = None
 
 
@@ -85,6 +94,7 @@ class Layout(ReadOptions):
     weights: str | None = None
     notes: tuple[str, ...] = ()  # further columns that describe the samples, if they are there
     lenient: bool = False  # ``drop`` may name what only another table has
+    as_it_stands: bool = False  # it holds no histograms, so every column of numbers is wanted
     model_bins: tuple[str, ...] = ()  # settles which way round the table is
     model_left_out: tuple[str, ...] = ()  # dropped again, wherever they appear
     model_filtered: tuple[str, ...] = ()  # likewise, once the bins are at their rank

@@ -1,7 +1,6 @@
 """Formats that hold a matrix. None is made dense."""
 
 import dataclasses
-import warnings
 import zipfile
 from pathlib import Path
 
@@ -10,11 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import listing, require
-from bayesda._files import annotations, feature_tables, tenx
+from bayesda._base.errors import listing
+from bayesda._files import feature_tables, orientation, tenx
+from bayesda._files.anndata_files import read_anndata
 from bayesda._files.choosing import choose, without_repeats
 from bayesda._files.layout import Layout, format_of
-from bayesda._files.sheet import Sheet
+from bayesda._files.listings import read_listing
+from bayesda._files.sheet import Sheet, unnamed
+from bayesda._files.sheets import NOT_TEXT
 from bayesda._files.text import open_bytes
 from bayesda._tables.checks import as_csr, check_entries, wrap
 from bayesda._tables.histograms import Histograms, Matrix
@@ -35,11 +37,28 @@ def read_matrix(path: PathLike, layout: Layout) -> Sheet | None:
     values = as_csr(sheet.values) if sparse.issparse(sheet.values) else sheet.values
     if values.ndim != 2:
         raise ValueError(f"it holds an array of shape {values.shape}, not a table")
+    sheet = dataclasses.replace(sheet, values=values)
     if not layout.transpose or format_of(path) == ".h5ad":
-        return dataclasses.replace(sheet, values=values)
-    values = values.T if isinstance(values, np.ndarray) else values.T.tocsr()
-    swapped = Sheet(values, sheet.ids, pd.DataFrame(index=sheet.bins), account=sheet.account)
-    return swapped.saying("Swapped its samples and its bins")
+        return sheet
+    return _swapped(sheet).saying("Swapped its samples and its bins")
+
+
+def right_way_round(sheet: Sheet, layout: Layout) -> Sheet:
+    """Turn a matrix that has no names, if its sums say so. A format with names knows its axes."""
+    is_numbered = all(x[:3] == ["0", "1", "2"] for x in (sheet.bins, list(sheet.notes.index[:3])))
+    across = set(layout.model_bins) == set(sheet.bins)
+    if layout.transpose is not None or across or layout.columns:
+        return sheet
+    verdict = orientation.of_matrix(sheet.values, sheet.ids, sheet.bins)
+    if verdict.sure and is_numbered and not len(sheet.notes.columns):
+        return _swapped(sheet).saying(*verdict.account)
+    return sheet.doubting(*verdict._replace(sure=False).doubts)
+
+
+def _swapped(sheet: Sheet) -> Sheet:
+    values = sheet.values.T if isinstance(sheet.values, np.ndarray) else sheet.values.T.tocsr()
+    notes = pd.DataFrame(index=sheet.bins)
+    return Sheet(values, sheet.ids, notes, account=sheet.account, listed=sheet.listed)
 
 
 def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
@@ -53,7 +72,10 @@ def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet
     sheet = dataclasses.replace(sheet, notes=notes, left_out=(*sheet.notes.columns, *unwanted))
     sheet = sheet.with_rows(choice.rows).with_bins(choice.bins).saying(*choice.account)
     table = Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index)
-    check_entries(wrap(table, "it"), "it", allow_empty=True)
+    try:
+        check_entries(wrap(table, "it"), "it", allow_empty=True)
+    except ValueError as error:
+        raise ValueError("; ".join([str(error), *sheet.doubts])) from None
     return without_repeats(sheet, layout)
 
 
@@ -62,11 +84,9 @@ def _by_format(path: PathLike, layout: Layout) -> Sheet | None:
     if suffix in _NOT_READ:
         raise ValueError(f"bayesda does not read this format. It is {_NOT_READ[suffix]}")
     if suffix in (".npy", ".npz"):
-        values = _numpy(path, layout.sheet)
-        ids, bins, *_ = (list(map(str, range(size))) for size in (*values.shape, 0, 0))
-        return Sheet(values, bins, pd.DataFrame(index=ids))
+        return unnamed(_numpy(path, layout.sheet))
     if suffix == ".h5ad":
-        return _anndata(path, layout)
+        return read_anndata(Path(path), layout)
     if suffix == ".mtx" or Path(path).is_dir():
         return tenx.matrix_market(Path(path), layout)
     if suffix == ".qza":
@@ -77,7 +97,9 @@ def _by_format(path: PathLike, layout: Layout) -> Sheet | None:
                 file.seek(0)
                 content = file.read()
                 return tenx.hdf5(content, layout) or feature_tables.biom(content)
-    return None
+    return (
+        None if suffix in NOT_TEXT or not Path(path).is_file() else read_listing(Path(path), layout)
+    )
 
 
 def _numpy(path: PathLike, name: str | None) -> Matrix:
@@ -94,19 +116,3 @@ def _numpy(path: PathLike, name: str | None) -> Matrix:
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"it is not a whole NumPy file of numbers ({error})") from None
     raise ValueError(f"it holds the arrays {choices}; name one (sheet=, --sheet)")
-
-
-def _anndata(path: PathLike, layout: Layout) -> Sheet:
-    anndata = require("anndata", "anndata")
-    Path(path).stat()  # so that a missing file is called that
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* names are not unique")  # we say so ourselves
-            data = anndata.read_h5ad(path)
-            data = data.T if layout.transpose else data
-    except (OSError, KeyError, TypeError) as error:
-        raise ValueError(f"it is not a readable AnnData file ({error})") from None
-    values = data.X if layout.sheet is None else data.layers.get(layout.sheet)
-    if values is None:
-        raise ValueError(f"name one of its layers, {listing(data.layers)} (sheet=, --sheet)")
-    return Sheet(values, list(data.var_names), data.obs, annotations.lineages(data.var))

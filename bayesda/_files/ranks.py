@@ -12,10 +12,11 @@ import numpy as np
 from bayesda._base.errors import listing
 from bayesda._files.annotations import RANKS
 from bayesda._files.layout import Layout
-from bayesda._files.sheet import Sheet
+from bayesda._files.sheet import Sheet, left_behind
 
 _LETTERS = dict(zip("dkpcofgst", RANKS, strict=True))
-_PREFIX = re.compile(r"([dkpcofgst])(?:__|:)", re.I)
+# Older Kraken has one underscore, and gives a clade that has no rank the letter x.
+_PREFIX = re.compile(r"(?i:[dkpcofgstx](?=__|:))|[dkpcofgstx](?=_[^\d_])")
 _UNNAMED = re.compile(r"(\w+__|\w:)?(na|nan|none)?|__", re.I)
 
 #: For each part of a lineage that has a name: its rank, and the lineage down to it.
@@ -41,7 +42,7 @@ def _parents(names: list[str]) -> np.ndarray:
     """The position of each bin's nearest ancestor in the table, or −1."""
     position, parents = {name: k for k, name in enumerate(names)}, np.full(len(names), -1)
     for k, name in enumerate(names):
-        if "__" in name or name.endswith("|unclassified"):
+        if "__" in name or name.endswith("|unclassified") or ("|" in name and _PREFIX.match(name)):
             above = (name[: cut.start()] for cut in reversed(list(re.finditer(r"[|;]", name))))
             parents[k] = next((position[x] for x in above if x in position), -1)
     return parents
@@ -65,7 +66,7 @@ def _stratum(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
         raise ValueError(f"it has no rank {rank!r}, only 'community' and 'stratified'")
     is_split = np.isin(np.arange(len(parents)), parents)
     kept = parents < 0 if level == "community" else ~is_split
-    return sheet.with_bins(kept).saying(_kept(level, kept))
+    return _picked(sheet, parents, kept, level, "is not split by organism")
 
 
 def _level(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
@@ -76,16 +77,15 @@ def _level(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
     apart &= [not _PREFIX.match(name) for name in sheet.bins]
     level = _named(rank, set(own[~apart]))
     kept = ((own == level) & ~np.isin(parents, np.flatnonzero(own == level))) | apart
+    return _picked(sheet, parents, kept, level, "is not placed so deep")
+
+
+def _picked(sheet: Sheet, parents: np.ndarray, kept: np.ndarray, level: str, why: str) -> Sheet:
     picked, whole = sheet.with_bins(kept), sheet.with_bins(parents < 0).totals().sum()
-    short = 1 - picked.totals().sum() / whole
     return picked.saying(
-        _kept(level, kept)
-        + f"; {short:.1%} of the mass is not placed so deep, and is left out" * bool(short >= 5e-4)
+        f"Kept the {level} level ({kept.sum():,} of {len(kept):,}), so that nothing counts twice"
+        + left_behind(picked.totals().sum(), whole, why)
     )
-
-
-def _kept(level: str, kept: np.ndarray) -> str:
-    return f"Kept the {level} level ({kept.sum():,} of {len(kept):,}), so that nothing counts twice"
 
 
 def _collapsed(sheet: Sheet, rank: str) -> Sheet:
@@ -114,8 +114,8 @@ def _parsed(text: str) -> Lineage:
     lineage = []
     for k, part in enumerate(parts):
         prefix = _PREFIX.match(part)
-        if not _UNNAMED.fullmatch(part) and (prefix or k + 1 < len(RANKS)):
-            rank = _LETTERS[prefix[1].lower()] if prefix else RANKS[k + 1]
+        rank = _LETTERS.get(prefix[0].lower()) if prefix else "".join(RANKS[k + 1 : k + 2])
+        if rank and not _UNNAMED.fullmatch(part):
             lineage.append((rank, joint.join(parts[: k + 1])))
     return lineage
 

@@ -1,20 +1,29 @@
 """From a file's cells to samples by bins."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import listing, warn
-from bayesda._files import annotations, columns, numbers
-from bayesda._files.amounts import to_numbers
+from bayesda._files import (
+    amounts,
+    annotations,
+    columns,
+    evidence,
+    long,
+    long_keys,
+    numbers,
+    orientation,
+    parts,
+)
 from bayesda._files.choosing import choose, lost, without_repeats
-from bayesda._files.known import Known
 from bayesda._files.layout import Layout
+from bayesda._files.orientation import Verdict
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import Cells
-from bayesda._files.tidying import LEVEL
+from bayesda._files.tidying import CATEGORIES, LEVEL, LOST
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,64 +34,124 @@ class Oriented:
     about: pd.DataFrame
     turned: bool
     account: list[str]
+    verdict: Verdict
 
 
 def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None) -> Sheet:
+    """Tidy a known layout, and read the table as a long one or as a wide one."""
+    known = read.known
+    cells = known.tidy(read.cells, layout) if known else read.cells
+    marks, cells.attrs = cells.attrs, {}
+    level = marks.get(LEVEL)
+    said = (
+        [f"Recognised {known.name}" + f", at the level {level}" * bool(level) + marks.get(LOST, "")]
+        if known
+        else []
+    )
+    is_comment = columns.comments(cells, None if known else numbers.is_number)
+    read = read._replace(cells=_without(cells, is_comment, said))
+    if not (known and known.bins_in_rows) and (keys := long_keys.find(read.cells, layout)):
+        sheet = long.from_lines(read, keys, layout, metadata)
+    else:
+        sheet = _from_wide(read, layout, metadata, marks.get(CATEGORIES, ()))
+    return dataclasses.replace(sheet, account=(*said, *sheet.account), at_rank=bool(level))
+
+
+def notes_in(read: Cells, layout: Layout) -> pd.DataFrame:
+    """Every column that describes the samples, indexed by their ids."""
+    cells = _without(read.cells, columns.comments(read.cells, None if read.known else bool), [])
+    if keys := long_keys.find(cells, layout, ask=False):
+        return long.notes_of(cells, keys)
+    return _oriented(read._replace(cells=cells), dataclasses.replace(layout, transpose=False)).cells
+
+
+def _without(cells: pd.DataFrame, comments: np.ndarray, account: list[str]) -> pd.DataFrame:
+    if not comments.any():
+        return cells
+    account.append(lost(columns.as_text(cells[comments].iloc[:, 0]), "starting with #", "row"))
+    if comments.all():
+        raise ValueError("it has no rows, but for comments")
+    return columns.trim(cells[~comments])
+
+
+def _from_wide(
+    read: Cells, layout: Layout, metadata: pd.DataFrame | None, categories: Collection[str]
+) -> Sheet:
     """Find the ids, turn the cells if their bins are in rows, and convert those that are kept."""
-    tidied = read.known.tidy(read.cells, layout) if read.known else read.cells
-    found = oriented(tidied, layout, read.known)
+    found = _oriented(read, layout)
     names, about = list(found.cells.columns), found.about
     choice = choose(found.cells, names, layout, metadata, list(about.columns))
     cells, is_bin = found.cells[choice.rows], choice.bins
     if not layout.columns:  # a column that the user picked is never quietly left out
+        is_bin &= [x not in categories or x in layout.model_bins for x in names]
         is_bin &= [
-            not kept or not _is_note(x) for kept, (_, x) in zip(is_bin, cells.items(), strict=True)
+            not kept or not _is_note(x, layout)
+            for kept, (_, x) in zip(is_bin, cells.items(), strict=True)
         ]
     if not is_bin.any() and len(cells):
         raise ValueError(
             "it has no columns of numbers. Is the separator right (sep=, --sep)? For documents, "
             "name their column (text=, --text)"
         )
-    bins, about = [x for x, kept in zip(names, is_bin, strict=True) if kept], about[is_bin]
+    bins = [x for x, kept in zip(names, is_bin, strict=True) if kept]
     if not read.known:
-        _check_header(list(tidied.columns), list(cells.index) if found.turned else bins, layout)
-    text = [list(columns.as_text(column)) for _, column in about.items()]
-    limits = [x for name, x in zip(about, text, strict=True) if annotations.names_limits(name)]
-    values, below = to_numbers(
+        _check_header(
+            list(read.cells.columns), list(cells.index) if found.turned else bins, layout, found
+        )
+    limits = [x for name, x in about[is_bin].items() if annotations.names_limits(str(name))]
+    stated = list(columns.as_text(limits[0])) if limits else [""] * len(bins)
+    converted = amounts.convert(
         cells.loc[:, is_bin],
         layout.decimal,
         decimal_points=read.decimal_points,
-        limits=(limits or [[""] * len(bins)])[0] if layout.below_detection else None,
+        blank_as_zero=layout.blank_as_zero,
+        limits=stated if layout.below_detection else None,
     )
+    sifted = _parts(read, layout, bins, converted.values, found.turned)
+    if not sifted.kept.all():
+        is_bin[is_bin] = sifted.kept
+        converted = amounts.Amounts(*(x[:, sifted.kept] for x in converted))
+        bins = [x for x, kept in zip(bins, sifted.kept, strict=True) if kept]
+    amounts.check(cells.loc[:, is_bin], converted, reads_limits=layout.below_detection)
+    notes, about, (values, below, _) = cells.loc[:, ~is_bin], about[is_bin], converted
+    text = (list(columns.as_text(column)) for _, column in about.items())
     if message := annotations.mixed_units(bins, next(filter(annotations.is_units, text), None)):
         warn(message)
-    notes, level = cells.loc[:, ~is_bin], tidied.attrs.get(LEVEL)
-    account = (
-        [f"Recognised {read.known.name}" + f", at the level {level}" * bool(level)]
-        if read.known
-        else []
-    )
-    account += [
-        *found.account,
-        *choice.account,
-        *_below_detection(values, below, cells.index, bins),
-    ]
-    left_out = (*notes.columns, *(about.columns if found.turned else ()))
+    account = [*found.verdict.account, *found.account, *choice.account, *sifted.account]
     sheet = Sheet(
-        values, bins, notes, annotations.lineages(about), left_out, tuple(account), bool(level)
+        values,
+        bins,
+        notes,
+        annotations.lineages(about),
+        left_out=(*notes.columns, *(about.columns if found.turned else ())),
+        account=(*account, *_below_detection(values, below, cells.index, bins)),
+        lost_samples=tuple(found.cells.index[~choice.rows]),
+        doubts=(*found.verdict.doubts, *sifted.doubts),
     )
-    sheet = dataclasses.replace(sheet, lost_samples=tuple(found.cells.index[~choice.rows]))
     return without_repeats(sheet, layout, "bin" if found.turned else "column")
 
 
-def oriented(cells: pd.DataFrame, layout: Layout, known: Known | None) -> Oriented:
+def _parts(
+    read: Cells, layout: Layout, bins: list[str], values: np.ndarray, turned: bool
+) -> parts.Parts:
+    """Where the user, a model or a tool's layout has named the bins, they are not questioned."""
+    everything = parts.Parts(np.ones(len(bins), bool))
+    if (
+        layout.columns
+        or layout.as_it_stands
+        or (read.known and read.known.bins_in_rows)
+        or not values.size
+    ):
+        return everything
+    found = parts.find(bins, values, turned=turned)
+    needed = set(layout.model_bins)
+    is_needed = (x in needed for x, kept in zip(bins, found.kept, strict=True) if not kept)
+    return everything if any(is_needed) or (needed and found.doubts) else found
+
+
+def _oriented(read: Cells, layout: Layout) -> Oriented:
     """Put the samples in rows under their ids, and set aside what is no sample."""
-    first, account = columns.as_text(cells.iloc[:, 0]), []
-    if (comments := first.str.startswith("#").to_numpy(copy=True)).any():
-        bare = cells[comments].iloc[:, 1:].apply(columns.as_text).eq("").all(axis=1)
-        comments[comments] = bare | first[comments].str.startswith("#q2:") | bool(known)
-        account += [lost(first[comments], "starting with #", "row")] * bool(comments.any())
-        cells = cells[~comments]
+    cells, account = read.cells, []
     top = [columns.as_text(cells.iloc[k]) for k in range(min(3, len(cells)))]
     unit_row = next((k for k, row in enumerate(top) if annotations.is_units(row)), None)
     if unit_row is None and top and not (top[0].iloc[0] or any(map(numbers.is_number, top[0]))):
@@ -90,15 +159,19 @@ def oriented(cells: pd.DataFrame, layout: Layout, known: Known | None) -> Orient
     if unit_row is not None:
         account.append("Set aside a row of units")
         cells = cells.drop(cells.index[unit_row])
-    turned = _bins_in_rows(cells, layout, known)
-    ids, id_columns = _ids(cells, layout, turned, bool(known))
+    verdict = Verdict()
+    if (turned := _said_to_be_turned(read._replace(cells=cells), layout)) is None:
+        verdict = orientation.of_cells(read._replace(cells=cells), layout)
+        turned = verdict.sure
+    ids, id_columns = _ids(cells, layout, turned, bool(read.known))
     rest = ~np.isin(np.arange(cells.shape[1]), id_columns)
+    rest |= [turned and str(x).lower() in annotations.RANKS for x in cells.columns]
     cells = cells.loc[:, rest].set_axis(ids)
     about = pd.DataFrame(index=ids if turned else cells.columns)
     if turned:
         asides = np.array(
             [
-                annotations.names_taxonomy(str(name)) or columns.is_note(x)
+                annotations.names_taxonomy(str(name)) or _is_text(x, layout)
                 for name, x in cells.items()
             ],
             bool,
@@ -110,7 +183,7 @@ def oriented(cells: pd.DataFrame, layout: Layout, known: Known | None) -> Orient
         account.append(f"Set aside the detection limits in {listing(cells.index[limits])}")
         about = about.assign(**{x: row.to_numpy() for x, row in cells[limits].iterrows()})
         cells = cells[~limits]
-    return Oriented(cells, about, turned, account)
+    return Oriented(cells, about, turned, account, verdict)
 
 
 def _ids(
@@ -129,22 +202,37 @@ def _ids(
         second = cells.iloc[:, 1]  # two columns may name a bin together
         if columns.is_note(second) and (both := ids + " " + columns.as_text(second)).is_unique:
             return pd.Index(list(both)), [0, 1]
+    ranks = [k for k, name in enumerate(cells.columns) if str(name).lower() in annotations.RANKS]
+    if turned and at in ranks and not layout.id and not ids.is_unique:  # the lineage is the name
+        levels = (columns.as_text(cells.iloc[:, k]) for k in ranks)
+        return pd.Index(list(map(";".join, zip(*levels, strict=True)))), ranks
     return pd.Index(list(ids)), [at]
 
 
-def _bins_in_rows(cells: pd.DataFrame, layout: Layout, known: Known | None) -> bool:
+def _said_to_be_turned(read: Cells, layout: Layout) -> bool | None:
+    """Whether the bins are in rows, if the user, a model or a known layout says."""
     if layout.transpose is not None:
         return layout.transpose
+    cells, known = read.cells, read.known
     bins = set(layout.model_bins)
     down = len(bins.intersection(columns.as_text(cells.iloc[:, 0]))) if bins else 0
     if bins == set(map(str, range(len(bins)))) and not len(cells) == down != cells.shape[1] - 1:
         down = 0  # samples are often numbered too, so only the shape can tell
     across = len(bins.intersection(cells.columns))
-    return down > across if down or across else bool(known and known.bins_in_rows)
+    if down or across:
+        return down > across
+    return known.bins_in_rows if known else False if cells.empty else None
 
 
-def _is_note(column: pd.Series) -> bool:
+def _is_text(column: pd.Series, layout: Layout) -> bool:
+    """An empty column is one of zeros, if that is what empty cells are."""
     if not columns.is_note(column):
+        return False
+    return not layout.blank_as_zero or bool(columns.passing(column, bool).any())
+
+
+def _is_note(column: pd.Series, layout: Layout) -> bool:
+    if not _is_text(column, layout):
         return False
     spellings = set(columns.as_text(column)) - {""}
     if len(words := [x for x in spellings if not numbers.is_number(x)]) == 1 < len(spellings):
@@ -170,7 +258,13 @@ def _below_detection(
         )
 
 
-def _check_header(names: list[str], of_amounts: list[str], layout: Layout) -> None:
+def _check_header(names: list[str], of_amounts: list[str], layout: Layout, found: Oriented) -> None:
+    if (
+        found.turned
+        and evidence.are_bins(list(found.cells.columns))
+        and not evidence.are_bins(names[:1])
+    ):
+        return  # the first row is none of the bins
     if layout.header is not None or layout.id is not None or any(map(columns.names_ids, names)):
         return
     counted = names in ([str(k + offset) for k in range(len(names))] for offset in (0, 1))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesda._base.limits import check_memory
 from bayesda._base.threads import spans
 from bayesda._tables.histograms import Matrix
 
@@ -23,15 +24,21 @@ class Sheet:
     account: tuple[str, ...] = ()  # what was recognised and done, a sentence each
     at_rank: bool = False  # the layout has already applied ``rank``
     lost_samples: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # warnings, which wait until the rest has been read
+    listed: bool = False  # the file lists only what is not zero, and so may not name every bin
 
     @property
     def ids(self) -> list[str]:
         """The samples' names."""
-        return list(self.notes.index)
+        return list(self.notes.index.tolist())
 
     def saying(self, *sentences: str) -> Self:
         """Add to the account."""
         return dataclasses.replace(self, account=(*self.account, *sentences))
+
+    def doubting(self, *messages: str) -> Self:
+        """Add warnings."""
+        return dataclasses.replace(self, doubts=(*self.doubts, *messages))
 
     def with_rows(self, kept: np.ndarray) -> Self:
         """The samples under a mask. A mapped file stays mapped if all are kept."""
@@ -68,6 +75,23 @@ class Sheet:
     def totals(self) -> np.ndarray:
         """Each sample's total."""
         return np.asarray(self.values.sum(axis=1, dtype=np.float64))
+
+
+def unnamed(values: Matrix, *, listed: bool = False) -> Sheet:
+    """Samples and bins that go by their numbers."""
+    rows, width = (*tuple(values.shape), 0, 0)[:2]
+    check_memory(200 * (rows + width), f"Naming {rows:,} samples and {width:,} bins", "Use fewer")
+    ids, bins = (list(map(str, range(size))) for size in (rows, width))
+    return Sheet(values, bins, pd.DataFrame(index=ids), listed=listed)
+
+
+def left_behind(kept: float, whole: float, why: str) -> str:
+    """The end of a sentence, if some of the mass is not kept."""
+    if not (short := 1 - kept / whole if whole else 0) > 1e-6:
+        return ""
+    return (
+        f"; {'under 0.1%' if short < 5e-4 else f'{short:.1%}'} of the mass {why}, and is left out"
+    )
 
 
 def adder(codes: np.ndarray) -> sparse.csr_array:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing, require, warn
-from bayesda._files import columns, numbers
+from bayesda._files import columns, long_keys, numbers
 from bayesda._files.known import recognise
 from bayesda._files.layout import Layout, format_of
 from bayesda._files.text import Cells, find_body, read_text
@@ -23,15 +23,9 @@ def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> Cel
     elif suffix in _PARQUET:
         read = _parquet(path, layout)
     else:
-        named = {*layout.roles, "id", (layout.id or "id").lower()}
-        read = read_text(
-            path,
-            sep=layout.sep,
-            encoding=layout.encoding,
-            header=layout.header,
-            as_text=None if all_text or layout.decimal == "," else named,
-        )
-    cells = columns.trim(read.cells)
+        read = read_text(path, layout, all_text=all_text)
+    keys = long_keys.likely_keys(list(map(str, read.cells.columns)), layout)
+    cells = columns.trim(columns.with_categories(read.cells, keys))
     if cells.empty:
         raise ValueError("it has no rows")
     return read._replace(cells=cells)

@@ -16,11 +16,12 @@ from bayesda._files.choosing import note, without_repeats
 from bayesda._files.documents import holds_documents, read_documents, texts_in
 from bayesda._files.filters import filtered
 from bayesda._files.layout import Layout, ReadOptions, spelled_out
-from bayesda._files.matrices import chosen, read_matrix
+from bayesda._files.matrices import chosen, read_matrix, right_way_round
 from bayesda._files.ranks import at_one_rank
 from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
+from bayesda._files.text import rereadable
 from bayesda._study.covariates import from_text
 from bayesda._tables.checks import UNPOOLED, WORDS, check_entries, named_rows, wrap
 from bayesda._tables.histograms import Histograms
@@ -39,6 +40,7 @@ class Contents:
     lost_samples: tuple[str, ...]
     filtered: tuple[str, ...]  # bins that were too rare
     account: tuple[str, ...]  # what was recognised and done, a sentence each
+    listed: bool  # the file lists only what is not zero, and so may not name every bin
 
     def note(self, column: str | None) -> pd.Series | None:
         """One column about the samples, as text."""
@@ -70,9 +72,13 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
 
     Args:
         path: Text (compressed too, or ``"-"`` for standard input), Excel, Parquet, ``.npy``,
-            ``.npz``, BIOM, ``.qza``, 10x or ``.h5ad``; or a folder of text files.
-        transpose: Whether the bins are in rows. By default, only in a layout known to be so.
+            ``.npz``, BIOM, ``.qza``, 10x, ``.h5ad``, Matrix Market, svmlight or a UCI bag of words;
+            or a folder of text files.
+        transpose: Whether the bins are in rows. By default, if its layout, names or sums show it.
             In a format that holds a matrix, it swaps the two axes.
+        long: For a table with a line for each sample and bin: its columns of samples, bins and
+            amounts, as three names or as ``"sample,taxon,count"``. ``"site+date"`` joins columns.
+            ``False`` says that it is no such table. The result has sparse columns.
         id: The column of ids. By default the first, if its name or its cells show ids.
         label: A column of labels, to leave out. ``read_labels`` reads it.
         text: The column of documents, or several. Their words are counted, as a folder's are, and
@@ -83,6 +89,7 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         rank: The level to keep or to collapse to: ``"genus"`` and so on, a mothur label, or
             ``"stratified"`` for HUMAnN.
         below_detection: Read ``<0.1``, ``ND`` and the like as half the limit.
+        blank_as_zero: Read an empty cell as zero.
         repeats: For repeated names: ``"sum"`` them, ``"number"`` them, or ``"label"`` to number
             the samples and keep their names as the column ``label``.
         metadata: A file that describes the samples, for ``where``.
@@ -94,8 +101,8 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         decimal: The decimal mark, ``"."`` or ``","``, where the file leaves it open.
         encoding: The encoding of a text file.
         header: Whether a first row of numbers is a header.
-        sheet: The Excel sheet, the array of a ``.npz``, the AnnData layer, or the 10x feature
-            type.
+        sheet: The Excel sheet, the array of a ``.npz``, the AnnData layer or ``"raw"``, or the
+            10x feature type or genome.
     """
     read = open_table(path, layout)
     table = read.values
@@ -103,7 +110,7 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         check_entries(table, str(path))
         (table,) = keep_top(table, layout.top).parts
     ids = pd.Index(table.ids, name="id")
-    if table.words:
+    if table.words or (read.listed and layout.top is None):
         frame = named_rows(table.cells(), ids, table.names)
     else:
         check_memory(
@@ -122,8 +129,8 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
 def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
     """One column of a table or a metadata file, as text indexed by sample id.
 
-    ``options`` are ``read_table``'s ``id``, ``text``, ``sep``, ``encoding``, ``sheet`` and
-    ``repeats``. A folder of documents has the column ``"label"``, if it has subfolders.
+    ``options`` are ``read_table``'s ``id``, ``long``, ``text``, ``sep``, ``encoding``, ``sheet``
+    and ``repeats``. A folder of documents has the column ``"label"``, if it has subfolders.
     """
     notes = _read_notes(path, Layout(label=column, **options))  # type: ignore[arg-type]
     with naming(path):
@@ -132,7 +139,7 @@ def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
 
 def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
     """A matrix of distances, with the samples' ids on both sides."""
-    layout = Layout(encoding=encoding, header=True, transpose=False)
+    layout = Layout(encoding=encoding, header=True, transpose=False, long=False, as_it_stands=True)
     with naming(path):
         sheet = samples.from_cells(read_cells(path, layout), layout)
     return pd.DataFrame(sheet.values, sheet.ids, sheet.bins)
@@ -146,23 +153,24 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
     if layout.metadata:
         about = Layout(label=layout.label, encoding=layout.encoding, notes=layout.notes)
         metadata = _read_notes(layout.metadata, about)
-    with naming(path):
-        if words := holds_documents(path, layout):
-            sheet = read_documents(path, layout, metadata)
-        elif matrix := read_matrix(path, layout):
-            sheet = at_one_rank(chosen(matrix, layout, metadata), layout)
+    with naming(path), rereadable(path) as file:
+        if words := holds_documents(file, layout):
+            sheet = read_documents(file, layout, metadata)
+        elif matrix := read_matrix(file, layout):
+            sheet = at_one_rank(chosen(right_way_round(matrix, layout), layout, metadata), layout)
         else:
-            cells = read_cells(path, layout)
-            sheet = at_one_rank(samples.from_cells(cells, layout, metadata), layout)
+            sheet = at_one_rank(
+                samples.from_cells(read_cells(file, layout), layout, metadata), layout
+            )
         sheet, rare = filtered(sheet, layout)
         table = Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index, words=words)
         table, others = wrap(table, "it"), [] if words else sheet.bins
         weights = None
         if layout.weights:
             column = note(sheet.notes, layout.weights, others).to_frame()
-            weights = to_numbers(column, layout.decimal)[0][:, 0]
+            weights = to_numbers(column, layout.decimal)[:, 0]
     picked = bool(layout.columns or layout.model_bins)
-    for message in () if words else suspects(table, picked=picked):
+    for message in () if words else (*sheet.doubts, *suspects(table, picked=picked)):
         warn(f"{path}: {message}")
     notes = sheet.notes if metadata is None else _joined(metadata, sheet.notes.index, layout)
     label = layout.label or next((name for name in notes if name.lower() == "label"), None)
@@ -177,6 +185,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         sheet.lost_samples,
         tuple(rare),
         sheet.account,
+        sheet.listed,
     )
 
 
@@ -188,10 +197,7 @@ def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:
         elif matrix := read_matrix(path, layout):
             notes = matrix.notes
         else:
-            cells, known, _ = read_cells(path, layout, all_text=True)
-            notes = samples.oriented(
-                cells, dataclasses.replace(layout, transpose=False), known
-            ).cells
+            notes = samples.notes_in(read_cells(path, layout, all_text=True), layout)
         return without_repeats(Sheet(np.zeros((len(notes), 0)), [], notes), layout).notes
 
 

@@ -1,5 +1,6 @@
 """What 10x Genomics' Cell Ranger writes: Matrix Market beside two lists of names, or HDF5."""
 
+import codecs
 import io
 from pathlib import Path
 
@@ -8,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.errors import listing
-from bayesda._files.layout import Layout
-from bayesda._files.sheet import Sheet
+from bayesda._files.layout import Layout, format_of
+from bayesda._files.sheet import Sheet, left_behind, unnamed
 from bayesda._files.text import open_bytes
 from bayesda._tables.checks import as_csr
 
@@ -24,17 +25,21 @@ def matrix_market(path: Path, layout: Layout) -> Sheet:
         if len(found := list(path.glob("*matrix.mtx*"))) != 1:
             raise ValueError("it is a folder, and not one with a single 10x matrix.mtx")
         (path,) = found
-    with open_bytes(path) as file:
-        values = sparse.csr_array(mmread(io.BytesIO(file.read()), spmatrix=False))
+    try:
+        with open_bytes(path) as file:
+            content = file.read().removeprefix(codecs.BOM_UTF8).lstrip()
+        values = mmread(io.BytesIO(content), spmatrix=False)
+    except (ValueError, OverflowError, EOFError) as error:
+        raise ValueError(f"it is not a whole Matrix Market file ({error})") from None
     barcodes, features = _beside(path, "barcodes"), _beside(path, "features", "genes")
     if barcodes is None and features is None:
-        ids, bins = (list(map(str, range(size))) for size in values.shape)
-        return Sheet(values, bins, pd.DataFrame(index=ids)).saying(
-            "Found no 10x names beside it, so its rows are the samples"
+        return unnamed(values, listed=format_of(path) != ".mtx").saying(
+            "Recognised Matrix Market, with no 10x names beside it, so its rows are the samples"
         )
-    if barcodes is None or features is None or values.shape != (len(features), len(barcodes)):
+    if barcodes is None or features is None or {*values.shape} != {len(features), len(barcodes)}:
         raise ValueError("its features.tsv and barcodes.tsv are missing, or do not match its shape")
-    return _sheet(values.T, features, list(barcodes[0]), layout)
+    values = values.T if values.shape[0] == len(features) else values  # Cell Ranger's way, or not
+    return _sheet(sparse.csr_array(values), features, list(barcodes[0]), layout)
 
 
 def hdf5(content: bytes, layout: Layout) -> Sheet | None:
@@ -58,6 +63,8 @@ def hdf5(content: bytes, layout: Layout) -> Sheet | None:
         features = pd.DataFrame(
             np.transpose([group[k].asstr("utf-8")[:] for k in keys if k in group])
         )
+        of_each = group["features/genome"].asstr("utf-8")[:] if "features/genome" in group else None
+        features["genome"] = group.name[1:] if "genes" in group else of_each
         arrays = tuple(group[key][:] for key in ("data", "indices", "indptr"))
         values = sparse.csr_array(arrays, tuple(group["shape"][:][::-1]))
         return _sheet(values, features, list(group["barcodes"].asstr("utf-8")[:]), layout)
@@ -72,14 +79,22 @@ def _beside(matrix: Path, *kinds: str) -> pd.DataFrame | None:
 
 
 def _sheet(values: sparse.sparray, features: pd.DataFrame, ids: list[str], layout: Layout) -> Sheet:
-    """Features have an id, then perhaps a symbol, which may repeat, and a type."""
+    """Features have an id, then perhaps a symbol, which may repeat, a type, and a genome."""
     symbols = features.get(1, features[0])
     bins = symbols.where(~symbols.duplicated(keep=False), symbols + " (" + features[0] + ")")
     sheet = Sheet(as_csr(values), list(bins), pd.DataFrame(index=ids))
     sheet = sheet.saying("Recognised a 10x Genomics matrix")
-    if 2 not in features or len(kinds := list(features[2].unique())) == 1:
+    kinds = features.get(2, pd.Series(_GENES, features.index))
+    genomes = features.get("genome", pd.Series("", features.index)).fillna("")
+    choices = [*kinds.unique(), *filter(None, genomes.unique())]
+    if layout.sheet is None and kinds.nunique() == 1:
         return sheet
-    if (kind := layout.sheet or _GENES) not in kinds:
-        raise ValueError(f"it has the feature types {listing(kinds)}; name one (sheet=, --sheet)")
-    kept = (features[2] == kind).to_numpy()
-    return sheet.with_bins(kept).saying(f"Kept {kind!r}, of the feature types {listing(kinds)}")
+    if (wanted := layout.sheet or _GENES) not in choices:
+        raise ValueError(
+            f"it has no {wanted!r}; its feature types and genomes are {listing(choices, 9)}. Name "
+            "one (sheet=, --sheet)"
+        )
+    is_main = (kinds == _GENES) | (_GENES not in choices)
+    kept = sheet.with_bins(((kinds == wanted) | ((genomes == wanted) & is_main)).to_numpy())
+    rest = left_behind(kept.totals().sum(), sheet.totals().sum(), "is in the others")
+    return kept.saying(f"Kept {wanted!r}, of {listing(choices, 9)}{rest}")

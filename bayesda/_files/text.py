@@ -9,24 +9,28 @@ import itertools
 import lzma
 import re
 import sys
+import tempfile
 import warnings
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
-from bayesda._files import annotations, columns
+from bayesda._files import annotations, columns, long_keys
 from bayesda._files.known import Known, recognise
+from bayesda._files.layout import Layout, format_of
 
 COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_SNIFFED_LINES = 200
+_SNIFFED_LINES, _MOST_COMMENTS = 200, 100_000
+_LARGE = 2**22  # bytes
+_ID_HEADS = ("id", "sampleid", "sample-id", "sample id", "#sampleid", "#sample id", "sample_name")
 _NUMERIC = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
 
 
@@ -38,44 +42,66 @@ class Cells(NamedTuple):
     decimal_points: bool = True  # in this kind of file, 1.234 is no thousand
 
 
-def read_text(
-    path: PathLike,
-    *,
-    sep: str | None,
-    encoding: str,
-    header: bool | None,
-    as_text: Collection[str] | None,
-) -> Cells:
-    """Read cells under their header's names, which may repeat or be empty.
-
-    The first column and those named in ``as_text`` (all, if it is ``None``) stay text.
-    """
-    with open_text(path, encoding) as file:
-        lines = list(itertools.islice(file, _SNIFFED_LINES))
-        if any("\0" in line for line in lines):
-            raise UnicodeError
-        lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-        sep = _separator(lines) if sep is None else separator(sep)
+def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
+    """Read cells under their header's names. Those that may be names of samples stay text."""
+    with open_text(path, layout.encoding) as file:
+        lines = _first_lines(file)
+        sep = _separator(lines[-_SNIFFED_LINES:]) if layout.sep is None else separator(layout.sep)
         rows, ends = _split(lines, sep)
-        known, body, names = find_body(rows, header=header)
+        known, body, names = find_body(rows, header=layout.header)
         skipped = ends[body - 1] if body else 0
-        if known:  # some have rows that are longer than their header
-            file.seek(0)
-            longest = max(len(line.split(None if sep == " " else sep)) for line in file)
-            names += [""] * (longest - len(names))
-        file.seek(0)
-        for _ in range(skipped):
-            file.readline()
         # Where the separator is a semicolon, 1.234 may be a thousand: look at the text.
-        everything = as_text is None or sep == ";"
-        kept = [
-            k
-            for k, name in enumerate(names)
-            if everything
-            or k <= (known is not None and not known.bins_in_rows)
-            or name.lower() in (as_text or ())
-        ]
-        return Cells(_body(file, sep, names, kept, skipped), known, sep != ";")
+        everything = all_text or layout.decimal == "," or sep == ";"
+        named = {*layout.roles, "id", (layout.id or "id").lower()}
+        first = 1 + (known is not None and not known.bins_in_rows)
+        keys = long_keys.likely_keys(names, layout)
+        text = {k for k, x in enumerate(names) if everything or k < first or x.lower() in named}
+        text.update(keys)
+        source: IO[str] | Path = file
+        if keys and Path(path).is_file() and Path(path).stat().st_size > _LARGE:
+            # pandas is three times as quick if it need keep no column as text, and may use all the
+            # cores if it has the path.
+            text -= {k for k in (0, *keys) if _survives([x[k] for x in rows[body:] if len(x) > k])}
+            is_plain = format_of(path) == Path(path).suffix.lower() and layout.encoding == "utf-8"
+            source = Path(path) if is_plain and skipped == body else file
+        try:
+            cells = _body(source, sep, names, text, skipped)
+        except ValueError:
+            if not (spare := _overhang(file, sep, len(names), skipped, any_line=bool(known))):
+                raise
+            cells = _body(file, sep, names + [""] * spare, text, skipped)
+        return Cells(cells, known, sep != ";")
+
+
+def _survives(cells: list[str]) -> bool:
+    """Whether a column that starts so keeps its spelling: it is words, or plain whole numbers."""
+    return not any(map(_NUMERIC.fullmatch, cells)) or all(
+        re.fullmatch(r"[1-9]\d*|0", x) for x in cells
+    )
+
+
+def _first_lines(file: IO[str]) -> list[str]:
+    """Enough to find the header in, below however many comments."""
+    lines = [file.readline().removeprefix("\ufeff")]
+    while lines[-1].startswith("#") and len(lines) < _MOST_COMMENTS:
+        lines.append(file.readline())
+    lines += itertools.islice(file, _SNIFFED_LINES - 1)
+    if any("\0" in line for line in lines):
+        raise UnicodeError
+    return lines
+
+
+def _overhang(file: IO[str], sep: str, width: int, skipped: int, *, any_line: bool) -> int:
+    """How many cells reach past the header. Unless ``any_line``, only a comment's may be filled."""
+    file.seek(0)
+    most = width
+    for line in itertools.islice(file, skipped, None):
+        cells = line.split(None if sep == " " else sep)
+        if any_line or line.startswith("#") or not "".join(cells).strip():
+            most = max(most, len(cells))
+        elif len(cells) > width:
+            return 0
+    return most - width
 
 
 @contextlib.contextmanager
@@ -112,9 +138,12 @@ def separator(given: str) -> str:
 def find_body(rows: list[list[str]], *, header: bool | None) -> tuple[Known | None, int, list[str]]:
     """A known layout, the row at which the cells begin, and a name for every column."""
     known, at = recognise(rows, header=header) or (None, 0)
-    if known is None or known.line == "body":
+    if known is None:
         at, names = _find_header(rows, header=header is not False)
         return known, at + (header is not False), names
+    if known.line == "below the header":
+        at = max(k for k in range(at) if any(rows[k]))
+        return known, at + 1, list(rows[at])
     if known.line == "header":
         return known, at + 1, list(rows[at])
     return known, at + (known.line == "title, with no header"), [""] * max(map(len, rows))
@@ -134,10 +163,12 @@ def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]
         return at, [str(k) for k in range(len(rows[at]))]
     # A title that holds the separator is followed by a longer or equal row of words.
     for after in wide[1:6]:
-        comment = rows[at][0].startswith("# ") or (rows[at][0] == "#" and filled[at] < width)
+        first, below = rows[at][0], rows[after][0]
+        comment = first.startswith("# ") or (first == "#" and filled[at] < width)
+        comment |= first[:1] == "#" and not columns.names_ids(first) and below.lower() in _ID_HEADS
         is_data = any(map(_NUMERIC.fullmatch, rows[after])) or annotations.is_units(rows[after])
         if comment:  # unless it heads the numbers below it
-            if is_data and filled[at] >= width and not columns.names_ids(rows[after][0]):
+            if is_data and filled[at] >= width and not columns.names_ids(below):
                 break
         elif is_data or filled[at] >= filled[after]:
             break
@@ -160,6 +191,17 @@ def open_bytes(path: PathLike) -> IO[bytes]:
                 raise ValueError(f"it holds {len(names)} files; unzip the one to read")
             return archive.open(names[0])
     return COMPRESSIONS.get(Path(path).suffix.lower(), open)(path, "rb")
+
+
+@contextlib.contextmanager
+def rereadable(path: PathLike) -> Iterator[PathLike]:
+    """A pipe can be read only once, so copy it to a file."""
+    if str(path) != "-" and not Path(path).is_fifo():
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder, open_bytes(path) as pipe:
+        (copy := Path(folder, "piped" + Path(path).name)).write_bytes(pipe.read())
+        yield copy
 
 
 def _commonest(lengths: list[int]) -> int:
@@ -192,7 +234,13 @@ def _separator(lines: list[str]) -> str:
     return max(_SEPARATORS, key=merit)
 
 
-def _body(file: IO[str], sep: str, names: list[str], text: list[int], skipped: int) -> pd.DataFrame:
+def _body(
+    file: IO[str] | Path, sep: str, names: list[str], text: set[int], skipped: int
+) -> pd.DataFrame:
+    if not isinstance(file, Path):
+        file.seek(0)
+        for _ in range(skipped):
+            file.readline()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -201,6 +249,7 @@ def _body(file: IO[str], sep: str, names: list[str], text: list[int], skipped: i
                 file,
                 sep=r"\s+" if sep == " " else sep,
                 names=range(len(names)),
+                skiprows=skipped if isinstance(file, Path) else 0,
                 index_col=False,
                 dtype=dict.fromkeys(text, object),
                 na_filter=False,
@@ -211,8 +260,9 @@ def _body(file: IO[str], sep: str, names: list[str], text: list[int], skipped: i
     except pd.errors.ParserError as error:
         if found := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
             expected, line, seen = map(int, found.groups())
+            line += 0 if isinstance(file, Path) else skipped
             raise ValueError(
-                f"line {skipped + line} has {seen} cells, where the header has {expected}"
+                f"line {line} has {seen} cells, where the header has {expected}"
             ) from None
         raise ValueError(f"a quotation mark is never closed ({str(error).strip()})") from None
     return cells.set_axis(names, axis=1)

@@ -252,6 +252,8 @@ def named_rows(rows: object, ids: "pd.Index", bins: Names) -> "pd.DataFrame":
 
     if not sparse.issparse(rows):
         return pd.DataFrame(rows, ids, list(bins))
-    by_bin = sparse.csc_array(rows)  # a column at a time, since pandas 3.0 fills a frame with NaN
+    by_bin = sparse.csc_array(rows)
+    if not pd.__version__.startswith("3.0."):  # which would fill the frame with NaN
+        return pd.DataFrame.sparse.from_spmatrix(by_bin, ids, list(bins))
     columns = (pd.arrays.SparseArray.from_spmatrix(by_bin[:, k : k + 1]) for k in range(len(bins)))
     return pd.DataFrame(dict(zip(bins, columns, strict=True)), ids)

@@ -1,0 +1,126 @@
+"""Text formats that list a sparse matrix's cells. Each is known by how it starts."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesda._base.limits import MAX_POINTS
+from bayesda._files import tenx
+from bayesda._files.layout import Layout, format_of
+from bayesda._files.sheet import Sheet, unnamed
+from bayesda._files.text import open_bytes, open_text
+
+_NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
+_SVMLIGHT = (".svmlight", ".svm", ".libsvm")
+
+
+def read_listing(path: Path, layout: Layout) -> Sheet | None:
+    """``None`` if it is none of them."""
+    if format_of(path) in _SVMLIGHT:
+        return _svmlight(path, layout)
+    with open_text(path, layout.encoding) as file:
+        start = file.read(2**14).removeprefix("\ufeff").lstrip()
+    reader = next((y for x, y in _FORMATS.items() if re.match(x, start, re.I)), None)
+    return reader(path, layout) if reader else None
+
+
+def _svmlight(path: Path, layout: Layout) -> Sheet:
+    """A label, and then ``bin:amount`` pairs. Bins keep the file's numbers."""
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        with open_bytes(path) as file:
+            values, labels = load_svmlight_file(file, multilabel=True, zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"it is not a readable svmlight file ({error})") from None
+    sheet = _numbered(sparse.csr_array(values), first=int(values.indices.min(initial=1) > 0))
+    classes = ["|".join(f"{x:.15g}" for x in label) for label in labels]
+    if classes != list(map(str, np.diff(values.indptr))):  # LDA-C counts a line's pairs there
+        sheet.notes["label"] = classes
+    return sheet.saying("Recognised svmlight")
+
+
+def _uci(path: Path, layout: Layout) -> Sheet:
+    """Three lines count the documents, words and entries. Then: document, word, count, from 1."""
+    with open_text(path, layout.encoding) as file:
+        lines = filter(None, (x.strip("\ufeff \t\n") for x in iter(file.readline, "")))
+        rows, width, count = (int(next(lines)) for _ in range(3))
+        try:
+            cells = pd.read_csv(file, sep=r"\s+", header=None, dtype={0: int, 1: int, 2: float})
+            if cells.shape != (count, 3):
+                raise ValueError(f"it promises {count:,} entries, and has {len(cells):,}")
+            values = sparse.coo_array((cells[2], (cells[0] - 1, cells[1])), (rows, width + 1))
+            if cells[1].min() < 1:
+                raise ValueError("its words' numbers must start at 1")
+        except ValueError as error:
+            raise ValueError(f"it is not a whole UCI bag of words ({error})") from None
+    sheet = _numbered(values, first=1).saying("Recognised a UCI bag of words")
+    return _with_vocabulary(sheet, path, layout)
+
+
+def _numbered(values: sparse.sparray, *, first: int) -> Sheet:
+    """Drop the column 0 of a file that counts from 1."""
+    if values.shape[1] > MAX_POINTS + first:
+        raise ValueError(f"it has {values.shape[1]:,} bins, past the limit of {MAX_POINTS:,}")
+    sheet = unnamed(values, listed=True)
+    return dataclasses.replace(sheet, values=values.tocsr()[:, first:], bins=sheet.bins[first:])
+
+
+def _with_vocabulary(sheet: Sheet, path: Path, layout: Layout) -> Sheet:
+    """UCI has ``vocab.NAME.txt`` beside ``docword.NAME.txt``, and gensim ``NAME.vocab``."""
+    plain = path.name.removesuffix(".gz")
+    names = (
+        f"{plain}.vocab",
+        plain.replace("docword", "vocab"),
+        path.name.replace("docword", "vocab"),
+    )
+    beside = (path.with_name(x) for x in names if x not in (plain, path.name))
+    if (vocabulary := next(filter(Path.is_file, beside), None)) is None:
+        return sheet
+    with open_text(vocabulary, layout.encoding) as file:
+        words = file.read().removeprefix("\ufeff").rstrip("\n").split("\n")
+    if len(words) != len(sheet.bins):
+        raise ValueError(
+            f"it has {len(sheet.bins):,} bins, and {vocabulary.name} has {len(words):,}"
+        )
+    sheet = dataclasses.replace(sheet, bins=words)
+    return sheet.saying(f"Took the bins' names from {vocabulary.name}")
+
+
+def _mothur(path: Path, layout: Layout) -> Sheet:
+    """The second line numbers the groups. A row has its total, and then ``group,count`` pairs."""
+    with open_text(path, layout.encoding) as file:
+        lines = filter(None, map(str.split, file))
+        _, numbered, *_ = next(lines), next(lines, []), next(lines, [])
+        groups = dict(x.lstrip("#").partition(",")[::2] for x in numbered)
+        row_of, bins, cells = {x: k for k, x in enumerate(groups)}, list[str](), []
+        for name, *rest in lines:
+            pairs = [x.partition(",")[::2] for x in rest[1:]]
+            if not all(x in row_of and y.isdecimal() for x, y in pairs) or rest[:1] != [
+                str(sum(int(y) for _, y in pairs))
+            ]:
+                raise ValueError(
+                    f"the counts of {name!r} are damaged, or do not add up to its total"
+                )
+            cells += [(row_of[x], len(bins), int(y)) for x, y in pairs]
+            bins.append(name)
+    if not cells:
+        raise ValueError("it has no rows")
+    i, j, counts = np.transpose(cells)
+    values = sparse.csr_array((counts, (i, j)), (len(groups), len(bins)))
+    sheet = Sheet(values, bins, pd.DataFrame(index=list(groups.values())))
+    return sheet.saying("Recognised a compressed mothur count table")
+
+
+_LABELS = rf"{_NUMBER}(?:,{_NUMBER})*(?: +qid:\d+)?"
+_FORMATS: dict[str, Callable[[Path, Layout], Sheet]] = {
+    r"%%MatrixMarket": tenx.matrix_market,
+    r"#compressed format": _mothur,
+    r"(?:\d+[ \t]*\n){3}\d+[ \t]+\d+[ \t]+\d": _uci,
+    rf"(?:#.*\n|{_NUMBER} *\n)*{_LABELS}(?: +\d+:[-+\d.e]+)+(?:[ \d:]*$| *[#\n])": _svmlight,
+}

@@ -1,0 +1,150 @@
+"""Tables with a line for each sample and bin. They are never made dense."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesda._base.errors import check_choice, listing
+from bayesda._files import amounts, annotations, columns
+from bayesda._files.choosing import choose, is_among
+from bayesda._files.layout import Layout
+from bayesda._files.long_keys import Keys, follows
+from bayesda._files.sheet import Sheet
+from bayesda._files.text import Cells
+
+
+class _Axis(NamedTuple):
+    """The samples, or the bins."""
+
+    codes: np.ndarray  # by line
+    about: pd.DataFrame  # the other columns that describe them, indexed by their names
+
+
+def notes_of(cells: pd.DataFrame, keys: Keys) -> pd.DataFrame:
+    """The columns that describe the samples."""
+    return _axis(cells, keys.sample, keys, "sample").about
+
+
+def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
+    """Samples and bins come in the order of their names, so that of the lines does not matter."""
+    if layout.transpose:
+        keys = Keys(keys.bin, keys.sample, keys.amount)
+    cells, layout, account = _chosen_lines(read.cells, keys, layout)
+    samples, bins = _axis(cells, keys.sample, keys, "sample"), _axis(cells, keys.bin, keys, "bin")
+    names, spoken_for = list(map(str, cells.columns)), {*keys.sample, *keys.bin, keys.amount}
+    others = tuple(name for k, name in enumerate(names) if k not in spoken_for)
+    choice = choose(samples.about, bins.about.index.tolist(), layout, metadata, others)
+    if not (choice.rows.all() and choice.bins.all()):
+        kept = choice.rows[samples.codes] & choice.bins[bins.codes]
+        cells = cells[kept]
+        samples, bins = (x._replace(codes=x.codes[kept]) for x in (samples, bins))
+
+    def place(line: int) -> str:
+        sample, bin = (x.about.index[x.codes[line]] for x in (samples, bins))
+        return f"sample {sample!r}, bin {bin!r}"
+
+    column = cells.iloc[:, [keys.amount]]
+    found = amounts.convert(
+        column,
+        layout.decimal,
+        decimal_points=read.decimal_points,
+        blank_as_zero=layout.blank_as_zero,
+        limits=[""] if layout.below_detection else None,
+        bins=bins.codes,
+    )
+    amounts.check(column, found, reads_limits=layout.below_detection, place=place)
+    shape = len(samples.about), len(bins.about)
+    values = sparse.csr_array((found.values[:, 0], (samples.codes, bins.codes)), shape)
+    sample, bin = ("+".join(names[k] for k in x) for x in (keys.sample, keys.bin))
+    account.insert(0, f"Read a long table of {names[keys.amount]!r}, by {sample!r} and {bin!r}")
+    if found.below.any():
+        account.append(f"Read {found.below.sum():,} cells below detection as half their limit")
+    if repeats := len(cells) - values.nnz:
+        if layout.repeats != "sum":
+            line = pd.DataFrame({0: samples.codes, 1: bins.codes}).duplicated().argmax()
+            apart = [x for x in others if x and x not in samples.about and x not in bins.about]
+            raise ValueError(
+                _on_repeats(place(int(line)), apart, (sample, bin, names[keys.amount]))
+            )
+        account.append(f"Summed {repeats:,} lines that repeat a sample and a bin")
+    values.eliminate_zeros()
+    sheet = Sheet(
+        values,
+        bins.about.index.tolist(),
+        samples.about,
+        annotations.lineages(bins.about.drop(columns=[bin] * (bin.lower() == "taxon"))),
+        others,
+        (*account, *choice.account),
+        listed=True,
+    )
+    units = next(
+        filter(annotations.is_units, (list(columns.as_text(x)) for _, x in bins.about.items())),
+        None,
+    )
+    if message := annotations.mixed_units(sheet.bins, units):
+        sheet = sheet.doubting(message)
+    return sheet.with_rows(choice.rows).with_bins(choice.bins)
+
+
+def _chosen_lines(
+    cells: pd.DataFrame, keys: Keys, layout: Layout
+) -> tuple[pd.DataFrame, Layout, list[str]]:
+    """Apply each condition on a column that varies within a sample. Leave the others for later."""
+    if layout.repeats is not None:
+        check_choice("repeats", layout.repeats, ("sum", "number", "label"))
+    names, rest, account = [str(x).lower() for x in cells.columns], [], []
+    for column, keeps, values in layout.conditions:
+        condition = f"{column}{'=' if keeps else '!='}{values}"
+        cell = cells.iloc[:, names.index(column.lower())] if column.lower() in names else None
+        if cell is None or follows(cell, _named(cells, keys.sample)[0]):
+            rest.append(condition)
+            continue
+        codes, texts = columns.coded(cell)
+        kept = (is_among(pd.Series(texts, name=column, dtype=object), values) == keeps)[codes]
+        account.append(f"Left out {len(kept) - kept.sum():,} lines that fail {condition}")
+        cells = cells[kept]
+    if cells.empty:
+        raise ValueError(f"nothing is left. {'. '.join(account)}")
+    return cells, dataclasses.replace(layout, where=rest), account
+
+
+def _axis(cells: pd.DataFrame, at: list[int], keys: Keys, what: str) -> _Axis:
+    codes, names = _named(cells, at)
+    if "" in names:
+        line = columns.as_text(cells.iloc[int(np.argmax(codes == names.index("")))])
+        raise ValueError(f"the line {listing(line, 8)} names no {what}")
+    keyed = {*keys.sample, *keys.bin, keys.amount}
+    others = [
+        k for k in range(cells.shape[1]) if k not in keyed and follows(cells.iloc[:, k], codes)
+    ]
+    if not others and len(at) == 1:
+        return _Axis(codes, pd.DataFrame({cells.columns[at[0]]: names}, names))
+    lines = np.empty(len(names), np.intp)
+    lines[codes] = np.arange(len(codes))
+    return _Axis(codes, cells.iloc[lines, [*at, *others]].set_axis(pd.Index(names)))
+
+
+def _named(cells: pd.DataFrame, at: list[int]) -> tuple[np.ndarray, list[str]]:
+    """Each line's place among the sorted names that some columns give together."""
+    codes, names = columns.coded(cells.iloc[:, at[0]])
+    for more, parts in (columns.coded(cells.iloc[:, k]) for k in at[1:]):
+        codes, pairs = pd.factorize(codes * np.int64(len(parts)) + more)
+        merged, names = pd.factorize(names[pairs // len(parts)] + " " + parts[pairs % len(parts)])
+        codes = merged[codes]
+    texts = names.tolist()
+    keys = [(len(x), x) for x in texts] if all(map(str.isdecimal, texts)) else texts
+    order = sorted(range(len(texts)), key=keys.__getitem__)
+    return np.argsort(order).astype(np.int32)[codes], [texts[k] for k in order]
+
+
+def _on_repeats(place: str, apart: list[str], keys: tuple[str, str, str]) -> str:
+    message = f"it has more than one line for {place}. Add them up (repeats=, --repeats sum)"
+    if not apart:
+        return message
+    return (
+        f"{message}; or, if {apart[0]!r} tells samples apart, say so (long=, --long "
+        f"{keys[0]}+{apart[0]},{keys[1]},{keys[2]}); or keep some lines (where=, --where)"
+    )

@@ -1,0 +1,224 @@
+"""Whether a table is long, with a line for each sample and bin, and which columns say what.
+
+It is if two columns repeat, name each line together, and leave one column of amounts. That is
+*clear* if their names or cells also show which holds the samples. Otherwise the user is asked.
+"""
+
+import itertools
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesda._files import annotations, columns, evidence, numbers
+from bayesda._files.layout import Layout
+
+
+def _named(words: str) -> re.Pattern[str]:
+    return re.compile(rf"#?(?:{words})s?(?:[ _.-]?(?:id|name|no|number|code|symbol))?", re.I)
+
+
+# Names that leave no doubt, and then names that are only usual.
+_SAMPLE = (
+    _named("sample|specimen|doc|document|library|run|cell|barcode"),
+    _named("id|site|plot|station|subject|patient|group|location|user|image|file|row|index"),
+)
+_BIN = (
+    _named(
+        "z?otu|asv|tax(?:on|a|onomy)|feature|gene|pathway|term|word|token|topic|bin|analyte|element"
+        "|oxide|compound|metabolite|peak|cell[ _.]?type|mutation[ _.]?type"
+    ),
+    _named(
+        "|".join(annotations.RANKS) + "|variable|name|key|parameter|category|type|item|col(?:umn)?"
+    ),
+)
+_AMOUNT = re.compile(
+    r"n|(?:.*[ _.])?(?:count|(?:rel)?abund(?:ance)?|value|read|freq(?:uency)?|amount"
+    r"|conc(?:entration)?|prop(?:ortion)?|fraction|percent(?:age)?|pct|share|weight|tf|gamma"
+    r"|intensity|result|expression|cover)s?(?:[ _.(].*)?",
+    re.I,
+)
+_UNNAMED = 2  # the rank of a name that says nothing
+_WIDEST, _HEAD, _MOST_KEYS = 1_000, 100_000, 8
+
+
+class Keys(NamedTuple):
+    """Positions of columns. Several may name a sample, or a bin, together."""
+
+    sample: list[int]
+    bin: list[int]
+    amount: int
+
+
+def likely_keys(names: Sequence[str], layout: Layout) -> list[int]:
+    """From the header alone: the columns that would name samples and bins, if it is long."""
+    if given := _given(names, layout):
+        return [*given.sample, *given.bin]
+    if len(names) > _WIDEST or not (len(names) == 3 or any(map(_AMOUNT.fullmatch, names))):
+        return []
+    return [k for k, x in enumerate(names) if _best_rank(x) < _UNNAMED]
+
+
+def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | None:
+    """The keys of a long table, or ``None``. If it only seems long, raise and ask."""
+    names = list(map(str, cells.columns))
+    if (given := _given(names, layout)) or _is_refused(layout):
+        return given
+    picked = {
+        x for part in columns.parts(names, layout.columns) for x in columns.meant(names, part)
+    }
+    is_wide = len(names) > _WIDEST or len({*layout.model_bins, *picked}.intersection(names)) > 1
+    keys, clear = (None, False) if is_wide or len(names) < 3 else _guess(cells, names, layout)
+    if clear or not ask:
+        return keys if clear else None
+    if keys is None:
+        if layout.long:
+            raise ValueError("name the columns of the samples, the bins and the amounts in long=")
+        return None
+    if layout.header is None and numbers.is_number(names[keys.amount]):
+        raise ValueError(
+            "its first row holds numbers. Say whether that row is a header "
+            "(header=, --header or --no-header)"
+        )
+    sample, bin, amount = (names[k] for k in (*keys.sample, *keys.bin, keys.amount))
+    raise ValueError(
+        f"it seems to be a long table, with a line for each {sample!r} and {bin!r}. Name the "
+        "columns of the samples, the bins and the amounts, in that order (long=, --long "
+        f"{shlex.quote(f'{sample},{bin},{amount}')}). If each line is a sample, say so "
+        "(long=False, --long no)"
+    )
+
+
+def follows(column: pd.Series, codes: np.ndarray) -> bool:
+    """Whether the lines that share a code all have the same cell."""
+    for size in sorted({min(_HEAD, len(codes)), len(codes)}):
+        part, keys = column[:size], codes[:size]
+        is_plain = isinstance(part.dtype, np.dtype) and columns.is_numeric(part)
+        values = part.to_numpy() if is_plain else columns.coded(part)[0]
+        last = np.empty(keys.max() + 1, values.dtype)
+        last[keys] = values
+        if not np.array_equal(last[keys], values, equal_nan=values.dtype.kind == "f"):
+            return False
+    return True
+
+
+def _is_refused(layout: Layout) -> bool:
+    return layout.long is False or (isinstance(layout.long, str) and layout.long.lower() == "no")
+
+
+def _given(names: Sequence[str], layout: Layout) -> Keys | None:
+    if layout.long is None or isinstance(layout.long, bool) or _is_refused(layout):
+        return None
+    roles = layout.long.split(",") if isinstance(layout.long, str) else list(map(str, layout.long))
+    if len(roles) != 3:
+        raise ValueError(f"long takes three columns, SAMPLE,BIN,AMOUNT, and not {layout.long!r}")
+    sample, bin, amount = (
+        [columns.locate(names, x.strip()) for x in ([role] if role in names else role.split("+"))]
+        for role in roles
+    )
+    if len(amount) > 1 or len({*sample, *bin, *amount}) < len(sample + bin + amount):
+        raise ValueError(
+            f"long needs one column of amounts, and none twice, but is {layout.long!r}"
+        )
+    return Keys(sample, bin, amount[0])
+
+
+def _rank(patterns: Sequence[re.Pattern[str]], name: str) -> int:
+    return next((k for k, x in enumerate(patterns) if x.fullmatch(name)), _UNNAMED)
+
+
+def _best_rank(name: str) -> int:
+    return min(_rank(_SAMPLE, name), _rank(_BIN, name))
+
+
+class _Key(NamedTuple):
+    at: int
+    codes: np.ndarray
+    distinct: int
+    as_sample: int  # the ranks of its name
+    as_bin: int
+
+
+def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys | None, bool]:
+    """The likeliest keys, and whether they are clear."""
+    is_text = [columns.is_note(column) for _, column in cells[:200].items()]
+    # R and SQL number the lines, in a first column that would pass for ids.
+    numbered = columns.names_ids(names[0]) and not is_text[0] and _rank(_SAMPLE, names[0]) > 0
+    numbered = numbered and cells.iloc[:_HEAD, 0].is_unique
+    rest = range(numbered, len(names))
+    naming = [k for k in rest if is_text[k] or _best_rank(names[k]) < _UNNAMED]
+    numeric = [k for k in rest if k not in naming and names[k].lower() not in layout.roles]
+    named = [k for k in numeric if _AMOUNT.fullmatch(names[k])]
+    if len(numeric) == 2 and len(naming) == 1:  # one of the two may be numbered samples or bins
+        key, amount = sorted(numeric, key=named.__contains__)
+        if key not in named and _is_grid(cells.iloc[:_HEAD, [*naming, key]]):
+            first, second = sorted(
+                sorted([*naming, key]),
+                key=lambda k: _rank(_SAMPLE, names[k]) - _rank(_BIN, names[k]),
+            )
+            return Keys([first], [second], amount), False
+    if not named and (len(numeric) != 1 or numbered):
+        return (Keys([0], [1], 2) if _are_triplets(cells) else None), False
+    keys = _keys(cells, sorted(naming, key=lambda k: _best_rank(names[k]))[:_MOST_KEYS], layout)
+    pairs = [(s, b) for s, b in itertools.permutations(keys, 2) if s.as_bin and b.as_sample]
+    if not pairs:
+        return None, False
+    # The best names first, and of those the finest bins.
+    pairs.sort(
+        key=lambda x: (x[0].as_sample + x[1].as_bin, -x[1].distinct * (x[1].as_bin < _UNNAMED))
+    )
+    certain = pairs[0][0].as_sample + pairs[0][1].as_bin == 0
+    sample, bin = pairs[0] if certain else next(filter(_name_each_line, pairs), pairs[0])
+    if len(amounts := numeric) > 1:  # some may only describe the samples, or the bins
+        varying = [
+            k for k in numeric if not any(follows(cells.iloc[:, k], x.codes) for x in (sample, bin))
+        ]
+        amounts = [k for k in varying or named if k in named and names[k] != "N"]  # not nitrogen
+        if not amounts or (len(varying) > 1 and not certain and varying != amounts):
+            return None, False
+        if len(amounts) > 1 and max(sample.as_sample, bin.as_bin) == _UNNAMED:
+            return None, False
+    best, worst = sorted([sample.as_sample, bin.as_bin])
+    clear = best == 0 or not numbered if worst < _UNNAMED else best == 0 and len(keys) == 2
+    return Keys([sample.at], [bin.at], amounts[0]), clear and len(amounts) == 1
+
+
+def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_Key]:
+    """Those that repeat. There are none if one holds a wide table's ids."""
+    keys = []
+    for k in candidates:
+        name, (codes, texts) = str(cells.columns[k]), columns.coded(cells.iloc[:, k])
+        as_sample = 0 if layout.id and name.lower() == layout.id.lower() else _rank(_SAMPLE, name)
+        if len(texts) == len(cells) and (k == 0 or as_sample == 0):
+            return []
+        if len(texts) < len(cells) and (len(texts) > 1 or _best_rank(name) == 0):
+            as_bin = 0 if as_sample and evidence.are_bins(list(texts)) else _rank(_BIN, name)
+            keys.append(_Key(k, codes, len(texts), as_sample, as_bin))
+    return keys
+
+
+def _name_each_line(pair: tuple[_Key, _Key]) -> bool:
+    sample, bin = pair
+    return bool(
+        pd.Index(sample.codes[:_HEAD] * np.int64(bin.distinct) + bin.codes[:_HEAD]).is_unique
+    )
+
+
+def _is_grid(keys: pd.DataFrame) -> bool:
+    """Whether two columns each repeat often, and yet never together."""
+    return len(keys) >= 8 and 2 * keys.nunique().max() <= len(keys) and not keys.duplicated().any()
+
+
+def _are_triplets(cells: pd.DataFrame) -> bool:
+    """Whether it is three columns of numbers that list a matrix's non-zero cells, in order."""
+    if cells.shape[1] != 3 or len(cells) < 8:
+        return False
+    row, column, value = (
+        cells[:_HEAD].astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(float).T
+    )
+    steps = np.diff(row)
+    in_order = ((steps == 1) | ((steps == 0) & (np.diff(column) > 0))).all()
+    return bool(in_order and steps.mean() < 0.5 and (value > 0).all() and not (column % 1).any())

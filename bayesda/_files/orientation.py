@@ -1,0 +1,125 @@
+"""Which way round a table is, where neither the user, a model nor a known layout says."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesda._base.arrays import evenly_spaced
+from bayesda._files import annotations, columns, evidence
+from bayesda._files.amounts import convert
+from bayesda._files.layout import Layout
+from bayesda._files.text import Cells
+from bayesda._tables.histograms import Histograms, Matrix
+
+_HEADS_BINS = re.compile(
+    r"#?\s*(tax(a|on|onomy)|lineage|z?otu|asv|feature|gene|pathway|ko|phylum|genus|compound"
+    r"|metabolite|analyte|element|oxide|peak|term|word)s?([ _.-]?(id|name|symbol))?",
+    re.I,
+)
+_HEADS_SAMPLES = re.compile(r"#?\s*(sample|specimen).*", re.I)
+_SUMMED = 40  # rows, and columns
+
+
+class Verdict(NamedTuple):
+    """Why the bins seem to be in rows. With no reasons, they do not."""
+
+    reasons: tuple[str, ...] = ()
+    sure: bool = False
+
+    @property
+    def account(self) -> list[str]:
+        """What is said when the table is turned."""
+        undo = "--no-transpose or transpose=False undoes this"
+        return [
+            f"Took its rows as the bins, since {' and '.join(self.reasons)}; {undo}"
+        ] * self.sure
+
+    @property
+    def doubts(self) -> list[str]:
+        """And the warning, when it is not."""
+        message = (
+            f"its rows are read as samples, but may be bins, since {' and '.join(self.reasons)}. "
+            "If so, pass transpose=True (--transpose); if not, transpose=False (--no-transpose)"
+        )
+        return [message] * bool(self.reasons and not self.sure)
+
+
+def of_cells(read: Cells, layout: Layout) -> Verdict:
+    """One strong sign is enough, and so are two weak ones."""
+    cells, header = read.cells, list(map(str, read.cells.columns))
+    at = columns.locate(header, layout.id) if layout.id else 0
+    some = cells.iloc[evenly_spaced(len(cells), 200)]
+    names, others = list(columns.as_text(some.iloc[:, at])), header[:at] + header[at + 1 :]
+    about_samples = layout.roles & {x.lower() for x in header} or any(
+        columns.meant(header, x) for x in columns.parts(header, layout.columns)
+    )
+    named_across = evidence.are_bins(others) or evidence.has_oxides(others)
+    if evidence.are_bins(names) and not named_across:
+        return Verdict((f"they have names such as {names[0][:40]!r}",), not about_samples)
+
+    ranks = [x for x in header if x.lower() in annotations.RANKS]
+    is_taxonomy = len(ranks) > 1 and any(x.lower() in annotations.RANKS[:3] for x in ranks)
+    described = [x for x in others if annotations.names_lineages(x)]
+    signs = {
+        f"its first column is headed {header[at]!r}": _HEADS_BINS.fullmatch(header[at]),
+        f"it has columns of taxonomy, such as {(ranks + described + [''])[0]!r}": (
+            not _HEADS_SAMPLES.fullmatch(header[at])
+            and (is_taxonomy or described or (len(ranks) > 1 and header[at] in ranks))
+        ),
+        "its columns are named like samples": evidence.are_samples(others),
+        "its rows are named like oxides": evidence.has_oxides(names),
+    }
+    reasons = tuple(sign for sign, seen in signs.items() if seen)
+    denied = named_across or evidence.are_samples(names)
+    by_column, by_row = _sums(read, layout, at)
+    if by_row:
+        return Verdict()
+    if by_column:
+        sure = not (denied or about_samples or layout.id) and len(others) + len(reasons) > 2
+        return Verdict((f"each column sums to {by_column}",), sure)
+    sure = len(reasons) + is_taxonomy > 1 and not (about_samples or layout.id)
+    return Verdict() if denied or not reasons else Verdict(reasons, sure)
+
+
+def of_matrix(values: Matrix, ids: Sequence[str], bins: Sequence[str]) -> Verdict:
+    """By its names or, failing those, by its sums."""
+    if evidence.are_bins(ids) and not evidence.are_bins(bins):
+        return Verdict((f"they have names such as {ids[0][:40]!r}",), True)
+    if min(values.shape) < 3 or values.dtype.kind not in "iuf":
+        return Verdict()
+    table = Histograms(values)
+    head = table.dense(slice(0, min(_SUMMED, table.blocks()[0].stop)))
+    if evidence.whole_of(head) or np.median(head.sum(axis=0)) > 103:
+        return Verdict()
+    some = evenly_spaced(table.width, min(_SUMMED, max(2**22 // len(table), 3)))
+    whole = evidence.whole_of(Histograms(values[:, some]).dense().T)
+    return Verdict((f"each column sums to {whole}",), True) if whole else Verdict()
+
+
+def _sums(read: Cells, layout: Layout, at: int) -> tuple[int | None, int | None]:
+    """What its columns sum to, and its rows, if that is 1 or 100. A few of each are enough."""
+    cells = read.cells
+    codes, names = columns.coded(cells.iloc[:, at])
+    cells = cells[~np.array(list(map(evidence.is_total, names)))[codes]]
+    rows = cells.iloc[evenly_spaced(len(cells), _SUMMED)]
+    is_amount = [
+        k != at and not evidence.is_total(str(name)) and not columns.is_note(column)
+        for k, (name, column) in enumerate(rows.items())
+    ]
+    amounts = np.flatnonzero(is_amount)
+    if len(amounts) < 2 or len(cells) < 2:
+        return None, None
+
+    def numbers(part: pd.DataFrame) -> np.ndarray:
+        found = convert(part, layout.decimal, decimal_points=read.decimal_points)
+        return np.nan_to_num(found.values, posinf=0, neginf=0)
+
+    most = min(_SUMMED, max(2**18 // len(cells), 4))
+    try:
+        down = numbers(cells.iloc[:, amounts[evenly_spaced(len(amounts), most)]]).T
+        return evidence.whole_of(down), evidence.whole_of(numbers(rows.iloc[:, amounts]))
+    except ValueError:  # the decimal mark is in doubt, which is reported in its turn
+        return None, None
