@@ -117,10 +117,11 @@ def draw(series: dict[str, dict[int, tuple]], path: str) -> None:
     for (name, points), (top, bottom) in zip(series.items(), axes.T, strict=True):
         top.loglog(list(points), [x[1] for x in points.values()], "o-")
         bottom.plot(list(points), [x[3] for x in points.values()], "o-", color="C1")
-        bottom.set(xlabel=name, ylim=(0, None))
+        bottom.set(xlabel=name, ylim=(0, 1.15 * max(x[3] for x in points.values())))
         bottom.set_xticks(list(points), [f"{size:,}" for size in points])
         bottom.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
-    axes[0, 2].set(yscale="linear", ylim=(0, None))
+        top.margins(0.08)
+    axes[0, 2].set(yscale="linear", ylim=(0, 1.15 * axes[0, 2].dataLim.ymax))
     axes[0, 0].set_ylabel("seconds an EM iteration")
     axes[1, 0].set_ylabel("peak GiB of a process")
     figure.savefig(path, dpi=90)

@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesda
+from bayesda._files import columns, text
 
 WIDE = pd.DataFrame(
     [[4, 0, 7], [2, 9, 0], [0, 5, 6], [1, 8, 3]], ["01", "02", "03", "NA"], list("xyz")
@@ -133,6 +134,39 @@ def test_repeated_lines_are_refused_with_three_ways_on():
     assert_is_wide(read(twice, where="visit=May"))
     apart = pd.concat([WIDE.rename(lambda x, y=y: f"{x} {y}") for y in ("May", "June")])
     assert_is_wide(read(twice, long=advised(error)), apart)
+
+
+@pytest.mark.parametrize("sep", ["\t", ";"])
+def test_decimal_commas(sep):
+    lines = LINES.assign(v=LINES.v / 4).set_axis(["sample", "taxon", "value"], axis=1)
+    lines.to_csv("t.csv", sep=sep, decimal=",", index=False)
+    assert_is_wide(bayesda.read_table("t.csv"), WIDE / 4)
+
+
+def test_a_total_line_and_a_stray_spelling():
+    lines = LINES.set_axis(["sample", "taxon", "count"], axis=1)
+    lines.loc[99] = ["Total", "", 45]
+    with pytest.raises(ValueError, match=r"'Total', '', '45' names no bin.*--drop"):
+        read(lines)
+    assert_is_wide(read(lines, drop="Total"))
+    lines.loc[0, "taxon"] = lines.loc[0, "taxon"].upper()
+    with pytest.warns(bayesda.BayesdaWarning, match="spelled in several ways"):
+        read(lines, drop="Total")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_a_large_file_is_read_as_a_small_one_is(name, monkeypatch):
+    monkeypatch.setattr(text, "_LARGE", 0)
+    monkeypatch.setattr(columns, "_MANY_LINES", 0)
+    content = ("\ufeffA survey\n\n" + MELTED.to_csv()).encode()
+    write = Path(name).write_bytes
+    pack = gzip.compress if name.endswith("gz") else bytes
+    write(pack(content))
+    assert_is_wide(bayesda.read_table(name))
+    assert bayesda.read_labels(name, "site").tolist() == ["bog", "bog", "hill", "hill"]
+    write(pack(content + b"9" + b",1" * 9))
+    with pytest.raises(ValueError, match="line 13 has 10 cells"):
+        bayesda.read_table(name)
 
 
 def test_a_bad_amount_is_named_and_each_way_on_works():

@@ -129,3 +129,13 @@ def test_the_default_knows_topics_whichever_class_dominates(data):
         for rows in [slice(None), rng.choice(len(frame), 2000, p=chances)][: 1 + topics]:
             method = bayesda.fit(frame.iloc[rows, 2:]).method
             assert method == ("profiles" if topics else "correlation"), path.name
+
+
+def test_tables_that_were_read_rightly_do_not_warn(data):
+    published = ["table.qza", "10x.h5", "metaphlan3.txt", "pcawg-style.csv", "bracken-phylum.txt"]
+    paths = [*data.glob("tables/*.gz"), *data.glob("panel*/*.gz")]
+    for path in [*paths, *(data / "as-published" / name for name in published)]:
+        if path.name != "cirrhosis.csv.gz":  # one of its bins has no name
+            said = " ".join(bayesda.read_table(path).attrs["account"])
+            assert "no bins" not in said
+            assert "rows as the bins" not in said

@@ -27,9 +27,10 @@ def no_triangle_check(monkeypatch):
     monkeypatch.setattr(checks, "_obeys_triangle", lambda _: pytest.fail("N³ steps for one pair"))
 
 
-def test_an_unchecked_cost_still_gives_the_optimum(no_triangle_check):
+@pytest.mark.parametrize("sizes", [range(3, 14), pytest.param([70, 140], marks=pytest.mark.slow)])
+def test_an_unchecked_cost_still_gives_the_optimum(no_triangle_check, sizes):
     rng = np.random.default_rng(0)
-    for bins in [*rng.integers(3, 14, 120), 70, 140]:
+    for bins in np.repeat(sizes, 10):
         cost, (a, b) = nearly_a_metric(rng, bins), rng.multinomial(2 * bins, [1 / bins] * bins, 2)
         expected = linprog_emd(a, b, cost)
         assert_allclose(bayesda.emd(a, b, cost), expected, atol=1e-10)

@@ -1,7 +1,9 @@
 """Tables with a line for each sample and bin. They are never made dense."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,7 @@ from bayesda._files import amounts, annotations, columns
 from bayesda._files.choosing import choose, is_among
 from bayesda._files.layout import Layout
 from bayesda._files.long_keys import Keys, follows
-from bayesda._files.sheet import Sheet
+from bayesda._files.sheet import Sheet, adder
 from bayesda._files.text import Cells
 
 
@@ -25,7 +27,7 @@ class _Axis(NamedTuple):
 
 def notes_of(cells: pd.DataFrame, keys: Keys) -> pd.DataFrame:
     """The columns that describe the samples."""
-    return _axis(cells, keys.sample, keys, "sample").about
+    return _axis(cells, keys.sample, keys).about
 
 
 def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
@@ -33,7 +35,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
     if layout.transpose:
         keys = Keys(keys.bin, keys.sample, keys.amount)
     cells, layout, account = _chosen_lines(read.cells, keys, layout)
-    samples, bins = _axis(cells, keys.sample, keys, "sample"), _axis(cells, keys.bin, keys, "bin")
+    samples, bins = _axis(cells, keys.sample, keys), _axis(cells, keys.bin, keys)
     names, spoken_for = list(map(str, cells.columns)), {*keys.sample, *keys.bin, keys.amount}
     others = tuple(name for k, name in enumerate(names) if k not in spoken_for)
     choice = choose(samples.about, bins.about.index.tolist(), layout, metadata, others)
@@ -41,6 +43,14 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         kept = choice.rows[samples.codes] & choice.bins[bins.codes]
         cells = cells[kept]
         samples, bins = (x._replace(codes=x.codes[kept]) for x in (samples, bins))
+    for axis, mask, what in ((samples, choice.rows, "sample"), (bins, choice.bins, "bin")):
+        if axis.about.index[0] == "":  # it sorts first
+            for line in np.flatnonzero(axis.codes == 0)[:1]:
+                raise ValueError(
+                    f"the line {listing(columns.as_text(cells.iloc[line]), 8)} names no {what}. "
+                    "Correct it, or leave out what it does name (drop=, --drop)"
+                )
+            mask[0] = False
 
     def place(line: int) -> str:
         sample, bin = (x.about.index[x.codes[line]] for x in (samples, bins))
@@ -86,7 +96,24 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
     )
     if message := annotations.mixed_units(sheet.bins, units):
         sheet = sheet.doubting(message)
-    return sheet.with_rows(choice.rows).with_bins(choice.bins)
+    sheet = sheet.with_rows(choice.rows).with_bins(choice.bins)
+    return sheet.doubting(
+        *_spellings(sheet.ids, sheet.values.T, "samples"),
+        *_spellings(sheet.bins, sheet.values, "bins"),
+    )
+
+
+def _spellings(names: list[str], values: sparse.sparray, what: str) -> Iterator[str]:
+    """Warn of columns whose names are nearly the same, if no row holds two of them."""
+    codes, distinct = pd.factorize(
+        np.array([normalize("NFKC", x).casefold().rstrip(".") for x in names], object)
+    )
+    if len(distinct) < len(names) and (values @ adder(codes)).nnz == values.nnz:
+        alike = np.flatnonzero(codes == np.bincount(codes).argmax())
+        yield (
+            f"{listing(names[k] for k in alike)} are read as different {what}, but may be one that "
+            "is spelled in several ways; if so, correct the file"
+        )
 
 
 def _chosen_lines(
@@ -111,11 +138,8 @@ def _chosen_lines(
     return cells, dataclasses.replace(layout, where=rest), account
 
 
-def _axis(cells: pd.DataFrame, at: list[int], keys: Keys, what: str) -> _Axis:
+def _axis(cells: pd.DataFrame, at: list[int], keys: Keys) -> _Axis:
     codes, names = _named(cells, at)
-    if "" in names:
-        line = columns.as_text(cells.iloc[int(np.argmax(codes == names.index("")))])
-        raise ValueError(f"the line {listing(line, 8)} names no {what}")
     keyed = {*keys.sample, *keys.bin, keys.amount}
     others = [
         k for k in range(cells.shape[1]) if k not in keyed and follows(cells.iloc[:, k], codes)
@@ -135,7 +159,7 @@ def _named(cells: pd.DataFrame, at: list[int]) -> tuple[np.ndarray, list[str]]:
         merged, names = pd.factorize(names[pairs // len(parts)] + " " + parts[pairs % len(parts)])
         codes = merged[codes]
     texts = names.tolist()
-    keys = [(len(x), x) for x in texts] if all(map(str.isdecimal, texts)) else texts
+    keys = [(len(x), x) for x in texts] if all(x.isdecimal() for x in texts if x) else texts
     order = sorted(range(len(texts)), key=keys.__getitem__)
     return np.argsort(order).astype(np.int32)[codes], [texts[k] for k in order]
 

@@ -163,7 +163,7 @@ def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys 
     if not named and (len(numeric) != 1 or numbered):
         return (Keys([0], [1], 2) if _are_triplets(cells) else None), False
     keys = _keys(cells, sorted(naming, key=lambda k: _best_rank(names[k]))[:_MOST_KEYS], layout)
-    pairs = [(s, b) for s, b in itertools.permutations(keys, 2) if s.as_bin and b.as_sample]
+    pairs = [(s, b) for s, b in itertools.permutations(keys, 2) if _may_pair(s, b)]
     if not pairs:
         return None, False
     # The best names first, and of those the finest bins.
@@ -198,6 +198,13 @@ def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_K
             as_bin = 0 if as_sample and evidence.are_bins(list(texts)) else _rank(_BIN, name)
             keys.append(_Key(k, codes, len(texts), as_sample, as_bin))
     return keys
+
+
+def _may_pair(sample: _Key, bin: _Key) -> bool:
+    """Unless its name says that it holds bins, a column with one cell for each sample does not."""
+    if not sample.as_bin or not bin.as_sample:
+        return False
+    return not bin.as_bin or not follows(pd.Series(bin.codes), sample.codes)
 
 
 def _name_each_line(pair: tuple[_Key, _Key]) -> bool:

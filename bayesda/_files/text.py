@@ -219,19 +219,21 @@ def _split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
 def _separator(lines: list[str]) -> str:
     """The one that cuts the most lines to the same length, into the most numbers."""
 
-    def merit(sep: str) -> float:
+    def measure(sep: str) -> tuple[int, float]:
         try:
             rows = [row for row in _split(lines, sep)[0] if any(row)]
         except csv.Error:
-            return 0.0
+            return 0, 0.0
         width = _commonest([len(row) for row in rows if len(row) > 1] or [0])
         even = [row for row in rows if len(row) == width]
         cells = [cell for row in even[-20:] for cell in row[1:200]]
-        numeric = sum(bool(_NUMERIC.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
-        # A space is in any text, so it has to win clearly.
-        return len(even) * (0.5 + numeric) * (0.7 if sep == " " else 1.0)
+        return len(even), sum(bool(_NUMERIC.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
 
-    return max(_SEPARATORS, key=merit)
+    found = {sep: measure(sep) for sep in _SEPARATORS}
+    if any(found[sep][0] > found[","][0] and found[sep][1] for sep in "\t;"):
+        del found[","]  # it misses the header, so it is a decimal mark
+    # A space is in any text, so it has to win clearly.
+    return max(found, key=lambda x: found[x][0] * (0.5 + found[x][1]) * (0.7 if x == " " else 1.0))
 
 
 def _body(
