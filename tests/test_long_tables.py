@@ -193,6 +193,12 @@ def test_a_wide_table_with_two_factors_stays_wide(header):
     assert read(pd.DataFrame(rows, columns=header.split(","))).shape == (8, 3)
 
 
+def test_a_wide_table_of_words_stays_wide():
+    words = ["document", "word", "count", *"abcdefghijkl"]
+    table = pd.DataFrame(np.random.default_rng(0).poisson(2, (30, 15)), columns=words)
+    assert_array_equal(read(table), table)
+
+
 def test_metadata_is_not_taken_for_one():
     Path("m.csv").write_text("SampleID,subject,type,reads\na,u,gut,5\nb,u,skin,6\nc,v,gut,7\n")
     assert bayesda.read_labels("m.csv", "type").to_dict() == {"a": "gut", "b": "skin", "c": "gut"}

@@ -64,6 +64,14 @@ def test_sums_show_which_way_round(whole, digits, sep):
     assert_array_equal(bayesda.read_table("t.npy"), table)
 
 
+def test_numbers_beside_samples_that_sum():
+    turned = (100 * SHARES).round(2).T.set_axis([250, 500, 1000, 2000, 4000])
+    assert read(turned, "size").to_dict() == turned.rename(str).T.to_dict()
+    with pytest.warns(bayesda.BayesdaWarning, match=r"'score' will count as samples.*--drop"):
+        read(turned.assign(score=0.5), "size")
+    assert_array_equal(read(turned.assign(score=0.5), "size", drop="score"), turned.T)
+
+
 def test_columns_of_ranks_name_the_bins():
     ranks = {"Kingdom": "Bacteria", "Phylum": list("PPPQQ"), "Genus": list("GHHIJ")}
     pd.DataFrame(ranks | TABLE.T.to_dict("list")).to_csv("t.csv", index=False)

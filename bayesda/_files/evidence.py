@@ -52,17 +52,17 @@ def has_oxides(names: Sequence[str]) -> bool:
     return sum(bool(_OXIDE.fullmatch(x)) for x in names[:_LOOKED_AT]) > 2
 
 
-def whole_of(lines: np.ndarray) -> int | None:
-    """1 or 100, if that is what nearly every line sums to, as far as its rounding allows."""
+def whole_of(lines: np.ndarray, share: float = 0.9) -> int | None:
+    """1 or 100, if that is what such a share of the lines sum to, as far as rounding allows."""
     totals = lines.sum(axis=1)
-    fitting = (x for x in (1, 100) if misfit(totals, x) <= tolerance(lines, x))
+    fitting = (x for x in (1, 100) if misfit(totals, x, share) <= tolerance(lines, x))
     return next(fitting, None) if lines.shape[1] > 1 else None
 
 
-def misfit(totals: np.ndarray, whole: int) -> float:
-    """The relative error within which nearly all the totals lie. Empty lines do not count."""
+def misfit(totals: np.ndarray, whole: int, share: float = 0.9) -> float:
+    """The relative error within which a share of the totals lie. Empty lines do not count."""
     errors = np.nan_to_num(np.abs(totals[totals != 0] / whole - 1), nan=np.inf)
-    return float(np.quantile(errors, 0.9, method="higher")) if len(errors) > 1 else np.inf
+    return float(np.quantile(errors, share, method="higher")) if len(errors) > 1 else np.inf
 
 
 def tolerance(lines: np.ndarray, whole: int) -> float:

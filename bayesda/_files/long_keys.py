@@ -42,7 +42,7 @@ _AMOUNT = re.compile(
     re.I,
 )
 _UNNAMED = 2  # the rank of a name that says nothing
-_WIDEST, _HEAD, _MOST_KEYS = 1_000, 100_000, 8
+_WIDEST, _HEAD, _MOST_KEYS, _MOST_MEASURES = 1_000, 100_000, 8, 8
 
 
 class Keys(NamedTuple):
@@ -177,7 +177,7 @@ def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys 
             k for k in numeric if not any(follows(cells.iloc[:, k], x.codes) for x in (sample, bin))
         ]
         amounts = [k for k in varying or named if k in named and names[k] != "N"]  # not nitrogen
-        if not amounts or (len(varying) > 1 and not certain and varying != amounts):
+        if not amounts or len(varying) > (_MOST_MEASURES if certain else len(amounts)):
             return None, False
         if len(amounts) > 1 and max(sample.as_sample, bin.as_bin) == _UNNAMED:
             return None, False

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.arrays import evenly_spaced
+from bayesda._base.errors import listing
 from bayesda._files import annotations, columns, evidence
 from bayesda._files.amounts import convert
 from bayesda._files.layout import Layout
@@ -21,6 +22,7 @@ _HEADS_BINS = re.compile(
 )
 _HEADS_SAMPLES = re.compile(r"#?\s*(sample|specimen).*", re.I)
 _SUMMED = 40  # rows, and columns
+_MOST = 0.6  # of the columns; the rest may describe the bins
 
 
 class Verdict(NamedTuple):
@@ -28,6 +30,7 @@ class Verdict(NamedTuple):
 
     reasons: tuple[str, ...] = ()
     sure: bool = False
+    whole: int | None = None  # what the samples sum to, if that is the reason
 
     @property
     def account(self) -> list[str]:
@@ -45,6 +48,27 @@ class Verdict(NamedTuple):
             "If so, pass transpose=True (--transpose); if not, transpose=False (--no-transpose)"
         )
         return [message] * bool(self.reasons and not self.sure)
+
+
+def names_bins(column: pd.Series, verdict: Verdict) -> bool:
+    """Whether a turned table's first column holds the bins' names, even if they are numbers."""
+    if columns.is_note(column) or _HEADS_BINS.fullmatch(str(column.name)):
+        return True
+    total = pd.to_numeric(columns.as_text(column), errors="coerce").sum()
+    return bool(verdict.whole and total > 1.1 * verdict.whole)
+
+
+def strays(ids: pd.Index, values: np.ndarray, verdict: Verdict) -> list[str]:
+    """A warning, if a table was turned for its sums, and some of its columns lack them."""
+    if not (verdict.sure and verdict.whole):
+        return []
+    totals = values.sum(axis=1)
+    odd = ids[(totals > 0) & (np.abs(totals / verdict.whole - 1) > 0.1)]
+    message = (
+        f"{listing(odd)} will count as samples, but do not sum to {verdict.whole} as the others do; "
+        "if they describe the bins, leave them out (drop=, --drop)"
+    )
+    return [message] * bool(len(odd))
 
 
 def of_cells(read: Cells, layout: Layout) -> Verdict:
@@ -79,7 +103,7 @@ def of_cells(read: Cells, layout: Layout) -> Verdict:
         return Verdict()
     if by_column:
         sure = not (denied or about_samples or layout.id) and len(others) + len(reasons) > 2
-        return Verdict((f"each column sums to {by_column}",), sure)
+        return Verdict((f"each column sums to {by_column}",), sure, by_column)
     sure = len(reasons) + is_taxonomy > 1 and not (about_samples or layout.id)
     return Verdict() if denied or not reasons else Verdict(reasons, sure)
 
@@ -120,6 +144,6 @@ def _sums(read: Cells, layout: Layout, at: int) -> tuple[int | None, int | None]
     most = min(_SUMMED, max(2**18 // len(cells), 4))
     try:
         down = numbers(cells.iloc[:, amounts[evenly_spaced(len(amounts), most)]]).T
-        return evidence.whole_of(down), evidence.whole_of(numbers(rows.iloc[:, amounts]))
+        return evidence.whole_of(down, _MOST), evidence.whole_of(numbers(rows.iloc[:, amounts]))
     except ValueError:  # the decimal mark is in doubt, which is reported in its turn
         return None, None

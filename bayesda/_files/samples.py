@@ -126,7 +126,11 @@ def _from_wide(
         left_out=(*notes.columns, *(about.columns if found.turned else ())),
         account=(*account, *_below_detection(values, below, cells.index, bins)),
         lost_samples=tuple(found.cells.index[~choice.rows]),
-        doubts=(*found.verdict.doubts, *sifted.doubts),
+        doubts=(
+            *found.verdict.doubts,
+            *orientation.strays(cells.index, values, found.verdict),
+            *sifted.doubts,
+        ),
     )
     return without_repeats(sheet, layout, "bin" if found.turned else "column")
 
@@ -163,7 +167,7 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
     if (turned := _said_to_be_turned(read._replace(cells=cells), layout)) is None:
         verdict = orientation.of_cells(read._replace(cells=cells), layout)
         turned = verdict.sure
-    ids, id_columns = _ids(cells, layout, turned, bool(read.known))
+    ids, id_columns = _ids(cells, layout, turned, bool(read.known), verdict)
     rest = ~np.isin(np.arange(cells.shape[1]), id_columns)
     rest |= [turned and str(x).lower() in annotations.RANKS for x in cells.columns]
     cells = cells.loc[:, rest].set_axis(ids)
@@ -187,13 +191,13 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
 
 
 def _ids(
-    cells: pd.DataFrame, layout: Layout, turned: bool, known: bool
+    cells: pd.DataFrame, layout: Layout, turned: bool, known: bool, verdict: Verdict
 ) -> tuple[pd.Index, list[int]]:
     """The rows' names, or else their numbers, and the columns that they came from."""
     at = 0 if known else columns.find_id(cells, layout.roles)
     if layout.id:
         at = columns.locate(list(cells.columns), layout.id)
-    if at is None and turned and columns.is_note(cells.iloc[:, 0]):
+    if at is None and turned and orientation.names_bins(cells.iloc[:, 0], verdict):
         at = 0
     if at is None:
         return pd.Index(list(map(str, range(len(cells))))), []
