@@ -194,7 +194,7 @@ def test_a_wide_table_with_two_factors_stays_wide(header):
 
 
 def test_a_wide_table_of_words_stays_wide():
-    words = ["document", "word", "count", *"abcdefghijkl"]
+    words = [*"abcdefghijkl", "document", "word", "count"]
     table = pd.DataFrame(np.random.default_rng(0).poisson(2, (30, 15)), columns=words)
     assert_array_equal(read(table), table)
 

@@ -65,7 +65,7 @@ def strays(ids: pd.Index, values: np.ndarray, verdict: Verdict) -> list[str]:
     totals = values.sum(axis=1)
     odd = ids[(totals > 0) & (np.abs(totals / verdict.whole - 1) > 0.1)]
     message = (
-        f"{listing(odd)} will count as samples, but do not sum to {verdict.whole} as the others do; "
+        f"{listing(odd)} will count as samples, but do not sum to {verdict.whole} as most do; "
         "if they describe the bins, leave them out (drop=, --drop)"
     )
     return [message] * bool(len(odd))
