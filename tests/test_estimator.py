@@ -52,6 +52,7 @@ def test_classification_from_distances_or_a_graph(words, themes):
     assert dense.mean() > 0.85
 
 
+@pytest.mark.slow
 def test_clustering_and_embedding(words, themes):
     linkage = AgglomerativeClustering(4, metric="precomputed", linkage="average")
     assert (

@@ -95,6 +95,7 @@ def test_numbers_as_keys_and_other_formats():
     [
         LINES.set_axis(["Var1", "Var2", "Freq"], axis=1),
         LINES.set_axis(["pond", "OTU", "seen"], axis=1),
+        LINES.set_axis(["pond", "OTU", "count"], axis=1).assign(site=MELTED.site),
         LINES.set_axis(["my pond", "critter", "seen"], axis=1),
         LINES.set_axis(["sample", "taxon", "reads"], axis=1).assign(fraction=LINES.v / 45),
     ],

@@ -148,6 +148,7 @@ def test_a_column_that_swamps_the_rest_is_named():
 
 
 @pytest.mark.parametrize("kind", ["counts", "depth near 100", "shares", "percent", "few ones"])
+@pytest.mark.slow
 def test_ordinary_tables_are_left_alone(kind):
     rng = np.random.default_rng(2)
     for rows, bins in rng.integers(3, 25, (25, 2)):

@@ -94,6 +94,7 @@ def test_numpyros_mcmc_and_svi_in_single_precision(x, options):
     assert_allclose(found, expected[UPPER], rtol=0.25)
 
 
+@pytest.mark.slow
 def test_a_bounded_prior_is_drawn_within_its_bound():
     model = bayesda.numpyro_model(COUNTS, prior=bayesda.Prior(1.0), bounded=True)
     site = handlers.trace(handlers.seed(model, 0)).get_trace()["pair_affinity"]

@@ -52,6 +52,7 @@ def test_em_over_tables_and_weights_agrees_with_fit(likelihood):
         assert_agrees(state, k, bayesda.fit(x[k], "em", sample_weight=weights[k]))
 
 
+@pytest.mark.slow
 def test_em_over_the_weights_of_one_table_agrees_with_fit(words):
     weights, options = np.random.default_rng(2).exponential(size=(2, 300)), {"start": 0.05}
     options["prior"] = bayesda.Prior(0.2, 1)

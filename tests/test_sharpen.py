@@ -83,6 +83,7 @@ def test_weights_sparse_rows_order_and_unused_bins():
         assert_allclose(affinity(np.pad(x, ((0, 0), (0, 1))))[:-1, :-1], expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_pooled_fit_is_saved_whole_and_reads_new_rows(tmp_path):
     fit, new = bayesda.fit(TABLE, "laplace", sharpen=True, top=7), survey_like(50, 12, 1)[0]
     fit.save(tmp_path / "m")

@@ -126,6 +126,7 @@ def test_paired_is_the_diagonal(options):
         fit.paired(a, b[1:])
 
 
+@pytest.mark.slow
 def test_paired_under_jit_and_grad():
     rng = np.random.default_rng(4)
     cost, (a, b, step) = random_metric(rng, 6), rng.gamma(2, size=(3, 5, 6))

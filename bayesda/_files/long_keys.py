@@ -152,17 +152,26 @@ def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys 
     naming = [k for k in rest if is_text[k] or _best_rank(names[k]) < _UNNAMED]
     numeric = [k for k in rest if k not in naming and names[k].lower() not in layout.roles]
     named = [k for k in numeric if _AMOUNT.fullmatch(names[k])]
-    if len(numeric) == 2 and len(naming) == 1:  # one of the two may be numbered samples or bins
+    if named or (len(numeric) == 1 and not numbered):
+        best = sorted(naming, key=lambda k: _best_rank(names[k]))[:_MOST_KEYS]
+        keys, clear = _among(_keys(cells, best, layout), cells, numeric, named)
+        if keys:
+            return keys, clear
+    if len(numeric) == 2 and naming:  # one of the two may be numbered samples or bins
         key, amount = sorted(numeric, key=named.__contains__)
-        if key not in named and _is_grid(cells.iloc[:_HEAD, [*naming, key]]):
-            first, second = sorted(
-                sorted([*naming, key]),
-                key=lambda k: _rank(_SAMPLE, names[k]) - _rank(_BIN, names[k]),
-            )
-            return Keys([first], [second], amount), False
-    if not named and (len(numeric) != 1 or numbered):
-        return (Keys([0], [1], 2) if _are_triplets(cells) else None), False
-    keys = _keys(cells, sorted(naming, key=lambda k: _best_rank(names[k]))[:_MOST_KEYS], layout)
+        other = min(naming, key=lambda k: _best_rank(names[k]))
+        is_likely = len(naming) == 1 or (amount in named and _best_rank(names[other]) == 0)
+        if is_likely and key not in named and _is_grid(cells.iloc[:_HEAD, [other, key]]):
+            ranks = {k: (_rank(_SAMPLE, names[k]) - _rank(_BIN, names[k]), k) for k in (other, key)}
+            sample, bin = sorted(ranks, key=ranks.__getitem__)
+            return Keys([sample], [bin], amount), False
+    return (Keys([0], [1], 2) if _are_triplets(cells) else None), False
+
+
+def _among(
+    keys: list[_Key], cells: pd.DataFrame, numeric: list[int], named: list[int]
+) -> tuple[Keys | None, bool]:
+    """The best pair of keys, if it leaves amounts. ``named`` are the columns called such."""
     pairs = [(s, b) for s, b in itertools.permutations(keys, 2) if _may_pair(s, b)]
     if not pairs:
         return None, False
@@ -176,13 +185,16 @@ def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys 
         varying = [
             k for k in numeric if not any(follows(cells.iloc[:, k], x.codes) for x in (sample, bin))
         ]
-        amounts = [k for k in varying or named if k in named and names[k] != "N"]  # not nitrogen
+        amounts = [
+            k for k in varying or named if k in named and cells.columns[k] != "N"
+        ]  # not nitrogen
         if not amounts or len(varying) > (_MOST_MEASURES if certain else len(amounts)):
             return None, False
         if len(amounts) > 1 and max(sample.as_sample, bin.as_bin) == _UNNAMED:
             return None, False
     best, worst = sorted([sample.as_sample, bin.as_bin])
-    clear = best == 0 or not numbered if worst < _UNNAMED else best == 0 and len(keys) == 2
+    has_ids = columns.names_ids(str(cells.columns[0])) and cells.iloc[:_HEAD, 0].is_unique
+    clear = best == 0 or not has_ids if worst < _UNNAMED else best == 0 and len(keys) == 2
     return Keys([sample.at], [bin.at], amounts[0]), clear and len(amounts) == 1
 
 
