@@ -117,10 +117,20 @@ def test_an_index(reopen):
 
 @pytest.mark.parametrize(
     "name",
-    ["version-2", "version-3-metric", pytest.param("version-2-wide", marks=pytest.mark.slow)],
+    [
+        "version-2",
+        "version-3-metric",
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ("version-2-wide", "version-3-words")),
+    ],
 )
 def test_a_scaled_model_and_index(reopen, name):
     answers = json.loads((SAVED / f"{name}.json").read_text())
     fit, index = reopen(bayesda.load, f"{name}.model"), reopen(bayesda.load_index, f"{name}.index")
     assert_allclose(fit.distances(TABLE[:2], TABLE[4:7]), answers["distances"], rtol=1e-12)
     assert_allclose(index.nearest(TABLE[:2], 3)[1], answers["nearest"], atol=1e-13)
+
+
+def test_an_index_with_names_and_removals(reopen):
+    index = reopen(bayesda.load_index, "version-3-words.index")
+    assert index.ids.tolist() == list(TABLE.index[:30])
+    assert (~index.live).nonzero()[0].tolist() == [0, 25]
