@@ -144,7 +144,7 @@ def test_large_problems_of_every_kind_and_shape(kind):
     assert_allclose(bayesda.emd(a, b, cost), ot.emd2(shares(a), shares(b), cost), atol=1e-9)
 
 
-@pytest.mark.parametrize("bins", [42, 43, 84, 86, 128, 129])
+@pytest.mark.parametrize("bins", [42, 43, 64, 65, 84, 86, 128, 129])
 @pytest.mark.parametrize("kind", ["metric", "random"])
 def test_either_side_of_where_the_large_solver_begins(kind, bins):
     rng = np.random.default_rng(bins)

@@ -52,7 +52,10 @@ def test_known_layouts(read, name):
     table = read(LAYOUTS[name])
     assert (list(table.index), [x[-1] for x in table]) == (["p", "q"], ["x", "y", "z"])
     assert_array_equal(table, AMOUNTS)
-    assert {"lineages": "rows as the bins"}.get(name, name) in " ".join(table.attrs["account"])
+    if name == "lineages":  # no tool's layout, so it is turned on the evidence of its names
+        assert "rows as the bins" in table.attrs["account"][1]
+    else:
+        assert name in table.attrs["account"][0]
 
 
 @pytest.mark.parametrize(

@@ -60,9 +60,8 @@ def convert(
         bare = (
             numbers.without_bound(x) if y else x for x, y in zip(spelled, undetected, strict=True)
         )
-        values[:, k] = np.array([numbers.to_number(x, decimal) if x else blank for x in bare])[
-            codes
-        ]
+        found = np.array([numbers.to_number(x, decimal) if x else blank for x in bare])
+        values[:, k] = found[codes]
         percent[:, k] = np.array([cell.endswith("%") for cell in spelled])[codes]
         if limits is not None and undetected.any():
             below[:, k] = undetected[codes]

@@ -4,7 +4,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
 from bayesda._base.errors import listing, require
 from bayesda._files import annotations
@@ -51,9 +50,7 @@ def read_anndata(path: Path, layout: Layout) -> Sheet:
 
 
 def _head(values: Matrix) -> np.ndarray:
-    return Histograms(sparse.csr_array(values) if sparse.issparse(values) else values).dense(
-        slice(_ROWS)
-    )
+    return Histograms(values[:_ROWS]).dense()
 
 
 def _is_counts(values: Matrix) -> bool:

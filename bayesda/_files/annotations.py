@@ -56,9 +56,10 @@ def lineages(about: pd.DataFrame) -> list[str] | None:
     return list(map("; ".join, zip(*ranks, strict=True))) or None
 
 
-def mixed_units(bins: Sequence[str], units: Sequence[str] | None) -> str | None:
-    """A message, if the bins' stated units, or those in their names, differ."""
-    if units is None:
+def mixed_units(bins: Sequence[str], about: pd.DataFrame) -> str | None:
+    """A message, if the bins' units differ: those in a column about them, or in their names."""
+    texts = (list(as_text(column)) for _, column in about.items())
+    if (units := next(filter(is_units, texts), None)) is None:
         units = [found[1] if (found := _UNIT_IN_NAME.fullmatch(name)) else "" for name in bins]
     plain = [re.sub(r"[ .()\[\]]", "", unit.lower()) for unit in units]
     first: dict[str, str] = {}

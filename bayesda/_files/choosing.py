@@ -73,10 +73,16 @@ def lost(names: Sequence[str] | pd.Index, why: str, what: str = "sample") -> str
     return f"Left out {count} {why}" + f": {listing(names)}" * bool(len(names))
 
 
+def for_repeats(layout: Layout) -> str | None:
+    """What the user wants done with repeated names, checked."""
+    if layout.repeats is not None:
+        check_choice("repeats", layout.repeats, ("sum", "number", "label"))
+    return layout.repeats
+
+
 def without_repeats(sheet: Sheet, layout: Layout, bin: str = "bin") -> Sheet:
     """Sum or number repeated names, or make the samples' into labels, as the user says."""
-    if (how := layout.repeats) is not None:
-        check_choice("repeats", how, ("sum", "number", "label"))
+    how = for_repeats(layout)
     if bins := _repeated(sheet.bins, bin, how):
         numbered = dataclasses.replace(sheet, bins=_numbered(sheet.bins))
         sheet = sheet.summed(sheet.bins) if how == "sum" else numbered

@@ -30,9 +30,8 @@ def coded(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     used[codes] = True
     numbers = np.zeros(len(texts), np.int32)
     numbers[used], distinct = pd.factorize(texts[used])
-    return codes if used[:-1].all() and len(distinct) == len(values) and not used[-1] else numbers[
-        codes
-    ], distinct
+    is_unchanged = not used[-1] and len(distinct) == len(values)
+    return codes if is_unchanged else numbers[codes], distinct
 
 
 def with_categories(cells: pd.DataFrame, at: Sequence[int]) -> pd.DataFrame:

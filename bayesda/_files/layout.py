@@ -9,6 +9,11 @@ from typing import Annotated, Concatenate, NamedTuple, ParamSpec, TypeVar, get_t
 
 from bayesda._base.atomic import PathLike
 
+HEADER_IN_DOUBT = (
+    "its first row holds numbers. Say whether that row is a header "
+    "(header=, --header or --no-header)"
+)
+
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _Keywords = ParamSpec("_Keywords")
 _Read = TypeVar("_Read")

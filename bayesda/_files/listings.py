@@ -101,9 +101,8 @@ def _mothur(path: Path, layout: Layout) -> Sheet:
         row_of, bins, cells = {x: k for k, x in enumerate(groups)}, list[str](), []
         for name, *rest in lines:
             pairs = [x.partition(",")[::2] for x in rest[1:]]
-            if not all(x in row_of and y.isdecimal() for x, y in pairs) or rest[:1] != [
-                str(sum(int(y) for _, y in pairs))
-            ]:
+            is_sound = all(x in row_of and y.isdecimal() for x, y in pairs)
+            if not is_sound or rest[:1] != [str(sum(int(y) for _, y in pairs))]:
                 raise ValueError(
                     f"the counts of {name!r} are damaged, or do not add up to its total"
                 )

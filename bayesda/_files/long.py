@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesda._base.errors import check_choice, listing
+from bayesda._base.errors import listing
 from bayesda._files import amounts, annotations, columns
-from bayesda._files.choosing import choose, is_among
+from bayesda._files.choosing import choose, for_repeats, is_among
 from bayesda._files.layout import Layout
 from bayesda._files.long_keys import Keys, follows
 from bayesda._files.sheet import Sheet, adder
@@ -32,6 +32,7 @@ def notes_of(cells: pd.DataFrame, keys: Keys) -> pd.DataFrame:
 
 def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
     """Samples and bins come in the order of their names, so that of the lines does not matter."""
+    sums_repeats = for_repeats(layout) == "sum"
     if layout.transpose:
         keys = Keys(keys.bin, keys.sample, keys.amount)
     cells, layout, account = _chosen_lines(read.cells, keys, layout)
@@ -73,7 +74,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
     if found.below.any():
         account.append(f"Read {found.below.sum():,} cells below detection as half their limit")
     if repeats := len(cells) - values.nnz:
-        if layout.repeats != "sum":
+        if not sums_repeats:
             line = pd.DataFrame({0: samples.codes, 1: bins.codes}).duplicated().argmax()
             apart = [x for x in others if x and x not in samples.about and x not in bins.about]
             raise ValueError(
@@ -90,11 +91,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         (*account, *choice.account),
         listed=True,
     )
-    units = next(
-        filter(annotations.is_units, (list(columns.as_text(x)) for _, x in bins.about.items())),
-        None,
-    )
-    if message := annotations.mixed_units(sheet.bins, units):
+    if message := annotations.mixed_units(sheet.bins, bins.about):
         sheet = sheet.doubting(message)
     sheet = sheet.with_rows(choice.rows).with_bins(choice.bins)
     return sheet.doubting(
@@ -120,8 +117,6 @@ def _chosen_lines(
     cells: pd.DataFrame, keys: Keys, layout: Layout
 ) -> tuple[pd.DataFrame, Layout, list[str]]:
     """Apply each condition on a column that varies within a sample. Leave the others for later."""
-    if layout.repeats is not None:
-        check_choice("repeats", layout.repeats, ("sum", "number", "label"))
     names, rest, account = [str(x).lower() for x in cells.columns], [], []
     for column, keeps, values in layout.conditions:
         condition = f"{column}{'=' if keeps else '!='}{values}"

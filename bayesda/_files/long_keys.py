@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda._files import annotations, columns, evidence, numbers
-from bayesda._files.layout import Layout
+from bayesda._files.layout import HEADER_IN_DOUBT, Layout
 
 
 def _named(words: str) -> re.Pattern[str]:
@@ -79,10 +79,7 @@ def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | Non
             raise ValueError("name the columns of the samples, the bins and the amounts in long=")
         return None
     if layout.header is None and numbers.is_number(names[keys.amount]):
-        raise ValueError(
-            "its first row holds numbers. Say whether that row is a header "
-            "(header=, --header or --no-header)"
-        )
+        raise ValueError(HEADER_IN_DOUBT)
     sample, bin, amount = (names[k] for k in (*keys.sample, *keys.bin, keys.amount))
     raise ValueError(
         f"it seems to be a long table, with a line for each {sample!r} and {bin!r}. Name the "

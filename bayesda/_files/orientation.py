@@ -126,8 +126,8 @@ def of_matrix(values: Matrix, ids: Sequence[str], bins: Sequence[str]) -> Verdic
 def _sums(read: Cells, layout: Layout, at: int) -> tuple[int | None, int | None]:
     """What its columns sum to, and its rows, if that is 1 or 100. A few of each are enough."""
     cells = read.cells
-    codes, names = columns.coded(cells.iloc[:, at])
-    cells = cells[~np.array(list(map(evidence.is_total, names)))[codes]]
+    totals = columns.passing(cells.iloc[:, at], evidence.is_total)
+    cells = cells[~totals] if totals.any() else cells
     rows = cells.iloc[evenly_spaced(len(cells), _SUMMED)]
     is_amount = [
         k != at and not evidence.is_total(str(name)) and not columns.is_note(column)

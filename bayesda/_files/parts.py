@@ -39,13 +39,14 @@ def find(names: Sequence[str], values: np.ndarray, *, turned: bool) -> Parts:
         totals = values.sum(axis=1)
         if kept.all() or (len(totals) > 2 and not np.ptp(totals)):  # it was rarefied with them
             return everything
-        why = "the other bins are lineages"
+        why, sure = "the other bins are lineages", True
     elif found := _summing(rows):
         kept, why = found[0], f"the others sum to {found[1]} without them"
+        sure = 2 * kept.sum() > len(kept)
     else:
         return everything
     odd = listing(x for x, is_part in zip(names, kept, strict=True) if not is_part)
-    if why.endswith("lineages") or 2 * kept.sum() > len(kept):
+    if sure:
         return Parts(kept, (f"Left out {odd} as no bins, since {why}; --columns picks the bins",))
     doubt = (
         f"{odd} will count as bins, although {why}. Pick the bins (columns=, --columns), or leave "

@@ -19,7 +19,7 @@ from bayesda._files import (
     parts,
 )
 from bayesda._files.choosing import choose, lost, without_repeats
-from bayesda._files.layout import Layout
+from bayesda._files.layout import HEADER_IN_DOUBT, Layout
 from bayesda._files.orientation import Verdict
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import Cells
@@ -114,8 +114,7 @@ def _from_wide(
         bins = [x for x, kept in zip(bins, sifted.kept, strict=True) if kept]
     amounts.check(cells.loc[:, is_bin], converted, reads_limits=layout.below_detection)
     notes, about, (values, below, _) = cells.loc[:, ~is_bin], about[is_bin], converted
-    text = (list(columns.as_text(column)) for _, column in about.items())
-    if message := annotations.mixed_units(bins, next(filter(annotations.is_units, text), None)):
+    if message := annotations.mixed_units(bins, about):
         warn(message)
     account = [*found.verdict.account, *found.account, *choice.account, *sifted.account]
     sheet = Sheet(
@@ -273,7 +272,4 @@ def _check_header(names: list[str], of_amounts: list[str], layout: Layout, found
         return
     counted = names in ([str(k + offset) for k in range(len(names))] for offset in (0, 1))
     if len(names) > 1 and all(map(numbers.is_number, of_amounts)) and not counted:
-        raise ValueError(
-            "its first row holds numbers. Say whether that row is a header "
-            "(header=, --header or --no-header)"
-        )
+        raise ValueError(HEADER_IN_DOUBT)

@@ -182,7 +182,7 @@ def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]
 
 def open_bytes(path: PathLike) -> IO[bytes]:
     """Open a file, a pipe or standard input so that it can be rewound, undoing any compression."""
-    if str(path) == "-" or Path(path).is_fifo():
+    if _is_pipe(path):
         return io.BytesIO(sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes())
     if Path(path).suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
@@ -196,12 +196,16 @@ def open_bytes(path: PathLike) -> IO[bytes]:
 @contextlib.contextmanager
 def rereadable(path: PathLike) -> Iterator[PathLike]:
     """A pipe can be read only once, so copy it to a file."""
-    if str(path) != "-" and not Path(path).is_fifo():
+    if not _is_pipe(path):
         yield path
         return
     with tempfile.TemporaryDirectory() as folder, open_bytes(path) as pipe:
         (copy := Path(folder, "piped" + Path(path).name)).write_bytes(pipe.read())
         yield copy
+
+
+def _is_pipe(path: PathLike) -> bool:
+    return str(path) == "-" or Path(path).is_fifo()
 
 
 def _commonest(lengths: list[int]) -> int:

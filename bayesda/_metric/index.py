@@ -94,10 +94,8 @@ class Index:
             Row numbers and distances, nearest first, with ties in row order. They are
             (len(queries), k) arrays or, with ``radius``, lists of one array a query.
         """
-        asked, mask = (
-            self._space.named_after(queries).prepare(queries, "queries"),
-            self._searcher.live,
-        )
+        asked = self._space.named_after(queries).prepare(queries, "queries")
+        mask = self._searcher.live
         if among is not None:
             mask = self._names.mask(among, mask, "among", strict=False)
         wanted = request(k, radius, len(asked), int(np.count_nonzero(mask)))

@@ -15,11 +15,12 @@ Row: TypeAlias = TableLike | PreparedRows
 
 def moves(space: Space, a: Row, b: Row, *, staying: bool = False) -> pd.DataFrame:
     """Each move's source, target, mass and cost. With ``staying``, also what stays for free."""
+    from bayesda._transport.tables import check_planned
+
     rows = [
         x if isinstance(x, PreparedRows) else space.prepare(x, k) for k, x in (("a", a), ("b", b))
     ]
-    if max(map(len, rows)) > 1:
-        raise ValueError("a and b must be one histogram each")
+    check_planned(*map(len, rows))
     before, after = (x.masses()[0] for x in rows)
     plan = space.cost.moves(before, after).tocoo()
     (i, j), mass = plan.coords, plan.data

@@ -69,9 +69,8 @@ def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Space, "S
     if set(_TREE) <= arrays.keys():
         if header["version"] == 1:  # it has int16
             arrays["bins"] = arrays["bins"].astype(np.uint16)
-        if not (tree := BoxTree(**{name: arrays[name] for name in _TREE})).is_sound(
-            len(space.cost)
-        ):
+        tree = BoxTree(**{name: arrays[name] for name in _TREE})
+        if not tree.is_sound(len(space.cost)):
             raise damaged
     rows = 0 if tree is None else len(tree.starts) - 1
     live = np.array(arrays["live"], bool) if "live" in arrays else np.ones(rows, bool)

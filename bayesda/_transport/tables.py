@@ -89,6 +89,12 @@ def check_single(a_rows: int, b_rows: int) -> None:
         raise ValueError("a and b must be one histogram each; pairwise_emd takes tables")
 
 
+def check_planned(a_rows: int, b_rows: int) -> None:
+    """Refuse tables where one plan is expected."""
+    if a_rows * b_rows > 1:
+        raise ValueError("a and b must be one histogram each")
+
+
 def check_paired(a_rows: int, b_rows: int) -> None:
     """Refuse tables whose rows do not pair off."""
     if a_rows != b_rows:
@@ -174,8 +180,7 @@ def backend(a: PreparedRows, b: PreparedRows | None, solver: Solver) -> str:
 
 def plan(a: PreparedRows, b: PreparedRows, cost: CheckedCost) -> np.ndarray:
     """An optimal plan between two rows."""
-    if len(a) * len(b) > 1:
-        raise ValueError("a and b must be one histogram each")
+    check_planned(len(a), len(b))
     values, plans, _ = pairs.plans(a.masses(), b.masses(), cost)
     if np.isinf(values[0]):
         raise ValueError(pairs.NO_PLAN)

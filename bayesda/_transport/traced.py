@@ -13,7 +13,14 @@ from bayesda._transport import batches, exact
 from bayesda._transport.batches import normalise
 from bayesda._transport.cost import check_cost, is_hollow
 from bayesda._transport.solvers import Epsilon, Solver, choose_solver
-from bayesda._transport.tables import check_paired, check_shapes, check_single, checked, matched
+from bayesda._transport.tables import (
+    check_paired,
+    check_planned,
+    check_shapes,
+    check_single,
+    checked,
+    matched,
+)
 
 
 def distances(
@@ -52,8 +59,7 @@ def paired(
 def plan(a: TableLike, b: TableLike, cost: TableLike, solver: Solver) -> jax.Array:
     """An optimal plan between two rows, or NaN if there is none."""
     left, right, matrix, _ = _arguments(a, b, cost, solver, None)
-    if len(left) * len(right) > 1:
-        raise ValueError("a and b must be one histogram each")
+    check_planned(len(left), len(right))
     return _plan(left[0], right[0], matrix, solver)
 
 

@@ -26,10 +26,8 @@ from bayesda._tables.scales import PreparedRows, already_prepared
 from bayesda._transport.simplex.pairs import most_bins, pad
 
 _FEW_HITS = 2**20
-_RATIO, _FEW_ROWS = (
-    4,
-    24,
-)  # a segment is this much larger than the next, and has more rows than this
+# A segment is over this many times as large as the next, and has more than this many rows.
+_RATIO, _FEW_ROWS = 4, 24
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
