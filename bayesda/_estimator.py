@@ -19,8 +19,9 @@ from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric
 from bayesda._metric.search.neighbours import as_graph
 from bayesda._mixture.ground_cost import AboveOne
-from bayesda._tables.checks import as_csr
+from bayesda._tables.checks import as_csr, as_histograms, with_marks
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.matching import match
 from bayesda._tables.scales import ScaleName
 from bayesda._transport.solvers import SolverOptions
 
@@ -151,6 +152,9 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def fit(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Self:
         """Fit Λ, and keep the rows, whatever their weights. ``y`` is ignored."""
         check_choice("output", self.output, _OUTPUTS)
+        check_choice("solver", self.solver, ("exact", "sinkhorn"))
+        if self.solver != "exact" and self.output in ("graph", "vectors"):
+            raise ValueError(f"solver={self.solver!r} cannot apply to output={self.output!r}")
         rows = self._checked(X, reset=True)
         options = self._options(sample_weight)
         if self.metric is None:
@@ -214,18 +218,21 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             found = self._fitted.index.nearest(rows, min(self.n_neighbors + 1, len(fitted)))
             return as_graph(np.asarray(found[0]), np.asarray(found[1]), len(fitted))
         exact = self.solver == "exact"
-        options = SolverOptions(backend=self.backend) if exact else SolverOptions()
+        options = SolverOptions() if self.backend == "auto" else SolverOptions(backend=self.backend)
         other = None if exact and rows is fitted else fitted
         distances = np.asarray(self.model_.distances(rows, other, self.solver, **options))
         return distances if (gamma := self.gamma_) is None else np.exp(-gamma * distances)
 
     def _checked(self, X: Any, *, reset: bool) -> Histograms:
         """scikit-learn knows only names that are text, and would read others by position."""
-        bins, ids = None, None
+        bins, ids, marks = None, None, {}
         if isinstance(X, pd.DataFrame):
-            bins, ids = tuple(map(str, X.columns)), X.index
-            if not reset and (fitted := self._fitted.rows.bins) and sorted(bins) == sorted(fitted):
-                X, bins = X.iloc[:, pd.Index(bins).get_indexer(fitted)], fitted
+            fitted = None if reset else self._fitted.rows.bins
+            if fitted and self._fitted.rows.words:  # Every corpus has words of its own.
+                return as_histograms(X, "X")
+            bins, ids, marks = tuple(map(str, X.columns)), X.index, X.attrs
+            if fitted and sorted(bins) == sorted(fitted):
+                X, bins = X.iloc[:, match(fitted, bins)], fitted
         least = 2 if reset else 1
         values = validate_data(
             self,
@@ -239,5 +246,6 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         check_non_negative(values, type(self).__name__)
         if reset:
             names = getattr(self, "feature_names_in_", None)
-            return Histograms(values, bins if names is None else tuple(names), ids)
+            table = Histograms(values, bins if names is None else tuple(names), ids)
+            return with_marks(table, marks)
         return Histograms(values, bins if self._fitted.rows.bins else None, ids)

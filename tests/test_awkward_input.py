@@ -1,6 +1,7 @@
 """Input that is easy to misread, each kind with its right result."""
 
 import datetime
+import sys
 
 import jax
 import numpy as np
@@ -99,7 +100,7 @@ def test_an_id_matches_whether_it_is_a_number_or_text(model, words, themes, ours
     assert found.statistic == expected.statistic
     found, expected = (bayesda.fit(rows, sample_weight=x) for x in (weights, range(40)))
     assert_array_equal(found.affinity, expected.affinity)
-    with pytest.raises(ValueError, match="more than one entry for the rows"):
+    with pytest.raises(ValueError, match=r"more than one entry for '?112"):
         model.compare(rows, pd.concat([labels, labels.iloc[:1]]))
 
 
@@ -188,3 +189,41 @@ def test_priors_compare_by_value():
     assert len({bayesda.Prior(x) for x in (TOY, TOY.copy(), TOY.tolist())}) == 1
     assert bayesda.Prior(named) == bayesda.Prior(named.copy()) != bayesda.Prior(named[::-1])
     assert bayesda.Prior(TOY) != bayesda.Prior(shares(TOY)) != bayesda.Prior() == bayesda.Prior(0.1)
+
+
+def test_a_missing_date_is_no_coordinate():
+    dates = pd.Series(pd.to_datetime(["2020-01-01", None, "2020-01-03"]), list("abc"))
+    with pytest.raises(ValueError, match="bin 'b' is nan"):
+        bayesda.Metric.from_coordinates(dates)
+
+
+def test_a_covariate_with_a_category_for_every_row_is_refused():
+    table = np.random.default_rng(0).integers(1, 9, (1200, 3))
+    names = pd.Series([f"x{k}" for k in range(1200)], name="barcode")
+    with pytest.raises(ValueError, match="'barcode' has 1,200 categories"):
+        bayesda.Metric(1 - np.eye(3)).compare(table, np.arange(1200) % 2, covariates=names)
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/jobs/7/step", "jobs/7/memory.max"), ("4:memory:/7", "memory/7/memory.limit_in_bytes")],
+)
+def test_a_memory_cap_below_the_root_group_is_seen(tmp_path, monkeypatch, line, file):
+    from bayesda._base import limits
+
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("1000\n")
+    (tmp_path / "own").write_text(f"{line}\n")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_OWN_CGROUPS", tmp_path / "own")
+    assert list(limits._cgroup_caps()) == [1000]
+    assert limits.free_memory() == 0 or sys.platform != "linux"
+
+
+def test_brackets_in_a_progress_bar_are_shown_as_typed(run_python):
+    script = (
+        "import sys, time; from bayesda._base.progress import track\n"
+        "sys.stderr.isatty = lambda: True\n"
+        "with track('Reading counts[old].csv', 2, show=True): time.sleep(2)"
+    )
+    assert "counts[old].csv" in run_python(script, FORCE_COLOR="1", TERM="xterm").stderr

@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,8 @@ def test_any_sequence_of_changes(kind, tmp_path):
         if action == "save" or step == 40:
             index.save(tmp_path / str(step))
             index = bayesda.load_index(tmp_path / str(step), mmap=step % 2)
-        assert (len(index), index.ids.tolist()) == (live.sum(), names)
+        assert len(index) == live.sum()
+        assert index.ids[live].tolist() == list(compress(names, live))
         assert_array_equal(index.live, live)
         queries, among = counts(rng, 2, bins), rng.random(len(live)) < 0.3
         assert_equals_a_scan(index, metric, rows, live, queries)
@@ -125,7 +127,7 @@ def test_rows_can_be_had_and_chosen_by_name(model, words, tmp_path):
         (lambda x, q: x.nearest(q, among=np.arange(20) % 2), "True and False"),
         (lambda x, q: x.nearest(q, among=["doc99"]), "no row 'doc99'"),
         (lambda x, q: x.nearest(q, among=pd.Series(True, ["doc0"])), "no entry for .*'doc1'"),
-        (lambda x, q: x.nearest(q, 3, among=[2, 3, 4]), "only 2 rows"),
+        (lambda x, q: x.nearest(q, 3, among=[3]), "only 0 rows"),
     ],
 )
 def test_a_bad_choice_is_refused(model, words, call, message):
@@ -149,7 +151,7 @@ def test_a_released_index_can_be_added_to(name):
 
 
 def test_the_graph_goes_by_number_and_can_be_symmetric(model, words):
-    x = pd.concat([words[:60], *[words[:1]] * 5])
+    x = pd.concat([words[:60], *[words[:1]] * 5], ignore_index=True)
     index, distances = model.index(x[:50]).add(x[50:]).remove([1, 55]), model.distances(x)
     distances[:, [1, 55]] = distances[np.diag_indices(65)] = np.inf
     near = np.zeros((65, 65), bool)
@@ -157,10 +159,10 @@ def test_the_graph_goes_by_number_and_can_be_symmetric(model, words):
     near[[1, 55]] = False
     for expected, symmetric in ((near, False), (near | near.T, True)):
         graph = index.graph(3, symmetric=symmetric).tocoo()
-        assert sorted(zip(*graph.coords, strict=True)) == sorted(
-            zip(*expected.nonzero(), strict=True)
-        )
-        assert_array_equal(graph.data, np.maximum(distances[graph.coords], 1e-300 * symmetric))
+        stored = expected | np.diag(index.live)  # Each row also has itself.
+        assert set(zip(*graph.coords, strict=True)) == set(zip(*stored.nonzero(), strict=True))
+        lengths = np.maximum(distances[graph.coords], 1e-300 * symmetric)
+        assert_array_equal(graph.data, np.where(graph.row == graph.col, 0, lengths))
     with pytest.raises(ValueError, match="not symmetric"):
         bayesda.Metric([[0, 1], [2, 0]]).index(np.eye(2)).graph(1, symmetric=True)
 
@@ -196,7 +198,7 @@ def test_the_command_builds_extends_and_queries(cli, model, words):
     before = Path("index").read_bytes()
     for arguments, message in [
         (["index", "--add", "more.csv"], "already has samples named 'doc50'"),
-        (["index", "--remove", "doc5", "--remove", "doc4"], "no sample 'doc4'"),
+        (["index", "--remove", "doc5", "--remove", "doc4"], "no row 'doc4'"),
         (["model", "first.csv", "--add", "more.csv"], "change an index"),
         (["model", "first.csv", "--save-index", "model"], "also an input"),
         (["model"], "name the table"),

@@ -8,6 +8,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import random_metric, shares
@@ -284,3 +285,48 @@ def test_traced_rows_and_costs_of_any_size(size):
     _, x, expected = cases("metric")[3]
     found = pairs(floats(size * x[I]), floats(size * x[J]), COSTS["metric"] * size) / size
     assert_allclose(found, expected.ravel(), 0, TOLERANCE["single"])
+
+
+def across_blocks(wall):
+    """Two blocks of two bins. Each row has half its mass in each, but only before rounding."""
+    cost = np.where(np.equal.outer([0, 0, 1, 1], [0, 0, 1, 1]), 1 - np.eye(4), wall)
+    return np.float32([[0.1, 0.4, 0.2, 0.3]]), np.float32([[0.3, 0.2, 0.45, 0.05]]), cost
+
+
+@pytest.mark.parametrize("wall", [np.inf, 1e9])
+def test_single_precision_at_a_wall_on_the_host(wall, tmp_path):
+    a, b, cost = across_blocks(wall)
+    metric = bayesda.Metric(cost)
+    metric.index(b).save(tmp_path / "index")
+    metric.write_distances(tmp_path / "d.npy", a, b)
+    found = {
+        "emd": bayesda.emd(a[0], b[0], cost),
+        "pairwise_emd": bayesda.pairwise_emd(a, b, cost),
+        "the plan": (bayesda.transport_plan(a, b, cost) * np.minimum(cost, 1e9)).sum(),
+        "one pair": metric.distances(a, b),
+        "a table": metric.distances(np.vstack([a, b]))[0, 1],
+        "a DataFrame": metric.distances(pd.DataFrame(a), pd.DataFrame(b)),
+        "sparse rows": metric.distances(sparse.csr_array(a), sparse.csr_array(b)),
+        "paired": metric.paired(a.repeat(2, 0), b.repeat(2, 0)),
+        "a file": np.load(tmp_path / "d.npy"),
+        "the moves": metric.transport_plan(a, b)["cost"].sum(),
+        "nearest": metric.nearest(a, b, 1)[1],
+        "within a radius": metric.nearest(a, b, radius=0.5)[1][0][0],
+        "a saved index": bayesda.load_index(tmp_path / "index").nearest(a.astype(float), 1)[1],
+        "a graph": metric.index(np.vstack([a, b])).graph(1)[0, 1],
+    }
+    for name, value in found.items():
+        assert_allclose(value, 0.45, 1e-6, err_msg=name)
+    # Doubles that differ by as much are charged for it.
+    assert metric.distances(a.astype(float), b.astype(float)) > 10
+
+
+@paths(("numba", "double"))
+def test_single_precision_at_a_wall_in_jax(backend, precision):
+    for wall in (np.inf, 1e9):
+        a, b, cost = across_blocks(wall)
+        through_metric = functools.partial(bayesda.Metric(cost).distances, backend=backend)
+        plain = functools.partial(bayesda.pairwise_emd, cost=cost, backend=backend)
+        with jax.enable_x64(precision == "double"):
+            for solve in (through_metric, plain, jax.jit(through_metric), jax.jit(plain)):
+                assert_allclose(solve(a, b), 0.45, 1e-6)

@@ -111,8 +111,9 @@ def test_an_index(reopen):
     (rows, distances), graph = index.nearest(TABLE[:4], 5), index.graph(2)
     assert_array_equal(rows, answers["rows"])
     assert_allclose(distances, answers["distances"], rtol=1e-13)
-    assert_array_equal(graph.indices, answers["graph_rows"])
-    assert_allclose(graph.data, answers["graph_distances"], rtol=1e-13)
+    others = graph.indices.reshape(-1, 3)[:, 1:], graph.data.reshape(-1, 3)[:, 1:]
+    assert_array_equal(others[0].ravel(), answers["graph_rows"])
+    assert_allclose(others[1].ravel(), answers["graph_distances"], rtol=1e-13)
 
 
 @pytest.mark.parametrize(
@@ -132,5 +133,5 @@ def test_a_scaled_model_and_index(reopen, name):
 
 def test_an_index_with_names_and_removals(reopen):
     index = reopen(bayesda.load_index, "version-3-words.index")
-    assert index.ids.tolist() == list(TABLE.index[:30])
+    assert index.ids[index.live].tolist() == list(TABLE.index[:30].delete([0, 25]))
     assert (~index.live).nonzero()[0].tolist() == [0, 25]

@@ -108,7 +108,7 @@ def test_it_is_applied_once_on_every_path(scale, cli, tmp_path):
     index = bayesda.load_index("i")
     assert_array_equal(bayesda.load("m").distances(rows), found)
     assert_array_equal(index.nearest(rows, 5), (order[:, :5], np.sort(found)[:, :5]))
-    assert_array_equal(index.graph(3).data.reshape(-1, 3), np.sort(found)[:, 1:4])
+    assert_array_equal(index.graph(3).data.reshape(-1, 4), np.sort(found)[:, :4])
     rows.to_csv("t.csv")
     assert_allclose(
         pd.read_table(io.StringIO(cli("distances", "m", "t.csv")[1]), index_col=0), found

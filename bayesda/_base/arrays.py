@@ -12,6 +12,7 @@ from bayesda._base.errors import check_choice
 
 Backend: TypeAlias = Literal["auto", "numba", "jax"]
 PREFERENCE = "BAYESDA_BACKEND"
+_NOT_A_TIME = -(2.0**63)  # NumPy's NaT, as a number
 
 
 @runtime_checkable
@@ -77,10 +78,19 @@ def has_mask(array: object) -> bool:
 
 
 def as_doubles(array: object, masked: float = float("nan")) -> np.ndarray:
-    """A NumPy copy in double precision. A masked entry becomes ``masked``, not its hidden value."""
+    """A NumPy copy in double precision.
+
+    A masked entry becomes ``masked``, and not its hidden value. A missing date becomes NaN, and not
+    the huge number that stands for it.
+    """
     if has_mask(array):
         return np.array(np.ma.array(array, dtype=np.float64).filled(masked), order="C")
-    return np.array(array, dtype=np.float64, order="C")
+    values = np.array(array, dtype=np.float64, order="C")
+    if values.size and values.min() <= _NOT_A_TIME:
+        import pandas as pd
+
+        values[pd.isna(np.asarray(array))] = np.nan
+    return values
 
 
 def evenly_spaced(count: int, most: int) -> np.ndarray:

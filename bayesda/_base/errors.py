@@ -72,10 +72,14 @@ def check_between(name: str, value: object, low: float = 0, high: float = float(
         raise ValueError(f"{name} must be a number above {low} and below {high}, not {value!r}")
 
 
-def check_flag(name: str, value: object) -> None:
-    """Refuse anything but a truth value. The text "no" would count as true."""
+def as_flag(name: str, value: object, *, default: bool = False) -> bool:
+    """Return a truth value, where ``None`` stands for the default.
+
+    Anything else is refused, because the text "no" would count as true.
+    """
     if getattr(value, "ndim", 0) or value not in (True, False, None):
         raise ValueError(f"{name} must be True or False, not {value!r}")
+    return default if value is None else bool(value)
 
 
 def check_seed(seed: object) -> None:

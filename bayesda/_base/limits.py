@@ -1,5 +1,6 @@
 """Size limits, checked before any work starts."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -14,7 +15,7 @@ MAX_POINTS = 2_000_000
 MAX_NODES = 21_000
 
 _TRIFLE = 2**24  # bytes, which are not worth asking the system about
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def check_bins(count: int, *, wide: bool = False) -> None:
@@ -48,7 +49,7 @@ def check_memory(size: float, what: str, way_round: str) -> None:
 
 
 def free_memory() -> int:
-    """Bytes that this process may still allocate, given ``ulimit`` and a container's cap."""
+    """Bytes that this process may still allocate, given ``ulimit`` and its control groups."""
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available]
@@ -56,6 +57,29 @@ def free_memory() -> int:
         for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (cap := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
                 room.append(cap - taken)
-        caps = [path.read_text().strip() for path in map(Path, _CGROUP_LIMITS) if path.exists()]
-        room += [int(cap) - used.rss for cap in caps if cap.isdigit()]
+        room += [cap - used.rss for cap in _cgroup_caps()]
     return max(int(min(room)), 0)
+
+
+def _cgroup_caps() -> Iterator[int]:
+    """Yield the memory cap of this process's control group, and of each group above it.
+
+    A container caps the root group. SLURM and systemd cap one further down.
+    """
+    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # version 2
+            root, name = _CGROUPS, "memory.max"
+        elif "memory" in controllers.split(","):
+            root, name = _CGROUPS / "memory", "memory.limit_in_bytes"
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            try:
+                cap = (root / group / name).read_text().strip()
+            except OSError:  # Inside a container, only the root is there.
+                continue
+            if cap.isdigit():
+                yield int(cap)

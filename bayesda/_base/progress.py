@@ -117,7 +117,11 @@ class _Display:
 
         if self._bars is None:
             self._bars = progress.Progress(
-                console=console.Console(stderr=True), transient=True, redirect_stdout=False
+                progress.TextColumn("{task.description}", markup=False),  # it holds file names
+                *progress.Progress.get_default_columns()[1:],
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
             )
             self._bars.start()
         for step in steps:

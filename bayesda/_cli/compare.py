@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 import bayesda
-from bayesda._base.atomic import check_target
 from bayesda._cli.options import (
     CovariateNames,
     ModelOrTable,
@@ -17,6 +16,7 @@ from bayesda._cli.options import (
     depth_in,
     names_in,
     option,
+    output_option,
 )
 from bayesda._cli.reading import Reading, reads_tables
 
@@ -34,20 +34,20 @@ def compare(
     top: Top = None,
     seed: Annotated[int, option("Seeds the permutations and the rarefying.", min=0)] = 0,
     output: Annotated[
-        Path | None, option("Write each bin's change here.", "--output", "-o")
+        Path | None, output_option("Write each bin's change here.", "--output", "-o")
     ] = None,
-    trades: Annotated[Path | None, option("Write what is traded for what here.")] = None,
-    pairwise: Annotated[Path | None, option("Write the test of each two groups here.")] = None,
+    trades: Annotated[Path | None, output_option("Write what is traded for what here.")] = None,
+    pairwise: Annotated[
+        Path | None, output_option("Write the test of each two groups here.")
+    ] = None,
 ) -> None:
     """Say whether the groups of --label differ, and which bins account for it."""
     from bayesda._files.writing import Target, write_frame
 
-    for path in filter(None, (output, trades, pairwise)):
-        check_target(path, inputs=[model, table, reading.labels])
     fit, table = reading.model_and_table(model, table)
     if table is None or (fit and top):
         raise ValueError("pass MODEL TABLE, or TABLE alone; --top is only for the second")
-    read = reading.open(table, fit, notes=[strata, *names_in(covariates)])
+    read = reading.open(table, fit, notes=[strata, *names_in(covariates)], labelled=True)
     if read.labels is None:
         raise ValueError("name the column that holds the groups, with --label")
     fit = fit or bayesda.fit(read.values, top=top, seed=seed)

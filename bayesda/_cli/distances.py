@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import bayesda
-from bayesda._base.atomic import check_target, is_stream, sole_writer
+from bayesda._base.atomic import create_like, is_stream, sole_writer
 from bayesda._base.errors import check_choice
+from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
     ExactIds,
     ModelPath,
@@ -58,13 +59,16 @@ def distances(
     format = format or ("npy" if output and output.suffix.lower() == ".npy" else "square")
     check_choice("--format", format, ("square", "long", "npy"))
     output = None if str(output) == "-" else output
-    if output:
-        check_target(output, inputs=[model, table, other])
-    elif format == "npy":
-        raise ValueError("--format npy needs a file: add -o")
+    if format == "npy":
+        refuse({"--exact-ids": exact_ids}, "a .npy file holds no names")
+        if not output:
+            raise ValueError("--format npy needs a file: add -o")
+    if solver == "sinkhorn":
+        refuse({"--backend numba": reading.backend == "numba"}, "Sinkhorn's solver runs in JAX")
+    reading.refuse_idle_labels()
     fit = bayesda.load(model)
-    a = reading.open(table, fit).values
-    b = reading.other().open(other, fit).values if other else None
+    first, second = reading.open_two(table, other, fit)
+    a, b = first.values, second.values if second else None
     if not b and isinstance(fit, bayesda.Metric) and not fit.symmetric:
         b = a  # so that both directions are written
     if exact_ids and format == "square" and not b:
@@ -99,7 +103,9 @@ def distances(
         elif output and not is_stream(output):
             check_disk(output, shape, 8 + _TEXT_BYTES[format])
             with sole_writer(output):
-                through(Path(f"{output}.numbers"))
+                numbers = output.with_name(f".{output.name}.numbers")
+                create_like(numbers, output)
+                through(numbers)
         elif b or solver == "exact":
             write(target, a.row_names, columns, streamed())
         else:  # Sinkhorn's two directions differ a little, so each pair is solved once

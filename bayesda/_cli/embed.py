@@ -3,7 +3,8 @@
 from typing import Annotated
 
 import bayesda
-from bayesda._base.atomic import check_target, replacing
+from bayesda._base.atomic import replacing
+from bayesda._cli.guards import refuse
 from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, option
 from bayesda._cli.reading import Reading, reads_tables
 
@@ -23,12 +24,14 @@ def embed(
 
     from bayesda._files.writing import Target, write_frame
 
-    if output:
-        check_target(output, inputs=[model, table, reading.labels])
+    as_array = output is not None and output.suffix.lower() == ".npy"
+    if as_array:
+        refuse({"--exact-ids": exact_ids}, "a .npy file holds no names")
+    reading.refuse_idle_labels()
     fit = bayesda.load(model)
     rows = reading.open(table, fit).values
     vectors = np.asarray(fit.embed(rows, dimensions))
-    if output and output.suffix.lower() == ".npy":
+    if output and as_array:
         with replacing(output) as scratch, scratch.open("wb") as file:
             np.lib.format.write_array_header_1_0(
                 file, np.lib.format.header_data_from_array_1_0(vectors)

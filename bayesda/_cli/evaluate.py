@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import bayesda
-from bayesda._base.atomic import check_target
+from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
     MethodChoice,
     ScaleChoice,
@@ -14,6 +14,7 @@ from bayesda._cli.options import (
     Top,
     choice,
     option,
+    output_option,
 )
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._fitting.options import MethodOptions
@@ -38,17 +39,20 @@ def evaluate(
     queries: Annotated[int, option("How many labelled samples ask; 0 for all.")] = 500,
     k: Annotated[int, option("The number of neighbours.", "-k", "--k")] = 10,
     seed: Annotated[int, option("Seeds the intervals.", min=0)] = 0,
-    output: Annotated[Path | None, option("Also write the scores here.", "--output", "-o")] = None,
-    curves: Annotated[Path | None, option("Write the precision-recall curves here.")] = None,
+    output: Annotated[
+        Path | None, output_option("Also write the scores here.", "--output", "-o")
+    ] = None,
+    curves: Annotated[Path | None, output_option("Write the precision-recall curves here.")] = None,
 ) -> None:
     """Say whether the learned distance beats the fixed ones at finding samples like a query."""
     from bayesda._files.tables import read_square
     from bayesda._files.writing import Target, write_frame
 
-    for path in filter(None, (output, curves)):
-        check_target(path, inputs=[model, table, reading.labels, *(distances or ())])
+    if model:
+        fitting = {"--method": method != "auto", "--scale": scale, "--top": top}
+        refuse(fitting | {"--sharpen": sharpen}, "--model is already fitted")
     fit = bayesda.load(model) if model else None
-    read = reading.open(table, fit, notes=[strata])
+    read = reading.open(table, fit, notes=[strata], labelled=True)
     if read.labels is None:
         raise ValueError("name the column that holds the labels, with --label")
     own = {path.stem: read_square(path, reading.layout.encoding) for path in distances or ()}

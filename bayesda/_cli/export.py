@@ -3,8 +3,8 @@
 from typing import Annotated
 
 import bayesda
-from bayesda._base.atomic import check_target
 from bayesda._base.errors import check_choice
+from bayesda._cli.guards import refuse
 from bayesda._cli.options import ExactIds, ModelPath, Output, option
 
 
@@ -22,8 +22,8 @@ def export(
     from bayesda._files.writing import Target, write_frame
 
     check_choice("--what", what, ("affinity", "ground-cost", "pairs", "groups"))
-    if output:
-        check_target(output, inputs=[model])
+    if what != "pairs":
+        refuse({"--top": top, "--max-q": max_q}, "only --what pairs writes pairs")
     fit, target = bayesda.load(model), Target(output, exact_ids)
     if isinstance(fit, bayesda.Metric):
         if what != "ground-cost":

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import bayesda
-from bayesda._base.atomic import check_target
+from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
     MethodChoice,
     ScaleChoice,
@@ -15,18 +15,19 @@ from bayesda._cli.options import (
     Top,
     choice,
     option,
+    output_option,
     placing,
     say,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.methods import no_draws, with_posterior
+from bayesda._fitting.methods import AUTO, METHODS, no_draws, with_posterior
 
 
 @reads_tables
 def fit(
     reading: Reading,
     table: TablePath,
-    output: Annotated[Path, option("The model file to write.", "--output", "-o")],
+    output: Annotated[Path, output_option("The model file to write.", "--output", "-o")],
     method: MethodChoice = "auto",
     scale: ScaleChoice = None,
     tune: Annotated[
@@ -64,16 +65,15 @@ def fit(
     bounded: Annotated[bool | None, option("Keep λ within (0, 1].", "--bounded")] = None,
     sharpen: Sharpen = None,
     dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
-    netcdf: Annotated[Path | None, option("Also write the draws here, for ArviZ.")] = None,
+    netcdf: Annotated[Path | None, output_option("Also write the draws here, for ArviZ.")] = None,
     seed: Annotated[int, option("Seeds the restarts and the draws.")] = 0,
     scheduler: Scheduler = None,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
-    check_target(output, inputs=[table, reading.labels])
-    if netcdf:
-        check_target(netcdf, inputs=[table, reading.labels])
-        if not resamples and method not in with_posterior():
-            raise ValueError(f"--netcdf has no draws to write: {no_draws(method)}")
+    if netcdf and not resamples and method not in with_posterior():
+        raise ValueError(f"--netcdf has no draws to write: {no_draws(method)}")
+    if not tune and not METHODS.get(method, AUTO).fits_likelihood:
+        refuse({"--backend": reading.backend}, f"method {method!r} has only one")
     optional = {
         "dimensions": dimensions,
         "start": start,

@@ -22,6 +22,7 @@ from bayesda._cli.embed import embed
 from bayesda._cli.evaluate import evaluate
 from bayesda._cli.export import export
 from bayesda._cli.fit import fit
+from bayesda._cli.guards import GuardedCommand
 from bayesda._cli.interrupts import INTERRUPTED, exit_on_ctrl_c
 from bayesda._cli.metric import metric
 from bayesda._cli.options import say
@@ -32,7 +33,7 @@ from bayesda._cli.search import search
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MAKING, _MEASURING = (demo, fit, metric), (distances, search, embed, ordinate, compare, evaluate)
 for command in (*_MAKING, *_MEASURING, report, export):
-    app.command()(command)
+    app.command(cls=GuardedCommand)(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import bayesda
-from bayesda._base.atomic import check_target
-from bayesda._cli.options import option, say
+from bayesda._cli.guards import refuse
+from bayesda._cli.options import option, output_option, say
 from bayesda._files.layout import Layout
 
 
@@ -16,7 +16,7 @@ def metric(
         Path,
         typer.Argument(metavar="COSTS", help="A row for each bin, which starts with its name."),
     ],
-    output: Annotated[Path, option("The metric file to write.", "--output", "-o")],
+    output: Annotated[Path, output_option("The metric file to write.", "--output", "-o")],
     coordinates: Annotated[
         bool, option("The rows are points, and the cost is their distance.", "--coordinates")
     ] = False,
@@ -32,9 +32,10 @@ def metric(
     """Make a metric file from your own costs between bins, or from their coordinates."""
     from bayesda._files.costs import read_costs, read_word_vectors
 
-    check_target(output, inputs=[costs])
     layout = Layout(sep=sep, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
     if word_vectors:
+        for_tables = {"--header": header is not None, "--sep": sep, "--decimal": decimal}
+        refuse(for_tables | {"--sheet": sheet}, "word vectors have one fixed layout")
         table, coordinates = read_word_vectors(costs, encoding), True
     else:
         table = read_costs(costs, layout, square=not coordinates)

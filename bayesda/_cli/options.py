@@ -18,6 +18,11 @@ def option(help: str, *names: str, **settings: Any) -> OptionInfo:
     return typer.Option(*names, help=help, **settings)
 
 
+def output_option(help: str, *names: str) -> OptionInfo:
+    """An option that names a file to write. ``guards`` knows it by its being writable."""
+    return option(help, *names, writable=True, readable=False)
+
+
 def choice(help: str) -> OptionInfo:
     """An option whose value the library checks, so that a mistake gets the library's message."""
     return option(help, parser=str, metavar="NAME")
@@ -32,7 +37,9 @@ ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="From 'bayesda 
 TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="One histogram a sample; - for standard input.")
 ]
-Output = Annotated[Path | None, option("Write here, not to standard output.", "--output", "-o")]
+Output = Annotated[
+    Path | None, output_option("Write here, not to standard output.", "--output", "-o")
+]
 ExactIds = Annotated[
     bool, option("Write names as they are, for programs. Not for spreadsheets.", "--exact-ids")
 ]
@@ -41,7 +48,7 @@ ModelOrTable = Annotated[
 ]
 Strata = Annotated[str | None, option("A column of subjects or blocks, whose samples go together.")]
 CovariateNames = Annotated[
-    str | None,
+    list[str] | None,
     option("Columns to allow for, numbers or categories.", "--covariates", metavar="A,B"),
 ]
 RarefyChoice = Annotated[
@@ -59,9 +66,10 @@ ScaleChoice = Annotated[
 ]
 
 
-def names_in(text: str | None) -> list[str]:
-    """Those of a list with commas."""
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
+def names_in(lists: list[str] | None) -> list[str]:
+    """The names in some lists with commas, each once."""
+    names = (name.strip() for text in lists or () for name in text.split(","))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def depth_in(text: str) -> int | bool:

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import bayesda
-from bayesda._base.atomic import check_target
 from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, option
 from bayesda._cli.reading import Reading, reads_tables
 
@@ -20,8 +19,6 @@ def ordinate(
     """Write the samples' principal coordinates, under the share that each axis explains."""
     from bayesda._files.writing import Target, write_frame
 
-    if output:
-        check_target(output, inputs=[model, table, reading.labels])
     fit = bayesda.load(model)
     read = reading.open(table, fit)
     points = fit.ordinate(read.values, axes).rename_axis("id")

@@ -6,29 +6,33 @@ import functools
 import inspect
 import os
 import shlex
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args, get_type_hints
 
 import typer
 
 import bayesda
 from bayesda._base.atomic import PathLike
+from bayesda._base.errors import listing
 from bayesda._base.progress import track
+from bayesda._cli.guards import refuse
 from bayesda._cli.options import option, say
-from bayesda._files.layout import Layout, ReadOptions
+from bayesda._files.layout import Layout, ReadOptions, flag_of
 
 if TYPE_CHECKING:
     from bayesda._files.tables import Contents
     from bayesda._tables.histograms import Histograms
+    from bayesda._tables.reading import ReadingRecord
+
+Model: TypeAlias = "bayesda.Fit | bayesda.Metric"
 
 _Backend = Annotated[str | None, option("auto, numba for the CPU, or jax for an accelerator.")]
 _AbsentAsZero = Annotated[
-    bool, option("For another cohort: the model's bins that it lacks are zero.", "--absent-as-zero")
+    bool | None, option("For another cohort: the model's bins that it lacks are zero.")
 ]
-#: What a model remembers of the options, and applies to later tables.
-_INHERITED = ("rank", "below_detection", "blank_as_zero", "repeats")
+#: A table that shares this many bins with a model was read as that model's was.
+_MANY_BINS = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +40,9 @@ class Reading:
     """What the user said about the tables, and the whole command."""
 
     layout: Layout
-    absent_as_zero: bool
+    given: tuple[str, ...]  # the options that were typed, even if with an empty value
+    absent_as_zero: bool | None
+    backend: str | None
     command: str
 
     @property
@@ -47,82 +53,169 @@ class Reading:
     def open(
         self,
         path: Path,
-        model: "bayesda.Fit | bayesda.Metric | None" = None,
+        model: "Model | None" = None,
         *,
         weights: str | None = None,
         notes: Iterable[str | None] = (),
+        labelled: bool = False,
     ) -> "Contents":
-        """Read a table, as the model's own was read if there is one, and say what was read."""
-        from bayesda._files.tables import open_table
-        from bayesda._fitting.result import as_metric
-        from bayesda._tables.checks import check_entries
+        """Read a command's only table, as the model's own was read, and say what was read.
 
-        layout = dataclasses.replace(self.layout, weights=weights)
-        layout = dataclasses.replace(layout, notes=(*layout.notes, *filter(None, notes)))
-        if self.labels and not (layout.label or layout.notes or layout.where):
-            raise ValueError(
-                f"name the column of {self.labels} that holds the labels, with --label"
-            )
-        with track(f"Reading {path}"):
-            read = open_table(path, _as_for(model, layout) if model else layout)
-            say("\n  ".join([f"Read {read.describe()}", *read.account]))
-            check_entries(read.values, str(path))
-        if model and (
-            self.absent_as_zero
-            or read.listed
-            or read.values.words
-            or as_metric(model).scale == "tf-idf"
-        ):
-            values, said = adopted(model, read.values)
-            read = dataclasses.replace(read, values=values, account=(*read.account, said))
+        Args:
+            path: The table.
+            model: Its record supplies the options that the user has not given.
+            weights: The column of weights.
+            notes: Further columns that describe the samples.
+            labelled: The command wants labels, so the model's column stands in for ``--label``.
+        """
+        from bayesda._files.kinds import refuse_unused
+
+        layout = dataclasses.replace(self.layout, weights=weights, notes=(*filter(None, notes),))
+        if model and labelled:
+            usual = _record(model).options.get("label")
+            layout = dataclasses.replace(layout, usual_label=str(usual) if usual else None)
+        read = self._read(path, layout, model)
+        refuse_unused(self.layout, [read.kind])
         return read
 
-    def other(self) -> "Reading":
-        """For a second table, to which the labels and the choice of samples do not apply."""
+    def open_two(
+        self, path: Path, other: Path | None, model: Model
+    ) -> "tuple[Contents, Contents | None]":
+        """Read a table and perhaps a second, to which the labels and ``--where`` do not apply."""
+        from bayesda._files.kinds import refuse_unused
+
+        if other is None:
+            return self.open(path, model), None
         roles = tuple(self.layout.roles)
-        layout = dataclasses.replace(
+        for_other = dataclasses.replace(
             self.layout, label=None, metadata=None, where=(), notes=roles, lenient=True
         )
-        return dataclasses.replace(self, layout=layout)
+        first, second = self._read(path, self.layout, model), self._read(other, for_other, model)
+        refuse_unused(self.layout, [first.kind, second.kind])
+        return first, second
+
+    def refuse_all(self, why: str) -> None:
+        """Refuse every reading option, because the command will read no table."""
+        flags: dict[str, object] = dict.fromkeys(map(flag_of, self.given), True)
+        refuse(flags | {"--absent-as-zero": self.absent_as_zero}, why)
+
+    def refuse_idle_labels(self) -> None:
+        """Refuse a file of labels, where its only use would be to choose samples."""
+        if not self.layout.where:
+            refuse({"--labels": self.labels}, "this command uses it only for --where")
 
     def sourced(self, path: Path, read: "Contents") -> "Histograms":
-        """A table that tells its fit how it was read."""
-        from bayesda._tables.histograms import Source
+        """A table that tells its fit where it came from."""
+        from bayesda._tables.reading import Source
 
-        record = {name: getattr(self.layout, name) for name in _INHERITED}
-        record |= {"filtered": read.filtered, "account": read.account, "command": self.command}
-        return dataclasses.replace(read.values, source=Source(path.name, read.left_out, record))
+        source = Source(path.name, read.left_out, read.account, self.command)
+        return dataclasses.replace(read.values, source=source)
 
     def model_and_table(
         self, first: Path, table: Path | None
-    ) -> "tuple[bayesda.Fit | bayesda.Metric | None, Path | None]":
+    ) -> "tuple[Model | None, Path | None]":
         """Settle arguments that are a model and perhaps a table, or a table alone."""
         from bayesda._base.archive import is_archive
 
         return (bayesda.load(first), table) if table or is_archive(first) else (None, first)
 
+    def _read(self, path: Path, layout: Layout, model: "Model | None") -> "Contents":
+        from bayesda._files import memory
 
-def adopted(model: "bayesda.Fit | bayesda.Metric", table: "Histograms") -> "tuple[Histograms, str]":
+        uses_metadata = layout.label or layout.usual_label or layout.notes or layout.where
+        if layout.metadata and not (uses_metadata or layout.weights):
+            raise ValueError(
+                f"name the column of {layout.metadata} that holds the labels, with --label"
+            )
+        if model is None:
+            refuse({"--absent-as-zero": self.absent_as_zero}, "there is no model")
+            return _opened(path, layout)
+        layout = memory.recalled(layout, self.given, _record(model), model.bins)
+        try:
+            return self._in_bins_of(model, path, _opened(path, layout))
+        except ValueError as error:
+            if not (flags := memory.explanation(layout)):
+                raise
+            raise ValueError(
+                f"{error}. It was read as the model's table was, with {flags}. A flag of your own "
+                "overrides one of those, and an empty value ('') clears it"
+            ) from None
+
+    def _in_bins_of(self, model: Model, path: Path, read: "Contents") -> "Contents":
+        """Put a table in the model's bins, if it is of a kind that has bins of its own."""
+        from bayesda._fitting.result import as_metric
+
+        table, record = read.values, read.values.reading
+        assert record is not None  # It came from a file.
+        options = dict(record.options)
+        is_remembered = bool(options.pop("absent_as_zero", False))
+        if is_remembered if self.absent_as_zero is None else self.absent_as_zero:
+            options["absent_as_zero"] = True
+        elif read.listed or table.words or as_metric(model).scale == "tf-idf":
+            _check_overlap(model, path, read)
+        else:
+            return read
+        table, said = adopted(model, table)
+        table = dataclasses.replace(table, reading=dataclasses.replace(record, options=options))
+        return dataclasses.replace(read, values=table, account=(*read.account, said))
+
+
+def adopted(model: Model, table: "Histograms") -> "tuple[Histograms, str]":
     """Put a table in a model's bins, and say what that took."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        table = model.align(table)  # type: ignore[arg-type, assignment]
+    from bayesda._fitting.result import as_metric
+    from bayesda._metric.metric import adopt
+
     nothing = "the model knows all its words" if table.words else "it has exactly the model's bins"
-    said = str(caught[0].message) if caught else nothing
-    say(f"  {(said := said[0].upper() + said[1:])}")
+    table, said = adopt(as_metric(model), table)
+    said = said or nothing
+    said = said[0].upper() + said[1:]
+    say(f"  {said}")
     return table, said
 
 
-def _as_for(model: "bayesda.Fit | bayesda.Metric", layout: Layout) -> Layout:
-    options = model.options if isinstance(model, bayesda.Fit) else {}
-    record = options.get("reading", {})
-    return dataclasses.replace(
-        layout,
-        model_bins=model.bins,
-        model_left_out=tuple(options.get("source", {}).get("left_out", ())),
-        model_filtered=tuple(record.get("filtered", ())),
-        **{name: getattr(layout, name) or record[name] for name in _INHERITED if name in record},
-    )
+def _opened(path: Path, layout: Layout) -> "Contents":
+    from bayesda._files.memory import explanation
+    from bayesda._files.tables import open_table
+    from bayesda._tables.checks import check_entries
+
+    with track(f"Reading {path}"):
+        read = open_table(path, layout)
+        lines = [f"Read {read.describe()}", *read.account]
+        if flags := explanation(layout, read.kind):
+            lines.append(f"Read as the model's table was, with {flags}")
+        say("\n  ".join(lines))
+        check_entries(read.values, str(path))
+    return read
+
+
+def _record(model: Model) -> "ReadingRecord":
+    from bayesda._fitting.result import as_metric
+    from bayesda._metric.metric import reading_of
+
+    return reading_of(as_metric(model))
+
+
+def _check_overlap(model: Model, path: Path, read: "Contents") -> None:
+    """Refuse a table that has so little in common with the model that it was probably misread."""
+    from bayesda._fitting.result import as_metric
+    from bayesda._metric.metric import overlap
+
+    table, metric = read.values, as_metric(model)
+    if table.words:
+        return
+    known, share = overlap(metric, table)
+    if metric.scale == "tf-idf":  # A new corpus may be mostly new words, but it has many bins.
+        fits = read.listed or known >= min(len(model.bins) / 2, _MANY_BINS)
+    else:
+        fits = share >= 1 / 2
+    if not fits:
+        raise ValueError(
+            f"{path} matches few of the model's {len(model.bins):,} bins. Of its {table.width:,}, "
+            f"the model knows {known:,}, which hold {share:.0%} of the mean sample. Its bins are "
+            f"{listing(table.names, 3)}, and the model's are {listing(model.bins, 3)}. Give the "
+            "options that the model's table was read with, such as --text or --rank. If it was "
+            "read rightly, pass --absent-as-zero"
+        )
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
@@ -133,22 +226,24 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(
         context: typer.Context,
-        absent_as_zero: bool = False,
+        absent_as_zero: bool | None = None,
         backend: str | None = None,
         **arguments: Any,
     ) -> None:
-        given = {p.name: arguments.pop(p.name) for p in shared}
-        layout = Layout(**{name: x for name, x in given.items() if x is not None})
+        values = {p.name: arguments.pop(p.name) for p in shared}
+        given = {name: x for name, x in values.items() if x is not None}
+        layout = Layout(**{name: x for name, x in given.items() if x not in ("", [""])})
         typed = shlex.join(["bayesda", *(context.obj or ())])
+        reading = Reading(layout, tuple(given), absent_as_zero, backend, typed)
         with _preferring(backend):
-            command(reading=Reading(layout, absent_as_zero, typed), **arguments)
+            command(reading=reading, **arguments)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
     parameters += [*shared, _keyword("context", inspect.Parameter.empty, typer.Context)]
     if command.__name__ not in ("search", "embed"):  # which have only one
         parameters.append(_keyword("backend", None, _Backend))
     if any(p.name == "model" for p in own):
-        parameters.append(_keyword("absent_as_zero", False, _AbsentAsZero))
+        parameters.append(_keyword("absent_as_zero", None, _AbsentAsZero))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
@@ -168,13 +263,12 @@ def _preferring(backend: str | None) -> Iterator[None]:
 
 
 def _flags() -> Iterator[inspect.Parameter]:
+    """One for each reading option. Its default is ``None``, so that a model's can stand in."""
     for name, hint in get_type_hints(ReadOptions, include_extras=True).items():
         if hasattr(hint, "__metadata__"):
             kind, flag = get_args(hint)
-            default = None if flag.kind else getattr(ReadOptions, name)
-            yield _keyword(
-                name, default, Annotated[flag.kind or kind, option(flag.help, *flag.spellings)]
-            )
+            annotation = Annotated[(flag.kind or kind) | None, option(flag.help, *flag.spellings)]  # type: ignore[valid-type]
+            yield _keyword(name, None, annotation)
 
 
 def _keyword(name: str, default: object, annotation: object) -> inspect.Parameter:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 import bayesda
-from bayesda._base.atomic import check_target
 from bayesda._base.errors import noting_warnings
+from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
     CovariateNames,
     ModelOrTable,
@@ -16,6 +16,7 @@ from bayesda._cli.options import (
     depth_in,
     names_in,
     option,
+    output_option,
     say,
 )
 from bayesda._cli.reading import Reading, reads_tables
@@ -26,7 +27,7 @@ from bayesda._fitting.options import MethodOptions
 def report(
     reading: Reading,
     model: ModelOrTable,
-    output: Annotated[Path, option("The page to write.", "--output", "-o")],
+    output: Annotated[Path, output_option("The page to write.", "--output", "-o")],
     table: Annotated[Path | None, option("After a model: the samples.")] = None,
     strata: Strata = None,
     covariates: CovariateNames = None,
@@ -44,19 +45,28 @@ def report(
     from bayesda._report.findings import Provenance, Request
     from bayesda._report.page import write_page
 
-    check_target(output, inputs=[model, table, reading.labels])
     fit, table = reading.model_and_table(model, table)
-    if fit and (top or resamples or resample_by or sharpen):
-        raise ValueError(
-            "--top, --resamples, --resample-by and --sharpen are for a table with no model"
-        )
+    if fit:
+        fitting = {"--top": top, "--resamples": resamples, "--resample-by": resample_by}
+        refuse(fitting | {"--sharpen": sharpen}, "the model is already fitted")
+    comparing = {
+        "--strata": strata,
+        "--covariates": covariates,
+        "--rarefy": rarefy != "auto",
+        "--reference": reference,
+    }
     if table is None:
-        if reading.layout.label or reading.labels or strata or covariates or not fit:
-            raise ValueError("labels need their samples: add --table")
+        why = "there are no samples: add --table"
+        reading.refuse_all(why)
+        refuse(comparing | {"--seed": seed != 0, "--backend": reading.backend}, why)
+        assert fit is not None
         write_page(output, fit, Request(), Provenance(command=reading.command))
     else:
+        notes = [strata, resample_by, *names_in(covariates)]
         with noting_warnings() as cautions:
-            read = reading.open(table, fit, notes=[strata, resample_by, *names_in(covariates)])
+            read = reading.open(table, fit, notes=notes, labelled=True)
+        if read.labels is None:
+            refuse(comparing, "there are no groups to compare: name their column with --label")
         fit = fit or bayesda.fit(
             reading.sourced(table, read),
             "nuts" if sharpen else "auto",

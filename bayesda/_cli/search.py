@@ -5,16 +5,18 @@ import functools
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 import bayesda
-from bayesda._base.atomic import check_target, sole_writer
-from bayesda._base.errors import check_whole, listing
-from bayesda._cli.options import ExactIds, Output, Scheduler, option, placing, say
-from bayesda._cli.reading import Reading, adopted, reads_tables
+from bayesda._base.atomic import sole_writer
+from bayesda._base.errors import check_whole, listing, warn
+from bayesda._cli.guards import refuse
+from bayesda._cli.options import ExactIds, Output, Scheduler, option, output_option, placing, say
+from bayesda._cli.reading import Model, Reading, adopted, reads_tables
 
 if TYPE_CHECKING:
     from bayesda._metric.plans import Row
@@ -55,7 +57,8 @@ def search(
     k: Annotated[int | None, option("How many neighbours (10).", "-k", "--k")] = None,
     radius: Annotated[float | None, option("Keep the samples within this distance.")] = None,
     save_index: Annotated[
-        Path | None, option("Save the samples as an index, to be given in place of the model.")
+        Path | None,
+        output_option("Save the samples as an index, to be given in place of the model."),
     ] = None,
     add: Annotated[Path | None, option("Add this table's samples to the index.")] = None,
     remove: Annotated[
@@ -73,8 +76,6 @@ def search(
     from bayesda._base.archive import is_index
     from bayesda._files.writing import Target, write_rows
 
-    if output:
-        check_target(output, inputs=[model, table, queries, add, save_index, reading.labels])
     if k is not None:
         check_whole("k", k)
     indexed = is_index(model)
@@ -82,11 +83,18 @@ def search(
         raise ValueError(
             "give the queries in words (--query) or as one table (--queries), not both"
         )
-    if save_index:
-        check_target(save_index, inputs=[None if indexed else model, table, queries, add, output])
+    if indexed:
+        queries = queries or table
+        refuse({"--scheduler": scheduler}, "an index is searched on this machine")
+    asks = query or queries or output or k or radius is not None
+    only_saves = (save_index or add or remove) and not asks
+    if only_saves:
+        for_results = {"--why": why, "--exact-ids": exact_ids, "--scheduler": scheduler}
+        refuse(for_results, "nothing is searched: add queries, -k, --radius or -o")
+        reading.refuse_idle_labels()
     source: _Table | _Saved
     if indexed:
-        source, queries = _opened(reading, model, add, remove or [], save_index), queries or table
+        source = _Saved(reading, model, add, remove or [], queries, save_index)
     elif add or remove:
         raise ValueError(
             f"--add and --remove change an index, and {model} is none; see --save-index"
@@ -95,13 +103,10 @@ def search(
         bayesda.load(model)  # a file that is no model has the better message
         raise ValueError(f"name the table to search: bayesda search {model} TABLE")
     else:
-        source = _Table(reading, bayesda.load(model), table, save_index)
-    asks = query or queries or output or k or radius is not None
-    if (save_index or add or remove) and not asks:
+        source = _Table(reading, bayesda.load(model), table, queries, save_index)
+    if only_saves:
         return
-    asked = _typed(query, source.model) if query else None
-    if queries:
-        asked = reading.other().open(queries, source.model).values
+    asked = _typed(query, source.model) if query else source.queries
     found, first, second = source.search(asked, k, radius, scheduler)
     header = ["query", "rank", "neighbour", "distance"]
     header += ["label", "vote", "vote_share"] * bool(second.labels) + ["why"] * why
@@ -113,10 +118,11 @@ class _Table:
     """Samples in a table, with their model."""
 
     def __init__(
-        self, reading: Reading, model: "bayesda.Fit | bayesda.Metric", path: Path, save: Path | None
+        self, reading: Reading, model: Model, path: Path, queries: Path | None, save: Path | None
     ) -> None:
-        read = reading.open(path, model)
+        read, asked = reading.open_two(path, queries, model)
         self.model, self._rows = model, read.values
+        self.queries = asked.values if asked else None
         self._labels = (
             list(read.labels) if reading.layout.label and read.labels is not None else None
         )
@@ -142,8 +148,30 @@ class _Table:
 class _Saved:
     """Samples in an index."""
 
-    def __init__(self, index: "bayesda.Index") -> None:
-        self.model, self._index = _metric(index), index
+    def __init__(
+        self,
+        reading: Reading,
+        path: Path,
+        add: Path | None,
+        remove: list[str],
+        queries: Path | None,
+        save: Path | None,
+    ) -> None:
+        """Open the index. Any change to it is saved in its place, unless another is named."""
+        from bayesda._metric.metric import metric_behind
+
+        target = save or (path if add or remove else None)
+        with sole_writer(target) if target else contextlib.nullcontext():
+            index = bayesda.load_index(path, mmap=not target)
+            self.model = metric_behind(index)
+            added, self.queries = _tables_for_index(reading, self.model, add, queries)
+            if remove:
+                index = index.remove(remove)
+            if added:
+                index = index.add(added)
+            if target:
+                _save(index, target)
+        self._index = index
 
     def search(
         self, asked: "Histograms | None", k: int | None, radius: float | None, scheduler: str | None
@@ -151,11 +179,8 @@ class _Saved:
         from bayesda._metric.index import nearest_others, stored_rows
 
         index = self._index
-        if scheduler:
-            raise ValueError("an index is searched on this machine; --scheduler needs MODEL TABLE")
         if len(index) <= (asked is None):
             raise ValueError("the index has no samples to find; use --add")
-        k = min(k or (10 if radius is None else len(index)), len(index) - (asked is None))
         rows = functools.cache(lambda: stored_rows(index))
         held = _Side(index.ids.tolist(), lambda number: rows()(number))
         if asked:
@@ -165,44 +190,22 @@ class _Saved:
         return nearest_others(index, k, radius), asking, held
 
 
-def _opened(
-    reading: Reading, path: Path, add: Path | None, remove: list[str], save: Path | None
-) -> _Saved:
-    """Open an index. Any change to it is saved in its place, unless another is named."""
-    target = save or (path if add or remove else None)
-    with sole_writer(target) if target else contextlib.nullcontext():
-        index = bayesda.load_index(path, mmap=not target)
-        if remove:
-            index = index.remove(_numbers(index, remove))
-        if add:
-            rows = reading.open(add, _metric(index)).values
-            held = set(map(str, index.ids[index.live]))
-            if repeated := [x for x in rows.row_names if str(x) in held]:
-                raise ValueError(
-                    f"the index already has samples named {listing(repeated)}. Rename those in "
-                    f"{add} or, to replace one, also give --remove {repeated[0]}"
-                )
-            index = index.add(rows)
-        if target:
-            _save(index, target)
-    if reading.layout.label and not add:
+def _tables_for_index(
+    reading: Reading, model: Model, add: Path | None, queries: Path | None
+) -> "tuple[Histograms | None, Histograms | None]":
+    """Read the samples to add and the queries, where there are any."""
+    if add:
+        reading.refuse_idle_labels()
+        added, asked = reading.open_two(add, queries, model)
+        return added.values, asked.values if asked else None
+    why = "an index holds no labels, and its samples are chosen when they are added"
+    refuse({"--where": bool(reading.layout.where), "--labels": reading.labels}, why)
+    if queries is None:
+        reading.refuse_all("no table is read. To take a sample out of an index, use --remove")
+        return None, None
+    if reading.layout.label:
         say("An index holds no labels, so there is no vote")
-    return _Saved(index)
-
-
-def _metric(index: "bayesda.Index") -> "bayesda.Metric":
-    from bayesda._metric.metric import metric_behind
-
-    return metric_behind(index)
-
-
-def _numbers(index: "bayesda.Index", names: list[str]) -> list[int]:
-    """The live rows that are so named, when their ids are written out."""
-    ids, wanted = list(map(str, index.ids)), set(names)
-    numbers = [k for k in index.live.nonzero()[0].tolist() if ids[k] in wanted]
-    if missing := wanted - {ids[k] for k in numbers}:
-        raise ValueError(f"the index has no sample {listing(sorted(missing))}")
-    return numbers
+    return None, reading.open(queries, model).values
 
 
 def _save(index: "bayesda.Index", path: Path) -> None:
@@ -215,7 +218,7 @@ def _side(table: "Histograms") -> _Side:
 
 
 def _lines(
-    found: "Found", queries: _Side, samples: _Side, explain: "bayesda.Fit | bayesda.Metric | None"
+    found: "Found", queries: _Side, samples: _Side, explain: "Model | None"
 ) -> Iterator[tuple[object, ...]]:
     labels = samples.labels
     for q, (rows, distances) in enumerate(zip(*found, strict=True)):
@@ -226,7 +229,7 @@ def _lines(
             yield queries.ids[q], rank, samples.ids[row], distance, *label, *reason
 
 
-def _typed(texts: list[str], fit: "bayesda.Fit | bayesda.Metric") -> "Histograms":
+def _typed(texts: list[str], fit: Model) -> "Histograms":
     """Queries in words, as rows in the model's bins."""
     from bayesda._files.documents import count_words
     from bayesda._files.tables import naming
@@ -235,14 +238,18 @@ def _typed(texts: list[str], fit: "bayesda.Fit | bayesda.Metric") -> "Histograms
     with naming("--query"):
         counts, words = count_words(texts)
     ids, known = [textwrap.shorten(text, 60, placeholder="…") for text in texts], set(fit.bins)
-    for name, held in zip(ids, counts @ [word in known for word in words], strict=True):
-        if not held:
-            raise ValueError(f"the model knows no word of the query {name!r}")
+    is_known = counts @ [word in known for word in words] > 0
+    if not is_known.all():
+        message = f"the model knows no word of the query {listing(compress(ids, ~is_known))}"
+        if not is_known.any():
+            raise ValueError(message)
+        warn(f"{message}, so only the others are answered")
     say(f"Read {len(texts)} {'query' if len(texts) == 1 else 'queries'}")
-    return adopted(fit, Histograms(counts, tuple(words), ids, words=True))[0]
+    table = Histograms(counts, tuple(words), ids, words=True).take(is_known.nonzero()[0])
+    return adopted(fit, table)[0]
 
 
-def _why(fit: "bayesda.Fit | bayesda.Metric", query: "Row", row: "Row") -> str:
+def _why(fit: Model, query: "Row", row: "Row") -> str:
     """Such as ``oil 12%, crude→petroleum 8%``, where a lone name is mass that stays."""
     from bayesda._fitting.result import as_metric
     from bayesda._metric.metric import closest_moves

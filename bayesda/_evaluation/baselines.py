@@ -12,7 +12,9 @@ from scipy.special import rel_entr
 from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.errors import listing
 from bayesda._study.retrieval import Distances
+from bayesda._tables.checks import in_one_order
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.matching import match, only_counts_rows
 from bayesda._tables.scales import log_shares
 
 _LSI = 32, 100  # dimensions
@@ -113,20 +115,19 @@ def own_matrix(matrix: TableLike, name: str, table: Histograms, kept: np.ndarray
     if hasattr(matrix, "to_data_frame"):  # scikit-bio's
         matrix = matrix.to_data_frame()
     if isinstance(matrix, pd.DataFrame) and _is_named(matrix.index, table):
-        ids, frame = table.row_names[kept].map(str), matrix.rename(index=str, columns=str)
-        if len(missing := ids.difference(frame.index.intersection(frame.columns))):
-            raise ValueError(f"the distances {name!r} lack the samples {listing(missing)}")
-        values = frame.loc[ids, ids].to_numpy(float)
+        ids, owner = table.row_names[kept], f"the matrix of the distances {name!r}"
+        rows, columns = match(ids, matrix.index, owner), match(ids, matrix.columns, owner)
+        if (is_missing := (rows < 0) | (columns < 0)).any():
+            raise ValueError(f"the distances {name!r} lack the samples {listing(ids[is_missing])}")
+        values = matrix.iloc[rows, columns].to_numpy(float)
     else:
-        values = as_doubles(matrix)
+        values = as_doubles(in_one_order(matrix))
         values = squareform(values, checks=False) if values.ndim == 1 else values
         if values.shape != (len(table),) * 2:
             raise ValueError(
                 f"the distances {name!r} have shape {values.shape}, but data has {len(table)} rows"
             )
         values = values[np.ix_(kept, kept)]
-    if len(values) > len(kept) or values.shape[1] > len(kept):
-        raise ValueError(f"the distances {name!r} name a sample more than once")
     for i, j in kept[np.argwhere(~(values >= 0))[:1]]:
         raise ValueError(
             f"the distance {name!r} from {table.place(i)} to {table.place(j)} is negative or NaN"
@@ -137,8 +138,7 @@ def own_matrix(matrix: TableLike, name: str, table: Histograms, kept: np.ndarray
 
 
 def _is_named(index: pd.Index, table: Histograms) -> bool:
-    numbered = isinstance(index, pd.RangeIndex) and table.row_names.dtype.kind not in "iu"
-    return isinstance(table.ids, pd.Index) and not numbered
+    return isinstance(table.ids, pd.Index) and not only_counts_rows(index, table.ids)
 
 
 def _jeffrey(a: np.ndarray, table: np.ndarray) -> np.ndarray:

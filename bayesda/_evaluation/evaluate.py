@@ -17,7 +17,7 @@ from bayesda._fitting.recipes import like_words
 from bayesda._fitting.result import Fit, as_metric
 from bayesda._metric.metric import Metric, space_of
 from bayesda._study.retrieval import RECALLS, Distances, choose_queries, retrieve
-from bayesda._tables.checks import as_histograms, holds_words
+from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
 from bayesda._tables.scales import TfIdf
@@ -119,7 +119,7 @@ def evaluate(
     check_choice("unlabelled", unlabelled, ("omit", "wrong"))
     if distances is not None and not isinstance(distances, Mapping):
         raise ValueError("distances must name each matrix, as in {'UniFrac': matrix}")
-    whole = dataclasses.replace(as_histograms(data), words=holds_words(data))
+    whole = as_histograms(data)
     members = membership(label_sets(labels, whole))
     labelled = np.flatnonzero(members.sum(axis=1))
     kept = labelled if unlabelled == "omit" else np.arange(len(whole))

@@ -36,7 +36,7 @@ def read_anndata(path: Path, layout: Layout) -> Sheet:
     (values, var), obs = held[name], data.obs
     counts = [k for k, (x, _) in held.items() if _is_counts(x)]
     state = _state(_head(values), noted="log1p" in data.uns, beside_counts=bool(counts))
-    if layout.transpose:
+    if layout.swaps(list(obs.index), list(var.index)):
         values, obs, var = values.T, var, obs
     sheet = Sheet(values, list(var.index), obs, annotations.lineages(var))
     if not state or (layout.sheet == "X" and "logs" in state):

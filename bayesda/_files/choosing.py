@@ -10,6 +10,7 @@ import pandas as pd
 from bayesda._base.errors import check_choice, listing
 from bayesda._files import columns
 from bayesda._files.layout import Layout
+from bayesda._files.metadata import joined
 from bayesda._files.sheet import Sheet, adder
 
 
@@ -20,6 +21,18 @@ class Choice:
     rows: np.ndarray
     bins: np.ndarray
     account: list[str]
+    metadata: pd.DataFrame | None  # with a row for each sample, kept or not
+    picked: tuple[str, ...]  # the bins that ``columns`` named
+    dropped: tuple[str, ...]  # the bins and columns that ``drop`` named
+
+    def noted_on(self, sheet: Sheet) -> Sheet:
+        """Give a sheet of the kept samples their metadata, and the names that were given."""
+        return dataclasses.replace(
+            sheet,
+            metadata=None if self.metadata is None else self.metadata[self.rows],
+            picked=self.picked,
+            dropped=self.dropped,
+        )
 
 
 def choose(
@@ -30,7 +43,8 @@ def choose(
     others: Sequence[str] = (),
 ) -> Choice:
     """Apply the options that need no amounts. ``others`` are names that are already left out."""
-    ids, dropped = notes.index.tolist(), set(layout.model_left_out)
+    ids = notes.index.tolist()
+    dropped: set[str] = set()
     samples: set[str] = set()
     for option, may_be_bin in ((layout.drop, True), (layout.drop_samples, False)):
         for part in columns.parts([*bins, *others, *ids], option) if option else ():
@@ -43,23 +57,22 @@ def choose(
                     f"it has no column {part!r}, and no such sample. Its columns are "
                     f"{listing(bins, 12)}, and its samples {listing(ids, 3)}"
                 )
-    wanted, roles = set(columns.select(bins, layout.columns) or bins), layout.roles
-    kept = [x in wanted and x not in dropped and x.lower() not in roles for x in bins]
+    picked = columns.select(bins, layout.columns)
+    wanted = set(picked or layout.record.picked or bins) - dropped
+    wanted -= set(layout.record.left_out) - set(layout.model_bins)
+    roles = layout.roles
+    kept = [name in wanted and name.lower() not in roles for name in bins]
     rows = ~notes.index.isin(samples)
     account = [lost(notes.index[~rows], "by name")] * bool(samples)
+    about = None if metadata is None else joined(metadata, notes, layout)
     for column, keeps, values in layout.conditions:
-        source = notes if metadata is None else metadata
-        cells = (
-            note(source, column).reindex(ids, fill_value="")
-            if source is metadata
-            else note(source, column)
-        )
+        cells = note(notes if about is None else about, column)
         failing = rows & (is_among(cells, values) != keeps)
         account.append(
             lost(notes.index[failing], f"that fail {column}{'=' if keeps else '!='}{values}")
         )
         rows &= ~failing
-    return Choice(rows, np.array(kept, bool), account)
+    return Choice(rows, np.array(kept, bool), account, about, tuple(picked), tuple(sorted(dropped)))
 
 
 def note(notes: pd.DataFrame, name: str, bins: Sequence[str] = ()) -> pd.Series:
@@ -91,14 +104,15 @@ def without_repeats(sheet: Sheet, layout: Layout, bin: str = "bin") -> Sheet:
         )
     if not (ids := _repeated(sheet.ids, "sample", how)) and how != "label":
         return sheet
-    notes, values = sheet.notes, sheet.values
+    notes, values, metadata = sheet.notes, sheet.values, sheet.metadata
     if how == "sum":
         values = adder(pd.factorize(notes.index)[0]).T.tocsr() @ values
-        notes = notes[~notes.index.duplicated()]
+        is_first = ~notes.index.duplicated()
+        notes, metadata = notes[is_first], None if metadata is None else metadata[is_first]
     else:
         notes = notes.assign(label=sheet.ids) if how == "label" else notes
         notes = notes.set_axis(_numbered(sheet.ids))
-    sheet = dataclasses.replace(sheet, values=values, notes=notes)
+    sheet = dataclasses.replace(sheet, values=values, notes=notes, metadata=metadata)
     return sheet.saying(
         f"{'Summed' if how == 'sum' else 'Numbered'} the repeated samples {listing(ids)}"
     )

@@ -17,6 +17,8 @@ _ID_NAME = re.compile(
     r"|subject|doc|document|image|row)s?([ _.-]*(id|name|no\.?|number))?|(.*[ _.-])?id)",
     re.I,
 )
+_SAMPLE_NAME = re.compile(r"#?(sample|specimen)([ _.-]*(id|name|no\.?|number))?", re.I)
+_ENOUGH_ROWS = 8  # for distinct cells to be more than chance
 
 
 def coded(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -132,8 +134,19 @@ def names_ids(name: str) -> bool:
     return bool(_ID_NAME.fullmatch(name))
 
 
-def find_id(cells: pd.DataFrame, spoken_for: Collection[str]) -> int | None:
-    """The first column if its name or its cells show ids, else a column named like ``id``."""
+def names_samples(name: str) -> bool:
+    """Whether a header cell is one that people put only above the ids of samples."""
+    return bool(_SAMPLE_NAME.fullmatch(name))
+
+
+def find_id(
+    cells: pd.DataFrame, spoken_for: Collection[str], *, first_only: bool = False
+) -> int | None:
+    """Return the position of the column of ids, if there is one.
+
+    A heading such as ``id`` or ``sample`` comes first, then a first column whose cells look like
+    ids, and then, unless ``first_only``, any other such column.
+    """
     names = list(cells.columns)
     free = [k for k, name in enumerate(names) if name.lower() not in spoken_for]
     if 0 in free and names_ids(names[0]):
@@ -141,16 +154,57 @@ def find_id(cells: pd.DataFrame, spoken_for: Collection[str]) -> int | None:
     for k in free:
         if re.fullmatch(r"#?(sample[ _.-]?)?id", names[k], re.I):
             return k
-    if 0 not in free:
+    if 0 in free and _is_first_column_of_ids(as_text(cells.iloc[:, 0])):
+        return 0
+    if first_only:
         return None
-    first = as_text(cells.iloc[:, 0])
+    is_text = [dtype.kind not in "iufb" for dtype in cells.dtypes]
+    others = [k for k in free if is_text[k] or names_samples(names[k])]
+    others = [k for k in others if could_be_ids(names[k], cells.iloc[:, k])]
+    for k in others:
+        if names_ids(names[k]):
+            return k
+    for k in others if len(cells) >= _ENOUGH_ROWS else []:
+        if not passing(cells.iloc[:, k], lambda text: " " in text).any():  # or it is prose
+            return k
+    return None
+
+
+def chosen_id(
+    names: Sequence[str], found: int | None, wanted: str | None, is_remembered: bool
+) -> int | None:
+    """The column that was named. A name that is only remembered gives way to this file's own."""
+    if not wanted:
+        return found
+    if is_remembered and found is not None and not meant(names, wanted):
+        return found
+    return locate(names, wanted)
+
+
+def _is_first_column_of_ids(first: pd.Series) -> bool:
     if not first.is_unique:
-        return None
+        return False
     padded = first.str.fullmatch(r"0\d+").any()
-    counting = len(first) >= 8 and list(first[1:]) in (
+    counting = len(first) >= _ENOUGH_ROWS and list(first[1:]) in (
         [str(k + offset) for k in range(1, len(first))] for offset in (0, 1)
     )
-    return 0 if padded or counting or is_note(first) else None
+    return bool(padded or counting or is_note(first))
+
+
+def could_be_ids(name: str, column: pd.Series) -> bool:
+    """Whether a column names each row differently, in words or under a heading like ``sample``.
+
+    "sample" is also a word that a table may count, so numbers need enough rows to be told apart.
+    """
+    if is_numeric(column) and not names_samples(name):
+        return False
+    texts = coded(column)[1]
+    if len(texts) < len(column) or "" in texts:
+        return False
+    if is_note(column):
+        return True
+    is_whole = all(map(str.isdecimal, texts))
+    return is_whole and names_samples(name) and len(column) >= _ENOUGH_ROWS
 
 
 def is_note(column: pd.Series) -> bool:

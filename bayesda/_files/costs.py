@@ -9,12 +9,12 @@ from scipy import sparse
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, listing
-from bayesda._files import columns, numbers
+from bayesda._files import columns, kinds, numbers
 from bayesda._files.layout import Layout
 from bayesda._files.matrices import read_matrix
 from bayesda._files.sheets import read_cells
 from bayesda._files.tables import naming
-from bayesda._files.text import open_bytes
+from bayesda._files.text import open_text
 
 _FORBIDDEN = ("inf", "+inf", "infinity")
 
@@ -27,8 +27,10 @@ def read_costs(path: PathLike, layout: Layout, *, square: bool) -> pd.DataFrame:
         if sheet := read_matrix(path, layout):
             if sparse.issparse(sheet.values):
                 raise ValueError("it is sparse, so its missing entries would count as zero")
+            kinds.refuse_unused(layout, [kinds.of_matrix(sheet.takes)])
             table = pd.DataFrame(sheet.values, sheet.ids, sheet.bins)
         else:
+            kinds.refuse_unused(layout, [kinds.of_cells(path)])
             table = _from_cells(path, layout, square)
         if square and len(table) != table.shape[1]:
             raise ValueError(
@@ -48,8 +50,8 @@ def read_word_vectors(path: PathLike, encoding: str) -> pd.DataFrame:
 
     word2vec and fastText put the table's shape on a first line, and GloVe does not.
     """
-    with naming(path), open_bytes(path) as file:
-        has_shape = re.fullmatch(rb"\d+ \d+\s*", file.readline()) is not None
+    with naming(path), open_text(path, encoding) as file:
+        has_shape = re.fullmatch(r"\d+ \d+\s*", file.readline()) is not None
         file.seek(0)
         cells = pd.read_csv(
             file,
@@ -59,7 +61,6 @@ def read_word_vectors(path: PathLike, encoding: str) -> pd.DataFrame:
             quoting=csv.QUOTE_NONE,
             dtype={0: str},
             na_filter=False,
-            encoding=encoding,
         )
         ends_in_space = (cells.iloc[:, -1] == "").all()
         words, cells = list(cells[0]), cells.iloc[:, 1 : -1 if ends_in_space else None]

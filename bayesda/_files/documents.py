@@ -35,7 +35,6 @@ def holds_documents(path: PathLike, layout: Layout) -> bool:
 def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
     """A row for each document that has a word, and a bin for each word."""
     texts, found = texts_in(path, layout)
-    layout = dataclasses.replace(layout, model_left_out=())  # those are columns, and not words
     choice = choose(
         found.notes, [], dataclasses.replace(layout, columns=(), lenient=True), metadata
     )
@@ -47,8 +46,11 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
         "Counted words of two or more letters, in lower case, less English stop words"
         + f", and kept the {MAX_WIDE_BINS:,} commonest" * (len(words) == most)
     )
-    wanted = choose(found.notes, words, layout, metadata).bins
-    sheet = sheet.with_bins(wanted | pd.Index(words).isin(layout.roles))  # 'label' is a word too
+    of_words = choose(found.notes, words, dataclasses.replace(layout, where=()), None)
+    is_role = pd.Index(words).isin(layout.roles)  # A column's name, such as 'label', is a word too.
+    is_wanted = of_words.bins | (is_role & ~pd.Index(words).isin(of_words.dropped))
+    choice = dataclasses.replace(choice, picked=of_words.picked, dropped=of_words.dropped)
+    sheet = choice.noted_on(sheet).with_bins(is_wanted)
     known = pd.Index(sheet.bins).isin(layout.model_bins or words)
     if (blank := sheet.values @ known == 0).any():
         why = "with no word" + " that the model knows" * bool(layout.model_bins)
@@ -84,10 +86,25 @@ def texts_in(path: PathLike, layout: Layout) -> tuple[Iterable[str], Sheet]:
     chosen = [columns.locate(names, x) for x in columns.select(names, layout.text)]
     texts = map(" ".join, zip(*(columns.as_text(cells.iloc[:, k]) for k in chosen), strict=True))
     spoken_for = {*layout.roles, *(names[k].lower() for k in chosen)}
-    at = columns.locate(names, layout.id) if layout.id else columns.find_id(cells, spoken_for)
+    found = columns.find_id(cells, spoken_for)
+    at = columns.chosen_id(names, found, layout.id, "id" in layout.remembered)
     ids = map(str, range(len(cells))) if at is None else columns.as_text(cells.iloc[:, at])
     notes = cells.iloc[:, [k for k in range(len(names)) if k not in (at, *chosen)]]
-    return texts, Sheet(np.zeros((len(cells), 0)), [], notes.set_axis(pd.Index(list(ids))))
+    index = pd.Index(list(ids), name=None if at is None else names[at])
+    return texts, Sheet(np.zeros((len(cells), 0)), [], notes.set_axis(index))
+
+
+def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The paths from a folder to its documents, and to its other files that are not hidden."""
+    documents, others = [], []
+    for path in sorted(x.relative_to(folder) for x in folder.rglob("*") if x.is_file()):
+        if any(part.startswith((".", "__MACOSX")) for part in path.parts):
+            continue
+        if format_of(path) in _SUFFIXES or format_of(path)[1:].isdecimal():
+            documents.append(path)
+        else:
+            others.append(path)
+    return documents, others
 
 
 def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
@@ -100,10 +117,8 @@ def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
         except ValueError as error:
             raise ValueError(f"{name.as_posix()}: {error}") from None
 
-    everything = sorted(x.relative_to(folder) for x in folder.rglob("*") if x.is_file())
-    shown = [x for x in everything if not any(y.startswith((".", "__MACOSX")) for y in x.parts)]
-    is_text = [format_of(x) in _SUFFIXES or format_of(x)[1:].isdecimal() for x in shown]
-    if not (files := list(itertools.compress(shown, is_text))):
+    files, others = files_in(folder)
+    if not files:
         raise ValueError(
             f"it is a folder with neither text files ({', '.join(_SUFFIXES[1:])}, or no suffix) "
             "nor a 10x matrix.mtx"
@@ -111,8 +126,8 @@ def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
     notes = pd.DataFrame(index=[x.as_posix() for x in files])
     if any(labels := [x.parts[0] if len(x.parts) > 1 else "" for x in files]):
         notes["label"] = labels
-    others = [x.as_posix() for x, kept in zip(shown, is_text, strict=True) if not kept]
-    account = (lost(others, "not named as plain text", "file"),) * bool(others)
+    passed_over = [x.as_posix() for x in others]
+    account = (lost(passed_over, "not named as plain text", "file"),) if others else ()
     return map(read, files), Sheet(np.zeros((len(files), 0)), [], notes, account=account)
 
 
@@ -122,7 +137,8 @@ def _cells_of_text(path: PathLike, layout: Layout) -> pd.DataFrame:
         lines = file.readlines()
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     separators = "\t,;|" if format_of(path) == ".tsv" else ",\t;|"  # a tie goes to the first
-    separators = separator(layout.sep) if layout.sep else separators
+    if layout.sep:
+        separators = separator(layout.sep) + (separators if "sep" in layout.remembered else "")
     limit = csv.field_size_limit(2**31 - 1)
     try:
         at, sep, names = _header(lines[:_HEADER_LINES], separators, layout.text)

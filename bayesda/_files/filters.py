@@ -15,8 +15,8 @@ def filtered(sheet: Sheet, layout: Layout) -> tuple[Sheet, list[str]]:
         sheet = _without(
             sheet, sheet.totals() < layout.min_total, f"with a total under {layout.min_total:,g}"
         )
-    rare, why = np.isin(sheet.bins, layout.model_filtered), "as in the fit"
-    if (least := layout.min_prevalence) and not layout.model_bins:
+    rare, why = np.isin(sheet.bins, layout.record.filtered), "as in the fit"
+    if least := layout.min_prevalence:
         check_between("min_prevalence", least)
         count = int(np.ceil(least * len(sheet.notes) - 1e-9 if least < 1 else least))
         rare, why = sheet.prevalence() < count, f"found in under {count:,} samples"

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Annotated, Concatenate, NamedTuple, ParamSpec, TypeVar, get_type_hints
 
 from bayesda._base.atomic import PathLike
+from bayesda._tables.reading import ReadingRecord
 
 HEADER_IN_DOUBT = (
     "its first row holds numbers. Say whether that row is a header "
     "(header=, --header or --no-header)"
 )
+
+EXCEL, PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _Keywords = ParamSpec("_Keywords")
@@ -59,10 +62,8 @@ class ReadOptions:
         Flag("Samples to leave out, even if bins share their names.", kind=list[str]),
     ] = ()
     rank: Annotated[str | None, Flag("The level to keep, or collapse to, such as genus.")] = None
-    below_detection: Annotated[
-        bool, Flag("Read <0.1, ND and the like as half the limit.", ("--below-detection",))
-    ] = False
-    blank_as_zero: Annotated[bool, Flag("Read empty cells as zeros.", ("--blank-as-zero",))] = False
+    below_detection: Annotated[bool, Flag("Read <0.1, ND and the like as half the limit.")] = False
+    blank_as_zero: Annotated[bool, Flag("Read empty cells as zeros.")] = False
     repeats: Annotated[
         str | None, Flag("For repeated names: sum, number, or label to make them the labels.")
     ] = None
@@ -84,7 +85,7 @@ class ReadOptions:
     top: int | None = None
     sep: Annotated[str | None, Flag("The separator, if it is not found.")] = None
     decimal: Annotated[str | None, Flag("The decimal mark: . or ,")] = None
-    encoding: Annotated[str, Flag("The text encoding.")] = "utf-8"
+    encoding: Annotated[str, Flag("The text encoding (utf-8).")] = "utf-8"
     header: Annotated[bool | None, Flag("Whether a first row of numbers is a header.")] = None
     sheet: Annotated[
         str | None,
@@ -98,11 +99,28 @@ class Layout(ReadOptions):
 
     weights: str | None = None
     notes: tuple[str, ...] = ()  # further columns that describe the samples, if they are there
+    usual_label: str | None = None  # stands in for ``label``, if the file has such a column
     lenient: bool = False  # ``drop`` may name what only another table has
     as_it_stands: bool = False  # it holds no histograms, so every column of numbers is wanted
     model_bins: tuple[str, ...] = ()  # settles which way round the table is
-    model_left_out: tuple[str, ...] = ()  # dropped again, wherever they appear
-    model_filtered: tuple[str, ...] = ()  # likewise, once the bins are at their rank
+    record: ReadingRecord = dataclasses.field(default_factory=ReadingRecord)  # the model's
+    remembered: frozenset[str] = frozenset()  # the options that come from it, and not the user
+
+    def swaps(self, ids: Sequence[str], bins: Sequence[str]) -> bool:
+        """Whether to swap a table's axes. The model's bins overrule what is only remembered."""
+        if "transpose" in self.remembered:
+            known = set(self.model_bins)
+            down, across = (len(known & set(x)) / len(known | set(x)) for x in (ids, bins))
+            if down != across:
+                return down > across
+        return bool(self.transpose)
+
+    def header_in(self, rows: Sequence[Sequence[str]]) -> bool | None:
+        """``header``, unless it is only remembered and this file starts with the model's bins."""
+        if "header" not in self.remembered or self.header:
+            return self.header
+        first_row = next(filter(any, rows), [])
+        return True if set(self.model_bins[:-1]) <= set(first_row) else self.header
 
     @property
     def conditions(self) -> list[tuple[str, bool, str]]:
@@ -123,6 +141,11 @@ class Layout(ReadOptions):
         return {x.lower() for x in (*names, self.weights, None if any(names[:1]) else "label") if x}
 
 
+def flag_of(option: str) -> str:
+    """An option as the command line spells it."""
+    return "--labels" if option == "metadata" else "--" + option.replace("_", "-")
+
+
 def format_of(path: PathLike) -> str:
     """The lower-case suffix that names a file's format, under any compression."""
     name = Path(str(path).lower())
@@ -140,7 +163,8 @@ def spelled_out(
     def decorate(read: Callable[[PathLike, Layout], _Read]) -> Callable[..., _Read]:
         @functools.wraps(read)
         def run(path: PathLike, *args: _Keywords.args, **kwargs: _Keywords.kwargs) -> _Read:
-            return read(path, Layout(**vars(options(*args, **kwargs))))
+            given = vars(options(*args, **kwargs))
+            return read(path, Layout(**{name: x for name, x in given.items() if x is not None}))
 
         own, hints = inspect.signature(read), get_type_hints(options)
         keywords = inspect.signature(options).parameters.values()

@@ -71,7 +71,7 @@ def _numbered(values: sparse.sparray, *, first: int) -> Sheet:
     return dataclasses.replace(sheet, values=values.tocsr()[:, first:], bins=sheet.bins[first:])
 
 
-def _with_vocabulary(sheet: Sheet, path: Path, layout: Layout) -> Sheet:
+def vocabularies_beside(path: Path) -> list[Path]:
     """UCI has ``vocab.NAME.txt`` beside ``docword.NAME.txt``, and gensim ``NAME.vocab``."""
     plain = path.name.removesuffix(".gz")
     names = (
@@ -79,8 +79,11 @@ def _with_vocabulary(sheet: Sheet, path: Path, layout: Layout) -> Sheet:
         plain.replace("docword", "vocab"),
         path.name.replace("docword", "vocab"),
     )
-    beside = (path.with_name(x) for x in names if x not in (plain, path.name))
-    if (vocabulary := next(filter(Path.is_file, beside), None)) is None:
+    return [path.with_name(x) for x in names if x not in (plain, path.name)]
+
+
+def _with_vocabulary(sheet: Sheet, path: Path, layout: Layout) -> Sheet:
+    if (vocabulary := next(filter(Path.is_file, vocabularies_beside(path)), None)) is None:
         return sheet
     with open_text(vocabulary, layout.encoding) as file:
         words = file.read().removeprefix("\ufeff").rstrip("\n").split("\n")

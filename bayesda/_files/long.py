@@ -33,8 +33,9 @@ def notes_of(cells: pd.DataFrame, keys: Keys) -> pd.DataFrame:
 def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
     """Samples and bins come in the order of their names, so that of the lines does not matter."""
     sums_repeats = for_repeats(layout) == "sum"
-    if layout.transpose:
+    if _is_swapped(read.cells, keys, layout):
         keys = Keys(keys.bin, keys.sample, keys.amount)
+    _check_id(list(map(str, read.cells.columns)), keys, layout)
     cells, layout, account = _chosen_lines(read.cells, keys, layout)
     samples, bins = _axis(cells, keys.sample, keys), _axis(cells, keys.bin, keys)
     names, spoken_for = list(map(str, cells.columns)), {*keys.sample, *keys.bin, keys.amount}
@@ -93,11 +94,28 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
     )
     if message := annotations.mixed_units(sheet.bins, bins.about):
         sheet = sheet.doubting(message)
-    sheet = sheet.with_rows(choice.rows).with_bins(choice.bins)
+    sheet = choice.noted_on(sheet.with_rows(choice.rows).with_bins(choice.bins))
     return sheet.doubting(
         *_spellings(sheet.ids, sheet.values.T, "samples"),
         *_spellings(sheet.bins, sheet.values, "bins"),
     )
+
+
+def _check_id(names: list[str], keys: Keys, layout: Layout) -> None:
+    if not layout.id or "id" in layout.remembered:
+        return
+    if [columns.locate(names, layout.id)] != keys.sample:
+        naming = listing(names[k] for k in keys.sample)
+        raise ValueError(
+            f"it is a long table whose samples are named by {naming}, so its ids cannot be "
+            f"{layout.id!r}. Name the samples' column in long=, or --long"
+        )
+
+
+def _is_swapped(cells: pd.DataFrame, keys: Keys, layout: Layout) -> bool:
+    if not layout.transpose:
+        return False
+    return layout.swaps(_named(cells, keys.sample)[1], _named(cells, keys.bin)[1])
 
 
 def _spellings(names: list[str], values: sparse.sparray, what: str) -> Iterator[str]:
@@ -135,15 +153,16 @@ def _chosen_lines(
 
 def _axis(cells: pd.DataFrame, at: list[int], keys: Keys) -> _Axis:
     codes, names = _named(cells, at)
+    index = pd.Index(names, name="+".join(str(cells.columns[k]) for k in at))
     keyed = {*keys.sample, *keys.bin, keys.amount}
     others = [
         k for k in range(cells.shape[1]) if k not in keyed and follows(cells.iloc[:, k], codes)
     ]
     if not others and len(at) == 1:
-        return _Axis(codes, pd.DataFrame({cells.columns[at[0]]: names}, names))
+        return _Axis(codes, pd.DataFrame({cells.columns[at[0]]: names}, index))
     lines = np.empty(len(names), np.intp)
     lines[codes] = np.arange(len(codes))
-    return _Axis(codes, cells.iloc[lines, [*at, *others]].set_axis(pd.Index(names)))
+    return _Axis(codes, cells.iloc[lines, [*at, *others]].set_axis(index))
 
 
 def _named(cells: pd.DataFrame, at: list[int]) -> tuple[np.ndarray, list[str]]:

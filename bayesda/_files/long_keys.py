@@ -109,6 +109,8 @@ def _is_refused(layout: Layout) -> bool:
 def _given(names: Sequence[str], layout: Layout) -> Keys | None:
     if layout.long is None or isinstance(layout.long, bool) or _is_refused(layout):
         return None
+    if "long" in layout.remembered and _is_wide_for_model(names, layout):
+        return None
     roles = layout.long.split(",") if isinstance(layout.long, str) else list(map(str, layout.long))
     if len(roles) != 3:
         raise ValueError(f"long takes three columns, SAMPLE,BIN,AMOUNT, and not {layout.long!r}")
@@ -121,6 +123,11 @@ def _given(names: Sequence[str], layout: Layout) -> Keys | None:
             f"long needs one column of amounts, and none twice, but is {layout.long!r}"
         )
     return Keys(sample, bin, amount[0])
+
+
+def _is_wide_for_model(names: Sequence[str], layout: Layout) -> bool:
+    """Whether most of the columns are the model's bins."""
+    return 2 * len(set(layout.model_bins).intersection(names)) > len(names)
 
 
 def _rank(patterns: Sequence[re.Pattern[str]], name: str) -> int:

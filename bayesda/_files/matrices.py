@@ -38,7 +38,7 @@ def read_matrix(path: PathLike, layout: Layout) -> Sheet | None:
     if values.ndim != 2:
         raise ValueError(f"it holds an array of shape {values.shape}, not a table")
     sheet = dataclasses.replace(sheet, values=values)
-    if not layout.transpose or format_of(path) == ".h5ad":
+    if format_of(path) == ".h5ad" or not layout.swaps(sheet.ids, sheet.bins):
         return sheet
     return _swapped(sheet).saying("Swapped its samples and its bins")
 
@@ -58,7 +58,9 @@ def right_way_round(sheet: Sheet, layout: Layout) -> Sheet:
 def _swapped(sheet: Sheet) -> Sheet:
     values = sheet.values.T if isinstance(sheet.values, np.ndarray) else sheet.values.T.tocsr()
     notes = pd.DataFrame(index=sheet.bins)
-    return Sheet(values, sheet.ids, notes, account=sheet.account, listed=sheet.listed)
+    return Sheet(
+        values, sheet.ids, notes, account=sheet.account, listed=sheet.listed, takes=sheet.takes
+    )
 
 
 def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
@@ -70,7 +72,8 @@ def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet
     choice = choose(notes, sheet.bins, layout, metadata)
     unwanted = (name for name, kept in zip(sheet.bins, choice.bins, strict=True) if not kept)
     sheet = dataclasses.replace(sheet, notes=notes, left_out=(*sheet.notes.columns, *unwanted))
-    sheet = sheet.with_rows(choice.rows).with_bins(choice.bins).saying(*choice.account)
+    sheet = choice.noted_on(sheet.with_rows(choice.rows).with_bins(choice.bins))
+    sheet = sheet.saying(*choice.account)
     table = Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index)
     try:
         check_entries(wrap(table, "it"), "it", allow_empty=True)
@@ -84,9 +87,9 @@ def _by_format(path: PathLike, layout: Layout) -> Sheet | None:
     if suffix in _NOT_READ:
         raise ValueError(f"bayesda does not read this format. It is {_NOT_READ[suffix]}")
     if suffix in (".npy", ".npz"):
-        return unnamed(_numpy(path, layout.sheet))
+        return _numpy(path, layout.sheet)
     if suffix == ".h5ad":
-        return read_anndata(Path(path), layout)
+        return read_anndata(Path(path), layout).taking("sheet")
     if suffix == ".mtx" or Path(path).is_dir():
         return tenx.matrix_market(Path(path), layout)
     if suffix == ".qza":
@@ -97,21 +100,28 @@ def _by_format(path: PathLike, layout: Layout) -> Sheet | None:
                 file.seek(0)
                 content = file.read()
                 return tenx.hdf5(content, layout) or feature_tables.biom(content)
-    return (
-        None if suffix in NOT_TEXT or not Path(path).is_file() else read_listing(Path(path), layout)
-    )
+    if suffix in NOT_TEXT or not Path(path).is_file():
+        return None
+    listed = read_listing(Path(path), layout)
+    return listed and listed.taking("encoding")
 
 
-def _numpy(path: PathLike, name: str | None) -> Matrix:
+def _numpy(path: PathLike, name: str | None) -> Sheet:
+    values, has_names = _array_in(path, name)
+    return unnamed(values).taking("sheet") if has_names else unnamed(values)
+
+
+def _array_in(path: PathLike, name: str | None) -> tuple[Matrix, bool]:
+    """Return the array, and whether the file keeps its arrays under names."""
     try:
         with open(path, "rb") as file:
             if not zipfile.is_zipfile(file):
-                return np.lib.format.open_memmap(path, mode="r")
+                return np.lib.format.open_memmap(path, mode="r"), False
         with np.load(path) as arrays:
             if {"format", "shape", "data"} <= set(arrays):
-                return sparse.load_npz(path)
+                return sparse.load_npz(path), False
             if name in arrays or (name is None and len(arrays) == 1):
-                return arrays[name or arrays.files[0]]
+                return arrays[name or arrays.files[0]], True
             choices = listing(arrays)
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"it is not a whole NumPy file of numbers ({error})") from None

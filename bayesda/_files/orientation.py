@@ -74,7 +74,7 @@ def strays(ids: pd.Index, values: np.ndarray, verdict: Verdict) -> list[str]:
 def of_cells(read: Cells, layout: Layout) -> Verdict:
     """One strong sign is enough, and so are two weak ones."""
     cells, header = read.cells, list(map(str, read.cells.columns))
-    at = columns.locate(header, layout.id) if layout.id else 0
+    at = columns.chosen_id(header, 0, layout.id, "id" in layout.remembered) or 0
     some = cells.iloc[evenly_spaced(len(cells), 200)]
     names, others = list(columns.as_text(some.iloc[:, at])), header[:at] + header[at + 1 :]
     about_samples = layout.roles & {x.lower() for x in header} or any(

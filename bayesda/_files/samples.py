@@ -83,11 +83,11 @@ def _from_wide(
     choice = choose(found.cells, names, layout, metadata, list(about.columns))
     cells, is_bin = found.cells[choice.rows], choice.bins
     if not layout.columns:  # a column that the user picked is never quietly left out
-        is_bin &= [x not in categories or x in layout.model_bins for x in names]
-        is_bin &= [
-            not kept or not _is_note(x, layout)
-            for kept, (_, x) in zip(is_bin, cells.items(), strict=True)
-        ]
+        for k, (name, column) in enumerate(cells.items()):
+            # Beside a first column of row numbers, the real ids may be numbers too.
+            holds_ids = not found.turned and _holds_ids(str(name), column)
+            is_described = (name in categories or holds_ids) and name not in layout.model_bins
+            is_bin[k] = is_bin[k] and not is_described and not _is_note(column, layout)
     if not is_bin.any() and len(cells):
         raise ValueError(
             "it has no columns of numbers. Is the separator right (sep=, --sep)? For documents, "
@@ -131,7 +131,7 @@ def _from_wide(
             *sifted.doubts,
         ),
     )
-    return without_repeats(sheet, layout, "bin" if found.turned else "column")
+    return without_repeats(choice.noted_on(sheet), layout, "bin" if found.turned else "column")
 
 
 def _parts(
@@ -193,9 +193,8 @@ def _ids(
     cells: pd.DataFrame, layout: Layout, turned: bool, known: bool, verdict: Verdict
 ) -> tuple[pd.Index, list[int]]:
     """The rows' names, or else their numbers, and the columns that they came from."""
-    at = 0 if known else columns.find_id(cells, layout.roles)
-    if layout.id:
-        at = columns.locate(list(cells.columns), layout.id)
+    at = 0 if known else columns.find_id(cells, layout.roles, first_only=turned)
+    at = columns.chosen_id(list(cells.columns), at, layout.id, "id" in layout.remembered)
     if at is None and turned and orientation.names_bins(cells.iloc[:, 0], verdict):
         at = 0
     if at is None:
@@ -209,22 +208,33 @@ def _ids(
     if turned and at in ranks and not layout.id and not ids.is_unique:  # the lineage is the name
         levels = (columns.as_text(cells.iloc[:, k]) for k in ranks)
         return pd.Index(list(map(";".join, zip(*levels, strict=True)))), ranks
-    return pd.Index(list(ids)), [at]
+    return pd.Index(list(ids), name=None if turned else str(cells.columns[at])), [at]
 
 
 def _said_to_be_turned(read: Cells, layout: Layout) -> bool | None:
     """Whether the bins are in rows, if the user, a model or a known layout says."""
-    if layout.transpose is not None:
+    if layout.transpose is not None and "transpose" not in layout.remembered:
         return layout.transpose
     cells, known = read.cells, read.known
     bins = set(layout.model_bins)
     down = len(bins.intersection(columns.as_text(cells.iloc[:, 0]))) if bins else 0
-    if bins == set(map(str, range(len(bins)))) and not len(cells) == down != cells.shape[1] - 1:
+    if _is_numbered(layout) and not len(cells) == down != cells.shape[1] - 1:
         down = 0  # samples are often numbered too, so only the shape can tell
     across = len(bins.intersection(cells.columns))
+    if layout.transpose is not None and (down == across or _is_numbered(layout)):
+        return layout.transpose
     if down or across:
         return down > across
     return known.bins_in_rows if known else False if cells.empty else None
+
+
+def _is_numbered(layout: Layout) -> bool:
+    """Whether the model's bins have only numbers, which cannot be told from the samples'."""
+    return set(layout.model_bins) == set(map(str, range(len(layout.model_bins))))
+
+
+def _holds_ids(name: str, column: pd.Series) -> bool:
+    return columns.names_samples(name) and columns.could_be_ids(name, column)
 
 
 def _is_text(column: pd.Series, layout: Layout) -> bool:

@@ -26,6 +26,10 @@ class Sheet:
     lost_samples: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # warnings, which wait until the rest has been read
     listed: bool = False  # the file lists only what is not zero, and so may not name every bin
+    metadata: pd.DataFrame | None = None  # from a second file, with a row for each sample
+    picked: tuple[str, ...] = ()  # the bins that ``columns`` named
+    dropped: tuple[str, ...] = ()  # and those that ``drop`` did
+    takes: frozenset[str] = frozenset()  # of a matrix: further options that its format obeys
 
     @property
     def ids(self) -> list[str]:
@@ -35,6 +39,10 @@ class Sheet:
     def saying(self, *sentences: str) -> Self:
         """Add to the account."""
         return dataclasses.replace(self, account=(*self.account, *sentences))
+
+    def taking(self, *options: str) -> Self:
+        """Note that the reader has obeyed some options."""
+        return dataclasses.replace(self, takes=self.takes.union(options))
 
     def doubting(self, *messages: str) -> Self:
         """Add warnings."""
@@ -47,7 +55,11 @@ class Sheet:
         rows = np.flatnonzero(kept)
         lost = (*self.lost_samples, *self.notes.index[~kept])
         return dataclasses.replace(
-            self, values=self.values[rows], notes=self.notes.iloc[rows], lost_samples=lost
+            self,
+            values=self.values[rows],
+            notes=self.notes.iloc[rows],
+            metadata=None if self.metadata is None else self.metadata.iloc[rows],
+            lost_samples=lost,
         )
 
     def with_bins(self, kept: np.ndarray) -> Self:

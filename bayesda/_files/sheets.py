@@ -9,18 +9,17 @@ from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing, require, warn
 from bayesda._files import columns, long_keys, numbers
 from bayesda._files.known import recognise
-from bayesda._files.layout import Layout, format_of
+from bayesda._files.layout import EXCEL, PARQUET, Layout, format_of
 from bayesda._files.text import Cells, find_body, read_text
 
-_EXCEL, _PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
-NOT_TEXT = _EXCEL + _PARQUET
+NOT_TEXT = EXCEL + PARQUET
 
 
 def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> Cells:
     """The cells of a file's non-empty rows."""
-    if (suffix := format_of(path)) in _EXCEL:
+    if (suffix := format_of(path)) in EXCEL:
         read = _excel(path, layout, "calamine" if suffix == ".xls" else "openpyxl", all_text)
-    elif suffix in _PARQUET:
+    elif suffix in PARQUET:
         read = _parquet(path, layout)
     else:
         read = read_text(path, layout, all_text=all_text)
@@ -55,7 +54,7 @@ def _excel(path: PathLike, layout: Layout, engine: str, all_text: bool) -> Cells
                 f"it {choices}, and the first holds no table; name one (sheet=, --sheet)"
             )
         warn(f"{path} {choices}; reading the first (sheet=, --sheet)")
-    known, start, names = find_body(top, header=layout.header)
+    known, start, names = find_body(top, header=layout.header_in(top))
     body = sheet.iloc[start:].set_axis(names, axis=1)
     return Cells(body[(body != "").any(axis=1)].infer_objects(), known)
 

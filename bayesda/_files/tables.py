@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,14 @@ import pandas as pd
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, listing, warn
 from bayesda._base.limits import check_memory
-from bayesda._files import samples
+from bayesda._files import columns, kinds, memory, samples, tenx
 from bayesda._files.amounts import to_numbers
 from bayesda._files.choosing import note, without_repeats
-from bayesda._files.documents import holds_documents, read_documents, texts_in
+from bayesda._files.documents import files_in, holds_documents, read_documents, texts_in
 from bayesda._files.filters import filtered
+from bayesda._files.kinds import FileKind
 from bayesda._files.layout import Layout, ReadOptions, spelled_out
+from bayesda._files.listings import vocabularies_beside
 from bayesda._files.matrices import chosen, read_matrix, right_way_round
 from bayesda._files.ranks import at_one_rank
 from bayesda._files.sheet import Sheet
@@ -23,9 +26,11 @@ from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
 from bayesda._files.text import rereadable
 from bayesda._study.covariates import from_text
-from bayesda._tables.checks import UNPOOLED, WORDS, check_entries, named_rows, wrap
+from bayesda._tables.checks import READING, UNPOOLED, WORDS, check_entries, named_rows, wrap
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.pooling import keep_top
+
+_FOR_LABELS = ("id", "long", "text", "sep", "encoding", "header", "sheet", "repeats")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Contents:
     filtered: tuple[str, ...]  # bins that were too rare
     account: tuple[str, ...]  # what was recognised and done, a sentence each
     listed: bool  # the file lists only what is not zero, and so may not name every bin
+    kind: FileKind
 
     def note(self, column: str | None) -> pd.Series | None:
         """One column about the samples, as text."""
@@ -79,7 +85,7 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         long: For a table with a line for each sample and bin: its columns of samples, bins and
             amounts, as three names or as ``"sample,taxon,count"``. ``"site+date"`` joins columns.
             ``False`` says that it is no such table. The result has sparse columns.
-        id: The column of ids. By default the first, if its name or its cells show ids.
+        id: The column of ids. By default, one whose name or cells show that it holds them.
         label: A column of labels, to leave out. ``read_labels`` reads it.
         text: The column of documents, or several. Their words are counted, as a folder's are, and
             the result has sparse columns.
@@ -105,6 +111,8 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
             10x feature type or genome.
     """
     read = open_table(path, layout)
+    with naming(path):
+        kinds.refuse_unused(layout, [read.kind])
     table = read.values
     if layout.top is not None:
         check_entries(table, str(path))
@@ -120,7 +128,8 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         )
         values = np.require(table.dense(), requirements="W")
         frame = pd.DataFrame(values, ids, list(table.names), copy=False)
-    marks = {UNPOOLED: table.unpooled, WORDS: table.words}
+    record = table.reading.to_json() if table.reading else None
+    marks = {UNPOOLED: table.unpooled, WORDS: table.words, READING: record}
     frame.attrs = {"left_out": read.left_out, "account": read.account}
     frame.attrs |= {key: x for key, x in marks.items() if x}
     return frame
@@ -129,12 +138,18 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
 def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
     """One column of a table or a metadata file, as text indexed by sample id.
 
-    ``options`` are ``read_table``'s ``id``, ``long``, ``text``, ``sep``, ``encoding``, ``sheet``
-    and ``repeats``. A folder of documents has the column ``"label"``, if it has subfolders.
+    ``options`` are ``read_table``'s ``id``, ``long``, ``text``, ``sep``, ``encoding``, ``header``,
+    ``sheet`` and ``repeats``. A folder of documents has the column ``"label"``, if it has
+    subfolders.
     """
-    notes = _read_notes(path, Layout(label=column, **options))  # type: ignore[arg-type]
+    for name in options.keys() - _FOR_LABELS:
+        raise ValueError(f"read_labels has no option {name!r}; it takes {', '.join(_FOR_LABELS)}")
+    given = {name: value for name, value in options.items() if value is not None}
+    layout = Layout(label=column, **given)  # type: ignore[arg-type]
+    notes = _read_notes(path, layout).rename_axis(None)
     with naming(path):
-        return note(notes, column)
+        sheet = without_repeats(Sheet(np.zeros((len(notes), 0)), [], notes), layout)
+        return note(sheet.notes, column)
 
 
 def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
@@ -151,33 +166,28 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         check_choice("decimal", layout.decimal, (".", ","))
     metadata = None
     if layout.metadata:
-        about = Layout(label=layout.label, encoding=layout.encoding, notes=layout.notes)
-        metadata = _read_notes(layout.metadata, about)
+        metadata = _read_notes(layout.metadata, _for_metadata(layout))
     with naming(path), rereadable(path) as file:
-        if words := holds_documents(file, layout):
-            sheet = read_documents(file, layout, metadata)
-        elif matrix := read_matrix(file, layout):
-            sheet = at_one_rank(chosen(right_way_round(matrix, layout), layout, metadata), layout)
-        else:
-            sheet = at_one_rank(
-                samples.from_cells(read_cells(file, layout), layout, metadata), layout
-            )
+        layout = memory.fitted_to(file, layout)
+        sheet, kind = _read_sheet(file, layout, metadata)
         sheet, rare = filtered(sheet, layout)
-        table = Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index, words=words)
-        table, others = wrap(table, "it"), [] if words else sheet.bins
-        weights = None
-        if layout.weights:
-            column = note(sheet.notes, layout.weights, others).to_frame()
-            weights = to_numbers(column, layout.decimal)[:, 0]
+        words = kind.holds_documents
+        record = memory.record_of(path, layout, kind, sheet, rare)
+        ids = sheet.notes.index.rename(None)
+        table = wrap(Histograms(sheet.values, tuple(sheet.bins), ids, words=words), "it")
     picked = bool(layout.columns or layout.model_bins)
     for message in () if words else (*sheet.doubts, *suspects(table, picked=picked)):
         warn(f"{path}: {message}")
-    notes = sheet.notes if metadata is None else _joined(metadata, sheet.notes.index, layout)
-    label = layout.label or next((name for name in notes if name.lower() == "label"), None)
+
+    notes = _notes_of(sheet, layout).set_axis(ids)
+    other_columns = sheet.bins if metadata is None and not words else []
+    label = layout.label or _usual_label(notes, layout)
     with naming(layout.metadata or path):
-        labels = note(notes, label, others * (metadata is None)) if label else None
+        labels = note(notes, label, other_columns) if label else None
+    with naming(path):
+        weights = _weights(sheet, notes, layout) if layout.weights else None
     return Contents(
-        table,
+        dataclasses.replace(table, reading=record),
         notes,
         labels,
         weights,
@@ -186,31 +196,85 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         tuple(rare),
         sheet.account,
         sheet.listed,
+        kind,
     )
+
+
+def files_behind(path: Path) -> list[Path]:
+    """Every file that reading a path could open: itself, those in it, and names beside it."""
+    if str(path) == "-":
+        return [Path("/dev/stdin")]
+    if not path.is_dir():
+        names = tenx.lists_beside(path, "barcodes", "features", "genes")
+        return [path, *vocabularies_beside(path), *(names if ".mtx" in path.name else [])]
+    if matrices := list(path.glob("*.mtx*")):
+        return [file for matrix in matrices for file in files_behind(matrix)]
+    return [path / name for name in files_in(path)[0]]
+
+
+def _read_sheet(
+    path: PathLike, layout: Layout, metadata: pd.DataFrame | None
+) -> tuple[Sheet, FileKind]:
+    if matrix := _as_matrix(path, layout):
+        sheet = chosen(right_way_round(matrix, layout), layout, metadata)
+        return at_one_rank(sheet, layout), kinds.of_matrix(matrix.takes)
+    if holds_documents(path, layout):
+        return read_documents(path, layout, metadata), kinds.of_documents(path)
+    sheet = samples.from_cells(read_cells(path, layout), layout, metadata)
+    return at_one_rank(sheet, layout), kinds.of_cells(path)
+
+
+def _as_matrix(path: PathLike, layout: Layout) -> Sheet | None:
+    is_folder_of_documents = Path(path).is_dir() and holds_documents(path, layout)
+    return None if is_folder_of_documents else read_matrix(path, layout)
+
+
+def _for_metadata(layout: Layout) -> Layout:
+    """How to read the second file. Of the table's options, it shares only the encoding."""
+    about = Layout(
+        label=layout.label,
+        encoding=layout.encoding,
+        notes=layout.notes,
+        remembered=layout.remembered & {"encoding"},
+    )
+    return memory.fitted_to(str(layout.metadata), about)
 
 
 def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:
     """Every column of a file, indexed by sample id."""
     with naming(path):
+        if matrix := _as_matrix(path, layout):
+            return matrix.notes
         if holds_documents(path, layout):
-            notes = texts_in(path, layout)[1].notes
-        elif matrix := read_matrix(path, layout):
-            notes = matrix.notes
-        else:
-            notes = samples.notes_in(read_cells(path, layout, all_text=True), layout)
-        return without_repeats(Sheet(np.zeros((len(notes), 0)), [], notes), layout).notes
+            return texts_in(path, layout)[1].notes
+        return samples.notes_in(read_cells(path, layout, all_text=True), layout)
 
 
-def _joined(metadata: pd.DataFrame, ids: pd.Index, layout: Layout) -> pd.DataFrame:
-    missing = ids.difference(metadata.index, sort=False)
-    if len(missing) == len(ids):
-        raise ValueError(
-            f"{layout.metadata} has the ids {listing(metadata.index, 3)}, and none of the table's, "
-            f"{listing(ids, 3)}"
-        )
-    if len(missing):
-        warn(f"{layout.metadata} has no row for the samples {listing(missing)}; they get no label")
-    return metadata.astype(object).reindex(ids, fill_value="")
+def _notes_of(sheet: Sheet, layout: Layout) -> pd.DataFrame:
+    """What is known of the samples: from the metadata if there is any, or else from the table."""
+    if sheet.metadata is None:
+        return sheet.notes
+    is_missing = sheet.metadata.isna().all(axis=1).to_numpy()
+    if is_missing.any():
+        missing = listing(sheet.notes.index[is_missing])
+        warn(f"{layout.metadata} has no row for the samples {missing}; they get no label")
+    return sheet.metadata
+
+
+def _usual_label(notes: pd.DataFrame, layout: Layout) -> str | None:
+    """The column of labels, where the user has named none."""
+    for wanted in (layout.usual_label, "label"):
+        if wanted and wanted.lower() in (str(name).lower() for name in notes):
+            return wanted
+    return None
+
+
+def _weights(sheet: Sheet, notes: pd.DataFrame, layout: Layout) -> np.ndarray:
+    """The column of weights, from the table itself or else from the metadata."""
+    name = str(layout.weights)
+    if sheet.metadata is None or columns.meant(list(map(str, sheet.notes)), name):
+        return to_numbers(note(sheet.notes, name, sheet.bins).to_frame(), layout.decimal)[:, 0]
+    return to_numbers(note(notes, name).to_frame(), None)[:, 0]
 
 
 @contextlib.contextmanager

@@ -70,11 +70,14 @@ def hdf5(content: bytes, layout: Layout) -> Sheet | None:
         return _sheet(values, features, list(group["barcodes"].asstr("utf-8")[:]), layout)
 
 
-def _beside(matrix: Path, *kinds: str) -> pd.DataFrame | None:
-    """Files from an archive such as GEO share a prefix."""
+def lists_beside(matrix: Path, *kinds: str) -> list[Path]:
+    """Where a matrix's lists of names may be. Files from an archive such as GEO share a prefix."""
     prefix = matrix.name.partition("matrix.mtx")[0]
-    paths = (matrix.with_name(f"{prefix}{x}.tsv{end}") for x in kinds for end in (".gz", ""))
-    path = next(filter(Path.exists, paths), None)
+    return [matrix.with_name(f"{prefix}{x}.tsv{end}") for x in kinds for end in (".gz", "")]
+
+
+def _beside(matrix: Path, *kinds: str) -> pd.DataFrame | None:
+    path = next(filter(Path.exists, lists_beside(matrix, *kinds)), None)
     return path and pd.read_table(path, header=None, dtype=str, na_filter=False)
 
 
@@ -83,7 +86,7 @@ def _sheet(values: sparse.sparray, features: pd.DataFrame, ids: list[str], layou
     symbols = features.get(1, features[0])
     bins = symbols.where(~symbols.duplicated(keep=False), symbols + " (" + features[0] + ")")
     sheet = Sheet(as_csr(values), list(bins), pd.DataFrame(index=ids))
-    sheet = sheet.saying("Recognised a 10x Genomics matrix")
+    sheet = sheet.saying("Recognised a 10x Genomics matrix").taking("sheet")
     kinds = features.get(2, pd.Series(_GENES, features.index))
     genomes = features.get("genome", pd.Series("", features.index)).fillna("")
     choices = [*kinds.unique(), *filter(None, genomes.unique())]

@@ -46,9 +46,9 @@ def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
     """Read cells under their header's names. Those that may be names of samples stay text."""
     with open_text(path, layout.encoding) as file:
         lines = _first_lines(file)
-        sep = _separator(lines[-_SNIFFED_LINES:]) if layout.sep is None else separator(layout.sep)
+        sep = _chosen_separator(lines[-_SNIFFED_LINES:], layout)
         rows, ends = _split(lines, sep)
-        known, body, names = find_body(rows, header=layout.header)
+        known, body, names = find_body(rows, header=layout.header_in(rows))
         skipped = ends[body - 1] if body else 0
         # Where the separator is a semicolon, 1.234 may be a thousand: look at the text.
         everything = all_text or layout.decimal == "," or sep == ";"
@@ -56,7 +56,7 @@ def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
         first = 1 + (known is not None and not known.bins_in_rows)
         keys = long_keys.likely_keys(names, layout)
         text = {k for k, x in enumerate(names) if everything or k < first or x.lower() in named}
-        text.update(keys)
+        text.update(keys, (k for k, name in enumerate(names) if columns.names_samples(name)))
         source: IO[str] | Path = file
         if keys and Path(path).is_file() and Path(path).stat().st_size > _LARGE:
             # pandas is three times as quick if it need keep no column as text, and may use all the
@@ -218,6 +218,16 @@ def _split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
     reader = csv.reader(text, delimiter=sep, skipinitialspace=True)
     parsed = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     return [row for row, _ in parsed], [end for _, end in parsed]
+
+
+def _chosen_separator(lines: list[str], layout: Layout) -> str:
+    """The user's separator. A remembered one gives way to a file that clearly has another."""
+    if layout.sep is None:
+        return _separator(lines)
+    sep = separator(layout.sep)
+    filled = [line for line in lines if line.strip()]
+    is_absent = 2 * sum(sep in line for line in filled) <= len(filled)
+    return _separator(lines) if is_absent and "sep" in layout.remembered else sep
 
 
 def _separator(lines: list[str]) -> str:

@@ -2,15 +2,15 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, Unpack, cast, get_args
+from typing import Any, Literal, TypeVar, Unpack, cast, get_args
 
 import numpy as np
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import (
     ConvergenceWarning,
+    as_flag,
     check_choice,
-    check_flag,
     check_seed,
     check_whole,
     warn,
@@ -31,6 +31,8 @@ from bayesda._mixture.prior import DEFAULT_MEDIAN, UNRELATED, Prior
 from bayesda._tables.checks import holds_words
 from bayesda._tables.labels import Labels, label_name
 from bayesda._tables.scales import ScaleName
+
+_Options = TypeVar("_Options", MethodOptions, Model)
 
 
 def fit(
@@ -96,7 +98,7 @@ def fit(
         ValueError: The data or an option is unusable. The message names the place.
     """
     check_choice("method", method, ("auto", *METHODS))
-    asked = METHODS.get(method, AUTO)
+    asked, options = METHODS.get(method, AUTO), _given(options)
     scale = (
         ("auto" if asked is AUTO or options.get("sharpen") else "shares")
         if scale is None
@@ -107,7 +109,7 @@ def fit(
     check_choice("scale", scale, ("auto", *get_args(ScaleName)))
     check_choice("above_one", above_one, ("rescale", "clip"))
     check_seed(seed)
-    check_flag("closure", closure)
+    closure = as_flag("closure", closure, default=True)
     if labels is not None and asked is not AUTO:
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     if labels is not None and ranked:
@@ -134,9 +136,10 @@ def fit(
         seed=seed,
         progress=show,
         above_one=above_one,
-        closure=bool(closure),
+        closure=closure,
         scale_name=recipe.scale,
     )
+    _check_cost_options(recipe.method, posed)
     unit = resampling.units(posed, resample_by) if resamples else None
     if resamples:
         axes = searched_axes(recipe.scale, survey.weight, options.get("dimensions"))
@@ -149,6 +152,7 @@ def fit(
         with track("Tuning", show=show):
             tuned = recipes.tune(posed, labels, strata, recipe, scale == "auto")
         recipe, reason = tuned.recipe, tuned.reason
+        _check_cost_options(recipe.method, posed)
     settings = _settings(recipe.method, options, posed)
     with track("Fitting", show=show):
         found = recipe.run(posed, settings)
@@ -179,7 +183,7 @@ def fit(
         "weighted": posed.weights is not None,
         "top": top,
         "above_one": above_one,
-        "closure": bool(closure),
+        "closure": closure,
         "seed": seed,
         **settings,
         **found.options,
@@ -187,7 +191,7 @@ def fit(
     }
     if source := table.source:
         choices["source"] = {"name": source.name, "left_out": source.left_out}
-        choices["reading"] = source.reading
+        choices["reading"] = {"account": source.account, "command": source.command}
     return Fit(
         found.updated(
             space=dataclasses.replace(found.space, tuned_on=tuned.rows) if tuned else found.space,
@@ -234,6 +238,7 @@ def numpyro_model(
 
     for name in options.keys() - Model.__annotations__:
         raise ValueError(f"the model has no option {name!r}; it takes prior, bounded and sharpen")
+    options = _given(options)
     _check_options("nuts", options)
     reading = EncodingOptions(
         likelihood, zeros, resolution, sharpen := options.get("sharpen", False)
@@ -273,6 +278,25 @@ def _settings(method: str, options: MethodOptions, posed: Problem) -> dict[str, 
     return settings
 
 
+def _given(options: _Options) -> _Options:
+    """Leave out the options that are ``None``, apart from ``prior``, where that means no prior."""
+    optional = MethodOptions.__annotations__.keys() - {"prior"}
+    given = {name: x for name, x in options.items() if x is not None or name not in optional}
+    return cast(_Options, given)
+
+
+def _check_cost_options(method: str, posed: Problem) -> None:
+    """Refuse the options that turn Λ into a cost, where the cost comes from coordinates instead."""
+    if not METHODS[method].is_wide(len(posed.table.names)):
+        return
+    if not posed.closure or posed.above_one != "rescale":
+        given = f"above_one={posed.above_one!r}" if posed.closure else "closure=False"
+        raise ValueError(
+            f"{given} cannot apply, because method {method!r} takes its cost from the distances "
+            "between coordinates, and not from affinities"
+        )
+
+
 def _check_options(method: str, options: Mapping[str, object]) -> None:
     accepted = list(METHODS.get(method, AUTO).defaults)
     for name in options.keys() - accepted:
@@ -282,7 +306,7 @@ def _check_options(method: str, options: Mapping[str, object]) -> None:
         raise ValueError(f"method {method!r} has no option {name!r}; {takes}")
     for name in options:
         if isinstance(METHODS[method].defaults[name], bool):
-            check_flag(name, options[name])
+            as_flag(name, options[name])
 
 
 def _check_resampling(method: str, resamples: int | None, groups: Labels | None) -> None:

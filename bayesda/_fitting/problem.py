@@ -91,4 +91,5 @@ class Problem:
 
     def _with(self, cost: GroundCost) -> Estimate:
         space = Space(Bins(self.table.names, self.table.unpooled), self.scale, cost)
+        space = dataclasses.replace(space, reading=self.table.reading or space.reading)
         return Estimate(space, sharpening=self.encoding.sharpening)

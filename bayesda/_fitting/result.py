@@ -12,7 +12,7 @@ import pandas as pd
 from bayesda._base.archive import read_archive
 from bayesda._base.arrays import TableLike, is_traced
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_choice, check_flag, check_whole
+from bayesda._base.errors import as_flag, check_choice, check_whole
 from bayesda._draws.draws import Draws, interval
 from bayesda._fitting import findings, schema
 from bayesda._fitting.estimate import Estimate
@@ -144,7 +144,7 @@ class Fit:
         With ``brief``, a wide fit gives only its hundred commonest bins, as its pictures do.
         """
         check_choice("what", what, ("affinity", "ground_cost"))
-        check_flag("brief", brief)
+        brief = as_flag("brief", brief)
         cost = self._estimate.space.cost
         bins = cost.shown if brief else np.arange(len(cost))
         names = [self.bins[k] for k in bins]

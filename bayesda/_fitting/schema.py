@@ -10,10 +10,11 @@ from bayesda._base.atomic import PathLike
 from bayesda._draws.pair_tests import PairTests
 from bayesda._fitting.estimate import Estimate
 from bayesda._metric.ground_cost import read_cost
-from bayesda._metric.schema import space_arrays
+from bayesda._metric.schema import read_record, space_arrays
 from bayesda._metric.space import Bins, Space
 from bayesda._mixture.parameters import FLOOR
 from bayesda._mixture.sharpening import Sharpening
+from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import Shares, scale_from
 
 _DRAWS = "draws/"
@@ -42,7 +43,7 @@ def write_model(path: PathLike, estimate: Estimate) -> None:
         **(estimate.pair_tests._asdict() if estimate.pair_tests else {}),
         **({} if estimate.prior_draws is None else {"prior_draws": estimate.prior_draws}),
     }
-    write_archive(path, "model", {"fields": fields}, arrays)
+    write_archive(path, "model", {"fields": fields, "reading": space.reading.to_json()}, arrays)
 
 
 def read_model(
@@ -60,8 +61,9 @@ def read_model(
         if (cost := read_cost(arrays, "ground_cost", len(bins.names), **rule)) is None:
             raise ValueError(f"{path} is damaged: its matrices do not match its bins")
         failure = None if fields["converged"] else messages.pop()
+        reading = read_record(header) if header["version"] >= 4 else _reading_in(options)
         return Estimate(
-            Space(bins, scale_from(options["scale"], arrays), cost, arrays["tuned_on"]),
+            Space(bins, scale_from(options["scale"], arrays), cost, arrays["tuned_on"], reading),
             trace=arrays["trace"],
             failure=failure,
             cautions=tuple(messages),
@@ -81,6 +83,17 @@ def read_model(
         )
     except (LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a model") from error
+
+
+def _reading_in(options: Mapping[str, Any]) -> ReadingRecord:
+    """Before version 4, the command line kept a few reading options among a fit's own."""
+    kept, source = options.get("reading", {}), options.get("source", {})
+    names = ("rank", "below_detection", "blank_as_zero", "repeats")
+    return ReadingRecord(
+        {name: kept[name] for name in names if kept.get(name)},
+        left_out=tuple(source.get("left_out", ())),
+        filtered=tuple(kept.get("filtered", ())),
+    )
 
 
 def _used(fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> np.ndarray:

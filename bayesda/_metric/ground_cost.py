@@ -66,11 +66,11 @@ class GroundCost(abc.ABC):
         """As the JAX solvers take it."""
         return self.checked
 
-    def moves(self, a: np.ndarray, b: np.ndarray) -> sparse.csr_array:
+    def moves(self, a: np.ndarray, b: np.ndarray, noise: float = 0.0) -> sparse.csr_array:
         """An optimal plan between two histograms, less the mass that stays where it is for free."""
         from bayesda._transport.simplex.pairs import moves
 
-        return moves(a, b, self.checked)
+        return moves(a, b, self.checked.for_rows(noise))
 
     @abc.abstractmethod
     def lower_bounds(self) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_flag
+from bayesda._base.errors import as_flag
 from bayesda._base.progress import track
 from bayesda._metric import schema
 from bayesda._metric.row_names import Choice, RowNames
@@ -50,7 +50,8 @@ class Index:
     def ids(self) -> np.ndarray:
         """Each row's name, by number, so ``ids[rows]`` names a search's results.
 
-        A row that came with no name has its number. Removed rows keep their places.
+        A row that came with no name has its number. Removed rows keep their places, but their
+        names are not saved: in a loaded index they are ``None``, or −1 among whole numbers.
         """
         return self._names.all
 
@@ -60,14 +61,22 @@ class Index:
         return self._searcher.live.copy()
 
     def add(self, rows: TableLike) -> Self:
-        """A new index that also has these rows, which take the next numbers."""
+        """A new index that also has these rows, which take the next numbers.
+
+        An id that a live row has is refused. A DataFrame that only counts its rows from 0 gets new
+        numbers instead.
+        """
         space = self._space.named_after(rows)
         table = space.align(rows, "rows")
         searcher = self._searcher.with_rows(space.scaled(table))
-        return type(self)(space, searcher, self._names.extended(table))
+        return type(self)(space, searcher, self._names.extended(table, self._searcher.live))
 
     def remove(self, rows: Choice) -> Self:
-        """A new index without some rows, given as numbers, as names that are text, or as a mask."""
+        """A new index without some rows, given as numbers, as ids, or as a mask.
+
+        A boolean Series is matched to the rows by id. Whole numbers that could be either ids or
+        row numbers are refused; an id can always be written as text.
+        """
         removed = self._names.mask(rows, self._searcher.live, "rows", strict=True)
         return type(self)(self._space, self._searcher.without(removed), self._names)
 
@@ -84,7 +93,7 @@ class Index:
 
         Args:
             queries: One histogram a row.
-            k: How many. By default 10, or with ``radius`` all that are within it.
+            k: How many, at most. By default 10, or with ``radius`` all that are within it.
             radius: Keep only rows at most this far away.
             among: Search only these rows: a mask as long as ``ids``, their numbers, or their
                 names. A boolean Series is matched to the rows by name.
@@ -98,7 +107,7 @@ class Index:
         mask = self._searcher.live
         if among is not None:
             mask = self._names.mask(among, mask, "among", strict=False)
-        wanted = request(k, radius, len(asked), int(np.count_nonzero(mask)))
+        wanted = request(k, radius, len(asked), int(np.count_nonzero(mask)), at_most=True)
         with track("Queries", len(asked), show=progress) as advance:
             return wanted.result(
                 [self._searcher.query(asked, wanted.k, wanted.reach, advance, mask)]
@@ -112,7 +121,10 @@ class Index:
         connected: bool = False,
         progress: bool = False,
     ) -> sparse.csr_matrix:
-        """Each row's distances to its ``k`` nearest other rows, by number. Zeros are stored.
+        """Each row's distances to its ``k`` nearest other rows, by number.
+
+        As scikit-learn expects, a row's first entry is itself, at a distance of zero. Other zeros
+        are stored too.
 
         Args:
             k: How many.
@@ -124,15 +136,15 @@ class Index:
         """
         from bayesda._metric.search import graph
 
-        check_flag("symmetric", symmetric)
-        check_flag("connected", connected)
+        symmetric, connected = as_flag("symmetric", symmetric), as_flag("connected", connected)
         if symmetric and not self._space.cost.checked.symmetric:
             raise ValueError("the cost is not symmetric, so the graph of its distances cannot be")
         wanted = request(k, None, len(self), max(len(self) - 1, 0))
         with track("Queries", len(self), show=progress) as advance:
             edges = graph.nearest_others(self._searcher, wanted.k, np.inf, advance)
             edges = graph.connect(self._searcher, edges) if connected else edges
-        return (graph.both_ways(edges) if symmetric else edges).matrix(len(self.ids))
+        edges = graph.both_ways(edges) if symmetric else edges
+        return graph.with_loops(edges, self._searcher.live).matrix(len(self.ids))
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
@@ -148,8 +160,7 @@ def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Ind
             but damage to it may go unnoticed.
         mmap: Map it, and do not hold it in memory. Windows cannot replace a mapped file.
     """
-    check_flag("verify", verify)
-    check_flag("mmap", mmap)
+    verify, mmap = as_flag("verify", verify, default=True), as_flag("mmap", mmap, default=True)
     return Index(*schema.read_index(path, mapped=mmap, verify=verify))
 
 
@@ -160,7 +171,7 @@ def nearest_others(index: Index, k: int | None, radius: float | None) -> Found:
     """``nearest`` for each live row, without the row itself."""
     from bayesda._metric.search import graph
 
-    wanted = request(k, radius, len(index), max(len(index) - 1, 0))
+    wanted = request(k, radius, len(index), max(len(index) - 1, 0), at_most=True)
     with track("Queries", len(index), show=True) as advance:
         edges = graph.nearest_others(index._searcher, wanted.k, wanted.reach, advance)
     cuts = np.searchsorted(edges.sources, np.flatnonzero(index.live)[1:])

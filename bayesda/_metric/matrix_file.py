@@ -16,6 +16,7 @@ from bayesda._base.atomic import (
     PathLike,
     blaming,
     check_target,
+    create_like,
     is_stream,
     move_onto,
     replacing,
@@ -50,12 +51,13 @@ def write_matrix(
     target = Path(path).resolve()
     partial, record = Path(f"{target}.partial"), Path(f"{target}.progress")
     with sole_writer(path), blaming(path), track("Rows", len(a), show=progress) as advance:
-        _fill(partial, record, solve, a, b, model, advance)
+        _fill(target, partial, record, solve, a, b, model, advance)
         move_onto(partial, target)
         record.unlink(missing_ok=True)
 
 
 def _fill(
+    target: Path,
     partial: Path,
     record: Path,
     solve: Callable[[Histograms, Histograms | None], np.ndarray],
@@ -70,6 +72,7 @@ def _fill(
     job = {"model": hashlib.sha256(model).hexdigest(), "table": [_digest(x) for x in (a, b) if x]}
     done = _rows_done(record, job) if written and record.exists() else 0
     done = min(done, max(written - _HEADER, 0) // (8 * shape[1]))
+    create_like(partial, target)
     if not done:
         record.unlink(missing_ok=True)
         with partial.open("wb") as new:

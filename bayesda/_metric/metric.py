@@ -4,6 +4,7 @@ Solvers and searches are imported where they are used, since they bring Numba or
 that is only fitted, opened or exported needs neither.
 """
 
+import dataclasses
 import functools
 from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
 
@@ -31,8 +32,9 @@ from bayesda._study.design import design
 from bayesda._study.ordination import principal_coordinates
 from bayesda._study.rarefaction import Rarefy
 from bayesda._tables.checks import axis_names, in_one_order, named_rows
-from bayesda._tables.histograms import Histograms, Matrix
+from bayesda._tables.histograms import Histograms, Matrix, noise_of
 from bayesda._tables.labels import Labels, label_name
+from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import Scale, Shares, as_vectors, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
 from bayesda._transport.cost import CheckedCost, check_cost
@@ -144,7 +146,7 @@ class Metric:
         """
         space = self._space.named_after(data)
         if on_device(data):
-            return _for_tracing(space, data, "data")
+            return _for_tracing(space, data, "data")[0]
         table = as_table(data, "data", space.align)
         rows = table.rowwise(functools.partial(_transformed, space.scale), len(self.bins))
         named = isinstance(data, pd.DataFrame)
@@ -186,8 +188,6 @@ class Metric:
         table, said = self._space.named_after(data).adopt(data, "data")
         if said:
             warn(said)
-        if isinstance(data, Histograms):  # the commands' own kind of table
-            return table
         rows = table.dense() if isinstance(table.values, np.ndarray) else table.cells()
         return named_rows(rows, table.row_names, table.names)
 
@@ -275,7 +275,9 @@ class Metric:
         """Prepare a table for many searches. Rows can be added and removed later."""
         space = self._space.named_after(database)
         table = space.align(database, "database")
-        return Index(space, _indexed(space, table), RowNames().extended(table))
+        space = dataclasses.replace(space, reading=table.reading or space.reading)
+        names = RowNames().extended(table, live=np.zeros(0, bool))
+        return Index(space, _indexed(space, table), names)
 
     def nearest(
         self,
@@ -415,6 +417,21 @@ def metric_behind(index: Index) -> Metric:
     return metric_of(index._space)
 
 
+def reading_of(metric: Metric) -> ReadingRecord:
+    """How the table behind a metric was read."""
+    return metric._space.reading
+
+
+def adopt(metric: Metric, table: Histograms) -> tuple[Histograms, str]:
+    """``Metric.align`` for the commands. What it would warn of is returned, and may be empty."""
+    return metric._space.named_after(table).adopt(table, "data")
+
+
+def overlap(metric: Metric, table: Histograms) -> tuple[int, float]:
+    """How many of a table's bins a metric knows, and their share of its mean sample."""
+    return metric._space.named_after(table).bins.overlap(table)
+
+
 def closest_moves(metric: Metric, a: plans.Row, b: plans.Row) -> pd.DataFrame:
     """Why two histograms are close. See ``plans.closest_moves``."""
     return plans.closest_moves(metric._space.named_after(a, b), a, b)
@@ -457,7 +474,7 @@ def _plain_distance(
     from bayesda._transport.simplex import pairs
 
     rows = pairs.pad(rows)
-    return pairs.single(rows[:1], rows[1:], space.cost.checked)
+    return pairs.single(rows[:1], rows[1:], space.cost.checked.for_rows(noise_of(a), noise_of(b)))
 
 
 def _cost_for(space: Space, backend: str) -> CheckedCost:
@@ -468,17 +485,23 @@ def _in_jax(
     space: Space, solver: Solver, a: TableLike, b: _Other
 ) -> tuple[TableLike, TableLike | _Other, np.ndarray, Solver]:
     """The arguments of a traced solver."""
-    cost, first = space.cost.checked_matrix, _for_tracing(space, a, "a")
-    second = b if b is None else _for_tracing(space, b, "b")
-    return first, second, cost.matrix, solver._replace(metric=cost.metric)
+    cost = space.cost.checked_matrix
+    first, noise = _for_tracing(space, a, "a")
+    second, other_noise = (b, noise) if b is None else _for_tracing(space, b, "b")
+    solver = solver._replace(metric=cost.metric).for_rows(noise, other_noise)
+    return first, second, cost.matrix, solver
 
 
-def _for_tracing(space: Space, data: TableLike, name: str) -> "np.ndarray | jax.Array":
+def _for_tracing(
+    space: Space, data: TableLike, name: str
+) -> "tuple[np.ndarray | jax.Array, float]":
+    """The histograms that are transported, and the precision in which they were given."""
     from bayesda._metric import traced
 
-    return (
-        traced.prepare(space, data, name) if on_device(data) else space.prepare(data, name).masses()
-    )
+    if on_device(data):
+        return traced.prepare(space, data, name), noise_of(data)
+    rows = space.prepare(data, name)
+    return rows.masses(), rows.noise
 
 
 # What follows runs where a part of a table is, on rows that are already matched to the bins.

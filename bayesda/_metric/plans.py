@@ -22,7 +22,7 @@ def moves(space: Space, a: Row, b: Row, *, staying: bool = False) -> pd.DataFram
     ]
     check_planned(*map(len, rows))
     before, after = (x.masses()[0] for x in rows)
-    plan = space.cost.moves(before, after).tocoo()
+    plan = space.cost.moves(before, after, max(x.noise for x in rows)).tocoo()
     (i, j), mass = plan.coords, plan.data
     if staying:
         left = before - np.bincount(i, mass, len(before))

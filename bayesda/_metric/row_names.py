@@ -10,41 +10,76 @@ from numpy.typing import ArrayLike
 
 from bayesda._base.errors import listing
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.matching import (
+    are_row_numbers,
+    are_shuffled_row_numbers,
+    as_text,
+    in_row_order,
+    match,
+)
 
 #: Some rows: a mask with an entry for each number, their numbers, or their names.
 Choice: TypeAlias = ArrayLike | pd.Series | pd.Index | set[int] | set[str]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class _Run:
+    """The names of some consecutive rows."""
+
+    names: np.ndarray
+
+    @functools.cached_property
+    def texts(self) -> frozenset[str]:
+        """The names as a set, so that a new one can be checked without a pass over them."""
+        return frozenset(as_text(self.names))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class RowNames:
-    """By number. They are kept in runs that double in length, so a new row copies few others."""
+    """Each row's name, by its number.
 
-    runs: tuple[np.ndarray, ...] = ()
+    The names are kept in runs that double in length, so that a new row copies few others.
+    """
 
-    def extended(self, table: Histograms) -> Self:
-        """Add a table's names. A row with none is called by its number."""
-        first, runs = sum(map(len, self.runs)), list(self.runs)
-        names = np.arange(first, first + len(table)) if table.ids is None else as_names(table.ids)
-        while runs and len(runs[-1]) <= len(names):
-            names = np.concatenate([runs.pop(), names])
-        return type(self)((*runs, names))
+    runs: tuple[_Run, ...] = ()
+    given: bool = False  # Some row came with a name. Otherwise each is just called by its number.
+
+    @classmethod
+    def of(cls, names: np.ndarray, *, given: bool) -> Self:
+        """Take back the names that were saved."""
+        return cls((_Run(names),), given)
+
+    def extended(self, table: Histograms, live: np.ndarray) -> Self:
+        """Add a table's names, which no live row may have. A row with none gets its number."""
+        numbers = np.arange(len(live), len(live) + len(table))
+        names = numbers if table.ids is None else as_names(table.ids)
+        given = self.given or table.ids is not None
+        if given:
+            taken = self._taken(names, live)
+            if len(taken) and names.dtype != object and are_row_numbers(names):
+                names = numbers  # Every new DataFrame counts its rows from 0 again.
+                taken = self._taken(names, live)
+            if len(taken):
+                raise ValueError(
+                    f"the index already has samples named {listing(taken)}. Give the new ones "
+                    "other ids or, to replace a sample, remove it first (remove, --remove)"
+                )
+        runs = list(self.runs)
+        while runs and len(runs[-1].names) <= len(names):
+            names = np.concatenate([runs.pop().names, names])
+        return type(self)((*runs, _Run(names)), given)
 
     @functools.cached_property
     def all(self) -> np.ndarray:
-        """Read-only."""
-        names = self.runs[0] if len(self.runs) == 1 else np.concatenate(self.runs)
+        """Every name, read-only."""
+        names = np.concatenate([run.names for run in self.runs])
         names.setflags(write=False)
         return names
 
-    @property
-    def are_numbers(self) -> bool:
-        """Whether each row's name is just its number."""
-        return self.all.dtype != object and np.array_equal(self.all, np.arange(len(self.all)))
-
     def mask(self, choice: Choice, live: np.ndarray, name: str, *, strict: bool) -> np.ndarray:
         """The live rows that are chosen. If ``strict``, a row that is listed must be live."""
-        if isinstance(choice, pd.Series) and choice.dtype.kind == "b":
-            choice = self._by_name(choice, live, name)
+        if isinstance(choice, pd.Series) and choice.infer_objects().dtype.kind == "b":
+            choice = self._in_order(choice, live, name)
         chosen = np.atleast_1d(np.asarray(list(choice) if isinstance(choice, set) else choice))
         if chosen.ndim > 1 or (chosen.size and chosen.dtype.kind not in "biuOUT"):
             raise ValueError(
@@ -60,29 +95,58 @@ class RowNames:
                     "for each row that has been added, removed ones too"
                 )
             return np.asarray(chosen & live)
-        if chosen.dtype.kind in "iu":
+        if chosen.dtype.kind in "iu" and self._means_row_numbers(chosen, live, name):
             mask = _of_numbers(chosen, len(live), name)
             missing = chosen[~live[chosen]] if strict else chosen[:0]
         else:
-            names, listed = pd.Index(self.all), pd.Index(chosen, dtype=object)
-            mask = names.isin(listed)
-            missing = chosen[~listed.isin(names[mask & live if strict else mask])]
+            mask = match(self.all, chosen) >= 0
+            missing = chosen[match(chosen, self.all[mask & live if strict else mask]) < 0]
         if len(missing):
             raise ValueError(f"{name}: the index has no row {listing(missing)}")
         return np.asarray(mask & live)
 
-    def _by_name(self, mask: pd.Series, live: np.ndarray, name: str) -> np.ndarray:
-        """A Series is matched to the rows by name, if both have names."""
+    def _taken(self, names: np.ndarray, live: np.ndarray) -> np.ndarray:
+        """Those of some names that a live row has."""
+        texts = set(as_text(names)) if self.runs else set()
+        if all(run.texts.isdisjoint(texts) for run in self.runs):
+            return names[:0]
+        return names[match(names, self.all[live]) >= 0]
+
+    def _means_row_numbers(self, numbers: np.ndarray, live: np.ndarray, name: str) -> bool:
+        """Whether some whole numbers are row numbers, and not ids. Raise if they could be both."""
+        if not self.given or not len(self._taken(numbers, live)):
+            return True
+        with_those_ids = np.flatnonzero(live & (match(self.all, numbers) >= 0))
+        if np.isin(with_those_ids, numbers).all():  # The two meanings agree.
+            return True
+        if not ((numbers >= 0) & (numbers < len(live))).any():
+            return False
+        example = self.all[with_those_ids[0]]
+        raise ValueError(
+            f"{name} holds whole numbers, which could be ids or row numbers, and here those "
+            f"differ. For ids, write them as text, as in ['{example}']. For row numbers, pass the "
+            "mask np.isin(np.arange(len(index.ids)), numbers)"
+        )
+
+    def _in_order(self, mask: pd.Series, live: np.ndarray, name: str) -> np.ndarray:
+        """Match a boolean Series to the rows by name. It need not name the removed ones."""
         if mask.hasnans:
             raise ValueError(f"{name} is missing for {listing(mask.index[mask.isna()])}")
-        values = mask.to_numpy(bool)
-        if isinstance(mask.index, pd.RangeIndex) or (self.are_numbers and len(mask) == len(live)):
-            return values
-        if mask.index.equals(names := pd.Index(self.all)):
-            return values
-        if len(missing := names[live & ~names.isin(mask.index)]):
-            raise ValueError(f"{name} has no entry for the rows {listing(missing)}")
-        return names.isin(mask.index[values])
+        if len(mask) == len(live):
+            if not self.given and are_shuffled_row_numbers(mask.index):
+                raise ValueError(
+                    f"the index of {name} could be row numbers in another order, but the rows came "
+                    "with no ids. To say which is meant, pass its .to_numpy() or .sort_index()"
+                )
+            if not self.given or mask.index.equals(pd.Index(self.all)):
+                return mask.to_numpy(bool)
+        names = as_names(self.all[live].tolist())
+        matched = in_row_order(mask, pd.Index(names, tupleize_cols=False), name)
+        if matched is mask:  # It has no names, so it goes by position.
+            return mask.to_numpy(bool)
+        values = np.zeros(len(live), bool)
+        values[live] = matched.to_numpy(bool)
+        return values
 
 
 def as_names(ids: object) -> np.ndarray:

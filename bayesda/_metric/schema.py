@@ -1,5 +1,6 @@
 """What the file of a metric or an index holds. These names are the format: never change one."""
 
+import dataclasses
 import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from bayesda._base.atomic import PathLike
 from bayesda._metric.ground_cost import read_cost
 from bayesda._metric.row_names import RowNames, as_names
 from bayesda._metric.space import Bins, Space
+from bayesda._tables.histograms import DOUBLE_NOISE
+from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import Shares, scale_arrays, scale_from
 
 if TYPE_CHECKING:
@@ -25,15 +28,19 @@ def write_metric(path: PathLike, space: Space) -> None:
 
 
 def write_index(path: PathLike, space: Space, searcher: "Searcher", names: RowNames) -> None:
-    """Write atomically. The live rows go in one tree, and names that are not numbers as JSON."""
+    """Write atomically. The live rows go in one tree, and any names that they came with as JSON.
+
+    Of a removed row, only its number is left.
+    """
+    space = dataclasses.replace(space, tuned_on=space.tuned_on[:0])  # They are of rows too.
     arrays = space_arrays(space, "cost") | {"live": searcher.live}
     if (tree := searcher.whole_tree()) is not None:
         arrays |= {name: getattr(tree, name) for name in _TREE}
-    if not names.are_numbers:
-        arrays["ids"] = np.frombuffer(
-            json.dumps(names.all.tolist(), default=str).encode(), np.uint8
-        )
-    write_archive(path, "index", _header(space), arrays)
+    if names.given:
+        kept = names.all.astype(object)
+        kept[~searcher.live] = None
+        arrays["ids"] = np.frombuffer(json.dumps(kept.tolist(), default=str).encode(), np.uint8)
+    write_archive(path, "index", _header(space) | {"noise": searcher.noise}, arrays)
 
 
 def space_arrays(space: Space, name: str) -> dict[str, np.ndarray]:
@@ -51,11 +58,17 @@ def read_space(
         bins = Bins(names, tuple(header["unpooled"]), header.get("numbered", False))
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
         cost = read_cost(arrays, "cost", len(names), closed=closed)
+        reading = read_record(header)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a metric") from error
     if cost is None:
         raise ValueError(f"{path} is damaged: its arrays do not fit together")
-    return Space(bins, scale, cost, arrays.get("tuned_on", np.zeros(0, np.uint64)))
+    return Space(bins, scale, cost, arrays.get("tuned_on", np.zeros(0, np.uint64)), reading)
+
+
+def read_record(header: Mapping[str, Any]) -> ReadingRecord:
+    """How the table was read. Before version 4 a metric or an index did not record that."""
+    return ReadingRecord.from_json(header["reading"]) if "reading" in header else ReadingRecord()
 
 
 def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Space, "Searcher", RowNames]:
@@ -77,12 +90,16 @@ def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Space, "S
     names = _names(arrays["ids"]) if "ids" in arrays else np.arange(len(live))
     if not len(live) or names.shape != live.shape or live.sum() != rows:
         raise damaged
-    return space, Searcher.of_tree(space.cost, tree, live), RowNames((names,))
+    searcher = Searcher.of_tree(space.cost, tree, live, header.get("noise", DOUBLE_NOISE))
+    return space, searcher, RowNames.of(names, given="ids" in arrays)
 
 
 def _names(text: np.ndarray) -> np.ndarray:
-    """JSON has made lists of a MultiIndex's tuples."""
-    return as_names([tuple(x) if isinstance(x, list) else x for x in json.loads(text.tobytes())])
+    """JSON has made lists of a MultiIndex's tuples, and a removed row's name is null."""
+    names = [tuple(x) if isinstance(x, list) else x for x in json.loads(text.tobytes())]
+    if all(type(x) is int for x in names if x is not None):
+        return as_names([-1 if x is None else x for x in names])
+    return np.fromiter(names, object, len(names))
 
 
 def _header(space: Space) -> dict[str, object]:
@@ -92,4 +109,5 @@ def _header(space: Space) -> dict[str, object]:
         "numbered": space.bins.numbered,
         "scale": space.scale.name,
         "closed": space.cost.checked.metric,
+        "reading": space.reading.to_json(),
     }

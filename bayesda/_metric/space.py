@@ -6,7 +6,6 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
@@ -14,7 +13,9 @@ from bayesda._metric.ground_cost import GroundCost
 from bayesda._mixture.parameters import Mixture
 from bayesda._tables.checks import as_histograms, column_names, plain_row, reorder
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
+from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import PreparedRows, Scale, TfIdf, already_prepared
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
@@ -52,6 +53,11 @@ class Bins(NamedTuple):
             warn(f"{_share_in(table, unknown)}; they join {self.names[-1]!r}")
         return pool(table, self.names)
 
+    def overlap(self, table: Histograms) -> tuple[int, float]:
+        """How many of a table's bins are known, and their share of its mean sample."""
+        is_known = match(table.names, (*self.unpooled, *self.names)) >= 0
+        return int(is_known.sum()), float(_shares(table, is_known).mean())
+
     def adopt(self, data: TableLike, name: str) -> tuple[Histograms, str]:
         """``align`` for another cohort: absent bins are zero, and unknown ones pooled or dropped.
 
@@ -88,6 +94,8 @@ class Space:
     cost: GroundCost
     #: The ``fingerprints`` of the rows whose labels helped to choose the scale and the cost.
     tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
+    #: How the table behind it was read. No distance depends on this.
+    reading: ReadingRecord = dataclasses.field(default_factory=ReadingRecord)
 
     def named_after(self, *tables: object) -> Self:
         """Let numbered bins take the first table's names, to which the others are then matched."""
@@ -117,8 +125,7 @@ class Space:
             adopted = table = self.bins.align(table, name)
             known, unseen = np.ones(table.width, bool), ~self.cost.used
         else:
-            adopted, at = self.bins.adopt(table, name)[0], pd.Index(self.bins.names)
-            at = at.get_indexer(pd.Index(table.names))
+            adopted, at = self.bins.adopt(table, name)[0], match(table.names, self.bins.names)
             known, unseen = at >= 0, (at < 0) | ~self.cost.used[at]
         if not (unseen := unseen & _held(table)).any():
             return adopted, ""
@@ -133,7 +140,7 @@ class Space:
     def prepare(self, data: TableLike, name: str) -> PreparedRows:
         """Check a local table, match it to the bins, and put it on the scale."""
         if (row := self.plain(data)) is not None:
-            return already_prepared(Histograms(row))
+            return already_prepared(Histograms(row, given_as=getattr(data, "dtype", None)))
         return self.scaled(self.align(data, name))
 
     def plain(self, *data: object) -> np.ndarray | None:
@@ -179,9 +186,14 @@ def _held(table: Histograms) -> np.ndarray:
     return held
 
 
-def _share_in(table: Histograms, unseen: np.ndarray, bins: str = "bins") -> str:
+def _shares(table: Histograms, chosen: np.ndarray) -> np.ndarray:
+    """The share of each row that is in the bins of a mask."""
     blocks = map(table.cells, table.cell_blocks())
-    shares = np.concatenate([cells @ unseen / cells.sum(axis=1) for cells in blocks])
+    return np.concatenate([cells @ chosen / cells.sum(axis=1) for cells in blocks])
+
+
+def _share_in(table: Histograms, unseen: np.ndarray, bins: str = "bins") -> str:
+    shares = _shares(table, unseen)
     names = listing((table.names[k] for k in np.flatnonzero(unseen)), 3)
     return (
         f"the model has not seen the {bins} {names}, which hold {shares.mean():.1%} of the mean "

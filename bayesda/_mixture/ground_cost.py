@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesda._base.arrays import any_jax, as_doubles, is_traced
-from bayesda._base.errors import check_choice, check_flag
+from bayesda._base.errors import as_flag, check_choice
 from bayesda._base.limits import check_bins
 from bayesda._base.progress import track
 from bayesda._mixture.parameters import FLOOR
@@ -82,7 +82,7 @@ def ground_cost(
         NumPy in double precision.
     """
     check_choice("above_one", above_one, ("rescale", "clip"))
-    check_flag("closure", closure)
+    closure = as_flag("closure", closure, default=True)
     if not any_jax(affinity) and hasattr(affinity, "columns"):
         return _named(affinity, above_one, closure)
     if any_jax(affinity):
@@ -90,7 +90,7 @@ def ground_cost(
 
         (array,) = as_floats(affinity)
         _check(array)
-        return _in_jax()(array, above_one, bool(closure))
+        return _in_jax()(array, above_one, closure)
     values = as_doubles(affinity)
     _check(values)
     costs = np.empty(values.shape)

@@ -11,6 +11,7 @@ from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.errors import check_between, listing
 from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
 from bayesda._tables.checks import in_one_order
+from bayesda._tables.matching import are_row_numbers, match
 
 #: The affinity of bins that never meet. It keeps every cost finite.
 FLOOR = 1e-12
@@ -120,20 +121,26 @@ def log_medians(prior: Prior, used: np.ndarray | None = None) -> np.ndarray:
 def _by_name(
     matrix: float | TableLike, bins: tuple[str, ...], name: str, pool: bool = False
 ) -> np.ndarray:
-    numbered = bins == tuple(map(str, range(len(bins))))  # an array's bins have no names to match
-    if isinstance(matrix, pd.DataFrame) and (
-        set(map(str, matrix.columns)) == set(bins)
-        or not (numbered or isinstance(matrix.columns, pd.RangeIndex))
-    ):
-        frame = matrix.rename(index=str, columns=str)
-        needed = pd.Index(bins[:-1] if pool else bins)
-        if len(missing := needed.difference(frame.index.intersection(frame.columns))):
-            raise ValueError(f"{name} lacks the bins {listing(missing)}")
-        matrix = frame.reindex(index=list(bins), columns=list(bins))
+    if isinstance(matrix, pd.DataFrame) and _names_the_bins(matrix.columns, bins):
+        rows, columns = (match(bins, axis, name) for axis in matrix.axes)
+        if are_row_numbers(matrix.index) and (rows < 0).any():
+            rows = columns  # Only the columns have names.
+        is_missing = (rows < 0) | (columns < 0)
+        if is_missing[: -1 if pool else None].any():
+            raise ValueError(f"{name} lacks the bins {listing(np.array(bins)[is_missing])}")
+        matrix = as_doubles(matrix)[np.ix_(rows, columns)]
+        matrix[is_missing] = matrix[:, is_missing] = np.nan
     values = as_doubles(in_one_order(matrix))
     if values.shape != (len(bins),) * 2:
         raise ValueError(f"{name} must be a symmetric {len(bins)} × {len(bins)} matrix")
     return values
+
+
+def _names_the_bins(names: pd.Index, bins: tuple[str, ...]) -> bool:
+    """Numbers in order, as an array's bins and a default DataFrame's have, are no names."""
+    if set(map(str, names)) == set(bins):
+        return True
+    return not (are_row_numbers(bins) or are_row_numbers(names))
 
 
 def _checked(matrix: np.ndarray, name: str) -> np.ndarray:

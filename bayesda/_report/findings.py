@@ -108,11 +108,12 @@ def _comparison(
             f"the groups were compared on {len(rows):,} of {len(labelled):,} labelled samples"
         )
     known = covariate_frame({} if request.covariates is None else request.covariates, table)
+    ids = table.row_names[rows]
     return fit.compare(
         table.take(rows),
-        pd.Series([entries[row][0] for row in rows], name=label_name(request.labels)),
+        pd.Series([entries[row][0] for row in rows], ids, name=label_name(request.labels)),
         strata=_strata(request, table, rows),
-        covariates=known.iloc[rows].reset_index(drop=True),
+        covariates=known.iloc[rows].set_axis(ids),
         rarefy=request.rarefy,
         reference=request.reference,
         permutations=PERMUTATIONS,

@@ -6,6 +6,7 @@ import jinja2
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike, check_target, replacing
+from bayesda._base.errors import listing
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
 from bayesda._draws.pair_tests import PASS
@@ -51,6 +52,15 @@ def report(
     """
     if data is None and labels is not None:
         raise ValueError("labels need their table: pass data too")
+    is_given = {
+        "strata": strata is not None,
+        "covariates": covariates is not None,
+        "rarefy": rarefy not in ("auto", None),
+        "reference": reference is not None,
+    }
+    if labels is None and any(is_given.values()):
+        given = listing(name for name in is_given if is_given[name])
+        raise ValueError(f"{given} cannot apply, because there are no labels to compare")
     table, attrs = None if data is None else as_histograms(data), getattr(data, "attrs", {})
     origin = Provenance(None, tuple(attrs.get("left_out", ())), tuple(attrs.get("account", ())))
     with track("Report", show=progress):

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, as_series, by_row, is_missing, label_name
+from bayesda._tables.labels import Labels, is_missing, label_name
+from bayesda._tables.matching import in_row_order
 
 #: A DataFrame, a mapping from each one's name to its values, or the values of one or of several.
 Covariates: TypeAlias = pd.DataFrame | Mapping[str, Labels] | Labels
 
+_MOST_CATEGORIES = 1_000  # each is a column of the model
 _LIKE_A_NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 
 
@@ -20,7 +22,7 @@ def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
     """A column for each, in the order of the table's rows. A missing value is NaN or ``None``."""
     found = {}
     for name, given in _named(covariates).items():
-        values = pd.Series(by_row(as_series(given, table), table, f"the covariate {name!r}"))
+        values = pd.Series(in_row_order(given, table.ids, f"the covariate {name!r}"))
         if len(values) != len(table):
             raise ValueError(
                 f"the covariate {name!r} has {len(values)} values for {len(table)} rows"
@@ -43,6 +45,12 @@ def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.n
                 raise ValueError(f"the covariate {name!r} is infinite in {table.place(row)}")
         else:
             codes, categories = pd.factorize(values)
+            if len(categories) > _MOST_CATEGORIES:
+                raise ValueError(
+                    f"the covariate {name!r} has {len(categories):,} categories, and the limit is "
+                    f"{_MOST_CATEGORIES:,}. If it holds numbers or dates, convert it; if it names "
+                    "subjects, pass it as strata"
+                )
             columns = np.eye(max(len(categories), 2))[codes]
             columns[codes < 0] = np.nan
         found[str(name)] = columns

@@ -31,7 +31,7 @@ def choose_depth(totals: np.ndarray | None, groups: np.ndarray, rarefy: Rarefy) 
     """By default, the greatest depth that is worth its cost in samples to every group."""
     if rarefy is False:
         return None
-    if rarefy is True or (isinstance(rarefy, str) and rarefy == "auto"):
+    if rarefy is True or rarefy is None or (isinstance(rarefy, str) and rarefy == "auto"):
         if totals is None or not np.ptp(totals):
             return None
         return min(_best_depth(totals[groups == group]) for group in np.unique(groups))

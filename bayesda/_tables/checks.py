@@ -1,8 +1,10 @@
 """From what a user passes to checked ``Histograms``."""
 
 import dataclasses
+import functools
 import sys
 from collections import Counter
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -11,6 +13,8 @@ from scipy import sparse
 from bayesda._base.arrays import as_doubles, has_mask, is_traced, platform_of
 from bayesda._base.errors import listing
 from bayesda._tables.histograms import Histograms, Matrix
+from bayesda._tables.matching import are_row_numbers, match
+from bayesda._tables.reading import ReadingRecord
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +24,8 @@ if TYPE_CHECKING:
 UNPOOLED = "unpooled_bins"
 #: And the one that says that its rows are documents.
 WORDS = "words"
+#: And the one that holds its ``ReadingRecord``, as text, since pandas copies and saves ``attrs``.
+READING = "reading_record"
 
 _SUMMABLE = 1e300  # no row of amounts below this overflows
 _TRACEABLE = (
@@ -100,11 +106,27 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
 
 def holds_words(data: object) -> bool:
     """Whether a table was read from documents."""
-    return (
-        data.words
-        if isinstance(data, Histograms)
-        else getattr(data, "attrs", {}).get(WORDS) is True
+    marks = getattr(data, "attrs", {})
+    return marks.get(WORDS) is True or getattr(data, "words", None) is True
+
+
+def with_marks(table: Histograms, marks: Mapping[Hashable, Any]) -> Histograms:
+    """Give a table what ``read_table`` left in the ``attrs`` of its DataFrame."""
+    if not marks:
+        return table
+    unpooled = tuple(marks.get(UNPOOLED, ()))
+    if unpooled and set(table.names) - set(unpooled) != set(table.names[-1:]):
+        unpooled = ()  # The marks outlive any change to the columns.
+    record = marks.get(READING)
+    return dataclasses.replace(
+        table,
+        unpooled=unpooled,
+        words=marks.get(WORDS) is True,
+        reading=None if record is None else _parsed(record),
     )
+
+
+_parsed = functools.lru_cache(maxsize=1)(ReadingRecord.from_json)  # Rows often come one at a time.
 
 
 def _convert(data: Any, name: str) -> Histograms:
@@ -163,10 +185,8 @@ def _from_pandas(data: "pd.DataFrame | pd.Series", name: str) -> Histograms:
         values = data.to_numpy()[None]  # making a frame of it takes longer than a search
     else:
         values = _numbers_in(data.to_frame().T if is_row else data, bins, name)  # type: ignore[arg-type, operator]
-    ids = [0 if data.name is None else data.name] if is_row else data.index
-    unpooled = tuple(data.attrs.get(UNPOOLED, ()))
-    still_pooled = unpooled and set(bins) - set(unpooled) == set(bins[-1:])  # attrs outlive changes
-    return Histograms(values, bins, ids, unpooled=unpooled if still_pooled else ())
+    ids = data.index if not is_row else None if data.name is None else [data.name]
+    return with_marks(Histograms(values, bins, ids), data.attrs)
 
 
 def _numbers_in(frame: "pd.DataFrame", bins: tuple[str, ...], name: str) -> Matrix:
@@ -190,15 +210,15 @@ def reorder(table: Histograms, bins: tuple[str, ...], name: str) -> Histograms:
         return dataclasses.replace(table, bins=bins)
     if table.bins == bins:
         return table
-    position, known = {key: column for column, key in enumerate(table.bins)}, set(bins)
+    positions, known = match(bins, table.bins, name), set(bins)
     problems = []
-    if missing := [key for key in bins if key not in position]:
+    if missing := [bins[k] for k in np.flatnonzero(positions < 0)]:
         problems.append(f"lacks the bins {listing(missing)}")
     if unknown := [key for key in table.bins if key not in known]:
         problems.append(f"has the unknown bins {listing(unknown)}")
     if problems:
         raise ValueError(f"{name} {', and '.join(problems)}")
-    values = table.values[:, [position[key] for key in bins]]
+    values = table.values[:, positions]
     return dataclasses.replace(table, values=values, bins=bins, unpooled=())
 
 
@@ -219,15 +239,17 @@ def in_one_order(matrix: _Matrix) -> _Matrix:
     rows, columns = axis_names(matrix)
     if not rows or not columns or rows == columns or sorted(rows) != sorted(set(columns)):
         return matrix
-    position = {name: k for k, name in enumerate(rows)}
-    return matrix.iloc[[position[name] for name in columns]]  # type: ignore[attr-defined]
+    return matrix.iloc[match(columns, rows)]  # type: ignore[attr-defined]
 
 
 def names_bins(names: Names | None, table: Histograms) -> bool:
-    """Whether an axis's names are for matching. Numbers that are not the table's only count."""
+    """Whether an axis's names are for matching.
+
+    pandas' default of 0, 1, 2 and so on is no names, unless the table's bins are just those.
+    """
     if names is None or table.bins is None:
         return False
-    return set(names) == set(table.bins) or not all(map(str.isdecimal, names))
+    return set(names) == set(table.bins) or not are_row_numbers(names)
 
 
 def following(table: Histograms, names: Names | None, name: str) -> Histograms:

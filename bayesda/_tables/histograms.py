@@ -2,18 +2,22 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from bayesda._base.threads import spans
+from bayesda._tables.reading import ReadingRecord, Source
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BLOCK_CELLS = 2**20
+
+#: The relative precision of a double.
+DOUBLE_NOISE = 2.0**-52
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 Selection: TypeAlias = slice | Sequence[int] | np.ndarray
@@ -22,12 +26,21 @@ _Argument = TypeVar("_Argument")
 _Answer = TypeVar("_Answer")
 
 
-class Source(NamedTuple):
-    """The file that a table was read from, and the columns that were not taken as bins."""
+def noise_of(rows: object) -> float:
+    """The relative precision to which some rows' amounts were rounded.
 
-    name: str
-    left_out: tuple[str, ...]
-    reading: Mapping[str, object]  # how it was read, for the report and for later tables
+    Mass that is this small a share of the whole is not charged for crossing a wall. Every solver
+    takes it from here. Whole numbers and lists count as doubles.
+    """
+    if isinstance(rows, Histograms):
+        return _precision(rows.given_as or rows.values.dtype)
+    return _precision(getattr(rows, "dtype", None))
+
+
+@functools.cache
+def _precision(dtype: object) -> float:
+    is_short = isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize < 8
+    return float(np.finfo(dtype).eps) if is_short else DOUBLE_NOISE  # type: ignore[call-overload]
 
 
 def name_row(name: object) -> str:
@@ -46,6 +59,8 @@ class Histograms:
     source: Source | None = None
     platform: str = "cpu"  # where the caller's array lives
     words: bool = False  # the rows are known to be documents
+    reading: ReadingRecord | None = None  # how it was read, if it came from a file
+    given_as: np.dtype | None = None  # the caller's type, if the values have been summed since
 
     local: ClassVar[bool] = True
 
@@ -128,7 +143,12 @@ class Histograms:
 
     def take(self, rows: np.ndarray) -> Self:
         """Any rows, likewise."""
-        ids = rows.tolist() if self.ids is None else [self.ids[row] for row in rows]
+        if self.ids is None:
+            ids = rows.tolist()
+        elif hasattr(self.ids, "take"):
+            ids = self.ids.take(rows)
+        else:
+            ids = [self.ids[row] for row in rows]
         return dataclasses.replace(self, values=self.values[rows], ids=ids)
 
     def place(self, row: int, column: int | None = None) -> str:

@@ -1,21 +1,20 @@
 """Labels, several or none to a row."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import TypeAlias, TypeVar
+from collections.abc import Iterable, Sequence, Set
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from bayesda._base.errors import listing, warn
+from bayesda._base.errors import warn
+from bayesda._tables.matching import in_row_order
 from bayesda._tables.table import Table
 
 #: One entry a row: a label, a list of them, text with ``|`` between them, or nothing.
 #: A Series or a mapping is matched to the rows by id.
 Labels: TypeAlias = Iterable[object]
-_Values = TypeVar("_Values")
 
 _NO_LABEL = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "missing", "?"}
 _NO_LABEL |= {"not applicable", "not collected", "not provided", "not available"}
@@ -25,7 +24,7 @@ def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[
     """Each row's labels. A Series is matched to a DataFrame's rows by its index."""
     if isinstance(labels, str | Set) or getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"{name} must hold one entry for each row")
-    labels = by_row(as_series(labels, table), table, name)
+    labels = in_row_order(labels, table.ids, name)
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "Mm":
         labels = pd.Series(labels) if labels.dtype.name.endswith("[ns]") else labels  # or integers
     given = labels.tolist() if hasattr(labels, "tolist") else list(labels)
@@ -51,46 +50,6 @@ def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarra
 def is_missing(value: object) -> bool:
     """Whether a covariate's value stands for nothing. There the word "none" is a category."""
     return value is None or str(value).strip().lower() in _NO_LABEL - {"none"}
-
-
-def as_series(values: _Values, table: Table | None) -> _Values | pd.Series:
-    """A mapping from id to value as a Series, and anything else as it is."""
-    if not isinstance(values, Mapping):
-        return values
-    series = pd.Series(list(values.values()), list(values), dtype=object)
-    numbers_rows = table is not None and table.ids is None and {*values} == {*range(len(table))}
-    return series.sort_index() if numbers_rows else series
-
-
-def by_row(values: _Values, table: Table, name: str) -> _Values | pd.Series:
-    """Put a Series in the order of a table's ids. Anything else goes by position."""
-    if not isinstance(values, pd.Series) or not isinstance(ids := table.ids, pd.Index):
-        return values
-    if values.index.equals(ids):
-        return values
-    at = positions(ids, values.index, name)
-    if isinstance(values.index, pd.RangeIndex) and ids.dtype.kind not in "iu":
-        if values.index.start == 0 or (at < 0).any():  # row numbers beside text ids say nothing
-            return values
-    elif (at < 0).any():
-        raise ValueError(f"{name} has no entry for the rows {listing(ids[at < 0].unique())}")
-    return values.iloc[at]
-
-
-def positions(ids: pd.Index, index: pd.Index, name: str) -> np.ndarray:
-    """Where each id is in an index, or −1. A number and its text, 101 and "101", are one id."""
-    if index.equals(ids):
-        return np.arange(len(ids))
-    if is_numeric_dtype(ids) != is_numeric_dtype(index):
-        ids, index = ids.map(_id_text), index.map(_id_text)
-    if len(repeated := index[index.duplicated() & index.isin(ids)].unique()):
-        raise ValueError(f"{name} has more than one entry for the rows {listing(repeated)}")
-    first = np.flatnonzero(~index.duplicated())
-    return np.asarray(np.append(first, -1)[index[first].get_indexer(ids)])
-
-
-def _id_text(value: object) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def find_label(value: object, names: Sequence[str]) -> str | None:

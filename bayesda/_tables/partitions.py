@@ -13,7 +13,8 @@ import numpy as np
 from bayesda._base.arrays import TableLike
 from bayesda._base.threads import limited_to, spans
 from bayesda._tables.checks import as_histograms, reorder, wrap, xarray_names
-from bayesda._tables.histograms import Histograms, Matrix, Source, name_row
+from bayesda._tables.histograms import Histograms, Matrix, name_row
+from bayesda._tables.reading import ReadingRecord, Source
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -46,6 +47,8 @@ class Partitioned:
     names: tuple[str, ...]
     unpooled: tuple[str, ...]
     source: Source | None
+    reading: ReadingRecord | None
+    words: bool
 
     local: ClassVar[bool] = False
 
@@ -265,8 +268,9 @@ def _outline(piece: Matrix) -> tuple[int, tuple[str, ...] | None]:
     return int(piece.shape[0]), tuple(map(str, getattr(piece, "columns", ()))) or None
 
 
-def _heading(part: Histograms) -> tuple[tuple[str, ...], tuple[str, ...], Source | None]:
-    return part.names, part.unpooled, part.source
+def _heading(part: Histograms) -> tuple[object, ...]:
+    """The fields of ``Partitioned`` that all its parts share."""
+    return part.names, part.unpooled, part.source, part.reading, part.words
 
 
 def _checked(

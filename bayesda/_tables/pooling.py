@@ -44,7 +44,10 @@ def pool(table: Histograms, bins: tuple[str, ...]) -> Histograms:
     else:
         values = np.concatenate([table.dense(rows) @ adder for rows in table.blocks()])
     unpooled = table.unpooled or table.names
-    return dataclasses.replace(table, values=values, bins=bins, unpooled=unpooled)
+    given_as = table.given_as or table.values.dtype
+    return dataclasses.replace(
+        table, values=values, bins=bins, unpooled=unpooled, given_as=given_as
+    )
 
 
 def destinations(columns: tuple[str, ...], bins: tuple[str, ...]) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._base.limits import MAX_WIDE_BINS
-from bayesda._tables.histograms import Histograms, Selection
+from bayesda._tables.histograms import Histograms, Selection, noise_of
 
 ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "tf-idf"]
 
@@ -217,6 +217,11 @@ class PreparedRows:
     def platform(self) -> str:
         """Where the caller's array lives."""
         return self._table.platform
+
+    @property
+    def noise(self) -> float:
+        """The relative precision of the amounts that the caller gave."""
+        return noise_of(self._table)
 
     @property
     def stays_sparse(self) -> bool:

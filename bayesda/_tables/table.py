@@ -10,8 +10,9 @@ import numpy as np
 
 from bayesda._base.arrays import TableLike
 from bayesda._tables.checks import as_histograms
-from bayesda._tables.histograms import Histograms, Matrix, Source
+from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.partitions import Check, is_dask, partition
+from bayesda._tables.reading import ReadingRecord, Source
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -67,6 +68,10 @@ class Table(Protocol):
     @property
     def source(self) -> Source | None:
         """The file that it came from, if the command line read it."""
+
+    @property
+    def reading(self) -> ReadingRecord | None:
+        """How it was read, if it came from a file."""
 
     @property
     def parts(self) -> Sequence[Histograms]:

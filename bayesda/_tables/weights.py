@@ -3,21 +3,17 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._tables.histograms import Histograms, name_row
-from bayesda._tables.labels import as_series, by_row, positions
+from bayesda._tables.matching import in_row_order
 from bayesda._tables.table import Table
 
 
 def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) -> np.ndarray:
-    """Check one weight for each row. A Series is matched to the table's ids, if it shares them."""
-    given = as_series(weights, table)
-    if table is not None and isinstance(given, pd.Series) and _shares_ids(given, table):
-        given = by_row(given, table, name)
-    values = as_doubles(given)
+    """Check one weight for each row. A Series is matched to the table's ids."""
+    values = as_doubles(in_row_order(weights, None if table is None else table.ids, name))
     if values.shape != (rows,):
         raise ValueError(f"{name} has shape {values.shape}, but data has {rows} rows")
     for row in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1].tolist():
@@ -26,14 +22,6 @@ def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) ->
     if not values.any():
         raise ValueError(f"every {name.removesuffix('s')} is zero")
     return values
-
-
-def _shares_ids(weights: pd.Series, table: Table) -> bool:
-    """A default index that lacks some of the ids only counts the rows."""
-    if not isinstance(ids := table.ids, pd.Index):
-        return False
-    named = positions(ids, weights.index, "the weights") >= 0
-    return bool(named.all() if isinstance(weights.index, pd.RangeIndex) else named.any())
 
 
 def weighted_cells(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, SupportsFloat
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.limits import MAX_WIDE_BINS, check_cost_shape
 from bayesda._base.progress import track
 from bayesda._base.threads import spans
+from bayesda._tables.histograms import DOUBLE_NOISE
 
 if TYPE_CHECKING:
     import jax
@@ -42,6 +43,11 @@ class CheckedCost(NamedTuple):
     spare_bits: int  # below each unit, for the crumbs that ``simplex.solver`` defines
     cost_units: float  # the largest cost, in whole units
 
+    def for_rows(self, *noises: float) -> "CheckedCost":
+        """The same cost, for rows that were rounded to these relative precisions."""
+        noise = max(noises)
+        return self if noise <= self.noise else self._replace(noise=noise)
+
     def __reduce__(self) -> tuple[Callable[..., "CheckedCost"], tuple[object, ...]]:
         return _unpickled, tuple(self)
 
@@ -50,7 +56,6 @@ def check_cost(
     cost: TableLike,
     *,
     metric: bool | None = None,
-    noise: SupportsFloat = 2.0**-52,
     held: np.ndarray | None = None,
     sources: float = math.inf,
 ) -> CheckedCost:
@@ -59,7 +64,6 @@ def check_cost(
     Args:
         cost: The matrix.
         metric: Whether it is one, if that is known.
-        noise: The relative precision of the histograms.
         held: Positive for the bins in use. By default all are.
         sources: About how many there are, in all the problems together. Verifying an answer takes
             N steps for each, so the N³ check of the triangle inequality pays only from N² of them.
@@ -99,7 +103,7 @@ def check_cost(
         maybe_metric=metric is None,
         symmetric=symmetric,
         constant=constant and bool(metric),
-        noise=float(noise),
+        noise=DOUBLE_NOISE,
         wall=WALL * min(least_positive, max(highest, 0.0)),
         mass_bits=min(52, 62 - spare_bits),
         spare_bits=spare_bits,
@@ -153,7 +157,7 @@ def from_points(points: np.ndarray) -> CheckedCost:
         maybe_metric=False,
         symmetric=True,
         constant=not (spread.any() or np.ptp(own)),
-        noise=2.0**-52,
+        noise=DOUBLE_NOISE,
         wall=np.inf,
         mass_bits=min(52, 62 - spare_bits),
         spare_bits=spare_bits,

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from bayesda._base.arrays import choose_backend
 from bayesda._kernels.callback import host_call
-from bayesda._tables.histograms import Histograms
+from bayesda._tables.histograms import Histograms, noise_of
 from bayesda._tables.scales import PreparedRows, close
 from bayesda._transport import jax_simplex
 from bayesda._transport.cost import check_cost, is_hollow
@@ -137,8 +137,8 @@ def _spanning_tree(weights: Float[Array, "m n"]) -> tuple[Int[Array, " V"], Bool
 def _dispatch(solver: Solver, numba: Any, pure: Any, *problem: Array) -> Any:
     """Traced data has no place until the program is lowered, so choose for each platform."""
     branches = {
-        "numba": functools.partial(numba, solver.metric),
-        "jax": functools.partial(pure, solver.metric),
+        "numba": functools.partial(numba, solver),
+        "jax": functools.partial(pure, solver),
     }
     on_cpu, elsewhere = (
         branches[choose_backend(solver.backend, x)] for x in ("cpu", "accelerator")
@@ -149,32 +149,30 @@ def _dispatch(solver: Solver, numba: Any, pure: Any, *problem: Array) -> Any:
 
 
 def _jax_solution(
-    known: bool | None, a: Array, b: Array, cost: Array, metric: Array
+    solver: Solver, a: Array, b: Array, cost: Array, metric: Array
 ) -> tuple[Array, ...]:
-    if known is not None or len(a) != len(b):
-        return *(jax_simplex.solve_difference if known else jax_simplex.solve)(a, b, cost), metric
-    return *jax.lax.cond(
-        metric, jax_simplex.solve_difference, jax_simplex.solve, a, b, cost
-    ), metric
+    whole = functools.partial(jax_simplex.solve, noise=solver.noise)
+    difference = functools.partial(jax_simplex.solve_difference, noise=solver.noise)
+    if solver.metric is not None or len(a) != len(b):
+        return *(difference if solver.metric else whole)(a, b, cost), metric
+    return *jax.lax.cond(metric, difference, whole, a, b, cost), metric
 
 
 # The host finds out for itself what it needs to know of the cost. So on a CPU nothing reads
 # ``is_metric``'s result, and XLA leaves out its N³ steps.
 
 
-def _numba_value(known: bool | None, a: Array, b: Array, cost: Array, _: Array) -> Array:
-    return host_call(functools.partial(_on_host, known, whole=False), [()], a, b, cost)[0]
+def _numba_value(solver: Solver, a: Array, b: Array, cost: Array, _: Array) -> Array:
+    return host_call(functools.partial(_on_host, solver, whole=False), [()], a, b, cost)[0]
 
 
-def _numba_solution(
-    known: bool | None, a: Array, b: Array, cost: Array, _: Array
-) -> tuple[Array, ...]:
-    solve, shapes = functools.partial(_on_host, known, whole=True), [(), cost.shape, b.shape]
-    return *host_call(solve, shapes, a, b, cost), jnp.asarray(bool(known))
+def _numba_solution(solver: Solver, a: Array, b: Array, cost: Array, _: Array) -> tuple[Array, ...]:
+    solve, shapes = functools.partial(_on_host, solver, whole=True), [(), cost.shape, b.shape]
+    return *host_call(solve, shapes, a, b, cost), jnp.asarray(bool(solver.metric))
 
 
 def _on_host(
-    metric: bool | None, a: np.ndarray, b: np.ndarray, cost: np.ndarray, *, whole: bool
+    solver: Solver, a: np.ndarray, b: np.ndarray, cost: np.ndarray, *, whole: bool
 ) -> list[np.ndarray]:
     """Solve over whatever leading axes ``vmap`` has added, preparing each cost once."""
     batch, (m, n) = (
@@ -190,8 +188,8 @@ def _on_host(
             ...,
         )
         p, q = (x.reshape(-1, x.shape[-1]) for x in (a[at], b[at]))
-        noise, sources = np.finfo(cost.dtype).eps, int(np.count_nonzero(p))
-        prepared = check_cost(cost[index], metric=metric, noise=noise, sources=sources)
+        prepared = check_cost(cost[index], metric=solver.metric, sources=int(np.count_nonzero(p)))
+        prepared = prepared.for_rows(solver.noise, noise_of(cost))  # Rows share the cost's type.
         if whole:
             found = pairs.plans(close(p), close(q), prepared)
         else:

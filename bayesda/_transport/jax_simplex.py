@@ -233,16 +233,21 @@ class Vertex(NamedTuple):
     sink_duals: Float[Array, " n"]  # -inf where nothing arrives
 
 
-def solve(a: Float[Array, " m"], b: Float[Array, " n"], cost: Float[Array, "m n"]) -> Vertex:
-    """Move all of one histogram onto another."""
+def solve(
+    a: Float[Array, " m"], b: Float[Array, " n"], cost: Float[Array, "m n"], noise: float = 0.0
+) -> Vertex:
+    """Move all of one histogram onto another.
+
+    ``noise`` is the rows' relative precision, if they were once held in a coarser type.
+    """
     nodes = len(a) + len(b)
     problem = Problem(a, b, cost, jnp.arange(len(b), nodes))
-    value, plan, duals = _solve(problem, nodes, a, b, cost, None)
+    value, plan, duals = _solve(problem, nodes, a, b, cost, None, noise)
     return Vertex(value, plan, jnp.where(b > 0, duals[: len(b)], -jnp.inf))
 
 
 def solve_difference(
-    a: Float[Array, " n"], b: Float[Array, " n"], cost: Float[Array, "n n"]
+    a: Float[Array, " n"], b: Float[Array, " n"], cost: Float[Array, "n n"], noise: float = 0.0
 ) -> Vertex:
     """Move only ``a - b``, as a metric allows.
 
@@ -261,7 +266,7 @@ def solve_difference(
         jnp.where(turned, cost.T[rows], cost[rows]),
         rows,
     )
-    value, moved, duals = _solve(problem, max(len(a), 2), a, b, cost, turned)
+    value, moved, duals = _solve(problem, max(len(a), 2), a, b, cost, turned, noise)
     plan = jnp.zeros_like(cost).at[rows].set(moved)
     plan = jnp.where(turned, plan.T, plan) + jnp.diag(jnp.minimum(a, b))
     return Vertex(value, plan, jnp.where((gap < 0) & (gap > 0).any(), duals[: len(a)], -jnp.inf))
@@ -285,7 +290,13 @@ def power_of_two(x: Float[Array, ""]) -> Float[Array, ""]:
 
 
 def _solve(
-    problem: Problem, nodes: int, a: Array, b: Array, cost: Array, turned: Array | None
+    problem: Problem,
+    nodes: int,
+    a: Array,
+    b: Array,
+    cost: Array,
+    turned: Array | None,
+    rounding: float,
 ) -> tuple[Array, Array, Array]:
     """The value, the plan and the nodes' duals. ``a``, ``b`` and ``cost`` are the whole problem.
 
@@ -295,7 +306,7 @@ def _solve(
     finite = jnp.where(jnp.isfinite(cost), cost, 0)
     scale = power_of_two(jnp.abs(finite).max())
     scaled, lowest = problem.cost / scale, jnp.minimum(finite.min(), 0) / scale
-    noise = (jnp.finfo(a.dtype).eps + 2.0**-50) * whole / total
+    noise = (max(float(jnp.finfo(a.dtype).eps), rounding) + 2.0**-50) * whole / total
     least = (cost / scale).min(where=cost > 0, initial=1)
 
     def capped(cap: Array) -> Problem:

@@ -1,11 +1,12 @@
 """The user's choice of solver, checked."""
 
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union, cast
 
 import numpy as np
 
 from bayesda._base.arrays import Backend, any_jax, is_traced, on_device, preferred
-from bayesda._base.errors import check_between, check_choice, check_flag, check_whole
+from bayesda._base.errors import as_flag, check_between, check_choice, check_whole
+from bayesda._tables.histograms import DOUBLE_NOISE
 
 if TYPE_CHECKING:
     import jax
@@ -38,6 +39,11 @@ class Solver(NamedTuple):
     backend: str = "auto"
     settings: SinkhornSettings | None = None  # Sinkhorn's
     metric: bool | None = None  # whether the cost is one, if that is known before it is traced
+    noise: float = DOUBLE_NOISE  # of the caller's rows, which may since have been made doubles
+
+    def for_rows(self, *noises: float) -> "Solver":
+        """The same solver, for rows that were rounded to these relative precisions."""
+        return self if self.settings else self._replace(noise=max(self.noise, *noises))
 
 
 EXACT = Solver("exact")
@@ -63,6 +69,7 @@ def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]
         raise ValueError(
             f"solver {solver!r} has no option {name!r}; it takes {', '.join(accepted)}"
         )
+    options = cast(SolverOptions, {name: x for name, x in options.items() if x is not None})
     if solver == "exact":
         return Solver(solver, preferred(options.get("backend", "auto"))), None
     epsilon = options.get("epsilon")
@@ -71,7 +78,7 @@ def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]
     settings = SinkhornSettings._make(
         options.get(*item) for item in SinkhornSettings._field_defaults.items()
     )
-    check_flag("debias", settings.debias)
+    settings = settings._replace(debias=as_flag("debias", settings.debias))
     check_between("tol", settings.tol, 0, 1)
     check_whole("max_iter", settings.max_iter)
     return Solver(solver, "jax", settings), epsilon

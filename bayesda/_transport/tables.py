@@ -1,6 +1,5 @@
 """Distances between two tables that can be read, checked against the cost and each other."""
 
-import functools
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +17,7 @@ from bayesda._tables.checks import (
     plain_row,
     reorder,
 )
-from bayesda._tables.histograms import Histograms
+from bayesda._tables.histograms import Histograms, noise_of
 from bayesda._tables.scales import PreparedRows
 from bayesda._transport.cost import CheckedCost, check_cost, is_hollow
 from bayesda._transport.simplex import pairs
@@ -37,7 +36,6 @@ def checked(
     is_single = len(left) * len(right) == 1 and left.width == right.width
     prepared = check_cost(
         cost,
-        noise=_noise(left.values.dtype, right.values.dtype),
         held=(first + second)[0] if is_single else None,
         sources=np.count_nonzero(first) / len(first) * len(left) * len(right),
     )
@@ -53,13 +51,8 @@ def plain_distance(a: TableLike, b: TableLike, cost: TableLike) -> np.float64 | 
         return None
     left, right = pairs.padded_shares(p), pairs.padded_shares(q)
     held = (left + right)[0] if p.size == q.size else None
-    prepared = check_cost(cost, noise=_noise(p.dtype, q.dtype), held=held, sources=0)
-    return pairs.single(left, right, prepared)
-
-
-@functools.cache
-def _noise(*types: np.dtype) -> float:
-    return max(float(np.finfo(x if x.kind == "f" and x.itemsize < 8 else float).eps) for x in types)
+    prepared = check_cost(cost, held=held, sources=0)
+    return pairs.single(left, right, prepared.for_rows(noise_of(p), noise_of(q)))
 
 
 def matched(a: TableLike, b: TableLike, cost: TableLike) -> list[Histograms | None]:
@@ -116,6 +109,7 @@ def distances(
 ) -> np.ndarray:
     """All distances from ``a`` to ``b``, or within ``a``. A failure to converge raises."""
     shape = len(a), len(a if b is None else b)
+    cost = cost.for_rows(a.noise, (a if b is None else b).noise)
     check_memory(
         8 * shape[0] * shape[1],
         f"A {shape[0]:,} × {shape[1]:,} matrix",
@@ -143,6 +137,7 @@ def paired(
 ) -> np.ndarray:
     """The distance from each row of ``a`` to the matching one of ``b``."""
     check_paired(len(a), len(b))
+    cost = cost.for_rows(a.noise, b.noise)
     with track("Distances", len(a), show=progress) as advance:
         if backend(a, b, solver) == "numba":
             return pairs.aligned(a, b, cost, advance)
@@ -157,7 +152,7 @@ def _in_jax(cost: CheckedCost, solver: Solver, epsilon: Epsilon, dtype: DTypeLik
 
     if not solver.settings and not cost.maybe_metric:
         solver = solver._replace(metric=cost.metric)
-    return OnDevices(cost.matrix, epsilon, solver, dtype)
+    return OnDevices(cost.matrix, epsilon, solver.for_rows(cost.noise), dtype)
 
 
 def _no_plan(
@@ -181,7 +176,7 @@ def backend(a: PreparedRows, b: PreparedRows | None, solver: Solver) -> str:
 def plan(a: PreparedRows, b: PreparedRows, cost: CheckedCost) -> np.ndarray:
     """An optimal plan between two rows."""
     check_planned(len(a), len(b))
-    values, plans, _ = pairs.plans(a.masses(), b.masses(), cost)
+    values, plans, _ = pairs.plans(a.masses(), b.masses(), cost.for_rows(a.noise, b.noise))
     if np.isinf(values[0]):
         raise ValueError(pairs.NO_PLAN)
     return plans[0]

@@ -9,6 +9,7 @@ import numpy as np
 from bayesda._base.arrays import Backend, TableLike, as_doubles, is_traced, on_device
 from bayesda._base.precision import as_floats
 from bayesda._kernels.callback import check_reachable, lend_cores
+from bayesda._tables.histograms import Histograms, noise_of
 from bayesda._transport import batches, exact
 from bayesda._transport.batches import normalise
 from bayesda._transport.cost import check_cost, is_hollow
@@ -33,7 +34,9 @@ def distances(
     single: bool = False,
 ) -> jax.Array:
     """Every pair of rows, or the only one."""
-    left, right, matrix, epsilon = _arguments(a, a if b is None else b, cost, solver, epsilon)
+    left, right, matrix, epsilon, solver = _arguments(
+        a, a if b is None else b, cost, solver, epsilon
+    )
     if single:
         check_single(len(left), len(right))
         return batches.single(left[0], right[0], matrix, epsilon, solver)
@@ -51,25 +54,25 @@ def paired(
     a: TableLike, b: TableLike, cost: TableLike, solver: Solver, epsilon: Epsilon
 ) -> jax.Array:
     """Each row against the matching one."""
-    left, right, matrix, epsilon = _arguments(a, b, cost, solver, epsilon)
+    left, right, matrix, epsilon, solver = _arguments(a, b, cost, solver, epsilon)
     check_paired(len(left), len(right))
     return batches.traced_paired(left, right, matrix, epsilon, solver)
 
 
 def plan(a: TableLike, b: TableLike, cost: TableLike, solver: Solver) -> jax.Array:
     """An optimal plan between two rows, or NaN if there is none."""
-    left, right, matrix, _ = _arguments(a, b, cost, solver, None)
+    left, right, matrix, _, solver = _arguments(a, b, cost, solver, None)
     check_planned(len(left), len(right))
     return _plan(left[0], right[0], matrix, solver)
 
 
 def _arguments(
     a: TableLike, b: TableLike, cost: TableLike, solver: Solver, epsilon: Epsilon
-) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array | None]:
+) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array | None, Solver]:
     """Check whichever are concrete, and the shapes of all. Make the solver ready."""
-    sides = [
-        table.dense() if table else x for table, x in zip(matched(a, b, cost), (a, b), strict=True)
-    ]
+    given = [table or x for table, x in zip(matched(a, b, cost), (a, b), strict=True)]
+    solver = solver.for_rows(*map(noise_of, given))
+    sides = [x.dense() if isinstance(x, Histograms) else x for x in given]
     cost = cost if on_device(cost) else check_cost(cost, metric=False).matrix
     left, right, matrix = as_floats(*sides, cost)
     left, right = jnp.atleast_2d(left, right)
@@ -81,7 +84,8 @@ def _arguments(
     check_reachable(solver.backend)
     lend_cores()
     batches.load(solver)
-    return left, right, matrix, None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
+    strength = None if epsilon is None else jnp.asarray(epsilon, matrix.dtype)
+    return left, right, matrix, strength, solver
 
 
 def _is_symmetric(cost: TableLike) -> bool:
@@ -110,6 +114,7 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
     if not problem.is_balanced:
         raise ValueError("the exact solver takes balanced problems: tau_a and tau_b must be 1")
     a, b, cost = problem.a, problem.b, problem.geom.cost_matrix
+    solver = Solver("exact", chosen).for_rows(noise_of(a), noise_of(b))
     a, b = (
         x.dense()[0] if x and x.bins else y
         for x, y in zip(matched(a, b, cost), (a, b), strict=True)
@@ -119,7 +124,7 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
         checked(a, b, cost)
         if not np.isclose(a.sum(), b.sum(), rtol=1e-4, atol=0):
             raise ValueError(f"a sums to {a.sum():g} and b to {b.sum():g}; they must be equal")
-    return _solve_exact(*as_floats(a, b, cost), Solver("exact", chosen))
+    return _solve_exact(*as_floats(a, b, cost), solver)
 
 
 @jax.jit(static_argnames="solver")

@@ -130,9 +130,10 @@ def _answer(
 ) -> None:
     """Numba prunes branches on ``allow_large``, so small matrices never compile the table."""
     # The slack is far above the rounding of float32 points, so that ties survive. The bounds are
-    # for a cost that has been raised until nothing is negative, so it also allows for that.
+    # for a cost that has been raised until nothing is negative, so it also allows for that,
+    # and for the dust that crosses a wall for nothing.
     raised = max(-cost.lowest, 0.0)
-    slack = raised + 1e-6 * (cost.highest + raised) + 1e-36
+    slack = raised + (1e-6 + cost.noise) * (cost.highest + raised) + 1e-36
     rows, width, (numbers, wanted, leaves) = len(tree.starts) - 1, len(scratch.point), chosen
     per_leaf, point, table = len(tree.order) // leaves, scratch.point, scratch.table
     (indices, distances), m, lanes, found = results, _embed(w, tree, query, point), 0, 0

@@ -48,6 +48,14 @@ def both_ways(edges: Edges) -> Edges:
     return _united(Edges(sources, targets, distances), Edges(targets, sources, distances))
 
 
+def with_loops(edges: Edges, live: np.ndarray) -> Edges:
+    """Start each live row with an edge of length zero to itself."""
+    numbers = np.flatnonzero(live)
+    loops = Edges(numbers, numbers, np.zeros(len(numbers)))
+    edges = Edges(*map(np.concatenate, zip(loops, edges, strict=True)))
+    return _taken(edges, np.argsort(edges.sources, kind="stable"))
+
+
 def connect(searcher: Searcher, edges: Edges) -> Edges:
     """Join the components by the shortest edges between them, as Borůvka's algorithm does."""
     from scipy.sparse.csgraph import connected_components

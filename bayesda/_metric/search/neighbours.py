@@ -11,6 +11,8 @@ from scipy import sparse
 from bayesda._base.errors import check_whole
 from bayesda._base.limits import check_memory
 
+_USUAL_K = 10
+
 #: Row positions and distances: two matrices or, for a radius, two lists of one array a query.
 Found: TypeAlias = tuple[np.ndarray, np.ndarray] | tuple[list[np.ndarray], list[np.ndarray]]
 
@@ -53,17 +55,21 @@ class Request(NamedTuple):
         return indices, distances
 
 
-def request(k: int | None, radius: float | None, queries: int, rows: int) -> Request:
-    """Check a search's arguments."""
+def request(
+    k: int | None, radius: float | None, queries: int, rows: int, *, at_most: bool = False
+) -> Request:
+    """Check a search's arguments. Unless ``at_most``, a ``k`` that is given must be met."""
     if radius is not None and not (isinstance(radius, numbers.Real) and float(radius) >= 0):
         raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
-    k = k if k is not None else 10 if radius is None else max(rows, 1)
+    if k is None:
+        k, at_most = _USUAL_K if radius is None else max(rows, 1), True
     check_whole("k", k)
+    if radius is None and k > rows and not (at_most and rows):
+        raise ValueError(f"k is {k}, but there are only {rows} rows to choose from")
+    k = min(int(k), rows)
     if radius is None:
-        if k > rows:
-            raise ValueError(f"k is {k}, but there are only {rows} rows to choose from")
-        check_memory(32 * queries * int(k), f"{queries:,} × {k:,} neighbours", "Ask for fewer")
-    return Request(min(int(k), rows), radius)
+        check_memory(32 * queries * k, f"{queries:,} × {k:,} neighbours", "Ask for fewer")
+    return Request(k, radius)
 
 
 def as_graph(indices: np.ndarray, distances: np.ndarray, columns: int) -> sparse.csr_matrix:

@@ -21,7 +21,7 @@ from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.search import box_tree
 from bayesda._metric.search.neighbours import Neighbours
 from bayesda._metric.search.segments import Bounds, Segment, segment
-from bayesda._tables.histograms import Histograms
+from bayesda._tables.histograms import DOUBLE_NOISE, Histograms
 from bayesda._tables.scales import PreparedRows, already_prepared
 from bayesda._transport.simplex.pairs import most_bins, pad
 
@@ -37,6 +37,7 @@ class Searcher:
     bounds: Bounds
     segments: tuple[Segment, ...]  # in the order of their numbers; they share their anchors
     live: np.ndarray  # by number: whether the row has not been removed
+    noise: float = DOUBLE_NOISE  # the relative precision of the coarsest rows that were added
 
     @classmethod
     def empty(cls, ground: GroundCost) -> Self:
@@ -44,11 +45,13 @@ class Searcher:
         return cls(Bounds(ground), (), np.zeros(0, bool))
 
     @classmethod
-    def of_tree(cls, ground: GroundCost, tree: box_tree.BoxTree | None, live: np.ndarray) -> Self:
+    def of_tree(
+        cls, ground: GroundCost, tree: box_tree.BoxTree | None, live: np.ndarray, noise: float
+    ) -> Self:
         """From a tree of the live rows alone, if there are any."""
         bounds = Bounds(ground)
         segments = () if tree is None else (segment(bounds, tree, np.flatnonzero(live)),)
-        return cls(bounds, segments, live)
+        return cls(bounds, segments, live, noise)
 
     def with_rows(self, table: PreparedRows) -> Self:
         """Add rows, under the next numbers."""
@@ -60,14 +63,15 @@ class Searcher:
         while kept and len(kept[-1].numbers) <= max(_RATIO * size, _FEW_ROWS):
             parts.insert(0, kept.pop().living(live))
             size += len(parts[0][1])
-        grown = type(self)(self.bounds, (*kept, self._joined(parts, anchors)), live)
+        noise = max(self.noise, table.noise)
+        grown = type(self)(self.bounds, (*kept, self._joined(parts, anchors)), live, noise)
         if kept or len(parts) == 1 or not box_tree.depends_on_rows(potentials):
             return grown
         # All has been rebuilt, and the anchors may have been chosen when there were few rows.
         numbers = grown.segments[0].numbers
         anchors = box_tree.choose_anchors(table := stored(grown.cells(), numbers), potentials)
         whole = self._joined([(box_tree.embed(table, anchors), numbers)], anchors)
-        return type(self)(self.bounds, (whole,), live)
+        return type(self)(self.bounds, (whole,), live, noise)
 
     def without(self, removed: np.ndarray) -> Self:
         """Remove the rows of a mask. A segment that has lost half of its rows is rebuilt."""
@@ -77,7 +81,7 @@ class Searcher:
             for x in self.segments
             if (left := x.count_in(live))
         )
-        return type(self)(self.bounds, tuple(segments), live)
+        return type(self)(self.bounds, tuple(segments), live, self.noise)
 
     def whole_tree(self) -> box_tree.BoxTree | None:
         """The inverse of ``of_tree``. If no row is left, there is none."""
@@ -111,13 +115,14 @@ class Searcher:
         """
         wanted, rows = self.live if among is None else among, len(self.live)
         k = max(min(k, rows), 1)
+        cost = self.bounds.ground.checked.for_rows(self.noise, queries.noise)
 
         def answer(block: slice) -> Neighbours:
             x = queries.masses(block)
             indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
             most, x = most_bins(x), pad(x)
             for part in self.segments:
-                part.search(self.bounds, x, most, wanted, (indices, distances))
+                part.search(self.bounds, cost, x, most, wanted, (indices, distances))
             if radius == np.inf and indices[0, -1] < rows:  # then every line is full
                 return Neighbours(list(indices), list(distances), rows)
             hits = (indices < rows).sum(axis=1)

@@ -10,6 +10,7 @@ from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.search.best_first import Chosen, Routes, Scratch, routes, search
 from bayesda._metric.search.box_tree import BoxTree, Rows
 from bayesda._metric.search.cost_table import CostTable, Rounded, room_for_table, rounded
+from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.workspace import room_for
 
 _FEW_BINS = 128
@@ -71,13 +72,14 @@ class Segment(NamedTuple):
     def search(
         self,
         bounds: Bounds,
+        cost: CheckedCost,
         queries: np.ndarray,
         most: int,
         wanted: np.ndarray,
         results: tuple[np.ndarray, np.ndarray],
     ) -> None:
         """Improve the results for some padded queries, which hold at most so many bins."""
-        tree, cost, table = self.tree, bounds.ground.checked, bounds.no_table
+        tree, table = self.tree, bounds.no_table
         for array in (*tree, wanted):  # as from a memory map, so that one compiled kernel serves
             array.setflags(write=False)
         if len(self.held):

@@ -1,0 +1,48 @@
+"""The record of how a table was read from its file.
+
+It travels with the table into a fit or an index, and is saved with them, so that later files can
+be read in the same way. It says nothing of any sample.
+"""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import NamedTuple, Self, TypeAlias
+
+OptionValue: TypeAlias = bool | float | str | list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadingRecord:
+    """How a table was read. These names are in saved files, so never change one."""
+
+    #: The reader's options that were in force, apart from those that choose samples.
+    options: Mapping[str, OptionValue] = dataclasses.field(default_factory=dict)
+    #: The file's format, such as ``".csv"`` or ``"Excel"``. It is empty if that is not known.
+    format: str = ""
+    #: The columns that were no bins, and the bins that were dropped by name.
+    left_out: tuple[str, ...] = ()
+    #: The bins that ``columns`` picked, if it was given.
+    picked: tuple[str, ...] = ()
+    #: The bins that were too rare, once they were at their rank.
+    filtered: tuple[str, ...] = ()
+
+    def to_json(self) -> str:
+        """Write the record as text, for a file's header or a DataFrame's ``attrs``."""
+        return json.dumps(vars(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """The inverse of ``to_json``."""
+        fields = json.loads(text)
+        lists = {name: tuple(fields[name]) for name in ("left_out", "picked", "filtered")}
+        return cls(**(fields | lists))
+
+
+class Source(NamedTuple):
+    """Where the command line found a table. A report quotes this, and nothing else reads it."""
+
+    name: str
+    left_out: tuple[str, ...]
+    account: tuple[str, ...]
+    command: str
