@@ -95,15 +95,15 @@ def search(
     source: _Table | _Saved
     if indexed:
         source = _Saved(reading, model, add, remove or [], queries, save_index)
-    elif add or remove:
-        raise ValueError(
-            f"--add and --remove change an index, and {model} is none; see --save-index"
-        )
-    elif table is None:
-        bayesda.load(model)  # a file that is no model has the better message
-        raise ValueError(f"name the table to search: bayesda search {model} TABLE")
     else:
-        source = _Table(reading, bayesda.load(model), table, queries, save_index)
+        fit = bayesda.load(model)
+        if add or remove:
+            raise ValueError(
+                f"--add and --remove change an index, and {model} is none; see --save-index"
+            )
+        if table is None:
+            raise ValueError(f"name the table to search: bayesda search {model} TABLE")
+        source = _Table(reading, fit, table, queries, save_index)
     if only_saves:
         return
     asked = _typed(query, source.model) if query else source.queries

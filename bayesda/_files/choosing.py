@@ -66,6 +66,10 @@ def choose(
     account = [lost(notes.index[~rows], "by name")] * bool(samples)
     about = None if metadata is None else joined(metadata, notes, layout)
     for column, keeps, values in layout.conditions:
+        if about is not None and not columns.meant(list(about), column):
+            raise ValueError(
+                f"{layout.metadata} has no column {column!r}; its columns are {listing(about, 12)}"
+            )
         cells = note(notes if about is None else about, column)
         failing = rows & (is_among(cells, values) != keeps)
         account.append(
