@@ -1,7 +1,7 @@
-"""The posterior under ``sharpen=True``. Usage: ``sharpened.py [PART ...]``.
+"""The paper's model under its default settings. Usage: ``sharpened.py [PART ...]``.
 
-Tables are cut to 20 bins, the last a pool. The test of convergence uses the defaults. The many
-fits of halves, shuffled copies and groups use one short chain each.
+The constants of sharpening were chosen on ``TOPICS_DESIGN`` and the panel's ``DESIGN``. All other
+tables are held out. A table that is cut keeps its commonest bins, and a pool of the rest.
 """
 
 import sys
@@ -10,11 +10,16 @@ from collections.abc import Sequence
 
 import numpy as np
 from common import CHECK, DESIGN, UNSEEN, heading, load, row, shares, shuffled, timed
+from scipy.stats import spearmanr
 
 import bayesda
 
-SHORT = {"chains": 1, "warmup": 100, "draws": 400}
-SEEDS, SPLITS, SHUFFLES = 3, 3, 5
+TOPICS_DESIGN = ("reuters-20", "reuters-50-proportions", "reuters-100", "caltech-40")
+TOPICS_HELD_OUT = ("reuters-50", "reuters-single-50", "caltech-20", "caltech-80")
+HELD_OUT = (*CHECK, "caltech-20", *UNSEEN)
+MOST_RANKED = 3000  # rows
+RESAMPLES, PAIRS_OF_ROWS = 10, 15  # for coverage; the second is a side of a square of distances
+SHORT_CHAIN = {"chains": 1, "draws": 400}
 
 
 def cut(x: np.ndarray, bins: int = 20) -> np.ndarray:
@@ -25,106 +30,120 @@ def cut(x: np.ndarray, bins: int = 20) -> np.ndarray:
     return np.column_stack([x[:, order[: bins - 1]], x[:, order[bins - 1 :]].sum(axis=1)])
 
 
-def fitted(x: np.ndarray, **options: object) -> bayesda.Fit:
-    """NUTS on sharpened rows."""
-    return bayesda.fit(x, "nuts", sharpen=True, progress=False, **options)
+def table(columns: Sequence[str], found: dict[str, list[float]]) -> None:
+    """Print a row for each table, and then the mean and the extremes of each column."""
+    heading("table", *columns)
+    values = np.array(list(found.values()), float)
+    ends = {"**mean**": values.mean(0), "**least**": values.min(0), "**most**": values.max(0)}
+    for name, cells in (found | ends).items():
+        row(name, *(f"{x:.3g}" for x in cells))
 
 
-def logs(fit: bayesda.Fit) -> np.ndarray:
-    """The draws of log λ, a column for each pair."""
+def retrieval(names: Sequence[str], bins: int, *, whole_too: bool = False) -> None:
+    """Mean average precision over `auto`'s, and signs that the fit is still a mixture."""
+    found = {}
+    for name in names:
+        x, labels = load(name)
+        x = cut(x, bins)
+        fits = {"em": bayesda.fit(x, "em"), "auto": bayesda.fit(x)}
+        fits["flat"] = bayesda.fit(x, "constant", scale=fits["auto"].options["scale"])
+        if whole_too:
+            fits["whole"] = bayesda.fit(x, "em", sharpen=False)
+        rows = np.sort(np.random.default_rng(0).permutation(len(x))[:MOST_RANKED])
+        result = bayesda.evaluate(x[rows], labels.to_numpy()[rows], fits, queries=200)
+        scores = result.scores["mean_average_precision"]
+        em, some = fits["em"], x[rows[:: len(rows) // 40]]
+        free = em.affinity[np.triu_indices(x.shape[1], 1)]
+        upper = np.triu_indices(len(some), 1)
+        found[name] = [
+            *(scores[key] / scores["auto"] for key in fits if key != "auto"),
+            np.median(free),
+            free.max(),
+            em.responsibilities(some).max(axis=1).mean(),
+            spearmanr(em.distances(some)[upper], fits["flat"].distances(some)[upper])[0],
+        ]
+    ratios = ["`em`", "L1 on that scale", *["`sharpen=False`"] * whole_too]
+    signs = ["median λ", "largest λ", "largest responsibility", "rank correlation with L1"]
+    table(ratios + signs, found)
+
+
+def convergence(names: Sequence[str], bins: int = 20) -> None:
+    """NUTS with its defaults."""
+    found = {}
+    for name in names:
+        seconds, fit = timed(bayesda.fit, cut(load(name)[0], bins), "nuts", progress=False)
+        facts = fit.diagnostics
+        found[name] = [fit.converged, facts["max_rhat"], facts["min_ess"], seconds]
+    table(("converged", "largest R-hat", "least effective size", "seconds"), found)
+
+
+def covered(name: str, method: str, **options: object) -> list[float]:
+    """How often the 90% intervals from a resample hold the whole table's λ, and its distances."""
+    x, rng = cut(load(name)[0]), np.random.default_rng(0)
+    x = x[rng.permutation(len(x))[:MOST_RANKED]]
+    truth = bayesda.fit(x, method, progress=False, **options)
+    a, b = x[:PAIRS_OF_ROWS], x[PAIRS_OF_ROWS : 2 * PAIRS_OF_ROWS]
+    distances, upper = truth.distances(a, b), np.triu_indices(x.shape[1], 1)
+    found = []
+    for seed in range(RESAMPLES):
+        resample = x[rng.integers(len(x), size=len(x))]
+        fit = bayesda.fit(resample, method, seed=seed, progress=False, **options)
+        draws = np.concatenate(fit.posterior["posterior"]["pair_affinity"].values)
+        low, high = np.quantile(draws, [0.05, 0.95], axis=0)
+        shortest, longest = fit.distance_intervals(a, b, draws=200)
+        of_affinity = (low <= truth.affinity[upper]) & (truth.affinity[upper] <= high)
+        of_distances = (shortest <= distances) & (distances <= longest)
+        found.append([of_affinity.mean(), of_distances[distances > 0].mean()])
+    return list(np.mean(found, axis=0))
+
+
+def coverage(names: Sequence[str], method: str, **options: object) -> None:
+    """Each table is a population, from which resamples of its own size are fitted."""
+    table(("λ", "distances"), {name: covered(name, method, **options) for name in names})
+
+
+def speed() -> None:
+    """Whole runs at more bins."""
+    heading("table", "bins", "method", "seconds", "converged")
+    for bins, method in ((20, "nuts"), (50, "nuts"), (100, "laplace"), (100, "em")):
+        seconds, fit = timed(bayesda.fit, cut(load("hmp")[0], bins), method, progress=False)
+        row("hmp", bins, method, f"{seconds:.0f}", fit.converged)
+
+
+def log_draws(x: np.ndarray, seed: int) -> np.ndarray:
+    """Laplace's draws of log λ, a column for each pair."""
+    fit = bayesda.fit(x, "laplace", seed=seed)
     return np.log(np.concatenate(fit.posterior["posterior"]["pair_affinity"].values))
 
 
-def correlation(a: np.ndarray, b: np.ndarray) -> float:
-    """Between two posteriors' means, over the pairs that both fitted."""
-    both = (a[0] > -27) & (b[0] > -27)
-    return np.corrcoef(a.mean(axis=0)[both], b.mean(axis=0)[both])[0, 1]
-
-
-def measured(name: str) -> list[float]:
-    """One row of ``tables``."""
-    whole, labels = load(name)
-    x = cut(whole)
-    runs = [timed(fitted, x, seed=seed) for seed in range(SEEDS)]
-    sure = [np.quantile(logs(fit), [0.05, 0.95], axis=0) for _, fit in runs if fit.converged]
-    disjoint = sum((a[0] > b[1]).sum() for a in sure for b in sure)
-    agree, alike = [], []
-    for seed in range(SPLITS):
-        order = np.random.default_rng(seed).permutation(len(x))
-        a, b = (logs(fitted(x[order[k::2]], seed=k, **SHORT)) for k in range(2))
-        spread = np.sqrt(a.var(axis=0) + b.var(axis=0))
-        agree.append(np.mean(np.abs(a.mean(axis=0) - b.mean(axis=0)) <= 1.645 * spread))
-        alike.append(correlation(a, b))
-    fit, nulls = runs[0][1], [fitted(shuffled(x, k), **SHORT) for k in range(SHUFFLES)]
-    rivals = {"ours": fit, "auto": bayesda.fit(x)}
-    scores = bayesda.evaluate(x, labels, rivals, queries=100).scores["mean_average_precision"]
-    return [
-        len(x),
-        len(sure),
-        disjoint,
-        np.mean(agree),
-        np.mean(alike),
-        np.mean([correlation(logs(fit), logs(null)) for null in nulls]),
-        sum(len(null.pairs(max_q=0.05)) > 0 for null in nulls),
-        runs[0][0],
-        scores["ours"] / scores["auto"],
-    ]
-
-
-def tables(names: Sequence[str]) -> None:
-    """A row for each table, and their means."""
+def nulls() -> None:
+    """Shuffled copies, and the recipe of notebooks/2-uncertainty.ipynb on random groups."""
     heading(
-        *("table", "rows", f"seeds of {SEEDS} that converge", "disjoint intervals", "halves agree"),
-        *("halves correlate", "with a shuffled copy", f"copies of {SHUFFLES} with a pair"),
-        *("seconds", "retrieval ÷ `auto`'s"),
+        "table", "shuffled copies of 20 with any pair", "splits of 20 with any pair that differs"
     )
-    found = []
-    for name in names:
-        found.append(measured(name))
-        row(name, *(f"{x:.3g}" if x < 1000 else x for x in found[-1]))
-    row("**mean**", *(f"{x:.3g}" for x in np.mean(found, axis=0)))
-
-
-def wide() -> None:
-    """More bins."""
-    heading("table", "bins", "seconds", "converged", "largest R-hat")
-    for name, bins in (("hmp", 50), ("hmp", 100)):
-        seconds, fit = timed(fitted, cut(load(name)[0], bins))
-        row(name, bins, f"{seconds:.0f}", fit.converged, f"{fit.diagnostics['max_rhat']:.3f}")
-
-
-def truth() -> None:
-    """The true pairs of ``synthetic_table``, once its bins differ a thousandfold in size."""
-    heading("rows", "true pairs found, of 40", "others")
-    for rows in (500, 1500, 6000):
-        table, _, affinity = bayesda.synthetic_table(rows)
-        factors = 1000 ** np.random.default_rng(0).random(table.shape[1])
-        found = fitted(table * factors, **SHORT).pairs(max_q=0.05)
-        true = sum(affinity.at[x.bin, x.other] >= 0.1 for x in found.itertuples())
-        row(rows, true, len(found) - true)
-
-
-def groups() -> None:
-    """The recipe of notebooks/2-uncertainty.ipynb, on groups that are drawn at random."""
-    heading("table", "splits of 20 with any pair that differs")
     for name in ("gut", "gevers", "kimberlite", "soils", "sediments"):
-        x, wrong = cut(load(name)[0]), 0
+        x, linked, differing = cut(load(name)[0]), 0, 0
         for seed in range(20):
+            linked += len(bayesda.fit(shuffled(x, seed), "laplace").pairs(max_q=0.05)) > 0
             order = np.random.default_rng(seed).permutation(len(x))
-            a, b = (logs(fitted(x[order[k::2]], seed=k, **SHORT)) for k in range(2))
-            mean, spread = (a - b).mean(axis=0), (a - b).std(axis=0)
-            bar = np.quantile(np.abs((a - b - mean) / spread).max(axis=1), 0.99)
-            wrong += (np.abs(mean) > bar * spread).any()
-        row(name, wrong)
+            change = log_draws(x[order[::2]], 0) - log_draws(x[order[1::2]], 1)
+            mean, spread = change.mean(axis=0), change.std(axis=0)
+            bar = np.quantile(np.abs((change - mean) / spread).max(axis=1), 0.99)
+            differing += (np.abs(mean) > bar * spread).any()
+        row(name, linked, differing)
 
 
 PARTS = {
-    "design": lambda: tables(DESIGN),
-    "check": lambda: tables((*CHECK, "caltech-20")),
-    "unseen": lambda: tables(UNSEEN),
-    "wide": wide,
-    "truth": truth,
-    "groups": groups,
+    "topics-design": lambda: retrieval(TOPICS_DESIGN, 100, whole_too=True),
+    "topics": lambda: retrieval(TOPICS_HELD_OUT, 100, whole_too=True),
+    "panel-design": lambda: retrieval(DESIGN, 50),
+    "unseen": lambda: retrieval(UNSEEN, 50),
+    "convergence": lambda: convergence((*DESIGN, *HELD_OUT)),
+    "coverage-design": lambda: coverage((*DESIGN, "reuters-20"), "laplace"),
+    "coverage": lambda: coverage(HELD_OUT, "laplace"),
+    "coverage-nuts": lambda: coverage(HELD_OUT, "nuts", **SHORT_CHAIN),
+    "speed": speed,
+    "nulls": nulls,
 }
 
 if __name__ == "__main__":

@@ -50,7 +50,10 @@ def evaluate(
 
     if model:
         fitting = {"--method": method != "auto", "--scale": scale, "--top": top}
-        refuse(fitting | {"--sharpen": sharpen}, "--model is already fitted")
+        refuse(
+            fitting | {"--sharpen": sharpen is True, "--no-sharpen": sharpen is False},
+            "--model is already fitted",
+        )
     fit = bayesda.load(model) if model else None
     read = reading.open(table, fit, notes=[strata], labelled=True)
     if read.labels is None:
@@ -58,7 +61,7 @@ def evaluate(
     own = {path.stem: read_square(path, reading.layout.encoding) for path in distances or ()}
     if len(own) < len(distances or ()):
         raise ValueError("the files of distances need different names, which label their scores")
-    options = MethodOptions(sharpen=True) if sharpen else MethodOptions()
+    options = MethodOptions() if sharpen is None else MethodOptions(sharpen=sharpen)
     fit = fit or bayesda.fit(read.values, method, scale=scale, top=top, progress=True, **options)
     result = bayesda.evaluate(
         read.values,

@@ -57,7 +57,8 @@ RarefyChoice = Annotated[
 Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
 Sharpen = Annotated[
-    bool | None, option("For em, laplace and nuts: make the model suit any table.", "--sharpen")
+    bool | None,
+    option("For em, laplace and nuts: sharpen the rows. By default the table decides."),
 ]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
 ScaleChoice = Annotated[

@@ -55,16 +55,12 @@ def predictive_data(
     size = 2 * 8 * 2 * len(draws) * len(table) * table.width
     check_memory(size, f"{len(draws):,} replicates of the table", "Pass fewer rows or draws")
     rng, used = np.random.default_rng(seed), draws.space.mixture().used
-    x = as_modelled(table, encoding, used)
+    x = as_modelled(table, encoding, used, rng)
 
     def in_all_bins(tables: np.ndarray) -> xr.Dataset:
-        empty = -np.inf if encoding.sharpening else 0
-        full = np.full((*tables.shape[:-1], len(used)), empty, tables.dtype)
+        full = np.zeros((*tables.shape[:-1], len(used)), tables.dtype)
         full[..., used] = tables
-        data = _histograms(full, table.names)
-        if encoding.sharpening:
-            return data.assign(histogram=np.exp(data["histogram"]), log_share=data["histogram"])
-        return data
+        return _histograms(full, table.names)
 
     def replicates(mixtures: Iterable[Mixture]) -> xr.Dataset:
         return in_all_bins(np.array([[replicate(x, encoding, y, rng) for y in mixtures]]))

@@ -1,6 +1,7 @@
 """Carry the draws of Λ through to distances and neighbours."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Self
@@ -14,7 +15,10 @@ from bayesda._metric.metric import metric_of
 from bayesda._metric.search.neighbours import request
 from bayesda._metric.space import Space
 from bayesda._mixture.parameters import Mixture
+from bayesda._tables.histograms import Histograms
 from bayesda._tables.scales import scale_arrays, scale_from
+
+_CENTRING_DRAWS = 100
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,6 +27,7 @@ class Draws:
 
     arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
     space: Space  # of the whole fit
+    centred: bool = False  # whether the draws of a distance are centred on the whole fit's
 
     def __len__(self) -> int:
         return math.prod(self._shape)
@@ -31,10 +36,6 @@ class Draws:
         """The affinities of some pairs of different bins, with axes (chain, draw, pair)."""
         check_memory(16 * len(self) * len(i), f"The draws of {len(i):,} pairs", "Pass top=")
         return self.space.cost.affinity_draws(self.arrays, i, j)
-
-    def share_above(self, i: np.ndarray, j: np.ndarray, level: float) -> np.ndarray:
-        """For some pairs, the share of draws in which the affinity is above a level."""
-        return np.asarray((self.of_pairs(i, j) > level).mean(axis=(0, 1)))
 
     def thinned(self, count: int | None) -> Self:
         """At most ``count`` of them, evenly spaced, as one chain."""
@@ -45,7 +46,7 @@ class Draws:
         return dataclasses.replace(self, arrays={k: x[at] for k, x in self.arrays.items()})
 
     def spaces(self) -> Iterator[Space]:
-        """Each draw's."""
+        """Yield the cost and the scale of each draw, chain by chain."""
         scale, cost = self.space.scale, self.space.cost
         refitted = scale_arrays(scale).keys() <= self.arrays.keys()
         for at in np.ndindex(self._shape):
@@ -54,32 +55,52 @@ class Draws:
             yield dataclasses.replace(self.space, scale=scale, cost=cost.from_draw(draw))
 
     def mixtures(self) -> Iterator[Mixture]:
-        """Each draw's."""
+        """Yield the mixture that each draw of Λ defines, chain by chain."""
         return (space.mixture() for space in self.spaces())
 
-    def distances(self, a: TableLike, b: TableLike | None) -> np.ndarray:
-        """One matrix a draw."""
+    def distances(self, a: TableLike, b: TableLike | None, count: int | None) -> np.ndarray:
+        """One matrix for each of at most ``count`` draws."""
         left, right = self.space.align(a, "a"), None
         if b is not None:
             right = self.space.align(b, "b")
-        shape = len(self), len(left), len(right or left)
+        shape = len(self.thinned(count)), len(left), len(right or left)
         size = " × ".join(f"{length:,}" for length in shape)
         check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
-        matrices = (metric_of(space).distances(left, right) for space in self.spaces())
+        matrices = self._matrices(left, right, count)
         return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
 
     def neighbour_probabilities(
-        self, queries: TableLike, database: TableLike, k: int
+        self, queries: TableLike, database: TableLike, k: int, count: int | None
     ) -> np.ndarray:
         """The share of draws in which each database row is among the ``k`` nearest."""
         a, b = map(self.space.align, (queries, database), ("queries", "database"))
         k = request(k, None, len(a), len(b)).k
-        check_memory(24 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
+        check_memory(40 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
         votes = np.zeros((len(a), len(b)))
-        for space in self.spaces():
-            nearest = np.argsort(metric_of(space).distances(a, b), kind="stable")[:, :k]
+        for distances in self._matrices(a, b, count):
+            nearest = np.argsort(distances, kind="stable")[:, :k]
             votes[np.arange(len(a))[:, None], nearest] += 1
-        return votes / len(self)
+        return votes / len(self.thinned(count))
+
+    def _matrices(
+        self, a: Histograms, b: Histograms | None, count: int | None
+    ) -> Iterator[np.ndarray]:
+        """Yield the distances under each of at most ``count`` draws.
+
+        Transport takes whichever route a draw happens to make cheap, so distances under noisy draws
+        are too short on average. Centring multiplies each pair's draws by the one factor that
+        brings their mean to the fit's own distance.
+        """
+
+        def under(space: Space) -> np.ndarray:
+            return np.asarray(metric_of(space).distances(a, b))
+
+        chosen, factors = self.thinned(count), np.ones(())
+        if self.centred:
+            reference = self.thinned(_CENTRING_DRAWS)
+            mean = functools.reduce(np.add, map(under, reference.spaces())) / len(reference)
+            factors = np.divide(under(self.space), mean, out=np.ones_like(mean), where=mean > 0)
+        return (under(space) * factors for space in chosen.spaces())
 
     @property
     def _shape(self) -> tuple[int, ...]:

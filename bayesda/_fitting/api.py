@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar, Unpack, cast, get_args
 
-import numpy as np
-
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import (
     ConvergenceWarning,
@@ -21,13 +19,14 @@ from bayesda._draws.pair_tests import test_pairs
 from bayesda._fitting import recipes, resampling
 from bayesda._fitting.estimate import Estimate, plain
 from bayesda._fitting.methods import AUTO, METHODS, MethodName
-from bayesda._fitting.options import SHARPENED_DEFAULTS, MethodOptions, Model
+from bayesda._fitting.options import MethodOptions, Model, sharpened_defaults
 from bayesda._fitting.posing import EncodingOptions, pose
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.result import Fit
+from bayesda._fitting.sharpen import Wish, read_rows, wish_for
 from bayesda._mixture.ground_cost import AboveOne
-from bayesda._mixture.parameters import log_medians, matched, pairs
-from bayesda._mixture.prior import DEFAULT_MEDIAN, UNRELATED, Prior
+from bayesda._mixture.parameters import matched
+from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
 from bayesda._tables.checks import holds_words
 from bayesda._tables.labels import Labels, label_name
 from bayesda._tables.scales import ScaleName
@@ -64,14 +63,15 @@ def fit(
             500 bins, ``"coordinates"``; or one of the others that docs/method.md describes.
         scale: How rows are weighed before transport: ``"shares"`` as in the paper, or
             ``"roots"`` or ``"log-ratios"``, which let rare bins count, or ``"tf-idf"`` for words.
-            The default is ``"auto"`` with ``method="auto"`` or ``sharpen=True``, and otherwise
-            ``"shares"``.
+            The default is ``"auto"`` with ``method="auto"`` or where the rows are sharpened, and
+            otherwise ``"shares"``.
         labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
             recipes by cross-validation, and ``Fit.reason`` says which won.
         strata: Each row's subject. With ``labels``, a row is then judged only by other subjects'.
         resamples: Fit this many resamples of the rows too, which gives intervals, and tests the
             pairs. 200 is usual. It is for the methods that give no posterior.
-        resample_by: Each row's group, such as its subject. Groups are resampled whole.
+        resample_by: Each row's group, such as its subject. Groups are resampled whole, and a
+            sharpened fit allows for them in its posterior.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
             ``"auto"``: counts if every entry is a whole number.
         zeros: The share that stands for a zero in proportions. By default, half the least
@@ -91,22 +91,21 @@ def fit(
             ``"coordinates"`` takes ``dimensions``, up to 256; given that, ``"auto"`` picks it.
             ``"laplace"`` takes ``chains``, ``draws``, ``prior``, ``bounded``, ``dense_mass``,
             ``sharpen``, ``log_likelihood``, ``start``, ``restarts`` and ``backend``. ``"nuts"``
-            adds ``warmup``, ``target_accept`` and ``max_tree_depth``. ``sharpen=True`` makes the
-            paper's model suit any table, and its posterior converge.
+            adds ``warmup``, ``target_accept`` and ``max_tree_depth``. ``sharpen=False`` is the
+            paper's likelihood of whole rows. ``True`` reads three tokens from each sharpened row,
+            which suits any table. The default, ``"auto"``, sharpens unless the model describes the
+            rows as they are, or ``likelihood``, ``zeros``, ``resolution`` or ``log_likelihood``
+            is given. ``Fit.reason`` says which ran.
 
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
     """
     check_choice("method", method, ("auto", *METHODS))
     asked, options = METHODS.get(method, AUTO), _given(options)
-    scale = (
-        ("auto" if asked is AUTO or options.get("sharpen") else "shares")
-        if scale is None
-        else scale
-    )
+    scale = "auto" if scale is None and asked is AUTO else scale
     ranked = asked is AUTO and "dimensions" in options
     _check_options("coordinates" if ranked else method, options)
-    check_choice("scale", scale, ("auto", *get_args(ScaleName)))
+    check_choice("scale", "auto" if scale is None else scale, ("auto", *get_args(ScaleName)))
     check_choice("above_one", above_one, ("rescale", "clip"))
     check_seed(seed)
     closure = as_flag("closure", closure, default=True)
@@ -117,8 +116,14 @@ def fit(
     if strata is not None and labels is None:
         raise ValueError("strata are for tuning on labels; to resample subjects, use resample_by")
     _check_resampling(method, resamples, resample_by)
+    encoding = EncodingOptions(likelihood, zeros, resolution)
+    # Resamples allow for subjects under either reading. Without them, only sharpening does.
+    subjects_matter = resample_by is not None and not resamples
+    wish = Wish(sharpen=False)
+    if "sharpen" in asked.defaults:
+        pointwise = options.get("log_likelihood", False)
+        wish = wish_for(options.get("sharpen", "auto"), encoding, subjects_matter, pointwise)
 
-    sharpen = options.get("sharpen", False)
     show = asked.slow if progress is None else progress
     words = asked is AUTO and (scale == "tf-idf" or (scale == "auto" and holds_words(data)))
     with track("Surveying the table", show=bool(progress)):
@@ -127,10 +132,18 @@ def fit(
             "coordinates" if ranked or words else method,
             sample_weight,
             top,
-            EncodingOptions(likelihood, zeros, resolution, sharpen),
+            encoding,
         )
     table, survey = posed.table, posed.survey
+    unit = resampling.units(posed, resample_by) if resamples or subjects_matter else None
+    subjects = None if resample_by is None else unit
+    with track("Reading the rows", show=show):
+        posed, why_read = read_rows(posed, wish, subjects, options.get("backend", "auto"))
+    scale = scale or ("auto" if posed.triples else "shares")
     recipe, reason = recipes.choose(survey, method, scale, words)
+    if why_read:
+        # Where the rows are sharpened, the scale is chosen by the same rule as their ranks are.
+        reason = f"{why_read}; {reason}" if reason and reason not in why_read else why_read
     posed = dataclasses.replace(
         posed,
         seed=seed,
@@ -140,7 +153,6 @@ def fit(
         scale_name=recipe.scale,
     )
     _check_cost_options(recipe.method, posed)
-    unit = resampling.units(posed, resample_by) if resamples else None
     if resamples:
         axes = searched_axes(recipe.scale, survey.weight, options.get("dimensions"))
         resampling.check_resamples(resamples, len(table.names), axes if survey.wide else None)
@@ -161,6 +173,11 @@ def fit(
         again = settings | {k: found.options[k] for k in settings.keys() & {"dimensions"}}
         draws, failure = resampling.resample(posed, recipe, again, int(resamples), unit)
         found = found.updated(draw_arrays=draws, failure=found.failure or failure)
+    if asked.has_posterior:
+        with track("Draws of the scale", show=show):
+            shape = settings["chains"], settings["draws"]
+            scales = resampling.scale_draws(posed, subjects, shape)
+        found = found.updated(draw_arrays={**found.draw_arrays, **scales})
     independent = survey.rows if unit is None else unit.max() + 1
     found = _with_pair_tests(found, posed, independent)
     for message in found.cautions:
@@ -187,8 +204,9 @@ def fit(
         "seed": seed,
         **settings,
         **found.options,
-        **({"unrelated": UNRELATED} if sharpen else {}),
     }
+    if posed.triples:
+        choices |= {"effective_triples": posed.triples.total, "centred_draws": bool(found.draws)}
     if source := table.source:
         choices["source"] = {"name": source.name, "left_out": source.left_out}
         choices["reading"] = {"account": source.account, "command": source.command}
@@ -212,6 +230,7 @@ def numpyro_model(
     zeros: float | None = None,
     resolution: float | None = None,
     sample_weight: TableLike | None = None,
+    resample_by: Labels | None = None,
     top: int | None = None,
     **options: Unpack[Model],
 ) -> Callable[[], None]:
@@ -227,12 +246,15 @@ def numpyro_model(
         zeros: See ``fit``.
         resolution: See ``fit``.
         sample_weight: See ``fit``.
+        resample_by: Each row's subject, which a sharpened model allows for.
         top: See ``fit``.
         **options: ``prior``, ``bounded`` and ``sharpen``, as for ``"nuts"``.
 
     Returns:
         A function of no arguments. It samples ``pair_affinity``, the λᵢⱼ with i < j among the bins
-        that some row uses, and records the whole matrix as ``affinity``.
+        that some row uses, and records the whole matrix as ``affinity``. Where rows are read whole,
+        the site ``histogram`` has a term for each row, which ``arviz.loo`` can use. Where they are
+        sharpened, the one term is ``triples``. ``Fit.with_affinity`` gives the draws' distances.
     """
     from bayesda._fitting.mixture_methods import as_numpyro
 
@@ -240,14 +262,15 @@ def numpyro_model(
         raise ValueError(f"the model has no option {name!r}; it takes prior, bounded and sharpen")
     options = _given(options)
     _check_options("nuts", options)
-    reading = EncodingOptions(
-        likelihood, zeros, resolution, sharpen := options.get("sharpen", False)
-    )
-    posed, messages = pose(data, "nuts", sample_weight, top, reading)
+    encoding = EncodingOptions(likelihood, zeros, resolution)
+    wish = wish_for(options.get("sharpen", "auto"), encoding, resample_by is not None)
+    posed, messages = pose(data, "nuts", sample_weight, top, encoding)
     for message in messages:
         warn(message)
+    subjects = None if resample_by is None else resampling.units(posed, resample_by)
+    posed, _ = read_rows(posed, wish, subjects, "auto")
     settings = _settings("nuts", MethodOptions(**options), posed)
-    return as_numpyro(posed.sharpened() if sharpen else posed, cast(Model, settings))
+    return as_numpyro(posed, cast(Model, settings))
 
 
 def _with_pair_tests(found: Estimate, posed: Problem, independent_rows: int) -> Estimate:
@@ -256,25 +279,21 @@ def _with_pair_tests(found: Estimate, posed: Problem, independent_rows: int) -> 
     with track("Testing the pairs", show=posed.progress):
         scale, bins = posed.log_ratio_scale, found.space.cost.tested
         tests = test_pairs(posed.table, posed.weights, scale, independent_rows, bins)
-    if found.sharpening:  # the posterior must agree
-        doubt = 1 - found.draws.share_above(*pairs(len(bins)), UNRELATED)
-        tests = tests._replace(q_value=np.maximum(tests.q_value, doubt))
     return found.updated(pair_tests=tests)
 
 
 def _settings(method: str, options: MethodOptions, posed: Problem) -> dict[str, Any]:
     """All of a method's options: the user's, and the defaults that go with them."""
-    defaults, sharpen = METHODS[method].defaults, options.get("sharpen")
-    changed = {k: x for k, x in SHARPENED_DEFAULTS.items() if sharpen and k in defaults}
-    settings: dict[str, Any] = defaults | changed | options
+    settings: dict[str, Any] = dict(METHODS[method].defaults)
+    median = DEFAULT_MEDIAN
+    if sharpening := posed.encoding.sharpening:
+        median = sharpening.typical_affinity
+        settings |= {k: x for k, x in sharpened_defaults(median).items() if k in settings}
+    settings |= options
+    if "sharpen" in settings:
+        settings["sharpen"] = sharpening is not None
     if isinstance(prior := settings.get("prior"), Prior):
-        usual, table = UNRELATED if sharpen else DEFAULT_MEDIAN, posed.table
-        settings["prior"] = prior = matched(prior, table.names, bool(table.unpooled), usual)
-        if sharpen and (least := log_medians(prior).min()) > np.log(UNRELATED) + prior.spread:
-            warn(
-                f"the prior's least median is {np.exp(least):.3g}, but sharpening gives unrelated "
-                f"bins λ = {UNRELATED}. So the prior takes every pair to be related"
-            )
+        settings["prior"] = matched(prior, posed.table.names, bool(posed.table.unpooled), median)
     return settings
 
 
@@ -312,7 +331,7 @@ def _check_options(method: str, options: Mapping[str, object]) -> None:
 def _check_resampling(method: str, resamples: int | None, groups: Labels | None) -> None:
     if resamples is not None:
         check_whole("resamples", resamples, least=0)
-    if groups is not None and not resamples:
+    if groups is not None and not resamples and "sharpen" not in METHODS.get(method, AUTO).defaults:
         raise ValueError("resample_by needs resamples, such as resamples=200")
     if resamples and METHODS.get(method, AUTO).has_posterior:
         raise ValueError(f"method {method!r} has draws of its own; for resamples, use method 'em'")

@@ -50,9 +50,20 @@ class Estimate:
         return (*self.cautions, *filter(None, [self.failure]))
 
     @property
+    def has_retired_reading(self) -> bool:
+        """Whether it was sharpened in the way of format version 3, which no code now reads."""
+        return bool(self.options.get("sharpen")) and self.sharpening is None
+
+    @property
     def encoding(self) -> Encoding:
         """How the fitted rows were read."""
         options = self.options
+        if self.has_retired_reading:
+            raise ValueError(
+                "this model was sharpened by an earlier bayesda, whose way of reading rows has "
+                "been replaced. Its distances and draws still work. For its likelihood, "
+                "responsibilities or predictive checks, fit it again"
+            )
         return Encoding(
             options["likelihood"], options["zeros"], options["resolution"], self.sharpening
         )
@@ -60,7 +71,9 @@ class Estimate:
     @property
     def draws(self) -> Draws | None:
         """The draws, if there are any."""
-        return Draws(self.draw_arrays, self.space) if self.draw_arrays else None
+        if not self.draw_arrays:
+            return None
+        return Draws(self.draw_arrays, self.space, self.options.get("centred_draws", False))
 
 
 def plain(value: object) -> Json:

@@ -13,7 +13,6 @@ from bayesda._draws.draws import interval
 from bayesda._draws.pair_tests import PASS, PairTests
 from bayesda._fitting.estimate import Estimate
 from bayesda._mixture.parameters import pairs, position
-from bayesda._mixture.prior import UNRELATED
 
 
 def pair_table(
@@ -36,8 +35,6 @@ def pair_table(
     table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": affinity[order]})
     if found.draws:
         table["lower"], table["upper"] = interval(np.concatenate(found.draws.of_pairs(i, j)), level)
-    if found.draws and found.sharpening:
-        table["probability"] = found.draws.share_above(i, j, found.options["unrelated"])
     table["cost"] = cost.between(i, j)
     if found.pair_tests:
         rank = np.full(len(names), -1)
@@ -83,14 +80,14 @@ def describe(found: Estimate) -> str:
     bins = found.space.bins.names
     how = f"{found.method} on {found.n_samples:,} rows × {len(bins):,} bins"
     lines = [f"bayesda fit: {how} of {found.options['likelihood']}"]
-    if found.sharpening:
-        lines[0] = f"bayesda fit: {how}, sharpened so that unrelated bins get λ = {UNRELATED}"
+    if found.options.get("sharpen"):
+        lines[0] = f"bayesda fit: {how}, sharpened"
     if (scale := found.space.scale.name) != "shares":
         lines[0] += f", on the {scale} scale"
     if "dimensions" in found.options:
         lines[0] += f", in {found.options['dimensions']} dimensions"
     if found.reason:
-        lines.append(f"{'the scale was ' * bool(found.sharpening)}chosen because {found.reason}")
+        lines.append(f"chosen because {found.reason}")
     lines += _convergence(
         not found.failure, len(found.trace), {**found.options, **found.diagnostics}
     )
@@ -117,7 +114,7 @@ def _closest_pairs(found: Estimate) -> Iterator[str]:
     else:
         q = found.pair_tests.q_value
         yield f"{heading}, among the {(q <= PASS).sum():,} of {len(q):,} pairs with q ≤ {PASS}:"
-    form = ".5f" if found.sharpening else ".3f"
+    form = ".3f" if listed["affinity"].max() >= 0.05 else ".5f"
     for pair in listed.itertuples():
         ends = f" [{pair.lower:{form}}, {pair.upper:{form}}]" if uncertain else ""
         yield f"  {pair.affinity:{form}}{ends}  {short[pair.bin]} ~ {short[pair.other]}"

@@ -139,6 +139,15 @@ METHODS: dict[str, Method[Any]] = {
 }
 #: What holds of ``"auto"`` before it has chosen among the closed forms.
 AUTO = METHODS["profiles"]._replace(most_in_matrix=500)
+#: The ``method`` of a fit whose Λ came from ``Fit.with_affinity``. It cannot be asked of ``fit``.
+GIVEN_NAME = "given"
+
+
+def method_of(name: str) -> Method[Any]:
+    """The record for a fit's ``method``."""
+    if name == GIVEN_NAME:
+        return Method(_constant, {}, "by a model of the user's own")
+    return METHODS[name]
 
 
 def with_posterior() -> list[str]:

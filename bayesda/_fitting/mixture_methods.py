@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
@@ -21,9 +21,9 @@ from bayesda._fitting.options import (
     Model,
     Nuts,
     Sampling,
-    Search,
     Start,
     Stopping,
+    sharpened_defaults,
 )
 from bayesda._fitting.problem import Problem
 from bayesda._kernels.callback import lend_cores
@@ -34,19 +34,16 @@ from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import cost_of
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import Mixture, first_affinity, from_pairs, pairs, with_unused
-from bayesda._mixture.prior import (
-    DEFAULT_MEDIAN,
-    DEFAULT_PRIOR,
-    SHARPENED_PRIOR,
-    UNRELATED,
-    Prior,
-    check_prior,
-)
+from bayesda._mixture.prior import DEFAULT_PRIOR, Prior, check_prior
+from bayesda._mixture.triples import TripleLikelihood
+from bayesda._tables.histograms import HeldHere
 from bayesda._tables.table import Held
 
 if TYPE_CHECKING:  # these bring NumPyro, which EM does not need
     from bayesda._mixture.laplace import Basin
     from bayesda._mixture.posterior import Target
+
+_AnyLikelihood: TypeAlias = Likelihood | TripleLikelihood
 
 _BLEND_RESOLUTION = 30.0
 _ROUGH = 5e-3  # nats an iteration, at which a run that only explores may stop
@@ -54,8 +51,8 @@ _TEMPERED_ITERATIONS = 15
 _COLLAPSED = 0.05  # an effective sample size below this share of the rows
 _PRIOR_DRAWS = 100
 _SHARPEN = (
-    "If the rows are dense, or the bins differ much in size, pass sharpen=True (--sharpen), under "
-    "which the model has one mode"
+    "The rows were read whole. With sharpen=True (--sharpen) the model has one mode, even on a "
+    "table that it does not describe"
 )
 _NO_PEAK = (
     "the fit did not converge to a peak of the posterior, so the Laplace approximation is not "
@@ -69,7 +66,7 @@ def em(problem: Problem, options: EM) -> Estimate:
     (best, *_), found = _find_modes(problem, likelihood, options)
     return found.updated(
         trace=best.trace,
-        failure=complaint(best.status, len(best.trace)) or _advised(found.failure, options),
+        failure=complaint(best.status, len(best.trace)) or _advised(found.failure, problem),
         cautions=_misfit(problem, likelihood, best.affinity),
     )
 
@@ -79,7 +76,7 @@ def blend(problem: Problem, _: object) -> Estimate:
     coarse = Encoding("counts", resolution=problem.encoding.resolution or _BLEND_RESOLUTION)
     found = em(dataclasses.replace(problem, encoding=coarse), EM_DEFAULTS)
     cost = (cost_of(found.space.mixture().affinity) + cost_of(problem.moments())) / 2
-    options = {**EM_DEFAULTS, **found.options, "em_resolution": coarse.resolution}
+    options = {**EM_DEFAULTS, **found.options, "em_resolution": coarse.resolution, "sharpen": False}
     return found.updated(space=problem.estimate(np.exp(-cost)).space, options=options, cautions=())
 
 
@@ -115,7 +112,7 @@ def laplace(problem: Problem, options: Sampling) -> Estimate:
     with working(likelihood.backend):
         values = sample(target, basins, (options["chains"], options["draws"]), problem.seed)
     found = _with_draws(problem, found, {"affinity": values}, likelihood, options)
-    return found.updated(failure=_advised(found.failure if basins[0].peaked else _NO_PEAK, options))
+    return found.updated(failure=_advised(found.failure if basins[0].peaked else _NO_PEAK, problem))
 
 
 def nuts(problem: Problem, options: Nuts) -> Estimate:
@@ -143,7 +140,7 @@ def nuts(problem: Problem, options: Nuts) -> Estimate:
     complaints = found.failure, diagnosis_complaint(diagnostics, chains)
     return _with_draws(problem, found, draws, likelihood, options).updated(
         trace=draws["lp"].mean(axis=0),
-        failure=_advised(". Also, ".join(filter(None, complaints)) or None, options),
+        failure=_advised(". Also, ".join(filter(None, complaints)) or None, problem),
         diagnostics={**found.diagnostics, **diagnostics},
     )
 
@@ -157,16 +154,14 @@ def as_numpyro(problem: Problem, options: Model) -> Callable[[], None]:
     prior, support = as_distribution(
         options["prior"], problem.used, bins, bounded=options["bounded"]
     )
-    typical = np.full(len(pairs(bins)[0]), UNRELATED if options["sharpen"] else DEFAULT_MEDIAN)
-    reference = likelihood.pointwise(from_pairs(typical))
-    return make_model(likelihood, prior, support, problem.used, reference)
+    return make_model(likelihood, prior, support, problem.used)
 
 
-def _advised(failure: str | None, options: Search) -> str | None:
-    return failure if not failure or options["sharpen"] else f"{failure}. {_SHARPEN}"
+def _advised(failure: str | None, problem: Problem) -> str | None:
+    return failure if not failure or problem.triples else f"{failure}. {_SHARPEN}"
 
 
-def _likelihood(problem: Problem, backend: str) -> Held[Likelihood]:
+def _likelihood(problem: Problem, backend: str) -> Held[_AnyLikelihood]:
     """Encode each part of the table, once, over the used bins."""
     bins, held_here = int(problem.used.sum()), problem.survey.cells * problem.table.local
     check_memory(
@@ -174,6 +169,9 @@ def _likelihood(problem: Problem, backend: str) -> Held[Likelihood]:
         f"EM on {len(problem.table):,} rows of {bins:,} bins",
         "Pool rare bins (top=, --top), use method='profiles', or pass a Dask array",
     )
+    if problem.triples:
+        backend = choose_backend(backend, getattr(problem.table, "platform", "cpu"))
+        return HeldHere((TripleLikelihood(problem.triples, problem.used, backend),))
     encode = functools.partial(
         Likelihood, encoding=problem.encoding, used=problem.used, backend=backend
     )
@@ -181,7 +179,7 @@ def _likelihood(problem: Problem, backend: str) -> Held[Likelihood]:
 
 
 def _find_modes(
-    problem: Problem, likelihood: Held[Likelihood], options: EM
+    problem: Problem, likelihood: Held[_AnyLikelihood], options: EM
 ) -> tuple[list[Solution], Estimate]:
     """Run EM, and look further if asked. Return the modes, highest first, and its estimate."""
     prior, restarts = check_prior(options["prior"]), options["restarts"]
@@ -198,7 +196,7 @@ def _find_modes(
     with track("EM iterations", None, show=problem.progress) as advance:
 
         def run_em(start: np.ndarray, beta: float = 1.0, *, rough: bool = False) -> Solution:
-            e_step = functools.partial(Likelihood.statistics, beta=beta)
+            e_step = functools.partial(_statistics, beta=beta)
             aim = goal._replace(tolerance=_ROUGH) if rough else goal
             return in_python(
                 lambda affinity: likelihood.ask(e_step, Statistics.merge, [affinity])[0],
@@ -208,28 +206,37 @@ def _find_modes(
                 backend=backend,
             )
 
-        if options["search"]:
-            found, ends = searched = modes.search(run_em, first, restarts, problem.seed)
-            doubt, diagnostics = modes.search_complaint(searched), {"searches": ends}
-        else:
-            found, doubt, diagnostics = (
-                modes.restart(run_em, first, restarts, problem.seed),
-                None,
-                {},
-            )
-    return found, problem.estimate(found[0].affinity).updated(
-        options={"restarts": restarts}, failure=doubt, diagnostics=diagnostics
+        if not (options["search"] or restarts):
+            best = run_em(first)
+            return [best], problem.estimate(best.affinity).updated(options={"restarts": 0})
+        found = modes.search(run_em, first, restarts, problem.seed)
+    return found.modes, problem.estimate(found.modes[0].affinity).updated(
+        options={"restarts": restarts},
+        failure=modes.search_complaint(found),
+        diagnostics={"searches": found.ends},
     )
 
 
+def _statistics(likelihood: _AnyLikelihood, affinity: np.ndarray, beta: float) -> Statistics:
+    return likelihood.statistics(affinity, beta)
+
+
 def _misfit(
-    problem: Problem, likelihood: Held[Likelihood], affinity: np.ndarray
+    problem: Problem, likelihood: Held[_AnyLikelihood], affinity: np.ndarray
 ) -> tuple[str, ...]:
-    if problem.encoding.sharpening:  # a component's rows are then those in which its bin is highest
+    """A caution if a fit of whole rows has turned into a mere clustering of them."""
+    if problem.triples:
         return ()
-    (sizes,) = likelihood.ask(Likelihood.sizes, operator.add, [affinity])
+    (sizes,) = cast(Held[Likelihood], likelihood).ask(Likelihood.sizes, operator.add, [affinity])
     names = np.array(problem.table.names, object)[problem.used]
-    return modes.misfit(affinity, sizes, names, problem.survey.rows)
+    signs = modes.signs_of_clustering(affinity, sizes, names, problem.survey.rows)
+    if signs is None:
+        return ()
+    return (
+        f"{signs}. The model does not suit these bins, so a large λ may mean that a bin is "
+        "abundant, and not that two go together. Pass sharpen=True, or read the pairs from "
+        "method='auto' with resamples=200; bounded=True at least keeps λ at or below 1",
+    )
 
 
 def _stopping(options: Stopping) -> tuple[float, int]:
@@ -249,21 +256,24 @@ def _start(problem: Problem, given: Start) -> np.ndarray:
 
 def _posterior(
     problem: Problem, options: Sampling
-) -> tuple[Likelihood, "Target", "list[Basin]", Estimate]:
+) -> tuple[_AnyLikelihood, "Target", "list[Basin]", Estimate]:
     """Search for the modes, and weigh those that rival the best. The heaviest comes first."""
     from bayesda._mixture.laplace import basins
     from bayesda._mixture.posterior import make_target
 
     _check_size(problem, options)
     bins, prior = int(problem.used.sum()), options["prior"]
-    usual = SHARPENED_PRIOR if options["sharpen"] else DEFAULT_PRIOR
+    sharpening = problem.encoding.sharpening
+    usual = (
+        sharpened_defaults(sharpening.typical_affinity)["prior"] if sharpening else DEFAULT_PRIOR
+    )
     search = EM_DEFAULTS | EM(
         prior=prior if isinstance(prior, Prior) else usual,
         start=options["start"],
         restarts=options["restarts"],
         bounded=options["bounded"],
         backend=options["backend"],
-        search=True,
+        search=not sharpening,
     )
     held = _likelihood(problem, options["backend"])
     (likelihood,) = held.values
@@ -287,13 +297,14 @@ def _with_draws(
     problem: Problem,
     found: Estimate,
     draws: dict[str, np.ndarray],
-    likelihood: Likelihood,
+    likelihood: _AnyLikelihood,
     options: Sampling,
 ) -> Estimate:
     """Take the draws' mean, and add each row's log-likelihood if that was asked for."""
     values = draws["affinity"]
     arrays = draws | {"affinity": with_unused(values, problem.used)}
     if options["log_likelihood"]:
+        assert isinstance(likelihood, Likelihood)  # ``fit`` keeps the rows whole for this
         arrays["log_likelihood"] = np.empty((*values.shape[:2], len(likelihood.table)))
         for at in np.ndindex(values.shape[:2]):
             rows = likelihood.pointwise(from_pairs(values[at]))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol, TypeAlias, TypedDict
 
-from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, SHARPENED_PRIOR, UNRELATED, Prior
+from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
 
 
 class _Array(Protocol):
@@ -33,7 +33,7 @@ class Model(TypedDict, total=False):
 
     prior: Prior | _Distribution | None
     bounded: bool
-    sharpen: bool
+    sharpen: bool | Literal["auto"]
 
 
 class Search(Model, total=False):
@@ -54,7 +54,7 @@ class Sampling(Search, total=False):
 
 
 class EM(Search, Stopping, total=False):
-    """``search`` asks for the thorough search."""
+    """``search`` asks for the search among modes, with the default number of ``restarts``."""
 
     search: bool
 
@@ -91,7 +91,7 @@ EM_DEFAULTS = EM(
     restarts=None,
     search=False,
     bounded=False,
-    sharpen=False,
+    sharpen="auto",
     backend="auto",
 )
 SAMPLING_DEFAULTS = Sampling(
@@ -99,21 +99,20 @@ SAMPLING_DEFAULTS = Sampling(
     draws=500,
     prior=DEFAULT_PRIOR,
     bounded=False,
-    sharpen=False,
+    sharpen="auto",
     dense_mass=True,
     log_likelihood=False,
     start=DEFAULT_MEDIAN,
     restarts=None,
     backend="auto",
 )
-#: What ``sharpen=True`` changes among the defaults. Its posterior has one mode, and nearly
-#: independent affinities, so it needs little warm-up. More draws keep chance out of the R-hats.
-SHARPENED_DEFAULTS = Nuts(
-    prior=SHARPENED_PRIOR,
-    start=UNRELATED,
-    bounded=True,
-    restarts=0,
-    dense_mass=False,
-    warmup=200,
-    draws=1000,
-)
+
+
+def sharpened_defaults(typical_affinity: float) -> Nuts:
+    """The defaults that differ on sharpened rows, where the posterior has one mode.
+
+    The prior is narrower, since three tokens say little of how far below the rest a small λ lies.
+    It needs little warm-up, and more draws keep chance out of the many R-hats.
+    """
+    prior = Prior(typical_affinity, spread=1.0)
+    return Nuts(prior=prior, start=typical_affinity, bounded=True, warmup=200, draws=1000)

@@ -26,7 +26,6 @@ class EncodingOptions(NamedTuple):
     likelihood: str
     zeros: float | None
     resolution: float | None
-    sharpen: bool
 
 
 def pose(
@@ -73,15 +72,8 @@ def _surveyed(table: Table, weights: np.ndarray | None, wide: bool) -> Survey:
 
 def _encoding(survey: Survey, asked_for: EncodingOptions) -> Encoding:
     """Settle how rows are read, from the user's choices and the table."""
-    likelihood, zeros, resolution, sharpen = asked_for
+    likelihood, zeros, resolution = asked_for
     check_choice("likelihood", likelihood, ("auto", "counts", "proportions"))
-    if sharpen:
-        if likelihood == "counts" or zeros is not None or resolution is not None:
-            raise ValueError(
-                "sharpen makes proportions with no zeros, so it cannot go with "
-                "likelihood='counts', zeros or resolution"
-            )
-        return Encoding("proportions")
     if resolution is not None:
         check_between("resolution", resolution, 1, 2**53)
         if likelihood == "proportions":

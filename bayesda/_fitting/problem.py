@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesda._base.arrays import evenly_spaced
 from bayesda._closed_forms.coordinates import coordinates, tf_idf, wide_log_ratios
 from bayesda._closed_forms.correlation import LogRatioFit, fit_log_ratios
 from bayesda._closed_forms.moments import moments
@@ -15,12 +15,12 @@ from bayesda._metric.space import Bins, Space
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import AboveOne
 from bayesda._mixture.parameters import Mixture
-from bayesda._mixture.sharpening import Sharpening
 from bayesda._tables.scales import LogRatios, Scale, ScaleName, TfIdf, scale_from
 from bayesda._tables.survey import Survey
 from bayesda._tables.table import Table
 
-_MOST_RANKED = 20_000  # rows, from which sharpening takes its quantiles
+if TYPE_CHECKING:  # it brings JAX, which the closed forms do not need
+    from bayesda._mixture.triples import Triples
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,6 +36,7 @@ class Problem:
     above_one: AboveOne = "rescale"
     closure: bool = True
     scale_name: ScaleName = "shares"
+    triples: "Triples | None" = None  # all that the mixture reads of a sharpened table
 
     @property
     def used(self) -> np.ndarray:
@@ -61,15 +62,6 @@ class Problem:
             return tf_idf(self.table, self.weights)
         fitted = self.scale_name == LogRatios.name
         return self.log_ratio_scale if fitted else scale_from(self.scale_name, {})
-
-    def sharpened(self) -> "Problem":
-        """The same problem, with its rows read as ``sharpening`` describes."""
-        weights = np.ones(len(self.table)) if self.weights is None else self.weights
-        rows = np.flatnonzero(weights)
-        rows = rows[evenly_spaced(len(rows), _MOST_RANKED)]
-        scale = LogRatios(*(x[self.used] for x in dataclasses.astuple(self.log_ratio_scale)))
-        found = Sharpening.of(self.table.take(rows).dense()[:, self.used], weights[rows], scale)
-        return dataclasses.replace(self, encoding=Encoding("proportions", sharpening=found))
 
     def on_scale(self, name: ScaleName) -> "Problem":
         """The same problem for another recipe."""

@@ -41,8 +41,7 @@ class Recipe(NamedTuple):
     def run(self, problem: Problem, options: Mapping[str, object] | None = None) -> Estimate:
         """Fit the scale and the cost. The options are all the method's own, or its defaults."""
         method = METHODS[self.method]
-        problem, options = problem.on_scale(self.scale), options or method.defaults
-        return method.run(problem.sharpened() if options.get("sharpen") else problem, options)
+        return method.run(problem.on_scale(self.scale), options or method.defaults)
 
 
 _FOR_WORDS = Recipe("coordinates", "tf-idf")
@@ -85,6 +84,12 @@ def like_words(survey: Survey) -> str | None:
         f"{_MOST_FILLED:.0%}), and those only a few times each ({repeats:.1f}, below "
         f"{_MOST_REPEATS})"
     )
+
+
+def unevenness(survey: Survey) -> str | None:
+    """Say why the bins' shares cannot be compared, or return ``None`` if they can."""
+    recipe, reason = _rule(survey)
+    return None if recipe.scale == "shares" else reason
 
 
 def _rule(survey: Survey) -> tuple[Recipe, str]:

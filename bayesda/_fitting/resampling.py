@@ -1,4 +1,4 @@
-"""Draws for a point method: resample the rows, and fit the whole metric again."""
+"""Draws by resampling the rows: of the whole metric, or of the scale beside a posterior's Λ."""
 
 import dataclasses
 import functools
@@ -13,9 +13,12 @@ from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipes import Recipe
+from bayesda._fitting.sharpen import read_again
 from bayesda._tables.labels import Labels, label_sets
 from bayesda._tables.scales import scale_arrays
 from bayesda._tables.survey import Survey, survey
+
+_SCALE_REFITS = 200
 
 
 def check_resamples(count: int, bins: int, axes: int | None) -> None:
@@ -62,7 +65,7 @@ def resample(
             if found.used.sum() > 1:
                 break
         again = dataclasses.replace(problem, weights=weights, survey=found, progress=False)
-        estimate = recipe.run(again, options)
+        estimate = recipe.run(read_again(again), options)
         # An unused bin is far from the rest. A fresh table would lack some of a row's rare bins,
         # but a resample that drops the row lacks them all, which doubles the spread of that row's
         # distances. So half of the bins that a resample misses are put back.
@@ -79,3 +82,32 @@ def resample(
             advance(1)
     arrays = {name: np.array([[draw[name] for draw in draws]]) for name in draws[0]}
     return arrays, f"in {len(failures)} of {count} resamples, {failures[0]}" if failures else None
+
+
+def scale_draws(
+    problem: Problem, subjects: np.ndarray | None, shape: tuple[int, int]
+) -> dict[str, np.ndarray]:
+    """A fitted scale's parameters for each draw of a posterior, with the axes (chain, draw, bin).
+
+    This is Rubin's Bayesian bootstrap: the scale is fitted again under Dirichlet weights on the
+    rows or the subjects. Neighbouring draws share a refit, since a few hundred are enough.
+    """
+    if not scale_arrays(problem.scale):
+        return {}
+    base = np.ones(len(problem.table)) if problem.weights is None else problem.weights
+
+    def refit(seed: np.random.SeedSequence) -> dict[str, np.ndarray]:
+        rng = np.random.default_rng(seed)
+        if subjects is None:
+            # A tiny weight can draw zero, which would take a row's own bins out of the scale.
+            weights = np.maximum(rng.gamma(base), 1e-6 * base)
+        else:
+            weights = base * rng.exponential(size=subjects.max() + 1)[subjects]
+        weights *= base.sum() / weights.sum()
+        return scale_arrays(dataclasses.replace(problem, weights=weights).scale)
+
+    count = int(shape[0] * shape[1])
+    seeds = np.random.SeedSequence(problem.seed).spawn(min(count, _SCALE_REFITS))
+    refits = list(thread_map(refit, seeds))
+    which = (np.arange(count) * len(refits) // count).reshape(shape)
+    return {name: np.array([x[name] for x in refits])[which] for name in refits[0]}

@@ -16,6 +16,7 @@ from bayesda._base.errors import as_flag, check_choice, check_whole
 from bayesda._draws.draws import Draws, interval
 from bayesda._fitting import findings, schema
 from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.given import with_affinity
 from bayesda._fitting.methods import no_draws
 from bayesda._metric.metric import Metric, metric_of
 from bayesda._metric.schema import read_space
@@ -75,7 +76,7 @@ class Fit:
 
     @property
     def reason(self) -> str:
-        """Why ``"auto"`` chose it; empty if the user did."""
+        """Why ``"auto"`` chose the method, the scale or the reading; otherwise empty."""
         return self._estimate.reason
 
     @property
@@ -159,7 +160,6 @@ class Fit:
         With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``,
         ``support`` counts the rows that hold both bins, and ``q_value`` is the false discovery
         rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
-        With ``sharpen=True``, ``probability`` is the share of draws above the λ of unrelated bins.
         A wide fit tests its 1,000 commonest bins, and gives other pairs NaN.
         """
         return findings.pair_table(self._estimate, level, top, max_q)
@@ -172,7 +172,11 @@ class Fit:
         return findings.group_table(self._estimate)
 
     def log_likelihood(self, data: TableLike) -> "np.ndarray | jax.Array":
-        """The log-likelihood of each row, which is read as the fitted rows were. It traces."""
+        """The log-likelihood of each row, which is read as the fitted rows were. It traces.
+
+        For a sharpened fit it is the expected log-probability of three tokens from the row, which
+        cannot be compared with the log-likelihood of a whole row.
+        """
         from bayesda._mixture.likelihood import log_likelihood
 
         found = self._estimate
@@ -198,8 +202,12 @@ class Fit:
     def distance_draws(
         self, a: TableLike, b: TableLike | None = None, *, draws: int | None = None
     ) -> np.ndarray:
-        """The (draws, len(a), len(b)) distances under each draw, or an even subset."""
-        return self._draws(draws).distances(a, b)
+        """The (draws, len(a), len(b)) distances under each draw, or an even subset.
+
+        Each draw has its own Λ and, if the scale was fitted, its own scale. The draws of a
+        sharpened fit are centred on ``distances``, as docs/posterior.md explains.
+        """
+        return self._draws(None).distances(a, b, draws)
 
     def distance_intervals(
         self,
@@ -216,7 +224,7 @@ class Fit:
         self, queries: TableLike, database: TableLike, k: int = 10, *, draws: int | None = 200
     ) -> np.ndarray:
         """The probability that each database row is among each query's ``k`` nearest."""
-        return self._draws(draws).neighbour_probabilities(queries, database, k)
+        return self._draws(None).neighbour_probabilities(queries, database, k, draws)
 
     def predictive_check(self, data: TableLike, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
         """Does the model reproduce this table? Without draws, ``affinity`` stands in.
@@ -239,14 +247,36 @@ class Fit:
         """ArviZ data for its predictive plots, over ``draws`` of the draws.
 
         Beside ``posterior`` it has ``observed_data`` and ``posterior_predictive``, whose variable
-        is ``histogram``, with ``log_share`` if it is sharpened. After NUTS or Laplace it also has
-        ``prior`` and ``prior_predictive`` and, if the fit kept it, these rows' ``log_likelihood``.
+        is ``histogram``. For a sharpened fit, a row of it is three tokens. After NUTS or Laplace it
+        also has ``prior`` and ``prior_predictive`` and, if the fit kept it, these rows'
+        ``log_likelihood``.
         """
         from bayesda._draws.arviz_data import predictive_data
 
         found = self._estimate
         table = found.space.bins.align(data, "data")
         return predictive_data(table, found.encoding, self._draws(draws), found.prior_draws, seed)
+
+    def with_affinity(self, affinity: TableLike) -> "Fit":
+        """A fit with the same bins, pooling and scale, under another Λ or under draws of it.
+
+        Use it to get distances from a model of your own, such as one built on ``numpyro_model``.
+
+        Args:
+            affinity: A symmetric matrix over ``bins``, of shape (N, N), or draws of it, of shape
+                (chain, draw, N, N) or (draw, N, N). The axes of a DataFrame or a DataArray are
+                matched to the bins by name. The diagonal is not used.
+
+        Returns:
+            A fit whose ``method`` is ``"given"``. With draws, its ``affinity`` is their mean. If
+            this fit has draws of its scale, or centres the draws of a distance, so does the result.
+
+        Example:
+            >>> table, _, truth = bayesda.synthetic_table(200)
+            >>> bayesda.fit(table).with_affinity(truth).distances(table[:1], table[:2]).shape
+            (1, 2)
+        """
+        return Fit(with_affinity(self._estimate, affinity))
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""

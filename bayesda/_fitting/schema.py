@@ -73,7 +73,7 @@ def read_model(
                 k.removeprefix(_DRAWS): x for k, x in arrays.items() if k.startswith(_DRAWS)
             },
             prior_draws=arrays.get("prior_draws"),
-            sharpening=Sharpening.read(arrays) if options.get("sharpen") else None,
+            sharpening=Sharpening.read(arrays) if options["likelihood"] == "triples" else None,
             method=fields["method"],
             reason=fields["reason"],
             n_samples=fields["n_samples"],

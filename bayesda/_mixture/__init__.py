@@ -17,12 +17,18 @@ The model:
 Its estimate by EM, the paper's section 3.3:
 
 - ``encoding``: a table's rows as the likelihood reads them. ``xla_blocks`` lays them out for XLA.
-- ``sharpening``: a reading that gives any table the form that the model expects.
 - ``e_step``: responsibilities, and the sums over rows. ``e_step_numba`` is its twin for a CPU.
 - ``likelihood``: those sums for a whole table, over threads or devices.
 - ``m_step``: a Newton step in θ.
 - ``em``: the iteration. ``em_traced`` is ``bayesda.em``, and ``em_literal`` the paper's as printed.
 - ``modes``: the search among the likelihood's many maxima.
+
+Its fit to tables that it does not describe as they are, which the paper does not have:
+
+- ``trial``: whether it describes a table's rows as they are.
+- ``sharpening``: gives any table's rows the form that the model expects.
+- ``triples``: the likelihood of three tokens from each such row, and its E-step.
+- ``effective_size``: how many independent triples a table is worth.
 
 Its posterior, which the paper does not have:
 

@@ -41,16 +41,16 @@ Block = Proportions | Counts
 class Encoding:
     """How a model reads rows."""
 
-    likelihood: str  # "counts" or "proportions"
+    likelihood: str  # "counts", "proportions" or, for sharpened rows, "triples"
     zeros: float | None = None  # the share that stands for a zero, in proportions
     resolution: float | None = None  # the total that rows are rounded to, in counts
-    sharpening: Sharpening | None = None  # what makes the proportions, if they are not the shares
+    sharpening: Sharpening | None = None
 
     def read(self, table: Histograms, rows: slice, used: np.ndarray | None = None) -> np.ndarray:
-        """Dense counts, or dense logs of shares, in the ``used`` bins."""
+        """Dense counts, logs of shares or sharpened shares, in the ``used`` bins."""
         block = table.dense(rows) if used is None or used.all() else table.dense(rows)[:, used]
         if self.sharpening:
-            return self.sharpening.log_shares(block)
+            return self.sharpening(block)
         if self.likelihood == "counts" and self.resolution is None:
             for row, column in np.argwhere((block != np.rint(block)) | (block > _LARGEST_COUNT))[
                 :1

@@ -1,6 +1,6 @@
 """The Laplace approximation: the Gaussian that matches the posterior at a mode.
 
-Its precision is the negated Hessian of the log-posterior. The likelihood's part of that is worked
+Its precision is the negated Hessian of the log-posterior. The part of it from whole rows is worked
 out by Louis's (1982) identity: the complete-data information, less the variance of the score over
 each row's components. NUTS moves in the coordinates in which this Gaussian is standard.
 """
@@ -20,6 +20,7 @@ from bayesda._mixture.e_step import by_pair
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import from_pairs, pairs
 from bayesda._mixture.posterior import Target
+from bayesda._mixture.triples import TripleLikelihood
 
 _LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
 _SAME = 0.2  # in every unconstrained value
@@ -56,7 +57,11 @@ class Basin(NamedTuple):
 
 
 def basins(
-    target: Target, likelihood: Likelihood, starts: list[np.ndarray], *, dense: bool
+    target: Target,
+    likelihood: Likelihood | TripleLikelihood,
+    starts: list[np.ndarray],
+    *,
+    dense: bool,
 ) -> list[Basin]:
     """Weigh the modes by Laplace's integral, height times width. The heaviest comes first."""
     kept: list[tuple[float, Gaussian, bool]] = []
@@ -65,13 +70,21 @@ def basins(
             continue
         gaussian, peaked = approximate(target, likelihood, peak.mode, dense=dense)
         if peaked or not kept:  # a saddle has no mass of its own
-            factor = gaussian.factor
-            width = np.linalg.slogdet(factor)[1] if dense else np.log(factor).sum()
-            kept.append((width - peak.potential, gaussian, peaked and peak.converged))
+            kept.append(
+                (_log_width(gaussian, peaked) - peak.potential, gaussian, peaked and peak.converged)
+            )
             kept.sort(key=lambda basin: -basin[0])
             kept = [basin for basin in kept if basin[0] > kept[0][0] + np.log(_LEAST_SHARE)]
     shares = special.softmax([basin[0] for basin in kept])
     return [Basin(x[1], float(share), x[2]) for x, share in zip(kept, shares, strict=True)]
+
+
+def _log_width(gaussian: Gaussian, peaked: bool) -> float:
+    """The log of the factor's determinant. At a peak, a dense factor is triangular."""
+    factor = np.asarray(gaussian.factor)
+    if factor.ndim == 2 and not peaked:
+        return float(np.linalg.slogdet(factor)[1])
+    return float(np.log(factor.diagonal() if factor.ndim == 2 else factor).sum())
 
 
 def sample(target: Target, basins: list[Basin], shape: tuple[int, int], seed: int) -> np.ndarray:
@@ -113,13 +126,16 @@ def find_mode(target: Target, start: np.ndarray) -> Peak:
 
 
 def approximate(
-    target: Target, likelihood: Likelihood, mode: np.ndarray, *, dense: bool
+    target: Target, likelihood: Likelihood | TripleLikelihood, mode: np.ndarray, *, dense: bool
 ) -> tuple[Gaussian, bool]:
     """The Gaussian, and whether the posterior did curve downward in every direction."""
     affinity = from_pairs(np.asarray(target.transform(mode)))
     gradient = likelihood.statistics(affinity).gradient
     jacobian, extra = map(np.asarray, _chain_rule(mode, gradient, target))
-    precision = information(likelihood, affinity, dense=dense)
+    if isinstance(likelihood, TripleLikelihood):
+        precision = likelihood.information(affinity, dense=dense)
+    else:
+        precision = information(likelihood, affinity, dense=dense)
     if not dense:
         precision = precision * jacobian**2 + extra
         usable = np.where(precision > 0, precision, _LEAST_CURVATURE)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +13,15 @@ from jaxtyping import Array, ArrayLike, Float
 from scipy.special import logsumexp, softmax
 
 from bayesda._base.arrays import choose_backend
-from bayesda._base.precision import devices_for, on_backend, working
+from bayesda._base.precision import devices_for, in_double, on_backend, working
 from bayesda._base.threads import thread_map
-from bayesda._mixture import e_step, e_step_numba
+from bayesda._mixture import e_step, e_step_numba, triples
 from bayesda._mixture.density import log_mean_exp
 from bayesda._mixture.e_step import DeviceBlock, Statistics
 from bayesda._mixture.encoding import Block, Counts, Encoding, Proportions
 from bayesda._mixture.parameters import FLOOR, Mixture
-from bayesda._mixture.xla_blocks import as_runs, traced_log_probs
+from bayesda._mixture.sharpening import Sharpening
+from bayesda._mixture.xla_blocks import as_runs, is_sound, traced_log_probs
 from bayesda._tables.histograms import Histograms
 
 _BUDGET = 2**25  # cells × components in a block of counts
@@ -166,25 +167,49 @@ def log_likelihood(
 ) -> np.ndarray | Array:
     """Of each new row. Each unused bin in which it has mass costs it the least affinity."""
     unused, penalty = np.flatnonzero(~mixture.used), math.log(FLOOR)
-    if not isinstance(rows, Histograms):
+    if encoding.sharpening:
+        in_used = _of_sharpened(triples.row_log_likelihoods, mixture, encoding.sharpening, rows)
+    elif isinstance(rows, Histograms):
+        likelihood = Likelihood(rows, np.ones(len(rows)), encoding, mixture.used)
+        in_used = likelihood.pointwise(mixture.affinity)
+    else:
         in_used = log_mean_exp(_traced(mixture, encoding, rows))
-        return in_used + penalty * (rows[:, unused] > 0).sum(axis=1)
-    likelihood = Likelihood(rows, np.ones(len(rows)), encoding, mixture.used)
-    strays = (rows.values[:, unused] > 0).sum(axis=1)
-    return np.asarray(likelihood.pointwise(mixture.affinity) + penalty * strays)
+    if isinstance(rows, Histograms):
+        return np.asarray(in_used + penalty * (rows.values[:, unused] > 0).sum(axis=1))
+    return in_used + penalty * (rows[:, unused] > 0).sum(axis=1)
 
 
 def responsibilities(
     mixture: Mixture, encoding: Encoding, rows: Histograms | Array
 ) -> np.ndarray | Array:
     """For each new row, each bin's component's probability. An unused bin has none, and gets 0."""
-    if not isinstance(rows, Histograms):
+    if encoding.sharpening:
+        found = _of_sharpened(triples.row_responsibilities, mixture, encoding.sharpening, rows)
+    elif isinstance(rows, Histograms):
+        likelihood = Likelihood(rows, np.ones(len(rows)), encoding, mixture.used)
+        found = softmax(np.concatenate(list(likelihood.log_probs(mixture.affinity))), axis=1)
+    else:
         found = jax.nn.softmax(_traced(mixture, encoding, rows), axis=1)
+    if not isinstance(rows, Histograms):
         return jnp.zeros_like(rows).at[:, mixture.used].set(found)
-    likelihood = Likelihood(rows, np.ones(len(rows)), encoding, mixture.used)
-    full, blocks = np.zeros(rows.shape), likelihood.log_probs(mixture.affinity)
-    full[:, mixture.used] = softmax(np.concatenate(list(blocks)), axis=1)
+    full = np.zeros(rows.shape)
+    full[:, mixture.used] = found
     return full
+
+
+def _of_sharpened(
+    of_rows: Callable[[Array, Array], Array],
+    mixture: Mixture,
+    sharpening: Sharpening,
+    rows: Histograms | Array,
+) -> np.ndarray | Array:
+    """Call a function of ``triples`` on sharpened rows. A traced row that is bad gives NaN."""
+    if isinstance(rows, Histograms):
+        blocks = (sharpening(rows.dense(block)[:, mixture.used]) for block in rows.blocks())
+        return np.concatenate([in_double(of_rows, mixture.affinity, x) for x in blocks])
+    shares = sharpening(rows[:, np.flatnonzero(mixture.used)])  # type: ignore[arg-type]
+    spoil = jnp.where(is_sound(rows, whole=False), 1, jnp.nan)[:, None]
+    return of_rows(jnp.asarray(mixture.affinity, rows.dtype), shares * spoil)
 
 
 def _traced(mixture: Mixture, encoding: Encoding, x: Array) -> Array:

@@ -1,23 +1,20 @@
-"""Searches for a higher mode than the one that EM first finds.
+"""The search for a higher mode than the one that EM first finds.
 
-Where two bins are close, their components can trade places, and the likelihood has a mode for
-each arrangement. There are two searches:
-
-- ``restart`` is quick. It alternates between such a trade in the best fit so far, and a random Λ.
-- ``search`` is thorough. Four independent runs each start by deterministic annealing (Ueda and
-  Nakano, 1998), and go on by basin hopping. If they end in different modes, it says so.
+Read whole, a table's likelihood has many modes. Where two bins are close their components can trade
+places, and a table that the model does not describe can be clustered in many ways. Four independent
+runs each start by deterministic annealing (Ueda and Nakano, 1998), and go on by basin hopping. If
+they end in different modes, the search says so. Sharpened rows have one mode, and need no search.
 """
 
 import itertools
 import operator
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from bayesda._base.errors import listing
 from bayesda._base.threads import thread_map
-from bayesda._mixture.em import Solution, Status
+from bayesda._mixture.em import Solution
 from bayesda._mixture.parameters import from_pairs, pairs, to_theta
 
 _SAME = 0.2  # in every log λ
@@ -31,27 +28,6 @@ _TYPICAL = 0.1  # λ
 _IDLE = 0.02  # of an even share of the rows
 _ROWS_TO_TELL = 10  # for each component; with fewer, chance leaves some idle
 _FAR_ABOVE_ONE = 10.0
-
-
-def restart(
-    run_em: Callable[[np.ndarray], Solution], start: np.ndarray, restarts: int, seed: int
-) -> list[Solution]:
-    """The distinct modes found, highest first. Given the seed, the search is deterministic."""
-    rng, (i, j) = np.random.default_rng(seed), pairs(len(start))
-    found, trades = [run_em(start)], 0
-    for attempt in range(restarts):
-        best = found[0].affinity
-        if attempt % 2 == 0 and trades < 2 * len(i):
-            pair = np.argsort(-best[i, j], kind="stable")[trades // 2]
-            guess = traded(best, i[pair], j[pair], rows_too=trades % 2 == 0)
-            trades += 1
-        else:
-            guess = from_pairs(rng.lognormal(np.log(0.3), 1.5, len(i)))
-        new = run_em(guess)
-        if new.status == Status.CONVERGED and not any(same_mode(new, old) for old in found):
-            trades = 0 if new.trace[-1] > found[0].trace[-1] else trades
-            found = sorted([*found, new], key=lambda estimate: -estimate.trace[-1])[:8]
-    return found
 
 
 def same_mode(first: Solution, second: Solution) -> bool:
@@ -203,19 +179,14 @@ def _distinct(estimates: list[Solution]) -> list[Solution]:
     return kept
 
 
-def misfit(
+def signs_of_clustering(
     affinity: np.ndarray, sizes: np.ndarray, names: np.ndarray, rows: int
-) -> tuple[str, ...]:
-    """A caution if a mode is a mere clustering of the rows, whose components have these sizes."""
+) -> str | None:
+    """Say what shows a mode to be a mere clustering of the rows, given its components' sizes."""
     signs, idle = [], sizes < _IDLE * sizes.mean()
     if idle.any() and rows >= _ROWS_TO_TELL * len(names):
         signs.append(f"the components of {listing(names[idle])} take almost no rows")
     i, j = np.unravel_index(affinity.argmax(), affinity.shape)
     if affinity[i, j] > _FAR_ABOVE_ONE:
         signs.append(f"λ reaches {affinity[i, j]:.0f} for {names[i]!r} and {names[j]!r}")
-    message = (
-        f"{', and '.join(signs)}. The model does not suit these bins, so a large λ may mean that "
-        "a bin is abundant, and not that two go together. Read the pairs from method='auto' with "
-        "resamples=200, or pass sharpen=True; bounded=True at least keeps λ at or below 1"
-    )
-    return (message,) if signs else ()
+    return ", and ".join(signs) or None

@@ -13,26 +13,31 @@ import numpyro
 from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution, constraints
 
-from bayesda._mixture import e_step
+from bayesda._mixture import e_step, triples
 from bayesda._mixture.density import dirichlet_log_normaliser, log_mean_exp, symmetric
 from bayesda._mixture.encoding import Block, Proportions
 from bayesda._mixture.likelihood import Likelihood
-from bayesda._mixture.parameters import FLOOR, pairs
+from bayesda._mixture.parameters import FLOOR, from_pairs, pairs
+from bayesda._mixture.posterior import draw_below
+from bayesda._mixture.prior import DEFAULT_MEDIAN
+from bayesda._mixture.triples import TripleLikelihood, Triples
 
 _RESOLVED = 0.01  # nats, to which a sampler needs the total log-likelihood
 
 
 def make_model(
-    likelihood: Likelihood,
+    likelihood: Likelihood | TripleLikelihood,
     prior: Distribution,
     support: constraints.Constraint,
     used: np.ndarray,
-    reference: np.ndarray,
 ) -> Callable[[], None]:
-    """``reference`` is each row's log-likelihood under some likely Λ."""
-    blocks, weights, (i, j) = list(likelihood.blocks()), likelihood.weights, pairs(len(used))
+    """Return the model, which samples the affinities of the ``used`` bins."""
+    i, j = pairs(len(used))
     free = np.flatnonzero(used[i] & used[j]).astype(np.int32)
-    constants = np.concatenate([_constants(block) for block in blocks])
+    if isinstance(likelihood, TripleLikelihood):
+        observe = _triples_observer(likelihood.counts)
+    else:
+        observe = _rows_observer(likelihood, int(used.sum()))
 
     def model() -> None:
         # JAX remembers the precision in which it first met a NumPy array, so it only meets copies.
@@ -41,13 +46,35 @@ def make_model(
         numpyro.deterministic(
             "affinity", symmetric(jnp.full(len(i), FLOOR).at[free].set(values), 1.0)
         )
-        affinity = symmetric(values, 1.0)
-        rows = jnp.concatenate([log_mean_exp(_log_probs(affinity, block)) for block in blocks])
-        too_large = abs(weights @ reference) * jnp.finfo(values.dtype).eps > _RESOLVED
-        rows += (constants - too_large * reference).astype(rows.dtype)
-        numpyro.factor("histogram", jnp.sum(rows * weights.astype(rows.dtype)))
+        observe(symmetric(values, 1.0))
 
     return model
+
+
+def _rows_observer(likelihood: Likelihood, bins: int) -> Callable[[Array], None]:
+    """Return a function that adds a term for each row to a model, given Λ."""
+    blocks, weights = list(likelihood.blocks()), likelihood.weights
+    constants = np.concatenate([_constants(block) for block in blocks])
+    typical = likelihood.pointwise(from_pairs(np.full(len(pairs(bins)[0]), DEFAULT_MEDIAN)))
+
+    def observe(affinity: Float[Array, "N N"]) -> None:
+        rows = jnp.concatenate([log_mean_exp(_log_probs(affinity, block)) for block in blocks])
+        too_large = abs(weights @ typical) * jnp.finfo(affinity.dtype).eps > _RESOLVED
+        rows += (constants - too_large * typical).astype(rows.dtype)
+        with numpyro.plate("row", len(weights)):
+            numpyro.factor("histogram", rows * weights.astype(rows.dtype))
+
+    return observe
+
+
+def _triples_observer(counts: Triples) -> Callable[[Array], None]:
+    """Return a function that adds the one term of a sharpened table to a model, given Λ."""
+
+    def observe(affinity: Float[Array, "N N"]) -> None:
+        copies = Triples(*(x.astype(affinity.dtype) for x in counts))
+        numpyro.factor("triples", triples.log_likelihood(affinity, copies))
+
+    return observe
 
 
 def _constants(block: Block) -> np.ndarray:
@@ -90,7 +117,5 @@ class _Truncated(Distribution):
         return jnp.asarray(self.base.log_prob(value))
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        if not hasattr(self._support, "upper_bound"):
-            return jnp.asarray(self.base.sample(key, sample_shape))
-        below = jax.random.uniform(key, (*sample_shape, *self.batch_shape))
-        return jnp.asarray(self.base.icdf(below * self.base.cdf(self._support.upper_bound)))
+        high = getattr(self._support, "upper_bound", jnp.inf)
+        return jnp.asarray(draw_below(self.base, key, tuple(sample_shape), high))

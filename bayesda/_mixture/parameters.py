@@ -38,12 +38,6 @@ class Mixture(NamedTuple):
         shares = rng.gamma(self.affinity[components])
         return shares / shares.sum(axis=1, keepdims=True), components
 
-    def draw_logs(self, rng: np.random.Generator, rows: int) -> np.ndarray:
-        """The logs of such rows, which stay finite where a tiny λ makes a share underflow."""
-        shape = self.affinity[rng.integers(len(self.affinity), size=rows)]
-        logs = np.log(rng.gamma(shape + 1)) - rng.exponential(size=shape.shape) / shape
-        return np.asarray(logs - np.logaddexp.reduce(logs, axis=1, keepdims=True))
-
 
 def pairs(bins: int) -> tuple[np.ndarray, np.ndarray]:
     """The row and the column of each free parameter."""
@@ -95,7 +89,7 @@ def first_affinity(start: float | TableLike, bins: tuple[str, ...]) -> np.ndarra
     if not np.ndim(start):  # type: ignore[arg-type]
         check_between("start", np.asarray(start).item())
         start = np.full((len(bins),) * 2, start)
-    return _checked(_by_name(start, bins, "start"), "start")
+    return checked_affinity(by_name(start, bins, "start"), "start")
 
 
 def matched(
@@ -104,8 +98,8 @@ def matched(
     """Put a prior's matrix in the order of the bins. It need not name the last, if a pool."""
     if not hasattr(prior.median, "__len__"):
         return prior
-    matrix = _by_name(prior.median, bins, "the prior's median", pool)
-    median = _checked(np.where(np.isnan(matrix), default, matrix), "the prior's median")
+    matrix = by_name(prior.median, bins, "the prior's median", pool)
+    median = checked_affinity(np.where(np.isnan(matrix), default, matrix), "the prior's median")
     return dataclasses.replace(prior, median=median)
 
 
@@ -118,9 +112,10 @@ def log_medians(prior: Prior, used: np.ndarray | None = None) -> np.ndarray:
     return np.asarray(logs[pairs(len(logs))])
 
 
-def _by_name(
+def by_name(
     matrix: float | TableLike, bins: tuple[str, ...], name: str, pool: bool = False
 ) -> np.ndarray:
+    """Copy a matrix over the bins, in their order. If ``pool``, it need not name the last."""
     if isinstance(matrix, pd.DataFrame) and _names_the_bins(matrix.columns, bins):
         rows, columns = (match(bins, axis, name) for axis in matrix.axes)
         if are_row_numbers(matrix.index) and (rows < 0).any():
@@ -143,10 +138,17 @@ def _names_the_bins(names: pd.Index, bins: tuple[str, ...]) -> bool:
     return not (are_row_numbers(bins) or are_row_numbers(names))
 
 
-def _checked(matrix: np.ndarray, name: str) -> np.ndarray:
-    np.fill_diagonal(matrix, 1.0)
-    if not ((matrix > 0) & (matrix < np.inf)).all():
-        raise ValueError(f"the entries of {name} must be positive and finite")
-    if not np.allclose(matrix, matrix.T):
-        raise ValueError(f"{name} must be a symmetric {len(matrix)} × {len(matrix)} matrix")
+def checked_affinity(matrix: np.ndarray, name: str) -> np.ndarray:
+    """Set the diagonal of one or more Λ to 1, in place, and refuse any that cannot be used."""
+    bins = matrix.shape[-1]
+    matrix[..., np.arange(bins), np.arange(bins)] = 1.0
+    is_bad = ~((matrix > 0) & (matrix < np.inf))
+    if is_bad.any():
+        at = np.argwhere(is_bad)[0]
+        raise ValueError(
+            f"the entries of {name} must be positive and finite, but {at.tolist()} is "
+            f"{matrix[tuple(at)]}"
+        )
+    if not np.allclose(matrix, matrix.swapaxes(-1, -2)):
+        raise ValueError(f"{name} must be a symmetric {bins} × {bins} matrix")
     return matrix

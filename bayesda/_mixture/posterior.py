@@ -14,11 +14,12 @@ from numpyro.distributions import constraints
 
 from bayesda._base.derivatives import first_order_only
 from bayesda._kernels.callback import host_call
-from bayesda._mixture import e_step
+from bayesda._mixture import e_step, triples
 from bayesda._mixture.density import log_mean_exp, symmetric
 from bayesda._mixture.likelihood import Likelihood, for_device
 from bayesda._mixture.parameters import log_medians, pairs
 from bayesda._mixture.prior import Prior
+from bayesda._mixture.triples import TripleLikelihood, Triples
 
 _REDRAWS = 1000
 
@@ -71,10 +72,19 @@ class _Autodiff(NamedTuple):
         return jnp.sum(jnp.stack(parts))
 
 
+class _OfTriples(NamedTuple):
+    """The likelihood of a sharpened table, in pure JAX."""
+
+    counts: Triples
+
+    def __call__(self, affinity: Array) -> Array:
+        return triples.log_likelihood(affinity, self.counts)
+
+
 class Target(NamedTuple):
     """A likelihood, a prior on each λ, and the map from the real line onto its range."""
 
-    log_likelihood: _Fused | _Autodiff
+    log_likelihood: _Fused | _Autodiff | _OfTriples
     prior: Any
     transform: Any
 
@@ -89,29 +99,45 @@ class Target(NamedTuple):
 
     def prior_draws(self, seed: int, count: int, parameters: int) -> np.ndarray:
         """Draws of the free affinities from the prior, redrawn until they are in range."""
-        kept = np.full((count, parameters), np.inf)
         high = getattr(self.transform.codomain, "upper_bound", 1e300)
-        shape = kept.shape[: 2 - len(self.prior.batch_shape)]
-        for attempt in range(_REDRAWS):
-            kept = np.where(kept > high, _draw(self.prior, seed, attempt, shape), kept)
-            if (kept <= high).all():
-                break
-        return np.minimum(kept, high)  # a prior with next to no mass in range piles up at its end
+        shape = (count, parameters)[: 2 - len(self.prior.batch_shape)]
+        return np.array(draw_below(self.prior, jax.random.key(seed), shape, high))
 
 
 @jax.jit(static_argnames="shape")
-def _draw(
-    prior: distributions.Distribution, seed: ArrayLike, attempt: ArrayLike, shape: tuple[int, ...]
+def draw_below(
+    prior: distributions.Distribution, key: Array, shape: tuple[int, ...], high: ArrayLike
 ) -> Array:
-    return jnp.asarray(prior.sample(jax.random.fold_in(jax.random.key(seed), attempt), shape))
+    """Draw from a prior that is cut off at ``high``, by rejection, which any distribution allows.
+
+    A prior with next to no mass in range piles up at its end.
+    """
+
+    def redraw(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        attempt, kept = state
+        fresh = prior.sample(jax.random.fold_in(key, attempt), shape)
+        return attempt + 1, jnp.where(kept > high, fresh, kept)
+
+    def unfinished(state: tuple[Array, Array]) -> Array:
+        attempt, kept = state
+        return (attempt < _REDRAWS) & (kept > high).any()
+
+    first = jnp.asarray(prior.sample(jax.random.fold_in(key, 0), shape))
+    _, kept = jax.lax.while_loop(unfinished, redraw, (jnp.array(1), first))
+    return jnp.minimum(kept, high)
 
 
-def make_target(likelihood: Likelihood, prior: object, bins: int, *, bounded: bool) -> Target:
+def make_target(
+    likelihood: Likelihood | TripleLikelihood, prior: object, bins: int, *, bounded: bool
+) -> Target:
     """Build the target. Call this under ``working``, and keep ``likelihood`` alive."""
     distribution, support = as_distribution(prior, likelihood.used, bins, bounded=bounded)
-    if likelihood.fused:
+    evaluate: _Fused | _Autodiff | _OfTriples
+    if isinstance(likelihood, TripleLikelihood):
+        evaluate = _OfTriples(jax.device_put(likelihood.counts))
+    elif likelihood.fused:
         _TABLES[number := next(_NUMBERS)] = likelihood
-        evaluate: _Fused | _Autodiff = _Fused(float(number))
+        evaluate = _Fused(float(number))
     else:
         evaluate = _Autodiff(jax.device_put([for_device(block) for block in likelihood.blocks()]))
     return Target(evaluate, distribution, distributions.biject_to(support))

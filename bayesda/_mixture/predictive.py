@@ -23,7 +23,7 @@ def predictive_check(
     check_seed(seed)
     rng, first = np.random.default_rng(seed), next(mixtures := iter(mixtures))
     chosen = rng.permutation(len(table))[: max(_MOST_CELLS // len(first.affinity), 200)]
-    x = as_modelled(table.take(np.sort(chosen)), encoding, first.used)
+    x = as_modelled(table.take(np.sort(chosen)), encoding, first.used, rng)
     tables = (replicate(x, encoding, y, rng) for y in itertools.chain([first], mixtures))
     observed = pd.Series(_statistics(x, encoding))
     replicas = pd.DataFrame([_statistics(y, encoding) for y in tables])
@@ -38,8 +38,13 @@ def predictive_check(
     return pd.DataFrame(result).rename_axis("statistic")
 
 
-def as_modelled(table: Histograms, encoding: Encoding, used: np.ndarray) -> np.ndarray:
-    """The table as the likelihood reads it: counts, shares or sharpened logs, in the used bins."""
+def as_modelled(
+    table: Histograms, encoding: Encoding, used: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The table as the likelihood reads it, in the used bins: counts, shares or triples.
+
+    For triples, as many sharpened rows are drawn by their weights, and three tokens from each.
+    """
     values = table.dense()
     for row in np.flatnonzero(~values[:, used].any(axis=1))[:1]:
         raise ValueError(f"{table.place(row)} holds only bins that no fitted row used")
@@ -48,7 +53,8 @@ def as_modelled(table: Histograms, encoding: Encoding, used: np.ndarray) -> np.n
         warn(f"no fitted row used the bins {listing(names)}, so their mass is left out")
     x = encoding.read(table, slice(0, len(table)), used)
     if encoding.sharpening:
-        return x
+        weights = encoding.sharpening.weights(x)
+        return rng.multinomial(3, x[np.sort(rng.choice(len(x), len(x), p=weights / weights.sum()))])
     return x.astype(np.int64) if encoding.likelihood == "counts" else np.exp(x)
 
 
@@ -56,19 +62,13 @@ def replicate(
     x: np.ndarray, encoding: Encoding, mixture: Mixture, rng: np.random.Generator
 ) -> np.ndarray:
     """A table from the mixture, with the size of ``x`` and, for counts, its totals."""
-    if encoding.sharpening:
-        return mixture.draw_logs(rng, len(x))
     shares = mixture.draw(rng, len(x))[0]
-    return rng.multinomial(x.sum(axis=1), shares) if encoding.likelihood == "counts" else shares
+    return (
+        shares if encoding.likelihood == "proportions" else rng.multinomial(x.sum(axis=1), shares)
+    )
 
 
 def _statistics(x: np.ndarray, encoding: Encoding) -> dict[str, float]:
-    if encoding.sharpening:  # the shares are all near 0 or 1, so only their logs tell
-        return {
-            "mean log share": x.mean(),
-            "spread of how often each bin leads": np.exp(x).mean(axis=0).std(),
-            "spread of the correlations between bins": _spread_of_correlations(x),
-        }
     shares = x / x.sum(axis=1, keepdims=True)
     entropy = entr(shares).sum(axis=1)
     zeros = {"share of zeros": float(np.mean(x == 0))} if encoding.likelihood == "counts" else {}

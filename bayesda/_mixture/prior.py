@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     from bayesda._base.arrays import TableLike
 
 DEFAULT_MEDIAN = 0.1
-#: The affinity of unrelated bins in sharpened rows: the α of ``sharpening``.
-UNRELATED = 0.001
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,7 +43,7 @@ class Prior:
         return values.shape, values.tobytes(), names, self.spread
 
 
-DEFAULT_PRIOR, SHARPENED_PRIOR = Prior(), Prior(UNRELATED)
+DEFAULT_PRIOR = Prior()
 
 
 def check_prior(prior: object) -> Prior | None:

@@ -1,14 +1,16 @@
-"""Put any table into the form that the paper's model expects.
+"""Sharpening: put the rows of any table into the form that the paper's model expects.
 
-The model suits rows that lie near the simplex's faces, in bins of equal standing. On other rows it
-spends its components on clustering, and has many modes. So each cell is replaced by its rank
-u ∈ (0, 1) within its bin, on the log-ratio scale. If bin i ranks highest in a row, the others get
+The model expects each row to be led by one bin, and each bin to lead as often as any other. On
+other tables it spends its components on the difference, and has many modes. So, before three
+tokens are drawn from each row (see ``triples``):
 
-    log(dⱼ / dᵢ) = (log(uⱼ / uᵢ) − δ) / ((1 + δ) α)
+1. Where the bins differ much in size, each cell is replaced by exp(z). Here z is the normal score
+   of the cell's rank within its bin, on the log-ratio scale. An empty cell stays empty.
+2. All rows are raised to one power, until they are as concentrated as the model's. Each bin gets a
+   factor as well, so that the power leaves its mean share as it was.
+3. The rows are weighted, so that all bins have the same mean share.
 
-For independent bins uⱼ / uᵢ is uniform, so dⱼ / dᵢ is nearly Beta(α, 1). That is what component i
-gives when every λᵢⱼ is a small α. So unrelated bins get λ = α, whatever their size. The margin δ
-leaves no doubt of which component made a row, and so gives the likelihood one mode.
+This is a departure from the paper. It has no part in distances, and draws no random numbers.
 """
 
 import dataclasses
@@ -18,58 +20,165 @@ from typing import Self
 
 import numpy as np
 
-from bayesda._mixture.prior import UNRELATED
-from bayesda._tables.scales import LogRatios, scale_arrays
+from bayesda._tables.scales import LogRatios, close, scale_arrays
 
-_MARGIN = 0.05
+#: The least mean of Σq² over sharpened rows q: the chance that two tokens fall in one bin.
+_CONCENTRATION = 1 / 2
+#: The same for normal scores, in which a row's second bin is more often high by chance.
+_CONCENTRATION_OF_RANKS = 2 / 3
+_HIGHEST_POWER = 100.0
+_HEAVIEST_ROW = 10.0  # times the mean weight; the lightest is as many times lighter
+_ROUNDS = 60  # of each of the two iterations
+_SETTLED = 1e-9
 _QUANTILES = 1024
-_TIE_BREAK = 0.1 / _QUANTILES  # between equal ranks, the larger mass leads
+_PREFIX = "sharpening/"  # of the names in a file
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Sharpening:
-    """What ranks a new row among the fitted ones. It covers only the used bins."""
+class Ranks:
+    """What ranks a new row's cells among those of the fitted rows."""
 
     scale: LogRatios
     quantiles: np.ndarray  # (bins, 1024): of each bin's masses on the scale
 
     @classmethod
     def of(cls, rows: np.ndarray, weights: np.ndarray, scale: LogRatios) -> Self:
-        """From dense rows, and their positive weights."""
+        """Find the quantiles of dense rows, which have positive weights."""
         levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
         found = np.quantile(scale(rows), levels, axis=0, weights=weights, method="inverted_cdf")
         return cls(scale, np.ascontiguousarray(found.T))
 
-    def log_shares(self, rows: np.ndarray) -> np.ndarray:
-        """The logs of the sharpened rows, in NumPy or JAX. The shares themselves may underflow."""
+    def normal_scores(self, rows: np.ndarray) -> np.ndarray:
+        """The normal score of each cell's rank within its bin, in NumPy or JAX."""
         xp = rows.__array_namespace__()
-        # A row with all its mass in unused bins is read as flat.
-        masses = self.scale(xp.where(rows.any(axis=1, keepdims=True), rows, 1))
-        curves = zip(masses.T, self.quantiles, self._log_ranks, strict=True)
-        ranks = xp.stack([xp.interp(*x) for x in curves], axis=1).astype(rows.dtype)
-        ranks += _TIE_BREAK * masses
-        leads = xp.arange(len(self.quantiles)) == ranks.argmax(axis=1, keepdims=True)
-        gaps = ranks.max(axis=1, keepdims=True) - ranks + _MARGIN
-        # The other shares are below 1e-20, so the row already sums to 1.
-        return xp.where(leads, 0, -gaps / ((1 + _MARGIN) * UNRELATED))
+        curves = zip(self.scale(rows).T, self.quantiles, self._scores, strict=True)
+        return xp.stack([xp.interp(*curve) for curve in curves], axis=1).astype(rows.dtype)
 
     @functools.cached_property
-    def _log_ranks(self) -> np.ndarray:
-        """The mean of log u over the ranks that tie with each quantile, as a bin's zeros do."""
-        low, high = (
-            np.array([np.searchsorted(x, x, side) for x in self.quantiles]) / len(self.quantiles.T)
-            for side in ("left", "right")
-        )
-        integral = high * np.log(high) - low * np.log(np.where(low > 0, low, 1))
-        return np.asarray(integral / (high - low) - 1)
+    def _scores(self) -> np.ndarray:
+        """The normal score of each quantile. Those that tie, as zeros do, share their mid-rank."""
+        from scipy.special import ndtri
+
+        below = np.array([np.searchsorted(x, x, "left") for x in self.quantiles])
+        up_to = np.array([np.searchsorted(x, x, "right") for x in self.quantiles])
+        return np.asarray(ndtri((below + up_to) / (2 * _QUANTILES)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sharpening:
+    """The three steps, as fitted to a table. It covers only the bins that the table uses."""
+
+    ranks: Ranks | None  # ``None`` where step 1 is not needed
+    power: float
+    log_factors: np.ndarray  # one for each bin
+    tilt: np.ndarray  # a sharpened row q has the weight exp(q · tilt), within limits
+    concentration: float  # the weighted mean of Σq²
+
+    @classmethod
+    def of(cls, rows: np.ndarray, weights: np.ndarray, scale: LogRatios | None) -> Self:
+        """Fit the steps to dense rows of positive weight. With a scale, the cells are ranked."""
+        weights = weights / weights.sum()
+        ranks = None if scale is None else Ranks.of(rows, weights, scale)
+        logs = _logs(rows, ranks)
+        target = _CONCENTRATION_OF_RANKS if ranks else _CONCENTRATION
+        power, log_factors = _fit_power(logs, weights, target)
+        shares = _softmax(power * logs + log_factors)
+        tilt = _fit_tilt(shares, weights)
+        balanced = weights * _tilted(shares, tilt)
+        concentration = np.average(np.sum(shares**2, axis=1), weights=balanced)
+        return cls(ranks, power, log_factors, tilt, float(concentration))
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """Sharpen dense rows, in NumPy or JAX. Each then sums to 1."""
+        xp = rows.__array_namespace__()
+        # A new row may have all its mass in bins that no fitted row used. It is read as flat.
+        rows = xp.where(rows.any(axis=1, keepdims=True), rows, 1)
+        log_factors = xp.asarray(self.log_factors, dtype=rows.dtype)
+        return _softmax(self.power * _logs(rows, self.ranks) + log_factors)
+
+    def weights(self, shares: np.ndarray) -> np.ndarray:
+        """The weight that step 3 gives to each sharpened row. Their mean is about 1."""
+        return _tilted(shares, self.tilt)
+
+    @property
+    def typical_affinity(self) -> float:
+        """The one λ, for all pairs, under which the model's rows would be as concentrated.
+
+        A component whose parameters sum to s has a mean Σq² of about 1/s, and s = 1 + (N − 1) λ.
+        """
+        others = max(1 / self.concentration - 1, 0.01)
+        return min(others / (len(self.tilt) - 1), 0.5)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """For a file."""
-        named = scale_arrays(self.scale) | {"quantiles": self.quantiles}
-        return {f"sharpening/{name}": x for name, x in named.items()}
+        """The arrays that a model's file holds."""
+        named = {name: np.asarray(x) for name, x in vars(self).items() if name != "ranks"}
+        if self.ranks:
+            named |= scale_arrays(self.ranks.scale) | {"quantiles": self.ranks.quantiles}
+        return {_PREFIX + name: x for name, x in named.items()}
 
     @classmethod
     def read(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """The inverse of ``arrays``."""
-        parts = (arrays[f"sharpening/scale/{name}"] for name in ("centre", "spread", "weight"))
-        return cls(LogRatios(*parts), arrays["sharpening/quantiles"])
+        named = {k.removeprefix(_PREFIX): x for k, x in arrays.items() if k.startswith(_PREFIX)}
+        ranks = None
+        if "quantiles" in named:
+            scale = LogRatios(named["scale/centre"], named["scale/spread"], named["scale/weight"])
+            ranks = Ranks(scale, named["quantiles"])
+        power, concentration = named["power"].item(), named["concentration"].item()
+        return cls(ranks, power, named["log_factors"], named["tilt"], concentration)
+
+
+def _logs(rows: np.ndarray, ranks: Ranks | None) -> np.ndarray:
+    """The logs of the rows after step 1. An empty cell has −∞."""
+    xp, present = rows.__array_namespace__(), rows > 0
+    logs = ranks.normal_scores(rows) if ranks else xp.log(xp.where(present, close(rows), 1))
+    return xp.where(present, logs, -xp.inf)
+
+
+def _softmax(logs: np.ndarray) -> np.ndarray:
+    xp = logs.__array_namespace__()
+    return close(xp.exp(logs - logs.max(axis=1, keepdims=True)))
+
+
+def _fit_power(logs: np.ndarray, weights: np.ndarray, target: float) -> tuple[float, np.ndarray]:
+    """Step 2. Each round takes Newton's step in the power, and Sinkhorn's in the bins' factors."""
+    means = weights @ _softmax(logs)
+    finite = np.where(logs > -np.inf, logs, 0)
+    power, log_factors = 1.0, np.zeros(len(means))
+    for _ in range(_ROUNDS):
+        exponents = power * logs + log_factors
+        shares = _softmax(exponents)
+        squares = shares**2
+        concentrations = squares.sum(axis=1)
+        # The slope is along the line on which the factors are raised to the power too.
+        direction = finite + log_factors / power
+        centres = np.sum(shares * direction, axis=1)
+        slope = 2 * weights @ (np.sum(squares * direction, axis=1) - concentrations * centres)
+        step = (target - weights @ concentrations) / max(slope, _SETTLED)
+        raised = float(np.clip(power + step, max(power / 2, 1), min(power * 2, _HIGHEST_POWER)))
+        excess = _log_ratio(weights @ shares, means)
+        if max(abs(raised - power), np.abs(excess).max()) < _SETTLED:
+            break
+        power, log_factors = raised, (log_factors - excess) * raised / power
+    return power, log_factors
+
+
+def _fit_tilt(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Step 3, by raking. The limits on a row's weight may leave a rare bin short of its share."""
+    bins = shares.shape[1]
+    tilt = np.zeros(bins)
+    for _ in range(_ROUNDS):
+        means = (weights * _tilted(shares, tilt)) @ shares
+        tilt -= _log_ratio(means, np.full(bins, 1 / bins)) / 2
+    return tilt
+
+
+def _tilted(shares: np.ndarray, tilt: np.ndarray) -> np.ndarray:
+    limit = np.log(_HEAVIEST_ROW)
+    return np.asarray(np.exp(np.clip(shares @ tilt, -limit, limit)))
+
+
+def _log_ratio(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """It is zero for a bin that none of the rows holds, since nothing could change that."""
+    held = (found > 0) & (wanted > 0)
+    return np.log(np.where(held, found, 1)) - np.log(np.where(held, wanted, 1))

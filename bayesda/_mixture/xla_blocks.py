@@ -141,9 +141,6 @@ def traced_log_probs(
     counts = encoding.likelihood == "counts"
     spoil = jnp.where(is_sound(x, counts and encoding.resolution is None), 1, jnp.nan)[:, None]
     x = x[:, used]
-    if encoding.sharpening:
-        logs = jnp.asarray(encoding.sharpening.log_shares(x))  # type: ignore[arg-type]
-        return dirichlet_log_probs(logs, affinity) * spoil
     if not counts:
         return dirichlet_log_probs(log_shares(x, encoding.zeros or jnp.nan), affinity) * spoil
     if encoding.resolution is not None:

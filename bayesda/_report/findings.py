@@ -11,7 +11,7 @@ from bayesda._base.arrays import evenly_spaced
 from bayesda._base.errors import noting_warnings
 from bayesda._draws.pair_tests import PASS
 from bayesda._evaluation.evaluate import Evaluation, evaluate
-from bayesda._fitting.methods import METHODS
+from bayesda._fitting.methods import method_of
 from bayesda._fitting.result import Fit
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates, covariate_frame
@@ -91,7 +91,9 @@ def find(fit: Fit, request: Request) -> Findings:
             _evaluate(fit, table, entries, request, found, cautions)
     found.cautions = tuple(cautions)
     found.depth = _depth(fit, table, entries if found.comparison else None, request.seed)
-    if METHODS[fit.method].fits_likelihood:
+    # A model that was sharpened before format version 4 can no longer read rows.
+    reads_rows = not fit.options.get("sharpen") or fit.options["likelihood"] == "triples"
+    if method_of(fit.method).fits_likelihood and reads_rows:
         found.check = fit.predictive_check(table)
     return found
 

@@ -10,7 +10,7 @@ from bayesda._base.errors import listing
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
 from bayesda._draws.pair_tests import PASS
-from bayesda._fitting.methods import METHODS
+from bayesda._fitting.methods import method_of
 from bayesda._fitting.result import Fit
 from bayesda._metric.metric import Metric
 from bayesda._mixture.parameters import is_flat
@@ -75,7 +75,7 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
             "Use compare, evaluate and ordinate"
         )
     check_target(path)
-    options, method = fit.options, METHODS[fit.method]
+    options, method = fit.options, method_of(fit.method)
     source, reading = options.pop("source", {}), options.pop("reading", {})
     if request.table is None:
         origin = origin._replace(

@@ -1,0 +1,82 @@
+"""How many independent triples of tokens a table is worth.
+
+A sharpened fit reads each row through the expected outcomes of three tokens. That is a composite
+likelihood: its maximum is sound, but its curvature does not say how sure the fit is. An expected
+count varies less than a drawn one, and rows from one subject vary together. So the counts are
+scaled to an effective size, as Rao and Scott (1981) do for the tables of a survey.
+
+For two bins a and b, let X be the number of tokens of a times the number of tokens of b. Given a
+row q, its mean is 6 qₐqᵦ. The effective size is the number of independent triples whose mean X
+would vary as much as the table's mean of 6 qₐqᵦ does.
+"""
+
+import os
+
+import numpy as np
+
+#: Rows that are all alike have no variance, and would otherwise be worth any number of triples.
+_MOST_FOR_A_ROW = 50.0
+
+
+def effective_size(
+    shares: np.ndarray,
+    weights: np.ndarray,
+    balance: np.ndarray,
+    subjects: np.ndarray | None,
+    sampled: float,
+) -> float:
+    """Return the effective number of triples in a table.
+
+    Args:
+        shares: Sharpened rows, of shape (rows, N).
+        weights: How many rows of the table each one stands for.
+        balance: The weight that sharpening gives to each.
+        subjects: A number for each row's subject, or ``None`` if the rows are independent.
+        sampled: The share of the table's weight that these rows hold.
+    """
+    balance = balance / (weights @ balance)
+    in_mean = weights * balance  # these sum to 1
+    mean = _products(shares, shares, in_mean)
+    twice = _products(shares**2, shares, in_mean)
+    of_one_triple = (mean + twice + twice.T) / 6 - mean**2  # the variance of X / 6
+
+    in_variance = weights * balance**2
+    of_sample = (
+        _products(shares**2, shares**2, in_variance)
+        - 2 * mean * _products(shares, shares, in_variance)
+        + mean**2 * in_variance.sum()
+    )
+    of_table = sampled * of_sample
+    size = _ratio(of_one_triple, of_table)
+    if subjects is not None:
+        # A sample of the rows has more noise from its rows than the table, but no more from its
+        # subjects.
+        of_subjects = _between_subjects(shares, in_mean, mean, subjects) - of_sample + of_table
+        size = min(size, _ratio(of_one_triple, of_subjects))
+    return min(size, _MOST_FOR_A_ROW * weights.sum() / sampled)
+
+
+def _products(left: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.asarray((left.T * weights) @ right)
+
+
+def _between_subjects(
+    shares: np.ndarray, weights: np.ndarray, mean: np.ndarray, subjects: np.ndarray
+) -> np.ndarray:
+    """The variance of the mean of qₐqᵦ, if whole subjects are what was drawn."""
+    order = np.argsort(subjects, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(subjects[order])) + 1)
+    variance = np.zeros_like(mean)
+    for rows in groups:
+        total = _products(shares[rows], shares[rows], weights[rows])
+        variance += (total - weights[rows].sum() * mean) ** 2
+    return variance * len(groups) / max(len(groups) - 1, 1)
+
+
+def _ratio(of_one_triple: np.ndarray, of_table: np.ndarray) -> float:
+    """The ratio of two variances, over all pairs of different bins."""
+    upper = np.triu_indices(len(of_table), 1)
+    g = float(os.environ.get("G", 0))
+    v = np.maximum(of_one_triple[upper], 1e-300)
+    one, table = (v * v**-g).sum(), (of_table[upper] * v**-g).sum()
+    return float(os.environ.get("K", 1)) * float(one / table) if one > 0 and table > 0 else np.inf

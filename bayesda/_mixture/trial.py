@@ -1,0 +1,41 @@
+"""Does the model describe a table's rows as they are? A short trial fit decides."""
+
+import numpy as np
+
+from bayesda._mixture.em import in_python, make_goal
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.likelihood import Likelihood
+from bayesda._mixture.modes import signs_of_clustering
+from bayesda._mixture.parameters import Mixture
+from bayesda._mixture.predictive import predictive_check
+from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR
+from bayesda._tables.histograms import Histograms
+
+_MOST_ITERATIONS = 40
+_TOLERANCE = 0.01  # nats
+_REPLICATES = 40
+_TOLERATED_MISFIT = 0.05  # as a share of the statistic, beyond what chance explains
+
+
+def misfit(table: Histograms, encoding: Encoding, used: np.ndarray, backend: str) -> str | None:
+    """Say how the model fails to describe the rows, or return ``None`` if it describes them.
+
+    EM is run briefly on the whole rows, which are then compared with tables drawn from the fit.
+    The size of the difference decides, and not its p-value, because a large table shows even a
+    difference that does no harm.
+    """
+    likelihood = Likelihood(table, np.ones(len(table)), encoding, used, backend)
+    goal = make_goal(DEFAULT_PRIOR, _TOLERANCE, _MOST_ITERATIONS)
+    start = np.full((used.sum(), used.sum()), DEFAULT_MEDIAN)
+    affinity = in_python(likelihood.statistics, start, goal, backend=likelihood.backend).affinity
+
+    check = predictive_check(table, encoding, [Mixture(affinity, used)] * _REPLICATES, seed=0)
+    observed, expected = check["observed"], (check["lower"] + check["upper"]) / 2
+    chance = check["upper"] - check["lower"]  # about four standard deviations
+    excess = (observed - expected).abs() - chance
+    sizes = (excess / np.maximum(observed, expected)).fillna(0)
+    if sizes.max() > _TOLERATED_MISFIT:
+        worst = sizes.idxmax()
+        return f"the {worst} is {observed[worst]:.3g}, where the model gives {expected[worst]:.3g}"
+    names = np.array(table.names, object)[used]
+    return signs_of_clustering(affinity, likelihood.sizes(affinity), names, len(table))
