@@ -288,7 +288,7 @@ def _settings(method: str, options: MethodOptions, posed: Problem) -> dict[str, 
     median = DEFAULT_MEDIAN
     if sharpening := posed.encoding.sharpening:
         median = sharpening.typical_affinity
-        settings |= {k: x for k, x in sharpened_defaults(median).items() if k in settings}
+        settings |= sharpened_defaults(method, median)
     settings |= options
     if "sharpen" in settings:
         settings["sharpen"] = sharpening is not None

@@ -34,7 +34,7 @@ from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import cost_of
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import Mixture, first_affinity, from_pairs, pairs, with_unused
-from bayesda._mixture.prior import DEFAULT_PRIOR, Prior, check_prior
+from bayesda._mixture.prior import Prior, check_prior
 from bayesda._mixture.triples import TripleLikelihood
 from bayesda._tables.histograms import HeldHere
 from bayesda._tables.table import Held
@@ -264,11 +264,9 @@ def _posterior(
     _check_size(problem, options)
     bins, prior = int(problem.used.sum()), options["prior"]
     sharpening = problem.encoding.sharpening
-    usual = (
-        sharpened_defaults(sharpening.typical_affinity)["prior"] if sharpening else DEFAULT_PRIOR
-    )
+    usual = sharpened_defaults("em", sharpening.typical_affinity) if sharpening else EM_DEFAULTS
     search = EM_DEFAULTS | EM(
-        prior=prior if isinstance(prior, Prior) else usual,
+        prior=prior if isinstance(prior, Prior) else usual["prior"],
         start=options["start"],
         restarts=options["restarts"],
         bounded=options["bounded"],

@@ -108,11 +108,15 @@ SAMPLING_DEFAULTS = Sampling(
 )
 
 
-def sharpened_defaults(typical_affinity: float) -> Nuts:
-    """The defaults that differ on sharpened rows, where the posterior has one mode.
+def sharpened_defaults(method: str, typical_affinity: float) -> Nuts:
+    """A method's defaults that differ on sharpened rows, where the posterior has one mode.
 
     The prior is narrower, since three tokens say little of how far below the rest a small λ lies.
-    It needs little warm-up, and more draws keep chance out of the many R-hats.
     """
     prior = Prior(typical_affinity, spread=1.0)
-    return Nuts(prior=prior, start=typical_affinity, bounded=True, warmup=200, draws=1000)
+    defaults = Nuts(prior=prior, start=typical_affinity, bounded=True)
+    if method == "nuts":
+        # A step is so cheap that a dense mass matrix would take most of the time. The larger number
+        # of draws keeps chance out of the many R-hats.
+        defaults |= Nuts(dense_mass=False, warmup=200, draws=1000)
+    return defaults

@@ -3,12 +3,15 @@
 Component ``i`` is a Dirichlet whose parameters are row ``i`` of Λ. All have weight 1/N.
 """
 
+import functools
+import math
 from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln, logsumexp
+from jax.custom_derivatives import SymbolicZero
+from jax.scipy.special import digamma, gammaln, logsumexp
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from bayesda._base.arrays import TableLike, any_jax, as_doubles, is_traced
@@ -35,8 +38,14 @@ def count_log_probs(
     counts: Float[Array, "*rows N"], affinity: Float[Array, "N N"]
 ) -> Float[Array, "*rows N"]:
     """Log-probability of each row of counts under each component, the histogram summed out."""
-    cells = log_multiset(affinity, counts[..., None, :]).sum(axis=-1)
-    return cells - log_multiset(affinity.sum(axis=1), counts.sum(axis=-1, keepdims=True))
+
+    # A bin at a time, the terms stay in the cache. All at once they fill rows × N × N arrays.
+    def add_bin(total: Array, of_bin: tuple[Array, Array]) -> tuple[Array, None]:
+        alpha, count = of_bin
+        return total + log_multiset(alpha, count[..., None]), None
+
+    of_totals = -log_multiset(affinity.sum(axis=1), counts.sum(axis=-1, keepdims=True))
+    return jax.lax.scan(add_bin, of_totals, (affinity.T, jnp.moveaxis(counts, -1, 0)))[0]
 
 
 def log_mean_exp(log_probs: Float[Array, "*rows N"]) -> Float[Array, " *rows"]:
@@ -63,34 +72,78 @@ def draw(key: Shaped[Array, "..."], affinity: Float[Array, "N N"], n: int) -> Fl
     return jnp.maximum(x, jnp.finfo(x.dtype).tiny)
 
 
-_STIRLING = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-_SHIFT = 8  # from here on, the series holds to 1e-14
+#: The coefficients of Stirling's series for log Γ(z), of z⁻¹, z⁻³ and so on.
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 
 
-def log_gamma_ratio(alpha: Float[Array, "..."], count: Float[Array, "..."]) -> Float[Array, "..."]:
-    """Return log Γ(α + x) − log Γ(1 + x), from Stirling's series at x + 8."""
-    upper, lower = alpha + (count + _SHIFT), count + (1 + _SHIFT)
-    main = (lower - 0.5) * jnp.log1p((alpha - 1) / lower) + (alpha - 1) * (jnp.log(upper) - 1)
-    a, b, c, d, e, f, g, h = ((alpha + (count + k)) * (1 / (count + k + 1)) for k in range(_SHIFT))
-    unshift = jnp.log(a * b * c * d) + jnp.log(e * f * g * h)  # one product could overflow
-    return main + (_tail(upper) - _tail(lower)) - unshift
-
-
+@jax.custom_jvp
 def log_multiset(alpha: Float[Array, "..."], count: Float[Array, "..."]) -> Float[Array, "..."]:
     """Return log Γ(α + x) / (Γ(α) x!), which is zero for a count of zero.
 
     A Dirichlet-multinomial's log-probability is the sum of this over the bins, less the same
     function of the parameters' sum and the row's total.
+
+    Three calls of ``gammaln`` would be slower, and in single precision their difference would lose
+    every digit once α or x is large. So Γ(α + x) is divided by the larger of Γ(α) and x! within
+    Stirling's series.
     """
-    change = log_gamma_ratio(alpha, count) - log_gamma_ratio(alpha, jnp.zeros((), alpha.dtype))
-    return jnp.where(count == 0, 0, change)
+    # Without the barrier XLA works these out again for each entry of the broadcast result.
+    of_alpha, of_count = jax.lax.optimization_barrier((gammaln(alpha), gammaln(count + 1)))
+    alpha_leads = alpha > count + 1
+    larger = jnp.where(alpha_leads, alpha, count + 1)
+    step = jnp.where(alpha_leads, count, alpha - 1)
+    value = _log_gamma_ratio(larger, step) - jnp.where(alpha_leads, of_count, of_alpha)
+    return jnp.where(count == 0, 0, value)
 
 
-def _tail(z: Array) -> Array:
-    inverse, series = 1 / z, jnp.zeros((), z.dtype)
-    for coefficient in _STIRLING:
-        series = series * inverse**2 + coefficient
-    return series * inverse
+@functools.partial(log_multiset.defjvp, symbolic_zeros=True)
+def _log_multiset_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    (alpha, count), (by_alpha, by_count) = primals, tangents
+    value = log_multiset(alpha, count)
+    change = jnp.zeros_like(value)
+    if not isinstance(by_alpha, SymbolicZero):
+        change += _digamma_difference(alpha, count) * by_alpha
+    if not isinstance(by_count, SymbolicZero):
+        change += (digamma(alpha + count) - digamma(count + 1)) * by_count
+    return value, change
+
+
+def _shift(dtype: np.dtype) -> int:
+    """From this argument on, Stirling's series holds to about the precision of the type."""
+    return 8 if dtype == np.float64 else 4
+
+
+def _log_gamma_ratio(z: Array, step: Array) -> Array:
+    """Return log Γ(z + step) − log Γ(z), for z ≥ 1 and −1 < step ≤ z."""
+    shift = _shift(step.dtype)
+    lower, inverse = z + shift, 1 / (z + shift)
+    upper = lower + step
+    main = (lower - 0.5) * jnp.log1p(step * inverse) + step * (jnp.log(upper) - 1)
+    # Γ(z + 1) = z Γ(z) undoes the shift. Each factor is scaled, so that no product overflows.
+    above = math.prod((z + step + k) * inverse for k in range(shift))
+    below = math.prod((z + k) * inverse for k in range(shift))
+    tails = _series(1 / upper, _STIRLING) - _series(inverse, _STIRLING)
+    return main + tails - jnp.log(above / below)
+
+
+def _digamma_difference(alpha: Array, count: Array) -> Array:
+    """Return ψ(α + x) − ψ(α), from the derivative of Stirling's series."""
+    shift = _shift(alpha.dtype)
+    slopes = tuple(-(2 * k + 1) * coefficient for k, coefficient in enumerate(_STIRLING))
+    lower, upper = 1 / (alpha + shift), 1 / (alpha + count + shift)
+    main = jnp.log1p(count * lower) + count * lower * upper / 2
+    tails = upper * _series(upper, slopes) - lower * _series(lower, slopes)
+    return main + tails + sum(count / ((alpha + k) * (alpha + count + k)) for k in range(shift))
+
+
+def _series(inverse: Array, coefficients: tuple[float, ...]) -> Array:
+    """Return c₀/z + c₁/z³ + c₂/z⁵ + …, given 1/z."""
+    total = jnp.zeros((), inverse.dtype)
+    for coefficient in reversed(coefficients):
+        total = total * inverse**2 + coefficient
+    return total * inverse
 
 
 def symmetric(values: Float[ArrayLike, " P"], diagonal: float) -> Float[Array, "N N"]:

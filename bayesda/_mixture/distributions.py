@@ -6,17 +6,17 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import logsumexp
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
-from bayesda._base.arrays import TableLike
+from bayesda._base.arrays import TableLike, any_jax, is_traced
 from bayesda._base.precision import as_floats
 from bayesda._mixture.density import (
     count_log_probs,
     dirichlet_log_probs,
     draw,
-    log_density,
     log_mean_exp,
 )
 from bayesda._tables.checks import Names, axis_names, following, in_one_order, wrap
@@ -27,8 +27,9 @@ _AFFINITY = constraints.independent(constraints.positive, 2)
 class DirichletMixture(Distribution):
     """Density (8): the mean over ``i`` of Dirichlet(row ``i`` of ``affinity``).
 
-    **``log_prob`` reads counts as proportions:** it divides each row by its total, so the depth is
-    lost, and a zero has no density. For counts, use ``DirichletMultinomialMixture``.
+    ``log_prob`` divides each row by its total, so it reads counts as proportions. A row with a zero
+    has no density: it is refused or, if it is being traced, gets −∞. For counts, use
+    ``DirichletMultinomialMixture``.
 
     Args:
         affinity: Positive, of shape (..., N, N).
@@ -49,11 +50,7 @@ class DirichletMixture(Distribution):
 
     def log_prob(self, value: ArrayLike) -> jax.Array:
         """The log-density of each histogram."""
-        return jnp.asarray(self._log_prob(_ordered(value, self._bins)))
-
-    @validate_sample
-    def _log_prob(self, value: ArrayLike) -> jax.Array:
-        return jnp.vectorize(log_density, signature="(n),(n,n)->()")(value, self.affinity)
+        return logsumexp(self.component_log_probs(value), axis=-1)
 
     @property
     def mean(self) -> jax.Array:
@@ -70,41 +67,48 @@ class DirichletMixture(Distribution):
 
         As in NumPyro's mixtures, their ``logsumexp`` is ``log_prob``.
         """
-        x, affinity = as_floats(_ordered(value, self._bins), self.affinity)
-        log_x = jnp.log(x) - jnp.log(x.sum(axis=-1, keepdims=True))
-        return _weighted(dirichlet_log_probs, log_x, affinity)
+        log_x, inside = _log_shares(_ordered(value, self._bins))
+        log_probs = _weighted(dirichlet_log_probs, *as_floats(log_x, self.affinity))
+        return jnp.where(inside, log_probs, -jnp.inf)
 
 
 class DirichletMultinomialMixture(Distribution):
     """Counts drawn from a histogram that follows ``DirichletMixture``.
 
-    **``total_count`` defaults to 1,** so pass each row's total, as ``counts.sum(-1)``. Otherwise
-    ``sample`` draws rows of a single count, and validation rejects yours.
-
     Args:
         affinity: Positive, of shape (..., N, N).
-        total_count: The total of each row.
+        total_count: The total of each row. If it is left out, ``log_prob`` takes each row's own
+            total, and ``sample``, ``mean`` and ``variance`` are those of a single count.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {  # type: ignore[misc]
         "affinity": _AFFINITY,
         "total_count": constraints.nonnegative_integer,
     }
-    pytree_aux_fields = ("_bins",)
+    pytree_aux_fields = ("_bins", "_any_total")
 
     def __init__(
-        self, affinity: TableLike, total_count: ArrayLike = 1, *, validate_args: bool | None = None
+        self,
+        affinity: TableLike,
+        total_count: ArrayLike | None = None,
+        *,
+        validate_args: bool | None = None,
     ) -> None:
         self.affinity, self._bins = _square(affinity), axis_names(affinity)[1]
-        self.total_count = total_count = (
-            np.asarray(total_count) if hasattr(total_count, "iloc") else total_count
-        )
+        self._any_total = total_count is None
+        if total_count is None:
+            total_count = 1
+        elif hasattr(total_count, "iloc"):
+            total_count = np.asarray(total_count)
+        self.total_count = total_count
         batch = jnp.broadcast_shapes(self.affinity.shape[:-2], jnp.shape(total_count))
         super().__init__(batch, self.affinity.shape[-1:], validate_args=validate_args)
 
     @constraints.dependent_property(is_discrete=True, event_dim=1)
     def support(self) -> constraints.Constraint:
-        """Counts that sum to ``total_count``."""
+        """Counts that sum to ``total_count``, if that was given."""
+        if self._any_total:
+            return constraints.independent(constraints.nonnegative_integer, 1)
         return constraints.multinomial(self.total_count)
 
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
@@ -151,9 +155,32 @@ def _square(affinity: TableLike) -> jax.Array:
 
 def _ordered(value: ArrayLike, bins: Names | None) -> ArrayLike:
     """A pandas object's values, in the order of the affinity's bins."""
+    if isinstance(value, list | tuple):
+        return jnp.asarray(value) if any_jax(*jax.tree.leaves(value)) else np.asarray(value)
     if not hasattr(value, "iloc"):
         return value
     return following(wrap(value, "value"), bins, "value").dense().reshape(np.shape(value))
+
+
+def _log_shares(value: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
+    """The logs of each row's shares, and whether the row is inside the simplex.
+
+    Concrete rows are checked, and their logs taken, in double precision.
+    """
+    if is_traced(value):
+        inside = (jnp.asarray(value) > 0).all(axis=-1, keepdims=True)
+        (x,) = as_floats(jnp.where(inside, value, 1))
+        return jnp.log(x) - jnp.log(x.sum(axis=-1, keepdims=True)), inside
+    rows = np.asarray(value, dtype=np.float64)
+    is_bad = ~((rows > 0) & (rows < np.inf))
+    if is_bad.any():
+        at = np.argwhere(is_bad)[0]
+        raise ValueError(
+            f"value{at.tolist()} is {rows[tuple(at)]}, where the mixture has no density. For "
+            "counts, use DirichletMultinomialMixture. bayesda.numpyro_model reads any table"
+        )
+    logs = np.log(rows) - np.log(rows.sum(axis=-1, keepdims=True))
+    return logs.astype(jnp.result_type(float, value)), True
 
 
 def _mean(affinity: jax.Array) -> jax.Array:

@@ -16,7 +16,7 @@ import numpy as np
 from jax.scipy.special import digamma, polygamma
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from bayesda._mixture.density import dirichlet_log_probs, log_gamma_ratio, log_mean_exp
+from bayesda._mixture.density import dirichlet_log_probs, log_mean_exp, log_multiset
 from bayesda._mixture.encoding import Proportions
 from bayesda._mixture.xla_blocks import CountCells, CountRuns, sum_by_row
 
@@ -103,9 +103,7 @@ def cell_terms(
     alpha: Float[Array, "M N"], bins: Int[Array, " cells"], counts: Float[Array, " cells"]
 ) -> Float[Array, "cells N"]:
     """``log_multiset`` of each cell and component, negated for the totals."""
-    at_zero = jax.lax.optimization_barrier(log_gamma_ratio(alpha, jnp.zeros((), alpha.dtype)))
-    change = log_gamma_ratio(alpha[bins], counts[:, None]) - at_zero[bins]
-    return jnp.where(counts[:, None] > 0, _signs(alpha)[bins] * change, 0)
+    return _signs(alpha)[bins] * log_multiset(alpha[bins], counts[:, None])
 
 
 def _derivatives(

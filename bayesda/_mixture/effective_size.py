@@ -10,12 +10,17 @@ row q, its mean is 6 qₐqᵦ. The effective size is the number of independent t
 would vary as much as the table's mean of 6 qₐqᵦ does.
 """
 
-import os
-
 import numpy as np
 
 #: Rows that are all alike have no variance, and would otherwise be worth any number of triples.
 _MOST_FOR_A_ROW = 50.0
+#: In the mean over pairs, a pair's weight is its variance to this power. Equal weights would trust
+#: rare pairs, whose variances a small table understates.
+_EMPHASIS = 0.25
+#: That emphasis makes the size a little too small. With this factor, 90% intervals covered about
+#: 90% on the design tables of ``benchmarks/sharpened.py``.
+_CALIBRATION = 1.15
+_NEGLIGIBLE = 1e-100  # a variance whose square would underflow
 
 
 def effective_size(
@@ -74,9 +79,10 @@ def _between_subjects(
 
 
 def _ratio(of_one_triple: np.ndarray, of_table: np.ndarray) -> float:
-    """The ratio of two variances, over all pairs of different bins."""
-    upper = np.triu_indices(len(of_table), 1)
-    g = float(os.environ.get("G", 0))
-    v = np.maximum(of_one_triple[upper], 1e-300)
-    one, table = (v * v**-g).sum(), (of_table[upper] * v**-g).sum()
-    return float(os.environ.get("K", 1)) * float(one / table) if one > 0 and table > 0 else np.inf
+    """The ratio of two variances: the inverse of a weighted mean of the pairs' design effects."""
+    varies = np.triu(of_one_triple > _NEGLIGIBLE, 1)
+    if not varies.any():
+        return np.inf
+    effects = of_table[varies] / of_one_triple[varies]
+    effect = np.average(effects, weights=of_one_triple[varies] ** _EMPHASIS)
+    return float(_CALIBRATION / effect) if effect > 0 else np.inf

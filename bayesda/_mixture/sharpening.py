@@ -23,7 +23,7 @@ import numpy as np
 from bayesda._tables.scales import LogRatios, close, scale_arrays
 
 #: The least mean of Σq² over sharpened rows q: the chance that two tokens fall in one bin.
-_CONCENTRATION = 1 / 2
+_CONCENTRATION = 0.4
 #: The same for normal scores, in which a row's second bin is more often high by chance.
 _CONCENTRATION_OF_RANKS = 2 / 3
 _HIGHEST_POWER = 100.0
@@ -81,6 +81,7 @@ class Sharpening:
         ranks = None if scale is None else Ranks.of(rows, weights, scale)
         logs = _logs(rows, ranks)
         target = _CONCENTRATION_OF_RANKS if ranks else _CONCENTRATION
+        target = max(target, 2 / (rows.shape[1] + 1))  # so that a typical λ is at most ½
         power, log_factors = _fit_power(logs, weights, target)
         shares = _softmax(power * logs + log_factors)
         tilt = _fit_tilt(shares, weights)
