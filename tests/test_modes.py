@@ -9,8 +9,10 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import bayesda
+from bayesda._mixture.em import Solution, Status
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.likelihood import Likelihood
+from bayesda._mixture.modes import Modes, search_complaint
 from bayesda._mixture.parameters import from_pairs
 from bayesda._tables.checks import as_histograms
 
@@ -20,8 +22,8 @@ COUNTS = draw(np.random.default_rng(7), HARD, 500, 30)
 
 @pytest.mark.slow
 def test_every_seed_finds_the_mode_that_one_start_misses():
-    best = bayesda.fit(COUNTS, "em", start=HARD).trace[-1]
-    assert bayesda.fit(COUNTS, "em").trace[-1] < best - 3
+    best = bayesda.fit(COUNTS, "em", sharpen=False, start=HARD).trace[-1]
+    assert bayesda.fit(COUNTS, "em", sharpen=False).trace[-1] < best - 3
     for seed in (1, 2):
         fit = bayesda.fit(COUNTS, "em", search=True, seed=seed)
         assert fit.converged
@@ -33,11 +35,19 @@ def test_every_seed_finds_the_mode_that_one_start_misses():
 @pytest.mark.slow
 def test_searches_that_differ_do_not_converge(options):
     with pytest.warns(bayesda.BayesdaWarning) as caught:
-        fit = bayesda.fit(survey_like(300, 12)[0], restarts=0, **options)
+        fit = bayesda.fit(survey_like(300, 12)[0], sharpen=False, restarts=0, **options)
     (doubt,) = (x for x in caught if x.category is bayesda.ConvergenceWarning)
     assert "resamples=200" in str(doubt.message)
     assert not fit.converged
     assert min(fit.diagnostics["searches"]) < -1
+
+
+def test_searches_that_agree_only_after_hopping_convince_only_where_the_model_fits():
+    best = Solution(HARD, np.zeros(1), Status.CONVERGED)
+    hopped, direct = (Modes([best], [0.0] * 4, [0, 0, 0, start]) for start in (-40.0, 0.0))
+    assert "40.0 nats below" in search_complaint(hopped, lambda _: False)
+    assert search_complaint(hopped, lambda _: True) is None
+    assert search_complaint(direct, lambda _: False) is None
 
 
 def test_modes_are_weighed_by_their_mass():
@@ -72,4 +82,4 @@ def test_the_tempered_pass(backend):
 
 def test_a_fit_that_has_become_a_clustering_warns():
     with pytest.warns(bayesda.BayesdaWarning, match=r"almost no rows, and λ reaches \d+ for"):
-        bayesda.fit(survey_like(300, 12)[0], "em")
+        bayesda.fit(survey_like(300, 12)[0], "em", sharpen=False)

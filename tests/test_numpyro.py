@@ -95,6 +95,90 @@ def test_numpyros_mcmc_and_svi_in_single_precision(x, options):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("prior", "bounded", "expected"),
+    [
+        (distributions.Beta(1.0, 5.0), False, stats.beta(1, 5).cdf),
+        (
+            distributions.Gamma(2.0, 1.0),
+            True,
+            lambda x: stats.gamma.cdf(x, 2) / stats.gamma.cdf(1, 2),
+        ),
+    ],
+)
+def test_common_priors_can_be_drawn(prior, bounded, expected):
+    model = bayesda.numpyro_model(COUNTS, prior=prior, bounded=bounded)
+    draws = infer.Predictive(model, num_samples=300)(jax.random.key(0))["pair_affinity"]
+    assert stats.kstest(np.ravel(draws), expected).pvalue > 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+def test_arviz_gets_a_term_for_each_row():
+    import arviz
+
+    model = bayesda.numpyro_model(COUNTS)
+    mcmc = infer.MCMC(infer.NUTS(model), num_warmup=100, num_samples=100, progress_bar=False)
+    mcmc.run(jax.random.key(0))
+    data = arviz.from_numpyro(mcmc, log_likelihood=True)
+    first = np.asarray(mcmc.get_samples()["affinity"][0], float)
+    terms = data["log_likelihood"]["histogram"][0, 0]
+    assert_allclose(terms, mixture(component_logpmf(COUNTS, first)), rtol=1e-4)
+    assert arviz.loo(data).n_data_points == len(COUNTS)
+
+
+@pytest.mark.parametrize("row", [[1, 2, 3], [0.333] * 3, np.array([5, 1, 1])])
+def test_the_mixture_of_proportions_scales_its_rows(row):
+    affinity = TOY[:3, :3]
+    expected = mixture(component_logpdf(np.array([row, row]) / np.sum(row), affinity))[0]
+    log_prob = bayesda.DirichletMixture(affinity).log_prob
+    assert_allclose([log_prob(row), jax.jit(log_prob)(jnp.asarray(row))], expected, rtol=1e-5)
+
+
+def test_a_zero_has_no_density():
+    def log_prob(affinity, rows):
+        return bayesda.DirichletMixture(affinity).log_prob(rows)
+
+    rows = np.array([[1.0, 2, 3, 4], [1, 2, 0, 4]])
+    with pytest.raises(ValueError, match=r"value\[1, 2\] is 0.*DirichletMultinomialMixture"):
+        jax.jit(lambda affinity: log_prob(affinity, rows))(TOY)
+    found = jax.jit(log_prob)(TOY, rows)
+    assert np.isfinite(found[0])
+    assert found[1] == -np.inf
+
+
+def test_a_total_that_is_left_out_is_the_rows_own():
+    pair = [[1, 0.3], [0.3, 1]]
+    assert_allclose(bayesda.DirichletMultinomialMixture(pair).log_prob([3, 4]), -2.7108, atol=1e-4)
+    rows = np.array([[3, 4, 0, 1], [0, 0, 0, 50]])
+    found = jax.jit(lambda mixture: mixture.log_prob(rows))(
+        bayesda.DirichletMultinomialMixture(TOY)
+    )
+    assert_allclose(found, mixture(component_logpmf(rows, TOY)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("affinity", [1e-9, 1e-3, 30, 1e6, 1e12])
+@pytest.mark.parametrize("row", [[0, 3], [2, 1], [40, 900]])
+def test_extreme_affinities_in_single_precision(affinity, row):
+    def rising(alpha, count):
+        return np.log(alpha + np.arange(count)).sum() - np.log(np.arange(1, count + 1)).sum()
+
+    def exact(x):
+        parts = [rising(a, row[0]) + rising(b, row[1]) for a, b in ((1, x), (x, 1))]
+        return np.logaddexp(*parts) - rising(1 + x, sum(row)) - np.log(2)
+
+    def ours(log):
+        matrix = jnp.exp(log * (1 - jnp.eye(2)))
+        return bayesda.DirichletMultinomialMixture(matrix, sum(row)).log_prob(jnp.array(row))
+
+    value, slope = jax.jit(jax.value_and_grad(ours))(jnp.log(affinity))
+    assert value.dtype == np.float32
+    assert_allclose(value, exact(affinity), rtol=1e-4, atol=1e-5 * sum(row))
+    expected = (exact(affinity * np.exp(1e-4)) - exact(affinity * np.exp(-1e-4))) / 2e-4
+    assert_allclose(slope, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.slow
 def test_a_bounded_prior_is_drawn_within_its_bound():
     model = bayesda.numpyro_model(COUNTS, prior=bayesda.Prior(1.0), bounded=True)
     site = handlers.trace(handlers.seed(model, 0)).get_trace()["pair_affinity"]

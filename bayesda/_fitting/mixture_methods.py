@@ -26,6 +26,7 @@ from bayesda._fitting.options import (
     sharpened_defaults,
 )
 from bayesda._fitting.problem import Problem
+from bayesda._fitting.sharpen import misfit
 from bayesda._kernels.callback import lend_cores
 from bayesda._mixture import em_literal, modes
 from bayesda._mixture.e_step import Statistics
@@ -67,7 +68,7 @@ def em(problem: Problem, options: EM) -> Estimate:
     return found.updated(
         trace=best.trace,
         failure=complaint(best.status, len(best.trace)) or _advised(found.failure, problem),
-        cautions=_misfit(problem, likelihood, best.affinity),
+        cautions=_clustering_caution(problem, likelihood, best.affinity),
     )
 
 
@@ -210,9 +211,13 @@ def _find_modes(
             best = run_em(first)
             return [best], problem.estimate(best.affinity).updated(options={"restarts": 0})
         found = modes.search(run_em, first, restarts, problem.seed)
+
+    def is_described(affinity: np.ndarray) -> bool:
+        return not problem.triples and misfit(problem, options["backend"], affinity) is None
+
     return found.modes, problem.estimate(found.modes[0].affinity).updated(
         options={"restarts": restarts},
-        failure=modes.search_complaint(found),
+        failure=modes.search_complaint(found, is_described),
         diagnostics={"searches": found.ends},
     )
 
@@ -221,7 +226,7 @@ def _statistics(likelihood: _AnyLikelihood, affinity: np.ndarray, beta: float) -
     return likelihood.statistics(affinity, beta)
 
 
-def _misfit(
+def _clustering_caution(
     problem: Problem, likelihood: Held[_AnyLikelihood], affinity: np.ndarray
 ) -> tuple[str, ...]:
     """A caution if a fit of whole rows has turned into a mere clustering of them."""
@@ -284,7 +289,7 @@ def _posterior(
         best = from_pairs(np.asarray(target.transform(weighed[0].gaussian.mode)))
         prior_draws = target.prior_draws(problem.seed, _PRIOR_DRAWS, len(starts[0]))
     found = found.updated(
-        cautions=_misfit(problem, held, best),
+        cautions=_clustering_caution(problem, held, best),
         prior_draws=with_unused(prior_draws, problem.used),
         diagnostics={**found.diagnostics, "mode_shares": [basin.share for basin in weighed]},
     )

@@ -80,9 +80,7 @@ def read_rows(
     if wish.sharpen is None and uneven:
         reason = f"{uneven}, and the rows were sharpened"
     elif wish.sharpen is None:
-        from bayesda._mixture.trial import misfit  # it brings JAX
-
-        fault = misfit(_trial_rows(problem), problem.encoding, problem.used, backend)
+        fault = misfit(problem, backend)
         if fault is None:
             return problem, "the model describes the rows as they are, so they were read whole"
         reason = (
@@ -96,6 +94,14 @@ def read_rows(
     subjects = None if subjects is None else subjects[rows]
     size = effective_size(shares, weights, sharpening.weights(shares), subjects, sampled)
     return _with_triples(problem, sharpening, size), reason
+
+
+def misfit(problem: Problem, backend: str, affinity: np.ndarray | None = None) -> str | None:
+    """Say how the model fails to describe the whole rows, under a Λ or that of a trial fit."""
+    from bayesda._mixture import trial  # it brings JAX
+
+    reading = _trial_rows(problem), problem.encoding, problem.used, backend
+    return trial.misfit(*reading, trial.trial_fit(*reading) if affinity is None else affinity)
 
 
 def read_again(resample: Problem) -> Problem:

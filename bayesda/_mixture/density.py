@@ -98,7 +98,7 @@ def log_multiset(alpha: Float[Array, "..."], count: Float[Array, "..."]) -> Floa
 
 @functools.partial(log_multiset.defjvp, symbolic_zeros=True)
 def _log_multiset_jvp(
-    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+    primals: tuple[Array, Array], tangents: tuple[Array | SymbolicZero, Array | SymbolicZero]
 ) -> tuple[Array, Array]:
     (alpha, count), (by_alpha, by_count) = primals, tangents
     value = log_multiset(alpha, count)
@@ -135,7 +135,9 @@ def _digamma_difference(alpha: Array, count: Array) -> Array:
     lower, upper = 1 / (alpha + shift), 1 / (alpha + count + shift)
     main = jnp.log1p(count * lower) + count * lower * upper / 2
     tails = upper * _series(upper, slopes) - lower * _series(lower, slopes)
-    return main + tails + sum(count / ((alpha + k) * (alpha + count + k)) for k in range(shift))
+    first = count / (alpha + count) / alpha  # in two steps, since α² can underflow
+    others = sum(count / ((alpha + k) * (alpha + count + k)) for k in range(1, shift))
+    return main + tails + first + others
 
 
 def _series(inverse: Array, coefficients: tuple[float, ...]) -> Array:

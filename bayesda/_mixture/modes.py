@@ -8,6 +8,7 @@ they end in different modes, the search says so. Sharpened rows have one mode, a
 
 import itertools
 import operator
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -57,6 +58,7 @@ class Modes(NamedTuple):
 
     modes: list[Solution]  # the best and its rivals, highest first
     ends: list[float]  # each search's height, less the best's
+    starts: list[float]  # the same, after its annealing and before any move
 
 
 def default_moves(bins: int) -> int:
@@ -74,6 +76,7 @@ def search(run_em: RunEM, start: np.ndarray, moves: int, seed: int) -> Modes:
         _Search(run_em, len(start), x) for x in np.random.default_rng(seed).spawn(_SEARCHES)
     ]
     list(thread_map(_Search.begin, searches))
+    annealed = [run_em(one.best.affinity, rough=False) for one in searches]
     searches[0].consider(given)
     differed = 0
     for done in range(0, moves, _ROUND):
@@ -90,16 +93,34 @@ def search(run_em: RunEM, start: np.ndarray, moves: int, seed: int) -> Modes:
     top, finals = modes[0], [run_em(one.best.affinity, rough=False) for one in searches]
     ends = sorted((min(_objective(x) - _objective(top), 0.0) for x in finals), reverse=True)
     rivals = [x for x in modes if _objective(x) > _objective(top) - _RIVAL]
-    return Modes(rivals, ends)
+    return Modes(rivals, ends, [_objective(x) - _objective(top) for x in annealed])
 
 
-def search_complaint(found: Modes) -> str | None:
-    """Why the best mode cannot be trusted, and the way on."""
-    if not (gaps := [f"{-end:.1f}" for end in found.ends if end < -_GAIN]):
+def search_complaint(found: Modes, is_described: Callable[[np.ndarray], bool]) -> str | None:
+    """Say why the best mode cannot be trusted, if it cannot, and the way on.
+
+    Where the model describes the rows, the searches' agreement is enough. Elsewhere modes are so
+    many that all four can hop to the same wrong one, so each must have gone straight to the best.
+
+    Args:
+        found: The result of ``search``.
+        is_described: Tells whether the model describes the rows, under a given Λ.
+    """
+    missed = [f"{-end:.1f}" for end in found.ends if end < -_GAIN]
+    if missed:
+        cause = (
+            f"{len(missed)} of {_SEARCHES} independent searches missed the best mode, by "
+            f"{', '.join(missed)} nats"
+        )
+    elif min(found.starts) < -_GAIN and not is_described(found.modes[0].affinity):
+        cause = (
+            "the model does not describe these rows, and has many modes on them. The searches "
+            f"began up to {-min(found.starts):.1f} nats below the one that they agreed on"
+        )
+    else:
         return None
     return (
-        f"the fit did not converge: {len(gaps)} of {_SEARCHES} independent searches missed the "
-        f"best mode, by {', '.join(gaps)} nats. There may be a better one, and another seed may "
+        f"the fit did not converge: {cause}. There may be a better mode, and another seed may "
         "give another Λ. For intervals that allow for this, use method='em' with resamples=200. "
         "Or try bounded=True, fewer bins (top=), or more restarts"
     )

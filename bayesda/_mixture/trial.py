@@ -17,18 +17,22 @@ _REPLICATES = 40
 _TOLERATED_MISFIT = 0.05  # as a share of the statistic, beyond what chance explains
 
 
-def misfit(table: Histograms, encoding: Encoding, used: np.ndarray, backend: str) -> str | None:
-    """Say how the model fails to describe the rows, or return ``None`` if it describes them.
-
-    EM is run briefly on the whole rows, which are then compared with tables drawn from the fit.
-    The size of the difference decides, and not its p-value, because a large table shows even a
-    difference that does no harm.
-    """
+def trial_fit(table: Histograms, encoding: Encoding, used: np.ndarray, backend: str) -> np.ndarray:
+    """Run EM briefly on whole rows, and return Λ."""
     likelihood = Likelihood(table, np.ones(len(table)), encoding, used, backend)
     goal = make_goal(DEFAULT_PRIOR, _TOLERANCE, _MOST_ITERATIONS)
     start = np.full((used.sum(), used.sum()), DEFAULT_MEDIAN)
-    affinity = in_python(likelihood.statistics, start, goal, backend=likelihood.backend).affinity
+    return in_python(likelihood.statistics, start, goal, backend=likelihood.backend).affinity
 
+
+def misfit(
+    table: Histograms, encoding: Encoding, used: np.ndarray, backend: str, affinity: np.ndarray
+) -> str | None:
+    """Say how the model under Λ fails to describe the rows, or return ``None`` if it does not fail.
+
+    The rows are compared with tables drawn from the model. The size of the difference decides, and
+    not its p-value, because a large table shows even a difference that does no harm.
+    """
     check = predictive_check(table, encoding, [Mixture(affinity, used)] * _REPLICATES, seed=0)
     observed, expected = check["observed"], (check["lower"] + check["upper"]) / 2
     chance = check["upper"] - check["lower"]  # about four standard deviations
@@ -38,4 +42,5 @@ def misfit(table: Histograms, encoding: Encoding, used: np.ndarray, backend: str
         worst = sizes.idxmax()
         return f"the {worst} is {observed[worst]:.3g}, where the model gives {expected[worst]:.3g}"
     names = np.array(table.names, object)[used]
+    likelihood = Likelihood(table, np.ones(len(table)), encoding, used, backend)
     return signs_of_clustering(affinity, likelihood.sizes(affinity), names, len(table))

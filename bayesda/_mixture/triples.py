@@ -95,7 +95,7 @@ def statistics(
     tempered = _Urn(urn.balls**beta, urn.totals**beta)
     value, slopes = jax.value_and_grad(_log_likelihood)(tempered, counts)
 
-    def derivative(order: int) -> Float[Array, "N+1 N"]:
+    def derivative(order: int) -> Array:
         by_affinity = (slopes.balls * tempered.balls / urn.balls**order).sum(axis=0)
         by_sum = (slopes.totals * tempered.totals / urn.totals**order).sum(axis=0)
         return jnp.vstack([by_affinity.T, by_sum])
