@@ -35,7 +35,9 @@ def main() -> None:
         rng, ranks = np.random.default_rng(0), []
         for seed in range(TABLES):
             truth, x = simulate(rng, likelihood)
-            fit = bayesda.fit(x, "nuts", chains=2, warmup=200, draws=300, seed=seed, progress=False)
+            fit = bayesda.fit(
+                x, "nuts", sharpen=False, chains=2, warmup=200, draws=300, seed=seed, progress=False
+            )
             ranks.append((fit.posterior["posterior"]["pair_affinity"].values < truth).mean((0, 1)))
         outward = 2 * np.abs(np.array(ranks) - 0.5)
         row(likelihood, TABLES, f"{np.mean(outward < 0.5):.1%}", f"{np.mean(outward < 0.9):.1%}")

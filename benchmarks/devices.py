@@ -107,13 +107,13 @@ def fits() -> None:
         "`bayesda.em`",
         run(lambda: em(weights)),
         "`fit` on the CPU",
-        run(lambda: bayesda.fit(table, "em").affinity),
+        run(lambda: bayesda.fit(table, "em", sharpen=False).affinity),
         0.01,
     )
     short = {"chains": 1, "warmup": 100, "draws": 200, "restarts": 0, "progress": False}
     few = table[:1000, :10][table[:1000, :10].any(axis=1)]
     ours, theirs = (
-        run(lambda x=x: bayesda.fit(few, "nuts", backend=x, **short).affinity)
+        run(lambda x=x: bayesda.fit(few, "nuts", sharpen=False, backend=x, **short).affinity)
         for x in ("jax", "numba")
     )
     report("NUTS, 45 affinities", ours, "the CPU's pass", theirs, 0.05)

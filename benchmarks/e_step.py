@@ -38,7 +38,7 @@ def whole_fits() -> None:
     heading("table", "`fit`", "`em`", "`em`, table traced", "difference", "in single precision")
     for name in NAMES[:3]:
         x, traced = load(name)[0], jax.jit(bayesda.em)
-        ours, fit = best(2, bayesda.fit, x, "em")
+        ours, fit = best(2, bayesda.fit, x, "em", sharpen=False)
         closed = best(2, bayesda.em, x)[0]
         with jax.enable_x64(True):
             inside, double = best(2, lambda f, x: jax.device_get(f(x)), traced, x)

@@ -50,7 +50,7 @@ def lbfgs(x: np.ndarray, fit: bayesda.Fit) -> np.ndarray:
 def main() -> None:
     """Print one row a table."""
     tables = {name: load(name)[0] for name in ("reuters-50", "caltech-20")}
-    fits = {name: best(7, bayesda.fit, x, method="em") for name, x in tables.items()}
+    fits = {name: best(7, bayesda.fit, x, method="em", sharpen=False) for name, x in tables.items()}
     print(f"Peak memory after the EM fits: {peak_gib():.2f} GiB\n")
     heading(
         "table",
@@ -65,7 +65,7 @@ def main() -> None:
         times, values = lbfgs(tables[name], fit).T
         goal = min(values.max(), fit.trace[-1]) - CLOSE
         steps = int(np.argmax(fit.trace >= goal)) + 1
-        ours = best(7, bayesda.fit, tables[name], method="em", max_iter=steps)[0]
+        ours = best(7, bayesda.fit, tables[name], method="em", sharpen=False, max_iter=steps)[0]
         theirs = times[np.argmax(values >= goal)]
         row(
             name,

@@ -1,4 +1,4 @@
-"""NUTS with its defaults on real tables, and the Laplace approximation beside it."""
+"""NUTS on whole rows of real tables, and the Laplace approximation beside it."""
 
 import numpy as np
 from common import heading, load, peak_gib, row, timed
@@ -21,8 +21,8 @@ def main() -> None:
     )
     for name in ("caltech-20", "reuters-20"):
         x = load(name)[0]
-        seconds, nuts = timed(bayesda.fit, x, "nuts", progress=False)
-        quick, laplace = timed(bayesda.fit, x, "laplace")
+        seconds, nuts = timed(bayesda.fit, x, "nuts", sharpen=False, progress=False)
+        quick, laplace = timed(bayesda.fit, x, "laplace", sharpen=False)
         exact, rough = (
             np.log(fit.posterior["posterior"]["pair_affinity"].values) for fit in (nuts, laplace)
         )

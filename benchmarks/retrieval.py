@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--wsingular", metavar="PYTHON")
     python = parser.parse_args().wsingular
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # about duplicate rare taxa
-    names = ["auto", "constant", "moments", "em", "WSV"]
+    names = ["auto", "constant", "moments", "WSV"]
     heading(
         "table",
         *names,

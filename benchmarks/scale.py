@@ -54,7 +54,7 @@ def run_em(table: Any) -> tuple[float, float, int]:
         return run(*args, **options | {"advance": lambda _: stamps.append(time.perf_counter())})
 
     em.in_python = stamped
-    seconds, fit = timed(bayesda.fit, table, "em")
+    seconds, fit = timed(bayesda.fit, table, "em", sharpen=False)
     assert fit.converged
     return seconds, float(np.median(np.diff(stamps))), fit.n_iter
 

@@ -41,9 +41,11 @@ def main() -> None:
         "across the short runs",
     )
     for name in sys.argv[1:] or ("hydrochem", "caltech-20", "ravel-100"):
-        run = functools.partial(bayesda.fit, load(name)[0], "nuts", top=20, progress=False)
+        run = functools.partial(
+            bayesda.fit, load(name)[0], "nuts", sharpen=False, top=20, progress=False
+        )
         short = [run(seed=seed, **SHORT) for seed in range(5)]
-        agreed = [k for k, x in enumerate(short) if "independent searches" not in str(x.warnings)]
+        agreed = [k for k, x in enumerate(short) if "searches" not in str(x.warnings)]
         sure = [fit for seed in agreed if (fit := run(seed=seed)).converged]
         row(name, 5 - len(agreed), len(agreed) - len(sure), len(sure), across(sure), across(short))
 

@@ -39,20 +39,6 @@ def default() -> None:
     row("**mean**", f"{np.mean(shares):.1%}")
 
 
-def model_based() -> None:
-    """EM with resamples beside the posteriors, on three splits of at most 1,000 rows."""
-    sampler = {"method": "nuts", "chains": 2, "warmup": 150, "draws": 150, "progress": False}
-    methods = {
-        "`em`, resampled": {"method": "em", "resamples": DRAWS},
-        "Laplace": {"method": "laplace", "restarts": 10},
-        "NUTS": sampler | {"restarts": 10},
-    }
-    heading("table", *methods)
-    for name in ("reuters-20", "caltech-20", "hydrochem"):
-        x = np.random.default_rng(0).permutation(load(name)[0])[:1000]
-        row(name, *(f"{agreement(x, 3, **options)[0]:.0%}" for options in methods.values()))
-
-
 def speed() -> None:
     """Two hundred draws of each closed form on 1,000 × 100, beside one fit."""
     rng = np.random.default_rng(0)
@@ -65,7 +51,7 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # every fit counts, warned or not
-    for part in (default, model_based, speed):
+    for part in (default, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
             print()

@@ -15,7 +15,12 @@ import pandas as pd
 import bayesda
 from bayesda import plots
 
-METHODS = ("auto", "em", "em-literal")
+METHODS = {
+    "auto": {},
+    "em, sharpened": {"method": "em", "sharpen": True},
+    "em, whole rows": {"method": "em", "sharpen": False},
+    "em-literal": {"method": "em-literal"},
+}
 
 
 def arguments(description: str | None) -> argparse.Namespace:
@@ -59,7 +64,7 @@ def compare(table: pd.DataFrame, labels: pd.Series, queries: int | None) -> baye
     """Fit each method without the labels, and score it beside the fixed distances."""
     with warnings.catch_warnings():
         warnings.simplefilter("always")
-        fits = {method: bayesda.fit(table, method) for method in METHODS}
+        fits = {name: bayesda.fit(table, **options) for name, options in METHODS.items()}
     return bayesda.evaluate(table, labels, fits, unlabelled="wrong", queries=queries, progress=True)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+from experiment import METHODS
 
 import bayesda
 from bayesda import plots
@@ -42,9 +43,9 @@ def main() -> None:
     figure.savefig(folder / "figure4.png", dpi=100)
 
     upper = np.triu_indices(4, 1)
-    print(f"{'truth':<11}", TOY[upper])
-    for method in ("em-literal", "em", "auto"):
-        print(f"{method:<11}", bayesda.fit(x, method).affinity[upper].round(3))
+    print(f"{'truth':<15}", TOY[upper])
+    for name, options in METHODS.items():
+        print(f"{name:<15}", bayesda.fit(x, **options).affinity[upper].round(3))
 
 
 if __name__ == "__main__":
