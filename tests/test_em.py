@@ -144,6 +144,7 @@ def test_a_start_at_the_optimum_stops_at_once(model, words):
     assert fit.n_iter == 1
 
 
+@pytest.mark.filterwarnings("ignore:.*independent searches missed")
 def test_restarts_find_a_mode_that_one_start_misses():
     truth = np.array([[1, 0.02, 6, 0.3], [0.02, 1, 0.05, 2], [6, 0.05, 1, 0.02], [0.3, 2, 0.02, 1]])
     x = draw(np.random.default_rng(7), truth, 500, 30)

@@ -167,7 +167,8 @@ def test_a_matrix_of_medians_is_matched_by_name_and_helps():
     tight, few = bayesda.Prior(known, 1e-3), table.iloc[:, 3:7] + 1
     for found in (bayesda.fit(few, "laplace", prior=tight), bayesda.em(few, prior=tight)):
         assert_allclose(found.affinity[UPPER], [0.3, 0.03, 0.03, 0.03, 0.03, 0.3], rtol=0.01)
-    assert bayesda.fit(table, "em", top=3, prior=tight).affinity[0, -1] == pytest.approx(0.1, 0.01)
+    pooled = bayesda.fit(table, "em", top=3, prior=tight, sharpen=False)
+    assert pooled.affinity[0, -1] == pytest.approx(0.1, 0.01)
     with pytest.raises(ValueError, match="lacks the bins 'bank'"):
         bayesda.fit(table, "em", prior=bayesda.Prior(known.drop(columns="bank")))
 
@@ -209,7 +210,7 @@ def test_the_predictive_check_tells_a_misfit(nuts):
     assert nuts.predictive_check(COUNTS)["fits"].all()
     lopsided = np.random.default_rng(5).multinomial(20, [0.6, 0.2, 0.1, 0.1], 300)
     with pytest.warns(bayesda.BayesdaWarning, match="does not suit"):
-        check = bayesda.fit(lopsided, "laplace").predictive_check(lopsided)
+        check = bayesda.fit(lopsided, "laplace", sharpen=False).predictive_check(lopsided)
     assert not check["fits"]["spread of the bins' means"]
 
 
@@ -243,7 +244,7 @@ def test_an_unused_bin_stays_in_the_posterior():
     ("bins", "options", "message"),
     [
         (4, {"draws": 10**10}, "fewer draws"),
-        (900, {"draws": 10}, "dense_mass=False"),
+        (900, {"draws": 10, "dense_mass": True}, "dense_mass=False"),
         (4, {"prior": None}, "proper prior"),
         (4, {"prior": dist.Normal()}, "positive range"),
     ],

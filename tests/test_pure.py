@@ -72,7 +72,9 @@ def test_em_in_single_precision_and_on_bad_traced_input(likelihood):
     assert state.affinity.dtype == jnp.float32
     assert state.converged.tolist() == [True, True, False]
     for k in range(2):
-        assert_allclose(state.affinity[k], bayesda.fit(x[k], "em").affinity, rtol=2e-3)
+        assert_allclose(
+            state.affinity[k], bayesda.fit(x[k], "em", sharpen=False).affinity, rtol=2e-3
+        )
     assert np.isnan(state.affinity[2]).all()
 
 

@@ -29,9 +29,10 @@ def mean_average_precision(path, method):
 @pytest.mark.parametrize(
     ("name", "method", "floor"),
     [
-        ("reuters-50", "em", 0.47),
+        ("reuters-50", "em", 0.53),
+        ("reuters-50-proportions", "em", 0.53),
         ("reuters-50", "moments", 0.54),
-        ("caltech-40", "em", 0.67),
+        ("caltech-40", "em", 0.70),
         ("reuters-20", "auto", 0.55),
         ("caltech-20", "auto", 0.76),
         ("ravel-100", "blend", 0.74),

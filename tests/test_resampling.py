@@ -25,12 +25,16 @@ def spread(fit, table=TABLE):
 
 
 @pytest.mark.filterwarnings("ignore:.*does not suit")
-@pytest.mark.parametrize("options", [{}, {"method": "em"}])
+@pytest.mark.parametrize("options", [{}, {"method": "em", "sharpen": False}])
 def test_a_draw_is_the_whole_fit_of_a_resample(options):
     table = TABLE.iloc[:80, :8]
     fit = bayesda.fit(table, resamples=3, seed=5, scale="log-ratios", **options)
     rng = np.random.default_rng(np.random.SeedSequence(5).spawn(3)[2])
-    again = bayesda.fit(table.iloc[rng.integers(80, size=80)], fit.method, scale="log-ratios")
+    again = bayesda.fit(
+        table.iloc[rng.integers(80, size=80)],
+        scale="log-ratios",
+        **options | {"method": fit.method},
+    )
     assert_allclose(fit.posterior["posterior"]["affinity"][0, 2], again.affinity, rtol=1e-5)
     assert_allclose(fit.distance_draws(table[:5])[2], again.distances(table[:5]), rtol=1e-5)
     assert_array_equal(fit.affinity, bayesda.fit(table, **options).affinity)

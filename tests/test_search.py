@@ -57,12 +57,14 @@ def test_small_databases(model, words, rows):
     )
 
 
-def test_the_graph_leaves_out_each_row_but_not_its_duplicates(model, words):
+def test_the_graph_holds_each_row_and_then_its_neighbours_duplicates_included(model, words):
     x = pd.concat([words[:60], *[words[:1]] * 5])
     distances = model.distances(x) + np.diag(np.full(len(x), np.inf))
     graph = model.index(x).graph(3)
-    assert_array_equal(graph.indices.reshape(-1, 3), np.argsort(distances, kind="stable")[:, :3])
-    assert_array_equal(graph.data.reshape(-1, 3), np.sort(distances)[:, :3])
+    rows, found = graph.indices.reshape(-1, 4), graph.data.reshape(-1, 4)
+    assert_array_equal(rows[:, 0], range(len(x)))
+    assert_array_equal(rows[:, 1:], np.argsort(distances, kind="stable")[:, :3])
+    assert_array_equal(found[:, 1:], np.sort(distances)[:, :3])
 
 
 @pytest.mark.parametrize(

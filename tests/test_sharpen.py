@@ -163,6 +163,14 @@ def test_tables_from_the_model_are_read_whole(table):
     assert_array_equal(found.affinity, bayesda.fit(table, "em", sharpen=False).affinity)
 
 
+@pytest.mark.parametrize(
+    "weights", [np.arange(300) % 3, np.random.default_rng(2).exponential(size=300)]
+)
+def test_weights_do_not_look_like_misfit(weights):
+    found = bayesda.fit(bayesda.synthetic_table(300)[0], "em", sample_weight=weights)
+    assert found.options["sharpen"] is False
+
+
 @pytest.mark.slow
 def test_a_million_rows_from_the_model_are_read_whole():
     found = bayesda.fit(draw(np.random.default_rng(0), TOY, 1_000_000), "em")

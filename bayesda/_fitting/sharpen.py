@@ -126,10 +126,15 @@ def _sample(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _trial_rows(problem: Problem) -> Histograms:
-    """Some rows for a trial fit, each about as often as its weight says."""
+    """Some rows for a trial fit. Weights that are whole numbers count as repeats.
+
+    Other weights are left out, since repeating rows to imitate them would itself look like misfit.
+    """
     most = max(_TRIAL_ROWS, _TRIAL_ROWS_A_BIN * int(problem.used.sum()))
     rows, weights = _sample(problem)
-    size = min(most, max(len(rows), round(weights.sum())), max(len(rows), _LEAST_SAMPLE))
+    if (weights != np.rint(weights)).any():
+        weights = np.ones(len(rows))
+    size = min(most, round(weights.sum()), max(len(rows), _LEAST_SAMPLE))
     # One row is taken from each of so many equal spans of the total weight.
     places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
     chosen = np.searchsorted(np.cumsum(weights) / weights.sum(), places).clip(max=len(rows) - 1)
