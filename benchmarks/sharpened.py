@@ -4,6 +4,7 @@ The constants of sharpening were chosen on ``TOPICS_DESIGN`` and the panel's ``D
 tables are held out. A table that is cut keeps its commonest bins, and a pool of the rest.
 """
 
+import functools
 import sys
 import warnings
 from collections.abc import Sequence
@@ -78,28 +79,41 @@ def convergence(names: Sequence[str], bins: int = 20) -> None:
 
 
 def covered(name: str, method: str, **options: object) -> list[float]:
-    """How often the 90% intervals from a resample hold the whole table's λ, and its distances."""
+    """How often the 90% intervals from a resample hold the whole table's λ, and its distances.
+
+    A resample may choose another scale than the table did, and so measure another distance. The
+    first two figures are for the table's own scale, and the last two for the resample's choice.
+    """
     x, rng = cut(load(name)[0]), np.random.default_rng(0)
     x = x[rng.permutation(len(x))[:MOST_RANKED]]
-    truth = bayesda.fit(x, method, progress=False, **options)
+    run = functools.partial(bayesda.fit, method=method, progress=False, **options)
+    truth = run(x)
     a, b = x[:PAIRS_OF_ROWS], x[PAIRS_OF_ROWS : 2 * PAIRS_OF_ROWS]
     distances, upper = truth.distances(a, b), np.triu_indices(x.shape[1], 1)
-    found = []
-    for seed in range(RESAMPLES):
-        resample = x[rng.integers(len(x), size=len(x))]
-        fit = bayesda.fit(resample, method, seed=seed, progress=False, **options)
+
+    def shares_held(fit: bayesda.Fit) -> list[float]:
         draws = np.concatenate(fit.posterior["posterior"]["pair_affinity"].values)
         low, high = np.quantile(draws, [0.05, 0.95], axis=0)
         shortest, longest = fit.distance_intervals(a, b, draws=200)
         of_affinity = (low <= truth.affinity[upper]) & (truth.affinity[upper] <= high)
         of_distances = (shortest <= distances) & (distances <= longest)
-        found.append([of_affinity.mean(), of_distances[distances > 0].mean()])
+        return [of_affinity.mean(), of_distances[distances > 0].mean()]
+
+    found, scale = [], truth.options["scale"]
+    for seed in range(RESAMPLES):
+        resample = x[rng.integers(len(x), size=len(x))]
+        fit = run(resample, seed=seed)
+        given = chosen = shares_held(fit)
+        if fit.options["scale"] != scale:
+            given = shares_held(run(resample, seed=seed, scale=scale))
+        found.append(given + chosen)
     return list(np.mean(found, axis=0))
 
 
 def coverage(names: Sequence[str], method: str, **options: object) -> None:
     """Each table is a population, from which resamples of its own size are fitted."""
-    table(("λ", "distances"), {name: covered(name, method, **options) for name in names})
+    columns = ("λ", "distances", "λ, scale chosen afresh", "distances, scale chosen afresh")
+    table(columns, {name: covered(name, method, **options) for name in names})
 
 
 def speed() -> None:
@@ -112,7 +126,7 @@ def speed() -> None:
 
 def log_draws(x: np.ndarray, seed: int) -> np.ndarray:
     """Laplace's draws of log λ, a column for each pair."""
-    fit = bayesda.fit(x, "laplace", seed=seed)
+    fit = bayesda.fit(x, "laplace", sharpen=True, scale="log-ratios", seed=seed)
     return np.log(np.concatenate(fit.posterior["posterior"]["pair_affinity"].values))
 
 
@@ -141,7 +155,7 @@ PARTS = {
     "convergence": lambda: convergence((*DESIGN, *HELD_OUT)),
     "coverage-design": lambda: coverage((*DESIGN, "reuters-20"), "laplace"),
     "coverage": lambda: coverage(HELD_OUT, "laplace"),
-    "coverage-nuts": lambda: coverage(HELD_OUT, "nuts", **SHORT_CHAIN),
+    "coverage-nuts": lambda: coverage(UNSEEN[::3], "nuts", **SHORT_CHAIN),
     "speed": speed,
     "nulls": nulls,
 }

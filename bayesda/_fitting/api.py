@@ -138,7 +138,7 @@ def fit(
     unit = resampling.units(posed, resample_by) if resamples or subjects_matter else None
     subjects = None if resample_by is None else unit
     with track("Reading the rows", show=show):
-        posed, why_read = read_rows(posed, wish, subjects, options.get("backend", "auto"))
+        posed, why_read = read_rows(posed, wish, subjects, scale, options.get("backend", "auto"))
     scale = scale or ("auto" if posed.triples else "shares")
     recipe, reason = recipes.choose(survey, method, scale, words)
     if why_read:
@@ -268,7 +268,7 @@ def numpyro_model(
     for message in messages:
         warn(message)
     subjects = None if resample_by is None else resampling.units(posed, resample_by)
-    posed, _ = read_rows(posed, wish, subjects, "auto")
+    posed, _ = read_rows(posed, wish, subjects, None, "auto")
     settings = _settings("nuts", MethodOptions(**options), posed)
     return as_numpyro(posed, cast(Model, settings))
 

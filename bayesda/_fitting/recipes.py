@@ -17,6 +17,7 @@ from bayesda._tables.scales import ScaleName
 from bayesda._tables.survey import Survey
 
 _EVEN, _EVEN_WHERE_PRESENT = 0.45, 0.8
+_BORDER = 0.12  # as a share of either limit
 _MOST_TOPICS = 500  # bins
 _MOST_REPEATS, _MOST_FILLED = 4, 0.2  # in a table of words
 #: The learned cost that is tried on each scale, beside the constant one.
@@ -30,7 +31,7 @@ _MOST_ROWS, _MOST_QUERIES = 2000, 300
 
 
 class Recipe(NamedTuple):
-    """The scale changes what is moved and, but for ``"coordinates"``, never Λ."""
+    """A method, which gives the cost, and a scale, which says what is moved."""
 
     method: str
     scale: ScaleName
@@ -92,23 +93,35 @@ def unevenness(survey: Survey) -> str | None:
     return None if recipe.scale == "shares" else reason
 
 
-def _rule(survey: Survey) -> tuple[Recipe, str]:
+def wants_ranks(survey: Survey, scale: str | None) -> bool:
+    """Whether sharpening is to rank the cells: where the bins are uneven, by the default's rule.
+
+    Near the rule's limits, two samples of one population could fall on different sides. There a
+    scale that the user names decides, so that their fits can be compared.
+    """
+    strictness = {None: 1, "auto": 1, "log-ratios": 1 + _BORDER}.get(scale, 1 - _BORDER)
+    return _rule(survey, strictness)[0].scale != "shares"
+
+
+def _rule(survey: Survey, strictness: float = 1) -> tuple[Recipe, str]:
     """Can the bins' shares be compared? They can if either of two measures of size is even.
 
     A bin's sum of squared shares, Σd², says how much it weighs in the table. Its *own share*,
     Σd² ÷ Σd, is the share at which its mass usually occurs, and so ignores how common it is. That
     recognises topics when one class dominates the corpus. Among thousands of sparse bins most
     own shares are just one count over the depth, so there they say nothing.
+
+    ``strictness`` multiplies both limits.
     """
     squares = survey.squares[survey.used]
     evenness = _evenness(squares)
-    if evenness >= _EVEN:
+    if evenness >= _EVEN * strictness:
         return Recipe("profiles", "shares"), (
             f"the bins are of comparable size (evenness {evenness:.2f}, at least {_EVEN}), so "
             "their shares can be compared"
         )
     own = _evenness(squares / np.maximum(survey.mass[survey.used], np.finfo(float).tiny))
-    if own >= _EVEN_WHERE_PRESENT and len(squares) <= _MOST_TOPICS:
+    if own >= _EVEN_WHERE_PRESENT * strictness and len(squares) <= _MOST_TOPICS:
         return Recipe("profiles", "shares"), (
             f"the bins are of comparable size where they occur (evenness {own:.2f}, at least "
             f"{_EVEN_WHERE_PRESENT}), so their shares can be compared"

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesda._fitting.posing import EncodingOptions
 from bayesda._fitting.problem import Problem
-from bayesda._fitting.recipes import unevenness
+from bayesda._fitting.recipes import unevenness, wants_ranks
 from bayesda._mixture.effective_size import effective_size
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.sharpening import Sharpening
@@ -71,7 +71,7 @@ def wish_for(
 
 
 def read_rows(
-    problem: Problem, wish: Wish, subjects: np.ndarray | None, backend: str
+    problem: Problem, wish: Wish, subjects: np.ndarray | None, scale: str | None, backend: str
 ) -> tuple[Problem, str]:
     """Return the problem with its rows whole or sharpened, and the reason if there was a choice."""
     if wish.sharpen is False:
@@ -89,7 +89,7 @@ def read_rows(
 
     rows, weights = _sample(problem)
     values = problem.table.take(rows).dense()[:, problem.used]
-    sharpening = _fit_sharpening(problem, values, weights, ranked=bool(uneven))
+    sharpening = _fit_sharpening(problem, values, weights, wants_ranks(problem.survey, scale))
     shares, sampled = sharpening(values), weights.sum() / problem.survey.weight
     subjects = None if subjects is None else subjects[rows]
     size = effective_size(shares, weights, sharpening.weights(shares), subjects, sampled)
