@@ -116,6 +116,20 @@ def coverage(names: Sequence[str], method: str, **options: object) -> None:
     table(columns, {name: covered(name, method, **options) for name in names})
 
 
+def modes(names: Sequence[str]) -> None:
+    """How far EM's ends from five random starts lie from its default end."""
+    found = {}
+    for name in names:
+        x, rng = cut(load(name)[0], 50), np.random.default_rng(0)
+        usual, gaps = bayesda.fit(x, "em", sharpen=True), []
+        for _ in range(5):
+            half = np.triu(np.minimum(rng.lognormal(-2, 1.5, usual.affinity.shape), 1))
+            other = bayesda.fit(x, "em", sharpen=True, start=half + half.T)
+            gaps.append(abs(other.trace[-1] - usual.trace[-1]))
+        found[name] = [max(gaps)]
+    table(("largest gap, in nats",), found)
+
+
 def speed() -> None:
     """Whole runs at more bins."""
     heading("table", "bins", "method", "seconds", "converged")
@@ -156,6 +170,7 @@ PARTS = {
     "coverage-design": lambda: coverage((*DESIGN, "reuters-20"), "laplace"),
     "coverage": lambda: coverage(HELD_OUT, "laplace"),
     "coverage-nuts": lambda: coverage(UNSEEN[::3], "nuts", **SHORT_CHAIN),
+    "modes": lambda: modes((*TOPICS_HELD_OUT, *UNSEEN)),
     "speed": speed,
     "nulls": nulls,
 }

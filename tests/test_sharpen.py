@@ -251,15 +251,16 @@ def test_intervals_cover_the_populations_affinities_and_distances(copies):
     assert_allclose(np.mean(found, axis=0), 0.91, atol=0.06)
 
 
-def test_near_the_limit_of_evenness_a_named_scale_decides_the_ranks():
+def test_a_named_scale_keeps_the_reading_from_flipping():
     def affinity(x, scale):
         return bayesda.fit(x, "em", sharpen=True, scale=scale).affinity
 
     noise = np.random.default_rng(0).gamma(4, size=(300, 12))
-    uneven, borderline, even = (noise * np.geomspace(1, top, 12) for top in (1000, 12, 1))
-    for x in (uneven, even):
-        assert_array_equal(affinity(x, "shares"), affinity(x, "log-ratios"))
+    uneven, borderline = (noise * np.geomspace(1, top, 12) for top in (1000, 12))
+    assert_array_equal(affinity(uneven, "shares"), affinity(uneven, "log-ratios"))
     assert not np.allclose(affinity(borderline, "shares"), affinity(borderline, "log-ratios"))
+    ratios = affinity(noise, "log-ratios") / affinity(uneven, "log-ratios")
+    assert_allclose(np.median(ratios[UPPER]), 1, atol=0.05)
 
 
 def test_repeated_rows_of_a_subject_count_once():

@@ -17,7 +17,7 @@ from bayesda._tables.scales import ScaleName
 from bayesda._tables.survey import Survey
 
 _EVEN, _EVEN_WHERE_PRESENT = 0.45, 0.8
-_BORDER = 0.12  # as a share of either limit
+_CLEARLY_UNEVEN = 0.88  # times those limits
 _MOST_TOPICS = 500  # bins
 _MOST_REPEATS, _MOST_FILLED = 4, 0.2  # in a table of words
 #: The learned cost that is tried on each scale, beside the constant one.
@@ -96,10 +96,13 @@ def unevenness(survey: Survey) -> str | None:
 def wants_ranks(survey: Survey, scale: str | None) -> bool:
     """Whether sharpening is to rank the cells: where the bins are uneven, by the default's rule.
 
-    Near the rule's limits, two samples of one population could fall on different sides. There a
-    scale that the user names decides, so that their fits can be compared.
+    Two samples of one population could fall on different sides of that rule. So that their fits
+    can be compared, naming the log-ratio scale always ranks, and naming another ranks only bins
+    that are clearly uneven.
     """
-    strictness = {None: 1, "auto": 1, "log-ratios": 1 + _BORDER}.get(scale, 1 - _BORDER)
+    if scale == "log-ratios":
+        return True
+    strictness = 1 if scale in (None, "auto") else _CLEARLY_UNEVEN
     return _rule(survey, strictness)[0].scale != "shares"
 
 
