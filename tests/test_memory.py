@@ -80,7 +80,7 @@ def test_a_table_that_was_read_in_python_passes_its_record_on(ok):
         ("--decimal ,", lambda x: (x + 1).map("{},250".format).to_csv("t.csv")),
         ("--transpose", lambda x: x.T.to_csv("t.csv")),
         ("--blank-as-zero", lambda x: x.replace(0, np.nan).to_csv("t.csv")),
-        ("--below-detection", lambda x: x.astype(object).replace(0, "<1").to_csv("t.csv")),
+        ("--below-detection", lambda x: x.astype(str).replace("0", "<1").to_csv("t.csv")),
         ("--drop junk", lambda x: x.assign(junk=-1).to_csv("t.csv")),
         ("--columns a:e", lambda x: x.assign(junk=-1).to_csv("t.csv")),
         ("--min-prevalence 3", lambda x: x.assign(rare=np.eye(20, dtype=int)[0]).to_csv("t.csv")),
