@@ -117,6 +117,26 @@ def test_the_e_step_and_the_information_against_differences():
     assert_allclose(likelihood.information(TOY, dense=True), -np.array(hessian), atol=1e-4)
 
 
+@pytest.mark.parametrize("tiny", [1e-30, 1e-200, 1e-320])
+def test_a_vanishing_count_adds_nothing_in_either_precision(tiny):
+    def gradient(count):
+        counts = triples.Triples(np.full((4, 4), 9.0), 1 - np.eye(4))
+        counts.repeated[0, 1] = count
+        return np.array(triples.statistics(TOY, counts).gradient)
+
+    for double in (False, True):
+        with jax.enable_x64(double):
+            assert_allclose(gradient(tiny), gradient(0), rtol=1e-5, equal_nan=False)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the table has fewer rows", "ignore:no row uses")
+def test_hundreds_of_sparse_bins_converge():
+    rng = np.random.default_rng(0)
+    x = rng.poisson(np.geomspace(30, 0.05, 250) * rng.gamma(0.3, size=(200, 250)))
+    assert bayesda.fit(sparse.csr_array(x), "em").converged
+
+
 def test_sharpened_rows_are_concentrated_and_even_and_keep_their_zeros():
     rng = np.random.default_rng(0)
     x = rng.gamma(np.linspace(2, 3, 8), size=(500, 8)) * (rng.random((500, 8)) > 0.1)

@@ -137,6 +137,10 @@ def fit(
     table, survey = posed.table, posed.survey
     unit = resampling.units(posed, resample_by) if resamples or subjects_matter else None
     subjects = None if resample_by is None else unit
+    if wish.sharpen is not False:
+        from bayesda._fitting.mixture_methods import check_least_size
+
+        check_least_size(posed, method, options)
     with track("Reading the rows", show=show):
         posed, why_read = read_rows(posed, wish, subjects, scale, options.get("backend", "auto"))
     scale = scale or ("auto" if posed.triples else "shares")

@@ -17,7 +17,9 @@ from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.options import (
     EM,
     EM_DEFAULTS,
+    SAMPLING_DEFAULTS,
     LiteralEM,
+    MethodOptions,
     Model,
     Nuts,
     Sampling,
@@ -164,12 +166,7 @@ def _advised(failure: str | None, problem: Problem) -> str | None:
 
 def _likelihood(problem: Problem, backend: str) -> Held[_AnyLikelihood]:
     """Encode each part of the table, once, over the used bins."""
-    bins, held_here = int(problem.used.sum()), problem.survey.cells * problem.table.local
-    check_memory(
-        8 * 60 * bins**2 + 5 * held_here * (problem.encoding.likelihood == "counts"),
-        f"EM on {len(problem.table):,} rows of {bins:,} bins",
-        "Pool rare bins (top=, --top), use method='profiles', or pass a Dask array",
-    )
+    _check_em_size(problem, holds_counts=problem.encoding.likelihood == "counts")
     if problem.triples:
         backend = choose_backend(backend, getattr(problem.table, "platform", "cpu"))
         return HeldHere((TripleLikelihood(problem.triples, problem.used, backend),))
@@ -266,7 +263,7 @@ def _posterior(
     from bayesda._mixture.laplace import basins
     from bayesda._mixture.posterior import make_target
 
-    _check_size(problem, options)
+    _check_posterior_size(problem, options)
     bins, prior = int(problem.used.sum()), options["prior"]
     sharpening = problem.encoding.sharpening
     usual = sharpened_defaults("em", sharpening.typical_affinity) if sharpening else EM_DEFAULTS
@@ -316,7 +313,24 @@ def _with_draws(
     return found.updated(space=mean.space, draw_arrays=arrays)
 
 
-def _check_size(problem: Problem, options: Sampling) -> None:
+def check_least_size(problem: Problem, method: str, options: MethodOptions) -> None:
+    """Refuse a fit that is too large under either reading, before time is spent on the choice."""
+    if method != "em":
+        least = SAMPLING_DEFAULTS | Sampling(dense_mass=method == "laplace")
+        _check_posterior_size(problem, least | options)
+    _check_em_size(problem, holds_counts=False)
+
+
+def _check_em_size(problem: Problem, *, holds_counts: bool) -> None:
+    bins, held_here = int(problem.used.sum()), problem.survey.cells * problem.table.local
+    check_memory(
+        8 * 60 * bins**2 + (5 * held_here if holds_counts else 0),
+        f"EM on {len(problem.table):,} rows of {bins:,} bins",
+        "Pool rare bins (top=, --top), use method='profiles', or pass a Dask array",
+    )
+
+
+def _check_posterior_size(problem: Problem, options: Sampling) -> None:
     check_whole("chains", options["chains"])
     check_whole("draws", options["draws"], least=8)
     kept, pointwise = int(options["chains"]) * int(options["draws"]), options["log_likelihood"]

@@ -189,8 +189,9 @@ def _mixed(urn: _Urn) -> Triples:
 
 def _log_likelihood(urn: _Urn, counts: Triples) -> Float[Array, ""]:
     total = jnp.sum(counts.repeated + counts.distinct)
+    # The logs are taken apart, since a count can be so small that the ratio would overflow.
     terms = (
-        count * jnp.log(_positive(probability) / _positive(count / total))
+        count * (jnp.log(_positive(probability)) - jnp.log(_positive(count / total)))
         for count, probability in zip(counts, _mixed(urn), strict=True)
     )
     return jnp.sum(sum(terms))
