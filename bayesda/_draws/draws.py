@@ -63,10 +63,11 @@ class Draws:
         left, right = self.space.align(a, "a"), None
         if b is not None:
             right = self.space.align(b, "b")
-        shape = len(self.thinned(count)), len(left), len(right or left)
+        chosen = self.thinned(count)
+        shape = len(chosen), len(left), len(right or left)
         size = " × ".join(f"{length:,}" for length in shape)
         check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
-        matrices = self._matrices(left, right, count)
+        matrices = self._matrices(left, right, chosen)
         return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
 
     def neighbour_probabilities(
@@ -76,16 +77,16 @@ class Draws:
         a, b = map(self.space.align, (queries, database), ("queries", "database"))
         k = request(k, None, len(a), len(b)).k
         check_memory(40 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
-        votes = np.zeros((len(a), len(b)))
-        for distances in self._matrices(a, b, count):
+        chosen, votes = self.thinned(count), np.zeros((len(a), len(b)))
+        for distances in self._matrices(a, b, chosen):
             nearest = np.argsort(distances, kind="stable")[:, :k]
             votes[np.arange(len(a))[:, None], nearest] += 1
-        return votes / len(self.thinned(count))
+        return votes / len(chosen)
 
     def _matrices(
-        self, a: Histograms, b: Histograms | None, count: int | None
+        self, a: Histograms, b: Histograms | None, chosen: "Draws"
     ) -> Iterator[np.ndarray]:
-        """Yield the distances under each of at most ``count`` draws.
+        """Yield the distances under each chosen draw, centred if this fit centres them.
 
         Transport takes whichever route a draw happens to make cheap, so distances under noisy draws
         are too short on average. Centring multiplies each pair's draws by the one factor that
@@ -95,7 +96,7 @@ class Draws:
         def under(space: Space) -> np.ndarray:
             return np.asarray(metric_of(space).distances(a, b))
 
-        chosen, factors = self.thinned(count), np.ones(())
+        factors = np.ones(())
         if self.centred:
             reference = self.thinned(_CENTRING_DRAWS)
             mean = functools.reduce(np.add, map(under, reference.spaces())) / len(reference)
@@ -105,6 +106,12 @@ class Draws:
     @property
     def _shape(self) -> tuple[int, ...]:
         return next(iter(self.arrays.values())).shape[:2]
+
+
+def spread_over(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Fill a (chain, draw) grid with the values in order, repeating or skipping them evenly."""
+    count = math.prod(shape)
+    return np.asarray(values[(np.arange(count) * len(values) // count).reshape(shape)])
 
 
 def interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ from bayesda._fitting.options import MethodOptions, Model, sharpened_defaults
 from bayesda._fitting.posing import EncodingOptions, pose
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.result import Fit
-from bayesda._fitting.sharpen import Wish, read_rows, wish_for
+from bayesda._fitting.sharpen import ReadingRequest, read_rows, requested_reading
 from bayesda._mixture.ground_cost import AboveOne
 from bayesda._mixture.parameters import matched
 from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
@@ -119,10 +119,12 @@ def fit(
     encoding = EncodingOptions(likelihood, zeros, resolution)
     # Resamples allow for subjects under either reading. Without them, only sharpening does.
     subjects_matter = resample_by is not None and not resamples
-    wish = Wish(sharpen=False)
+    request = ReadingRequest(sharpen=False)
     if "sharpen" in asked.defaults:
         pointwise = options.get("log_likelihood", False)
-        wish = wish_for(options.get("sharpen", "auto"), encoding, subjects_matter, pointwise)
+        request = requested_reading(
+            options.get("sharpen", "auto"), encoding, subjects_matter, pointwise
+        )
 
     show = asked.slow if progress is None else progress
     words = asked is AUTO and (scale == "tf-idf" or (scale == "auto" and holds_words(data)))
@@ -137,16 +139,16 @@ def fit(
     table, survey = posed.table, posed.survey
     unit = resampling.units(posed, resample_by) if resamples or subjects_matter else None
     subjects = None if resample_by is None else unit
-    if wish.sharpen is not False:
+    if request.sharpen is not False:
         from bayesda._fitting.mixture_methods import check_least_size
 
         check_least_size(posed, method, options)
     with track("Reading the rows", show=show):
-        posed, why_read = read_rows(posed, wish, subjects, scale, options.get("backend", "auto"))
+        posed, why_read = read_rows(posed, request, subjects, scale, options.get("backend", "auto"))
     scale = scale or ("auto" if posed.triples else "shares")
     recipe, reason = recipes.choose(survey, method, scale, words)
     if why_read:
-        # Where the rows are sharpened, the scale is chosen by the same rule as their ranks are.
+        # Uneven bins can be the reason for both the reading and the scale. It is then given once.
         reason = f"{why_read}; {reason}" if reason and reason not in why_read else why_read
     posed = dataclasses.replace(
         posed,
@@ -267,12 +269,12 @@ def numpyro_model(
     options = _given(options)
     _check_options("nuts", options)
     encoding = EncodingOptions(likelihood, zeros, resolution)
-    wish = wish_for(options.get("sharpen", "auto"), encoding, resample_by is not None)
+    request = requested_reading(options.get("sharpen", "auto"), encoding, resample_by is not None)
     posed, messages = pose(data, "nuts", sample_weight, top, encoding)
     for message in messages:
         warn(message)
     subjects = None if resample_by is None else resampling.units(posed, resample_by)
-    posed, _ = read_rows(posed, wish, subjects, None, "auto")
+    posed, _ = read_rows(posed, request, subjects, None, "auto")
     settings = _settings("nuts", MethodOptions(**options), posed)
     return as_numpyro(posed, cast(Model, settings))
 

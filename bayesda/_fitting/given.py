@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.limits import check_bins
+from bayesda._draws.draws import spread_over
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.methods import GIVEN_NAME, method_of
 from bayesda._metric.ground_cost import CostMatrix
@@ -70,10 +71,6 @@ def _in_order_of(
 
 
 def _scale_draws(fitted: Estimate, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
-    """Share a fit's draws of its scale, if it has any, evenly among so many other draws."""
-    shared = {}
-    for name in scale_arrays(fitted.space.scale).keys() & fitted.draw_arrays.keys():
-        draws = np.concatenate(fitted.draw_arrays[name])
-        count = shape[0] * shape[1]
-        shared[name] = draws[(np.arange(count) * len(draws) // count).reshape(shape)]
-    return shared
+    """Share a fit's draws of its scale, if it has any, evenly among draws of this shape."""
+    names = scale_arrays(fitted.space.scale).keys() & fitted.draw_arrays.keys()
+    return {name: spread_over(np.concatenate(fitted.draw_arrays[name]), shape) for name in names}

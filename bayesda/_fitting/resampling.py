@@ -11,6 +11,7 @@ from bayesda._base.errors import check_whole
 from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
+from bayesda._draws.draws import spread_over
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipes import Recipe
 from bayesda._fitting.sharpen import read_again
@@ -109,5 +110,4 @@ def scale_draws(
     count = int(shape[0] * shape[1])
     seeds = np.random.SeedSequence(problem.seed).spawn(min(count, _SCALE_REFITS))
     refits = list(thread_map(refit, seeds))
-    which = (np.arange(count) * len(refits) // count).reshape(shape)
-    return {name: np.array([x[name] for x in refits])[which] for name in refits[0]}
+    return {name: spread_over(np.array([x[name] for x in refits]), shape) for name in refits[0]}

@@ -20,16 +20,16 @@ _SAMPLE_CELLS, _LEAST_SAMPLE = 2**22, 5000
 _TRIAL_ROWS, _TRIAL_ROWS_A_BIN = 2000, 50
 
 
-class Wish(NamedTuple):
+class ReadingRequest(NamedTuple):
     """What a user's options say of the reading, before the table has been seen."""
 
     sharpen: bool | None  # ``None`` leaves it to the table
     reason: str = ""  # if another option decided it
 
 
-def wish_for(
+def requested_reading(
     sharpen: object, encoding: EncodingOptions, subjects: bool, pointwise: bool = False
-) -> Wish:
+) -> ReadingRequest:
     """Reconcile ``sharpen`` with the options that only one of the two readings can obey.
 
     Args:
@@ -62,24 +62,30 @@ def wish_for(
             "resamples=200"
         )
     if not automatic:
-        return Wish(bool(sharpen))
+        return ReadingRequest(bool(sharpen))
     if for_whole_rows:
-        return Wish(False, f"{for_whole_rows} was given, so the rows were read whole")
+        return ReadingRequest(False, f"{for_whole_rows} was given, so the rows were read whole")
     if subjects:
-        return Wish(True, "resample_by was given, so the rows were sharpened to allow for it")
-    return Wish(None)
+        return ReadingRequest(
+            True, "resample_by was given, so the rows were sharpened to allow for it"
+        )
+    return ReadingRequest(None)
 
 
 def read_rows(
-    problem: Problem, wish: Wish, subjects: np.ndarray | None, scale: str | None, backend: str
+    problem: Problem,
+    request: ReadingRequest,
+    subjects: np.ndarray | None,
+    scale: str | None,
+    backend: str,
 ) -> tuple[Problem, str]:
     """Return the problem with its rows whole or sharpened, and the reason if there was a choice."""
-    if wish.sharpen is False:
-        return problem, wish.reason
-    uneven, reason = unevenness(problem.survey), wish.reason
-    if wish.sharpen is None and uneven:
+    if request.sharpen is False:
+        return problem, request.reason
+    uneven, reason = unevenness(problem.survey), request.reason
+    if request.sharpen is None and uneven:
         reason = f"{uneven}, and the rows were sharpened"
-    elif wish.sharpen is None:
+    elif request.sharpen is None:
         fault = misfit(problem, backend)
         if fault is None:
             return problem, "the model describes the rows as they are, so they were read whole"
@@ -105,7 +111,10 @@ def misfit(problem: Problem, backend: str, affinity: np.ndarray | None = None) -
 
 
 def read_again(resample: Problem) -> Problem:
-    """Read a resample of a problem as that was read. It is worth as many triples as that was."""
+    """Sharpen a resample afresh, if the whole table was sharpened.
+
+    The resample keeps the whole table's choice of ranks, and its effective number of triples.
+    """
     if not (resample.triples and resample.encoding.sharpening):
         return resample
     rows, weights = _sample(resample)

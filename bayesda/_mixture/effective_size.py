@@ -20,7 +20,7 @@ _EMPHASIS = 0.25
 #: That emphasis makes the size a little too small. With this factor, 90% intervals covered about
 #: 90% on the design tables of ``benchmarks/sharpened.py``.
 _CALIBRATION = 1.15
-_NEGLIGIBLE = 1e-100  # a variance whose square would underflow
+_NEGLIGIBLE = 1e-100  # a pair whose variance in one triple is below this is left out
 
 
 def effective_size(

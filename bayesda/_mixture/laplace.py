@@ -1,7 +1,7 @@
 """The Laplace approximation: the Gaussian that matches the posterior at a mode.
 
-Its precision is the negated Hessian of the log-posterior. The part of it from whole rows is worked
-out by Louis's (1982) identity: the complete-data information, less the variance of the score over
+Its precision is the negated Hessian of the log-posterior. For whole rows, the likelihood's part is
+found by Louis's (1982) identity: the complete-data information, less the variance of the score over
 each row's components. NUTS moves in the coordinates in which this Gaussian is standard.
 """
 

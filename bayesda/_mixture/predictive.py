@@ -43,7 +43,8 @@ def as_modelled(
 ) -> np.ndarray:
     """The table as the likelihood reads it, in the used bins: counts, shares or triples.
 
-    For triples, as many sharpened rows are drawn by their weights, and three tokens from each.
+    For triples, the sharpened rows are resampled in proportion to their weights, and three tokens
+    are drawn from each.
     """
     values = table.dense()
     for row in np.flatnonzero(~values[:, used].any(axis=1))[:1]:

@@ -180,6 +180,6 @@ def _tilted(shares: np.ndarray, tilt: np.ndarray) -> np.ndarray:
 
 
 def _log_ratio(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """It is zero for a bin that none of the rows holds, since nothing could change that."""
+    """Return log(found / wanted) for each bin, or zero for a bin that none of the rows holds."""
     held = (found > 0) & (wanted > 0)
     return np.log(np.where(held, found, 1)) - np.log(np.where(held, wanted, 1))

@@ -152,6 +152,7 @@ class TripleLikelihood(NamedTuple):
         with working(self.backend):
             values, counts = jax.device_put((affinity[upper], self.counts))
             for block in spans(size, step):
+                # The last block is padded to the size of the others, so that they compile once.
                 columns = block.start + np.arange(min(step, size))
                 found = np.asarray(_hessian_rows(values, counts, columns))
                 result[:, block] = -found[: block.stop - block.start].T
@@ -211,7 +212,7 @@ def _row_means(values: Triples, shares: Float[Array, "rows N"]) -> Float[Array, 
 
 
 def _orders(bins: int) -> np.ndarray:
-    """The number of orders in which the tokens a, a and b can come."""
+    """The number of orders in which the tokens a, a and b can come: 3, or 1 where b is a."""
     return 3 - 2 * np.eye(bins)
 
 
