@@ -1,5 +1,6 @@
 """How often ``compare`` finds what is not there. Usage: ``groups.py [PART ...]``."""
 
+import itertools
 import sys
 import warnings
 from collections.abc import Callable
@@ -89,16 +90,19 @@ def confounder() -> None:
 
 
 def bloom() -> None:
-    """One bin of the ten commonest grows 50-fold in one half, at the same depth."""
-    heading("table", "it is found", "other bins that pass: mean, most", "runs with any")
-    for name in COUNTS:
+    """One bin of the ten commonest grows 3-fold or 50-fold in one half, at the same depth."""
+    heading("table", "fold", "it is found", "other bins that pass: mean, most", "runs with any")
+    for fold, name in itertools.product((3.0, 50.0), COUNTS):
         bloomed = []
 
         def study(
-            x: np.ndarray, rng: np.random.Generator, bloomed: list[int] = bloomed
+            x: np.ndarray,
+            rng: np.random.Generator,
+            bloomed: list[int] = bloomed,
+            fold: float = fold,
         ) -> tuple[np.ndarray, np.ndarray, dict]:
             bloomed.append(rng.integers(10))
-            grown = x * 50.0 ** np.outer(HALVES, np.arange(x.shape[1]) == bloomed[-1])
+            grown = x * fold ** np.outer(HALVES, np.arange(x.shape[1]) == bloomed[-1])
             return rng.multinomial(x.sum(axis=1), shares(grown)), HALVES, {}
 
         passing = [
@@ -108,6 +112,7 @@ def bloom() -> None:
         others = np.array(list(map(len, passing))) - found
         row(
             name,
+            f"{fold:g}",
             f"{found.mean():.0%}",
             f"{others.mean():.1f}, {others.max()}",
             f"{np.mean(others > 0):.0%}",

@@ -34,9 +34,9 @@ def fit(
         bool, option("Choose the method and the scale by cross-validation on --label.", "--tune")
     ] = False,
     strata: Strata = None,
-    resamples: Annotated[int | None, option("Refit this often, for intervals and tests.")] = None,
+    resamples: Annotated[int | None, option("Refit this often, for intervals.")] = None,
     resample_by: Annotated[
-        str | None, option("A column of groups to resample whole, in --labels if that is given.")
+        str | None, option("A column of subjects to resample whole, if not that of --strata.")
     ] = None,
     top: Top = None,
     dimensions: Annotated[int | None, option("Give each bin this many coordinates.")] = None,

@@ -35,7 +35,7 @@ def report(
     reference: Reference = None,
     top: Top = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals (200).")] = None,
-    resample_by: Annotated[str | None, option("A column of groups to resample whole.")] = None,
+    resample_by: Annotated[str | None, option("Subjects to resample, if not --strata.")] = None,
     sharpen: Annotated[
         bool, option("Use the paper's posterior, on sharpened rows, and no resamples.", "--sharpen")
     ] = False,
@@ -50,7 +50,6 @@ def report(
         fitting = {"--top": top, "--resamples": resamples, "--resample-by": resample_by}
         refuse(fitting | {"--sharpen": sharpen}, "the model is already fitted")
     comparing = {
-        "--strata": strata,
         "--covariates": covariates,
         "--rarefy": rarefy != "auto",
         "--reference": reference,
@@ -58,7 +57,9 @@ def report(
     if table is None:
         why = "there are no samples: add --table"
         reading.refuse_all(why)
-        refuse(comparing | {"--seed": seed != 0, "--backend": reading.backend}, why)
+        refuse(
+            comparing | {"--strata": strata, "--seed": seed != 0, "--backend": reading.backend}, why
+        )
         assert fit is not None
         write_page(output, fit, Request(), Provenance(command=reading.command))
     else:
@@ -72,6 +73,7 @@ def report(
             "nuts" if sharpen else "auto",
             top=top,
             resamples=200 if resamples is None and not sharpen else resamples,
+            strata=read.note(strata),
             resample_by=read.note(resample_by),
             seed=seed,
             **(MethodOptions(sharpen=True) if sharpen else MethodOptions()),

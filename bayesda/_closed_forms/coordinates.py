@@ -16,7 +16,16 @@ from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
 from bayesda._closed_forms.correlation import standardise, trust
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import CellLayout, LogRatios, Scale, ScaleName, Shares, TfIdf, on_cells
+from bayesda._tables.scales import (
+    CellLayout,
+    LogRatios,
+    Scale,
+    ScaleName,
+    Shares,
+    TfIdf,
+    on_cells,
+    presence,
+)
 from bayesda._tables.table import Table
 from bayesda._tables.weights import weighted_cells
 
@@ -35,10 +44,11 @@ Block = tuple[sparse.csr_array, np.ndarray]  # rows, and their weights
 Multiply = Callable[[np.ndarray], np.ndarray]  # a matrix, times some vectors
 
 
-def wide_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatios:
+def wide_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> LogRatios:
     """The log-ratio scale, without the weights that would need every correlation."""
     held = table.map(functools.partial(_Rows, Shares()), weights)
-    return standardise(lambda x: held.ask(_Rows.log_sums, operator.add, [x])[0])[0]
+    log_sums = functools.partial(_Rows.log_sums, floor=floor)
+    return standardise(lambda x: held.ask(log_sums, operator.add, [x])[0], floor)[0]
 
 
 def tf_idf(table: Table, weights: np.ndarray | None) -> TfIdf:
@@ -179,14 +189,15 @@ class _Rows:
         cells = getattr(part.values, "nnz", part.values.size)
         self._kept = list(self._read()) if cells < 2**20 or 48 * cells < free_memory() else None
 
-    def log_sums(self, scale: LogRatios | None) -> np.ndarray:
+    def log_sums(self, scale: LogRatios | None, floor: float) -> np.ndarray:
         """What ``standardise`` takes: each bin's weight of rows, and its sums of x and x²."""
 
         def of(rows: sparse.csr_array, w: np.ndarray) -> np.ndarray:
             x = np.log(rows.data)
+            present = presence(x, floor)
             if scale is not None:
-                x = scale.deviations(x, np.broadcast_to(1.0, len(x)), CellLayout(rows))
-            return _moments(rows, x, w)
+                x = scale.deviations(x, present, CellLayout(rows))
+            return _bin_sums(rows, [present, present * x, present * x**2], w)
 
         return self._summed(of, (3, self._part.width))
 
@@ -231,7 +242,11 @@ class _Rows:
 
 
 def _moments(rows: sparse.csr_array, x: np.ndarray, w: np.ndarray) -> np.ndarray:
-    powers = (np.ones(len(x)), x, x**2)
+    return _bin_sums(rows, [np.ones(len(x)), x, x**2], w)
+
+
+def _bin_sums(rows: sparse.csr_array, values: list[np.ndarray], w: np.ndarray) -> np.ndarray:
+    """Sum each array of values, which has one for each cell, over the weighted rows."""
     return np.array(
-        [w @ sparse.csr_array((y, rows.indices, rows.indptr), rows.shape) for y in powers]
+        [w @ sparse.csr_array((x, rows.indices, rows.indptr), rows.shape) for x in values]
     )

@@ -1,6 +1,7 @@
 """Fit the log-ratio scale, and the correlations between bins on it, from sums over rows."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import LogRatios, log_shares
+from bayesda._tables.scales import LogRatios, log_shares, presence
 from bayesda._tables.table import Table
 from bayesda._tables.weights import weighted_blocks
 
@@ -27,10 +28,10 @@ class LogRatioFit(NamedTuple):
     support: np.ndarray  # the weight of the rows that hold each bin
 
 
-def fit_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatioFit:
+def fit_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> LogRatioFit:
     """Five passes over the table."""
-    held = table.map(_Logs, weights)
-    scale, support = standardise(lambda x: held.ask(_Logs.bin_sums, operator.add, [x])[0])
+    held = table.map(functools.partial(_Logs, floor), weights)
+    scale, support = standardise(lambda x: held.ask(_Logs.bin_sums, operator.add, [x])[0], floor)
     (gram,) = held.ask(_Logs.products, operator.add, [scale])
     correlation = correlations(gram)
     # A bin that varies with others carries more than its own noise, so it gets more mass.
@@ -40,12 +41,14 @@ def fit_log_ratios(table: Table, weights: np.ndarray | None) -> LogRatioFit:
     return LogRatioFit(dataclasses.replace(scale, weight=weight), correlation, support)
 
 
-def standardise(bin_sums: Callable[[LogRatios | None], np.ndarray]) -> tuple[LogRatios, np.ndarray]:
+def standardise(
+    bin_sums: Callable[[LogRatios | None], np.ndarray], floor: float
+) -> tuple[LogRatios, np.ndarray]:
     """The scale with equal weights, and the bins' support, from four passes like ``_Logs``'s."""
     sums = bin_sums(None)
-    scale = _standardised(np.zeros(sums.shape[1]), *sums)
+    scale = _standardised(np.zeros(sums.shape[1]), *sums, floor=floor)
     for _ in range(_ROUNDS):
-        scale = _standardised(scale.centre, *bin_sums(scale))
+        scale = _standardised(scale.centre, *bin_sums(scale), floor=floor)
     return scale, sums[0]
 
 
@@ -83,7 +86,7 @@ def correlations(gram: np.ndarray) -> np.ndarray:
 
 
 def _standardised(
-    centre: np.ndarray, count: np.ndarray, total: np.ndarray, squares: np.ndarray
+    centre: np.ndarray, count: np.ndarray, total: np.ndarray, squares: np.ndarray, *, floor: float
 ) -> LogRatios:
     """Each bin gets one more row's worth of the pooled variance, so a rare one has a spread."""
     used = count > 0
@@ -92,14 +95,14 @@ def _standardised(
     pooled = scatter.sum() / max(np.maximum(count - 1, 0).sum(), 1)
     spread = np.maximum(np.sqrt((scatter + pooled) / np.maximum(count, 1)), _LEAST_SPREAD)
     centre = np.where(used, centre + shift, (centre + shift)[used].min())
-    return LogRatios(centre, spread, np.ones(len(count)))
+    return LogRatios(centre, spread, np.ones(len(count)), floor)
 
 
 class _Logs:
     """One part's logs of shares. Those of a small part are kept from pass to pass."""
 
-    def __init__(self, part: Histograms, weights: np.ndarray) -> None:
-        self._part, self._weights = part, weights
+    def __init__(self, floor: float, part: Histograms, weights: np.ndarray) -> None:
+        self._floor, self._part, self._weights = floor, part, weights
         self._kept = list(self._read()) if len(part.blocks()) == 1 else None
 
     def bin_sums(self, scale: LogRatios | None) -> np.ndarray:
@@ -107,7 +110,8 @@ class _Logs:
         sums = np.zeros((3, self._part.width))
         for logs, present, w in self._kept or self._read():
             x = logs if scale is None else scale.deviations(logs, present)
-            sums += [w @ present, w @ x, w @ x**2]
+            counted = present * x
+            sums += [w @ present, w @ counted, w @ (counted * x)]
         return sums
 
     def products(self, scale: LogRatios) -> np.ndarray:
@@ -117,4 +121,5 @@ class _Logs:
 
     def _read(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         for block, w in weighted_blocks(self._part, self._weights):
-            yield *log_shares(block), w
+            logs, present = log_shares(block)
+            yield logs, present * presence(logs, self._floor), w

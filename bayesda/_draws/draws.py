@@ -48,11 +48,10 @@ class Draws:
     def spaces(self) -> Iterator[Space]:
         """Yield the cost and the scale of each draw, chain by chain."""
         scale, cost = self.space.scale, self.space.cost
-        refitted = scale_arrays(scale).keys() <= self.arrays.keys()
         for at in np.ndindex(self._shape):
             draw = {name: x[at] for name, x in self.arrays.items()}
-            scale = scale_from(scale.name, draw) if refitted else scale
-            yield dataclasses.replace(self.space, scale=scale, cost=cost.from_draw(draw))
+            drawn_scale = scale_from(scale.name, scale_arrays(scale) | draw)
+            yield dataclasses.replace(self.space, scale=drawn_scale, cost=cost.from_draw(draw))
 
     def mixtures(self) -> Iterator[Mixture]:
         """Yield the mixture that each draw of Λ defines, chain by chain."""

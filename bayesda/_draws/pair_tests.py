@@ -1,75 +1,130 @@
-"""Whether two bins go together more than chance would have them.
+"""Whether two bins go together more than chance, and the constant sum, would have them.
 
-The null keeps each bin's own values, and so its abundance, and pairs them at random. The
-statistic is the correlation on the log-ratio scale, whatever method gave Λ. There a row's level
-has been taken out, so that closure does not link the minor bins; what is left of closure is
-negative, and only positive correlations count.
+The statistic is the correlation rᵢⱼ of two bins, once the rows' levels are out (see ``levels``).
+It is the same whatever method gave Λ. A level can only be estimated from the bins themselves, and
+its error moves every bin by its slope bᵢ. So unrelated bins have
+
+    rᵢⱼ = (aᵢ + aⱼ) bᵢ bⱼ,
+
+where aᵢ says how bin i varies with that error. If each bin is unrelated to most others, a median
+polish finds the aᵢ, and a pair is tested by how far it lies above them. SparCC (Friedman and Alm,
+2012) makes the same assumption. Only positive correlations count.
 """
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from bayesda._closed_forms.correlation import correlations, products
 from bayesda._mixture.parameters import pairs
 from bayesda._study.design import false_discovery
-from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import LogRatios, log_shares
+from bayesda._tables.counts import as_counts
+from bayesda._tables.levels import levelled
+from bayesda._tables.sampling import sample_rows
 from bayesda._tables.table import Table
-from bayesda._tables.weights import weighted_blocks
 
 #: A pair passes at this false discovery rate.
 PASS = 0.05
-_LEAST_SUPPORT = 5
+#: With fewer bins than this, any correlation could be due to the constant sum.
+FEWEST_BINS = 5
+#: A pair is tested only if so many rows, or subjects, hold both bins.
+LEAST_SUPPORT = 5
+_SAMPLE_CELLS, _LEAST_SAMPLE = 2**21, 4000  # a larger table is tested on a sample of its rows
+_POLISHES = 15
+_ESTIMATED_BINS = 6  # estimating the aᵢ multiplies a pair's variance by about 1 + this / N
+_DOUBT = 0.25  # the relative error that is allowed for in (aᵢ + aⱼ) bᵢ bⱼ, which is a linearisation
 
 
 class PairTests(NamedTuple):
-    """One value for each pair."""
+    """The tests of all pairs of some bins."""
 
-    support: np.ndarray  # rows that hold both bins
+    support: np.ndarray  # for each pair, the rows that hold both bins
     q_value: np.ndarray
+    #: The number of independent rows or subjects. Before format version 4 this was not recorded,
+    #: and the tests did not allow for the constant sum.
+    units: int | None
 
 
 def test_pairs(
-    table: Table, weights: np.ndarray | None, scale: LogRatios, units: int, bins: np.ndarray
+    table: Table, weights: np.ndarray | None, subjects: np.ndarray | None, bins: np.ndarray
 ) -> PairTests:
-    """Test the pairs of some bins. At most ``units`` of the rows are independent."""
-    gram, together, cubes, squared_weights = table.map(
-        functools.partial(_sums, scale, bins), weights
-    ).merged(_add)
-    weight, upper = gram[0, 0], pairs(len(together))
-    rows = min(weight, weight**2 / squared_weights, units)
-    mean, square = gram[0, 1:] / weight, gram.diagonal()[1:] / weight
-    third = cubes / weight - 3 * mean * square + 2 * mean**3
-    skew = third / np.maximum(square - mean**2, 1e-30) ** 1.5
-    z = correlations(gram)[upper] * np.sqrt(max(rows - 1, 0))
-    p = _upper_tail(z, np.outer(skew, skew)[upper] / np.sqrt(rows))
-    support = np.rint(together[upper]).astype(np.int64)
-    return PairTests(support, false_discovery(np.where(support >= _LEAST_SUPPORT, p, 1.0)))
+    """Test the pairs of some bins. Each row's subject is a number, and a subject counts once."""
+    rows, weights = sample_rows(table, weights, max(_SAMPLE_CELLS // len(bins), _LEAST_SAMPLE))
+    sample = table.take(rows)
+    counts = as_counts(sample)
+    cells = (counts or sample).cells()[:, bins]
+    filled = np.diff(cells.indptr) > 0
+    cells, weights = cells[np.flatnonzero(filled)], weights[filled]
+    present = (cells > 0).astype(np.float32).toarray()
+    together = support = present.T @ present
+    size = min(weights.sum(), weights.sum() ** 2 / (weights @ weights))
+    if subjects is not None:
+        unit = np.unique(subjects[rows][filled], return_inverse=True)[1]
+        weights = weights / np.bincount(unit)[unit]
+        totals = np.bincount(unit, weights)
+        size = min(size, totals.sum() ** 2 / (totals @ totals))
+        members = sparse.csr_array((np.ones(len(unit), np.float32), (unit, np.arange(len(unit)))))
+        held = (members @ present > 0).astype(np.float32)
+        support = np.minimum(together, held.T @ held)
+
+    p = np.ones(together.shape)
+    chances, slopes, _ = levelled(cells, weights, counts=counts is not None)
+    varies = (np.ptp(chances, axis=0) > 1e-9) & (slopes > 0)
+    testable = np.flatnonzero(varies & (support.diagonal() >= LEAST_SUPPORT))
+    if len(testable) >= FEWEST_BINS:
+        found = _p_values(chances[:, testable], slopes[testable], weights / weights.sum(), size)
+        p[np.ix_(testable, testable)] = found
+    upper = pairs(len(bins))
+    q = false_discovery(np.where(support[upper] >= LEAST_SUPPORT, p[upper], 1.0))
+    return PairTests(together[upper].astype(np.int64), q, round(size))
+
+
+def _p_values(
+    values: np.ndarray, slopes: np.ndarray, weights: np.ndarray, size: float
+) -> np.ndarray:
+    """For each two columns, the chance that unrelated bins would be so highly correlated."""
+    centred = values - weights @ values
+    spreads = np.sqrt(weights @ centred**2)
+    scores, roots = centred / spreads, np.sqrt(weights)[:, None]
+    correlations = _products(scores * roots)
+    expected = _due_to_levels(correlations, slopes / spreads)
+    excess, doubt = correlations - expected, (_DOUBT * expected) ** 2
+    variance = (1 + _ESTIMATED_BINS / len(slopes)) / size
+
+    # A pair must be surprising in two ways. The first is beside the two bins' own values, paired
+    # at random. The second allows for rows that are noisier than others in all their bins at once.
+    skews = weights @ scores**3
+    skew = np.outer(skews, skews) / np.sqrt(size)
+    shuffled = _upper_tail(excess / np.sqrt(variance + doubt), skew)
+    of_products = np.maximum(_products(scores**2 * roots) - correlations**2, 1)
+    robust = _upper_tail(excess / np.sqrt(variance * of_products + doubt), np.zeros(skew.shape))
+    return np.asarray(np.maximum(shuffled, robust))
+
+
+def _products(columns: np.ndarray) -> np.ndarray:
+    return np.asarray(columns.T @ columns)
+
+
+def _due_to_levels(correlations: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Fit (aᵢ + aⱼ) bᵢ bⱼ to the correlations off the diagonal, by Tukey's median polish."""
+    bins, both_slopes = len(slopes), np.outer(slopes, slopes)
+    ratios, effects = correlations / both_slopes, np.zeros(bins)
+    np.fill_diagonal(ratios, np.inf)  # It then sorts last, and is left out of each row's median.
+    middle = [(bins - 2) // 2, (bins - 1) // 2]
+    for _ in range(_POLISHES):
+        medians = np.sort(ratios - effects, axis=1)[:, middle].mean(axis=1)
+        effects = (effects + medians) / 2
+    return np.asarray((effects[:, None] + effects) * both_slopes)
 
 
 def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
-    """A gamma with the permutation distribution's first three moments.
+    """The upper tail of a standardised gamma distribution with a given skew.
 
-    Rare bins make that distribution very skewed. A negative skew is taken as none, which is safe.
+    Rare bins make a correlation very skewed. A negative skew is taken as none, which is safe.
     """
-    from scipy.special import gammaincc
+    from scipy.special import gammaincc, ndtr
 
-    shape = 4 / np.maximum(skew, 1e-3) ** 2
-    return np.asarray(gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0)))
-
-
-def _sums(
-    scale: LogRatios, bins: np.ndarray, part: Histograms, weights: np.ndarray
-) -> list[np.ndarray]:
-    def of_block(block: np.ndarray, w: np.ndarray) -> list[np.ndarray]:
-        logs, present = log_shares(block)
-        masses, present = (x.take(bins, axis=1) for x in (scale.masses(logs, present), present))
-        return [products(masses, w), present.T @ present, w @ masses**3, np.asarray(w @ w)]
-
-    return functools.reduce(_add, (of_block(*x) for x in weighted_blocks(part, weights)))
-
-
-def _add(first: list[np.ndarray], second: list[np.ndarray]) -> list[np.ndarray]:
-    return [x + y for x, y in zip(first, second, strict=True)]
+    tail, is_skewed = ndtr(-z), skew > 1e-3
+    shape = 4 / skew[is_skewed] ** 2
+    tail[is_skewed] = gammaincc(shape, np.maximum(shape + z[is_skewed] * np.sqrt(shape), 0))
+    return np.asarray(tail)

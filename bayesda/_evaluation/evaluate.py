@@ -104,7 +104,8 @@ def evaluate(
         fit: The ``Fit`` or ``Metric`` to judge, or several by name. By default
             ``bayesda.fit(data)``.
         strata: Each row's subject. A query then ranks only other subjects' rows, and the intervals
-            take subjects, and not rows, as independent.
+            take subjects, and not rows, as independent. By default, those that the first model was
+            fitted with.
         distances: Your own matrices by name, such as ``{"UniFrac": matrix}``. A DataFrame or a
             scikit-bio matrix is matched to a DataFrame's rows by id.
         unlabelled: Rows with no label are never queries. ``"omit"`` leaves them out of the
@@ -124,6 +125,7 @@ def evaluate(
     labelled = np.flatnonzero(members.sum(axis=1))
     kept = labelled if unlabelled == "omit" else np.arange(len(whole))
     table, members = whole.take(kept), members[kept]
+    strata = _fitted_strata(fit, whole) if strata is None else strata
     subjects = None if strata is None else stratum_numbers(strata, whole, kept)
     asked = choose_queries(members, queries, subjects)
     own = {name: own_matrix(x, name, whole, kept) for name, x in (distances or {}).items()}
@@ -165,6 +167,13 @@ def evaluate(
         _remarks=f"; {blank:,} rows with no label are {fate}" * bool(blank)
         + "; none ranks a row of its own stratum" * (strata is not None),
     )
+
+
+def _fitted_strata(
+    fit: Fit | Metric | Mapping[str, Fit | Metric] | None, table: Histograms
+) -> pd.Series | None:
+    first = next(iter(fit.values()), None) if isinstance(fit, Mapping) else fit
+    return None if first is None else space_of(as_metric(first)).strata_of(table)
 
 
 def _learned(model: Metric, table: Histograms) -> Distances:

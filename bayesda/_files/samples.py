@@ -23,7 +23,7 @@ from bayesda._files.layout import HEADER_IN_DOUBT, Layout
 from bayesda._files.orientation import Verdict
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import Cells
-from bayesda._files.tidying import CATEGORIES, LEVEL, LOST
+from bayesda._files.tidying import CATEGORIES, LEVEL, LOST, declared_categories
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,15 +54,26 @@ def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None
         sheet = long.from_lines(read, keys, layout, metadata)
     else:
         sheet = _from_wide(read, layout, metadata, marks.get(CATEGORIES, ()))
-    return dataclasses.replace(sheet, account=(*said, *sheet.account), at_rank=bool(level))
+    return dataclasses.replace(
+        sheet,
+        account=(*said, *sheet.account),
+        at_rank=bool(level),
+        categories=tuple(marks.get(CATEGORIES, ())),
+    )
 
 
 def notes_in(read: Cells, layout: Layout) -> pd.DataFrame:
-    """Every column that describes the samples, indexed by their ids."""
+    """Every column that describes the samples, indexed by their ids.
+
+    The names of those that are declared to be categorical are in ``attrs[CATEGORIES]``.
+    """
     cells = _without(read.cells, columns.comments(read.cells, None if read.known else bool), [])
     if keys := long_keys.find(cells, layout, ask=False):
         return long.notes_of(cells, keys)
-    return _oriented(read._replace(cells=cells), dataclasses.replace(layout, transpose=False)).cells
+    by_sample = dataclasses.replace(layout, transpose=False)
+    notes = _oriented(read._replace(cells=cells), by_sample).cells
+    notes.attrs[CATEGORIES] = declared_categories(read.cells)
+    return notes
 
 
 def _without(cells: pd.DataFrame, comments: np.ndarray, account: list[str]) -> pd.DataFrame:

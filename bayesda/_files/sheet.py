@@ -30,6 +30,7 @@ class Sheet:
     picked: tuple[str, ...] = ()  # the bins that ``columns`` named
     dropped: tuple[str, ...] = ()  # and those that ``drop`` did
     takes: frozenset[str] = frozenset()  # of a matrix: further options that its format obeys
+    categories: tuple[str, ...] = ()  # the columns that the file declares to be categorical
 
     @property
     def ids(self) -> list[str]:

@@ -25,6 +25,7 @@ from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
 from bayesda._files.text import rereadable
+from bayesda._files.tidying import CATEGORIES
 from bayesda._study.covariates import from_text
 from bayesda._tables.checks import READING, UNPOOLED, WORDS, check_entries, named_rows, wrap
 from bayesda._tables.histograms import Histograms
@@ -181,6 +182,8 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
 
     notes = _notes_of(sheet, layout).set_axis(ids)
     other_columns = sheet.bins if metadata is None and not words else []
+    declared = sheet.categories if metadata is None else metadata.attrs.get(CATEGORIES, ())
+    notes = notes.astype({name: "category" for name in declared if name in notes})
     label = layout.label or _usual_label(notes, layout)
     with naming(layout.metadata or path):
         labels = note(notes, label, other_columns) if label else None

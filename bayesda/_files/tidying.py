@@ -45,11 +45,14 @@ def mothur_tidy(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 def qiime(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """A column may be declared categorical, although it holds numbers."""
-    types = cells[as_text(cells.iloc[:, 0]).str.lower() == "#q2:types"].head(1)
-    cells.attrs[CATEGORIES] = [
-        name for name, x in types.items() if (as_text(x).str.lower() == "categorical").any()
-    ]
+    cells.attrs[CATEGORIES] = declared_categories(cells)
     return cells
+
+
+def declared_categories(cells: pd.DataFrame) -> list[str]:
+    """The columns that QIIME's row of types, if there is one, calls categorical."""
+    types = cells[as_text(cells.iloc[:, 0]).str.lower() == "#q2:types"].head(1)
+    return [name for name, x in types.items() if (as_text(x).str.lower() == "categorical").any()]
 
 
 def mothur_counts(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:

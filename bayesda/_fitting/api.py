@@ -17,7 +17,7 @@ from bayesda._base.progress import track
 from bayesda._closed_forms.coordinates import searched_axes
 from bayesda._draws.pair_tests import test_pairs
 from bayesda._fitting import recipes, resampling
-from bayesda._fitting.estimate import Estimate, plain
+from bayesda._fitting.estimate import plain
 from bayesda._fitting.methods import AUTO, METHODS, MethodName
 from bayesda._fitting.options import MethodOptions, Model, sharpened_defaults
 from bayesda._fitting.posing import EncodingOptions, pose
@@ -28,8 +28,9 @@ from bayesda._mixture.ground_cost import AboveOne
 from bayesda._mixture.parameters import matched
 from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
 from bayesda._tables.checks import holds_words
-from bayesda._tables.labels import Labels, label_name
+from bayesda._tables.labels import Labels, label_name, subject_numbers
 from bayesda._tables.scales import ScaleName
+from bayesda._tables.subjects import Subjects, fingerprints
 
 _Options = TypeVar("_Options", MethodOptions, Model)
 
@@ -67,11 +68,12 @@ def fit(
             otherwise ``"shares"``.
         labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
             recipes by cross-validation, and ``Fit.reason`` says which won.
-        strata: Each row's subject. With ``labels``, a row is then judged only by other subjects'.
-        resamples: Fit this many resamples of the rows too, which gives intervals, and tests the
-            pairs. 200 is usual. It is for the methods that give no posterior.
-        resample_by: Each row's group, such as its subject. Groups are resampled whole, and a
-            sharpened fit allows for them in its posterior.
+        strata: Each row's subject. The tests of pairs, the resamples, a posterior and the tuning
+            all allow for it. The fit remembers it, for ``compare``, ``evaluate`` and ``report``.
+        resamples: Fit this many resamples of the rows too, which gives intervals. 200 is usual.
+            It is for the methods that give no posterior.
+        resample_by: The same as ``strata``. Where both are given, this one is for the pairs, the
+            resamples and a posterior, and ``strata`` is for all that uses labels.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
             ``"auto"``: counts if every entry is a whole number.
         zeros: The share that stands for a zero in proportions. By default, half the least
@@ -113,9 +115,10 @@ def fit(
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     if labels is not None and ranked:
         raise ValueError("labels are for choosing the method, so dimensions cannot also be given")
-    if strata is not None and labels is None:
-        raise ValueError("strata are for tuning on labels; to resample subjects, use resample_by")
-    _check_resampling(method, resamples, resample_by)
+    _check_resampling(method, resamples)
+    unit_option = "strata" if resample_by is None else "resample_by"
+    resample_by = strata if resample_by is None else resample_by
+    strata = resample_by if strata is None else strata
     encoding = EncodingOptions(likelihood, zeros, resolution)
     # Resamples allow for subjects under either reading. Without them, only sharpening does.
     subjects_matter = resample_by is not None and not resamples
@@ -137,7 +140,9 @@ def fit(
             encoding,
         )
     table, survey = posed.table, posed.survey
-    unit = resampling.units(posed, resample_by) if resamples or subjects_matter else None
+    unit = (
+        resampling.units(posed, resample_by, unit_option) if resamples or subjects_matter else None
+    )
     subjects = None if resample_by is None else unit
     if request.sharpen is not False:
         from bayesda._fitting.mixture_methods import check_least_size
@@ -184,8 +189,8 @@ def fit(
             shape = settings["chains"], settings["draws"]
             scales = resampling.scale_draws(posed, subjects, shape)
         found = found.updated(draw_arrays={**found.draw_arrays, **scales})
-    independent = survey.rows if unit is None else unit.max() + 1
-    found = _with_pair_tests(found, posed, independent)
+    with track("Testing the pairs", show=show):
+        pair_tests = test_pairs(table, posed.weights, subjects, found.space.cost.tested)
     for message in found.cautions:
         warn(message)
     if found.failure:
@@ -198,8 +203,8 @@ def fit(
         "strata": None if strata is None else {"name": label_name(strata)},
         "resamples": resamples or None,
         "resample_by": None
-        if resample_by is None
-        else {"name": label_name(resample_by), "groups": independent},
+        if subjects is None
+        else {"name": label_name(resample_by), "groups": subjects.max() + 1},
         "likelihood": posed.encoding.likelihood,
         "zeros": posed.encoding.zeros,
         "resolution": posed.encoding.resolution,
@@ -216,9 +221,15 @@ def fit(
     if source := table.source:
         choices["source"] = {"name": source.name, "left_out": source.left_out}
         choices["reading"] = {"account": source.account, "command": source.command}
+    space = dataclasses.replace(found.space, tuned_on=tuned.rows) if tuned else found.space
+    if strata is not None:
+        numbers = subject_numbers(strata, table, "strata")
+        known = Subjects(label_name(strata), fingerprints(table), numbers)
+        space = dataclasses.replace(space, subjects=known)
     return Fit(
         found.updated(
-            space=dataclasses.replace(found.space, tuned_on=tuned.rows) if tuned else found.space,
+            space=space,
+            pair_tests=pair_tests,
             method=recipe.method,
             reason=reason,
             n_samples=len(table),
@@ -279,15 +290,6 @@ def numpyro_model(
     return as_numpyro(posed, cast(Model, settings))
 
 
-def _with_pair_tests(found: Estimate, posed: Problem, independent_rows: int) -> Estimate:
-    if not found.draws:
-        return found
-    with track("Testing the pairs", show=posed.progress):
-        scale, bins = posed.log_ratio_scale, found.space.cost.tested
-        tests = test_pairs(posed.table, posed.weights, scale, independent_rows, bins)
-    return found.updated(pair_tests=tests)
-
-
 def _settings(method: str, options: MethodOptions, posed: Problem) -> dict[str, Any]:
     """All of a method's options: the user's, and the defaults that go with them."""
     settings: dict[str, Any] = dict(METHODS[method].defaults)
@@ -334,10 +336,8 @@ def _check_options(method: str, options: Mapping[str, object]) -> None:
             as_flag(name, options[name])
 
 
-def _check_resampling(method: str, resamples: int | None, groups: Labels | None) -> None:
+def _check_resampling(method: str, resamples: int | None) -> None:
     if resamples is not None:
         check_whole("resamples", resamples, least=0)
-    if groups is not None and not resamples and "sharpen" not in METHODS.get(method, AUTO).defaults:
-        raise ValueError("resample_by needs resamples, such as resamples=200")
     if resamples and METHODS.get(method, AUTO).has_posterior:
         raise ValueError(f"method {method!r} has draws of its own; for resamples, use method 'em'")

@@ -34,7 +34,7 @@ class Estimate:
     method: str = ""
     reason: str = ""
     n_samples: int = 0
-    pair_tests: PairTests | None = None  # if there are draws
+    pair_tests: PairTests | None = None  # before format version 4, only if there were draws
 
     def __post_init__(self) -> None:
         for array in (self.trace, *self.draw_arrays.values()):

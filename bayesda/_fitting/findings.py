@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import check_between, check_whole
+from bayesda._base.errors import check_between, check_whole, warn
 from bayesda._base.names import shortened
 from bayesda._draws.draws import interval
-from bayesda._draws.pair_tests import PASS, PairTests
+from bayesda._draws.pair_tests import FEWEST_BINS, LEAST_SUPPORT, PASS, PairTests
 from bayesda._fitting.estimate import Estimate
 from bayesda._mixture.parameters import pairs, position
 
@@ -41,9 +41,8 @@ def pair_table(
         rank[cost.tested] = range(len(cost.tested))
         known = (rank[i] >= 0) & (rank[j] >= 0)
         at = position(rank[i], rank[j], len(cost.tested)) * known
-        table["support"], table["q_value"] = (
-            pd.Series(x[at]).where(known) for x in found.pair_tests
-        )
+        table["support"] = pd.Series(found.pair_tests.support[at]).where(known)
+        table["q_value"] = pd.Series(found.pair_tests.q_value[at]).where(known)
     return table
 
 
@@ -53,7 +52,10 @@ def group_table(found: Estimate) -> pd.DataFrame:
 
     cost, passes = found.space.cost, _tests(found).q_value <= PASS
     groups = supported_groups(cost.among(cost.tested), passes & (not cost.is_flat))
-    shares, names = np.zeros(0), np.array(found.space.bins.names, object)[cost.tested]
+    shares, names = (
+        np.full(len(groups), np.nan),
+        np.array(found.space.bins.names, object)[cost.tested],
+    )
     if groups and found.draws:
         costs = (x.cost.among(cost.tested) for x in found.draws.thinned(100).spaces())
         shares = recurrence(groups, costs)
@@ -71,8 +73,29 @@ def _passing(found: Estimate, max_q: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _tests(found: Estimate) -> PairTests:
     if found.pair_tests is None:
-        raise ValueError("this fit's pairs were not tested; fit with resamples=200 (--resamples)")
+        raise ValueError("this model holds no tests of its pairs; to get them, fit the table again")
+    if found.pair_tests.units is None:
+        warn(
+            "this model's pairs were tested by an earlier bayesda, which did not allow for the "
+            "constant sum, so many that pass may be false. Fit the table again"
+        )
     return found.pair_tests
+
+
+def why_no_pair(found: Estimate) -> str:
+    """Say that no pair passes, or that none could have."""
+    units = found.pair_tests and found.pair_tests.units
+    if len(found.space.cost.tested) < FEWEST_BINS:
+        return f"with under {FEWEST_BINS} bins, no link can be told from the constant sum"
+    if units and units < 2 * LEAST_SUPPORT:
+        return f"{independent_units(found)} are too few to tell which bins go together"
+    return f"no pair of bins goes together more than chance would have it (q ≤ {PASS})"
+
+
+def independent_units(found: Estimate) -> str:
+    """What the tests of the pairs took to be independent, such as "24 subjects"."""
+    units = (found.pair_tests and found.pair_tests.units) or found.n_samples
+    return f"{units:,} {'subjects' if found.options.get('resample_by') else 'samples'}"
 
 
 def describe(found: Estimate) -> str:
@@ -102,18 +125,19 @@ def _closest_pairs(found: Estimate) -> Iterator[str]:
     bins, uncertain = found.space.bins.names, found.draws is not None
     short = dict(zip(bins, shortened(bins), strict=True))
     words = found.space.scale.name == "tf-idf"  # any two that share their one document are closest
-    listed = pair_table(found, 0.9, 8, PASS if found.pair_tests else None, common=words)
+    tests = found.pair_tests if found.pair_tests and found.pair_tests.units else None
+    listed = pair_table(found, 0.9, 8, PASS if tests else None, common=words)
     heading = (
         f"closest {'common words' if words else 'bins'}, by affinity"
         + " [90% interval]" * uncertain
     )
-    if not found.pair_tests:
-        yield f"{heading} (untested, so perhaps chance; resamples=200 tests them):"
+    if not tests:
+        yield f"{heading} (untested, so perhaps chance; a new fit would test them):"
     elif listed.empty:
-        yield f"no pair of bins goes together more than chance would have it (q ≤ {PASS})"
+        yield why_no_pair(found)
     else:
-        q = found.pair_tests.q_value
-        yield f"{heading}, among the {(q <= PASS).sum():,} of {len(q):,} pairs with q ≤ {PASS}:"
+        passing = f"{(tests.q_value <= PASS).sum():,} of {len(tests.q_value):,} pairs"
+        yield f"{heading}, among the {passing} with q ≤ {PASS} over {independent_units(found)}:"
     form = ".3f" if listed["affinity"].max() >= 0.05 else ".5f"
     for pair in listed.itertuples():
         ends = f" [{pair.lower:{form}}, {pair.upper:{form}}]" if uncertain else ""

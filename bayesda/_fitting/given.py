@@ -12,7 +12,7 @@ from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.methods import GIVEN_NAME, method_of
 from bayesda._metric.ground_cost import CostMatrix
 from bayesda._mixture.parameters import by_name, checked_affinity, from_pairs, pairs
-from bayesda._tables.scales import scale_arrays
+from bayesda._tables.scales import scale_as_draw
 
 
 def with_affinity(fitted: Estimate, affinity: TableLike) -> Estimate:
@@ -39,7 +39,7 @@ def with_affinity(fitted: Estimate, affinity: TableLike) -> Estimate:
         sharpening=fitted.sharpening,
         method=GIVEN_NAME,
         n_samples=fitted.n_samples,
-        pair_tests=fitted.pair_tests if draws and same_pairs else None,  # they do not depend on Λ
+        pair_tests=fitted.pair_tests if same_pairs else None,  # they do not depend on Λ
     )
 
 
@@ -72,5 +72,5 @@ def _in_order_of(
 
 def _scale_draws(fitted: Estimate, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
     """Share a fit's draws of its scale, if it has any, evenly among draws of this shape."""
-    names = scale_arrays(fitted.space.scale).keys() & fitted.draw_arrays.keys()
+    names = scale_as_draw(fitted.space.scale).keys() & fitted.draw_arrays.keys()
     return {name: spread_over(np.concatenate(fitted.draw_arrays[name]), shape) for name in names}

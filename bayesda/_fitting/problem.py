@@ -15,7 +15,7 @@ from bayesda._metric.space import Bins, Space
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import AboveOne
 from bayesda._mixture.parameters import Mixture
-from bayesda._tables.scales import LogRatios, Scale, ScaleName, TfIdf, scale_from
+from bayesda._tables.scales import LogRatios, Scale, ScaleName, TfIdf, floor_below, scale_from
 from bayesda._tables.survey import Survey
 from bayesda._tables.table import Table
 
@@ -46,14 +46,14 @@ class Problem:
     @functools.cached_property
     def log_ratios(self) -> LogRatioFit:
         """The log-ratio scale and the correlations on it, which a scale and a method both use."""
-        return fit_log_ratios(self.table, self.weights)
+        return fit_log_ratios(self.table, self.weights, floor_below(self.survey.smallest))
 
     @functools.cached_property
     def log_ratio_scale(self) -> LogRatios:
         """The scale alone."""
-        return (
-            wide_log_ratios(self.table, self.weights) if self.survey.wide else self.log_ratios.scale
-        )
+        if self.survey.wide:
+            return wide_log_ratios(self.table, self.weights, floor_below(self.survey.smallest))
+        return self.log_ratios.scale
 
     @functools.cached_property
     def scale(self) -> Scale:

@@ -9,11 +9,12 @@ from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.methods import AUTO, METHODS
 from bayesda._fitting.problem import Problem
 from bayesda._metric.metric import metric_of
-from bayesda._metric.space import Space, fingerprints
+from bayesda._metric.space import Space
 from bayesda._study.retrieval import Distances, Retrieval, choose_queries, retrieve
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
 from bayesda._tables.scales import ScaleName
+from bayesda._tables.subjects import fingerprints
 from bayesda._tables.survey import Survey
 
 _EVEN, _EVEN_WHERE_PRESENT = 0.45, 0.8

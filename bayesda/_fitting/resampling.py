@@ -5,7 +5,6 @@ import functools
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
 from bayesda._base.errors import check_whole
 from bayesda._base.limits import check_memory
@@ -15,8 +14,8 @@ from bayesda._draws.draws import spread_over
 from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipes import Recipe
 from bayesda._fitting.sharpen import read_again
-from bayesda._tables.labels import Labels, label_sets
-from bayesda._tables.scales import scale_arrays
+from bayesda._tables.labels import Labels, subject_numbers
+from bayesda._tables.scales import scale_as_draw
 from bayesda._tables.survey import Survey, survey
 
 _SCALE_REFITS = 200
@@ -32,18 +31,15 @@ def check_resamples(count: int, bins: int, axes: int | None) -> None:
     )
 
 
-def units(problem: Problem, groups: Labels | None) -> np.ndarray:
-    """Number what is drawn whole: each row, or each group. A row of no weight gets −1."""
+def units(problem: Problem, subjects: Labels | None, option: str = "resample_by") -> np.ndarray:
+    """Number what is drawn whole: each row, or each subject. A row of no weight gets −1."""
     codes = np.arange(len(problem.table))
-    if groups is not None:
-        entries = label_sets(groups, problem.table, "resample_by")
-        for row in (k for k, entry in enumerate(entries) if len(entry) != 1):
-            raise ValueError(f"resample_by must give {problem.table.place(row)} exactly one group")
-        codes = pd.factorize(np.array(entries, object)[:, 0])[0]
+    if subjects is not None:
+        codes = subject_numbers(subjects, problem.table, option)
     counted = np.ones(len(codes), bool) if problem.weights is None else problem.weights > 0
     codes[counted], codes[~counted] = np.unique(codes[counted], return_inverse=True)[1], -1
     if codes.max() < 1:
-        raise ValueError("resample_by has one group; resampling needs at least two")
+        raise ValueError(f"{option} has one group, and it takes at least two to compare subjects")
     return codes
 
 
@@ -72,7 +68,7 @@ def resample(
         # distances. So half of the bins that a resample misses are put back.
         restored = problem.used & ~found.used & (rng.random(len(found.used)) < 0.5)
         cost = estimate.space.cost.with_typical(restored)
-        return cost.as_draw() | scale_arrays(estimate.space.scale), estimate.failure
+        return cost.as_draw() | scale_as_draw(estimate.space.scale), estimate.failure
 
     draws: list[dict[str, np.ndarray]] = []
     failures: list[str] = []
@@ -93,7 +89,7 @@ def scale_draws(
     This is Rubin's Bayesian bootstrap: the scale is fitted again under Dirichlet weights on the
     rows or the subjects. Neighbouring draws share a refit, since a few hundred are enough.
     """
-    if not scale_arrays(problem.scale):
+    if not scale_as_draw(problem.scale):
         return {}
     base = np.ones(len(problem.table)) if problem.weights is None else problem.weights
 
@@ -105,7 +101,7 @@ def scale_draws(
         else:
             weights = base * rng.exponential(size=subjects.max() + 1)[subjects]
         weights *= base.sum() / weights.sum()
-        return scale_arrays(dataclasses.replace(problem, weights=weights).scale)
+        return scale_as_draw(dataclasses.replace(problem, weights=weights).scale)
 
     count = int(shape[0] * shape[1])
     seeds = np.random.SeedSequence(problem.seed).spawn(min(count, _SCALE_REFITS))

@@ -157,17 +157,18 @@ class Fit:
     ) -> pd.DataFrame:
         """Every pair of bins, or the ``top`` few, with ``affinity`` and ``cost``, strongest first.
 
-        With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``,
         ``support`` counts the rows that hold both bins, and ``q_value`` is the false discovery
         rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
+        With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``.
         A wide fit tests its 1,000 commonest bins, and gives other pairs NaN.
         """
         return findings.pair_table(self._estimate, level, top, max_q)
 
     def groups(self) -> pd.DataFrame:
-        """Groups of close ``bins`` that passing pairs hold together, largest first. Needs draws.
+        """Groups of close ``bins`` that passing pairs hold together, largest first.
 
-        ``recurrence`` is the share of draws whose tree of bins has nearly the same group.
+        ``recurrence`` is the share of draws whose tree of bins has nearly the same group. It is
+        NaN if the fit has no draws.
         """
         return findings.group_table(self._estimate)
 
@@ -307,6 +308,11 @@ def load(path: PathLike) -> Fit | Metric:
     if header["format"] == "bayesda-metric":
         return metric_of(read_space(path, header, arrays))
     return Fit(schema.read_model(path, header, arrays))
+
+
+def estimate_of(fit: Fit) -> Estimate:
+    """The plain data behind a fit."""
+    return fit._estimate
 
 
 def as_metric(model: Fit | Metric) -> Metric:

@@ -10,7 +10,7 @@ from bayesda._base.atomic import PathLike
 from bayesda._draws.pair_tests import PairTests
 from bayesda._fitting.estimate import Estimate
 from bayesda._metric.ground_cost import read_cost
-from bayesda._metric.schema import read_record, space_arrays
+from bayesda._metric.schema import read_record, read_subjects, space_arrays
 from bayesda._metric.space import Bins, Space
 from bayesda._mixture.parameters import FLOOR
 from bayesda._mixture.sharpening import Sharpening
@@ -40,7 +40,7 @@ def write_model(path: PathLike, estimate: Estimate) -> None:
         **(estimate.sharpening.arrays() if estimate.sharpening else {}),
         "trace": estimate.trace,
         **{_DRAWS + name: x for name, x in estimate.draw_arrays.items()},
-        **(estimate.pair_tests._asdict() if estimate.pair_tests else {}),
+        **_pair_arrays(estimate.pair_tests),
         **({} if estimate.prior_draws is None else {"prior_draws": estimate.prior_draws}),
     }
     write_archive(path, "model", {"fields": fields, "reading": space.reading.to_json()}, arrays)
@@ -62,8 +62,9 @@ def read_model(
             raise ValueError(f"{path} is damaged: its matrices do not match its bins")
         failure = None if fields["converged"] else messages.pop()
         reading = read_record(header) if header["version"] >= 4 else _reading_in(options)
+        scale = scale_from(options["scale"], arrays)
         return Estimate(
-            Space(bins, scale_from(options["scale"], arrays), cost, arrays["tuned_on"], reading),
+            Space(bins, scale, cost, arrays["tuned_on"], reading, read_subjects(arrays)),
             trace=arrays["trace"],
             failure=failure,
             cautions=tuple(messages),
@@ -77,12 +78,23 @@ def read_model(
             method=fields["method"],
             reason=fields["reason"],
             n_samples=fields["n_samples"],
-            pair_tests=PairTests(arrays["support"], arrays["q_value"])
-            if "support" in arrays
-            else None,
+            pair_tests=_read_pair_tests(arrays),
         )
     except (LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a model") from error
+
+
+def _pair_arrays(tests: PairTests | None) -> dict[str, np.ndarray]:
+    if tests is None:
+        return {}
+    return {name: np.asarray(x) for name, x in tests._asdict().items() if x is not None}
+
+
+def _read_pair_tests(arrays: Mapping[str, np.ndarray]) -> PairTests | None:
+    if "support" not in arrays:
+        return None
+    units = arrays["units"].item() if "units" in arrays else None
+    return PairTests(arrays["support"], arrays["q_value"], units)
 
 
 def _reading_in(options: Mapping[str, Any]) -> ReadingRecord:

@@ -13,7 +13,7 @@ from bayesda._mixture.effective_size import effective_size
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.sharpening import Sharpening
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import LogRatios
+from bayesda._tables.sampling import Sample, sample_rows
 
 # A large table is judged, and the constants of its sharpening are fitted, on a sample of its rows.
 _SAMPLE_CELLS, _LEAST_SAMPLE = 2**22, 5000
@@ -57,9 +57,9 @@ def requested_reading(
         )
     if subjects and (for_whole_rows or not sharpen):
         raise ValueError(
-            "the likelihood of whole rows takes them to be independent, so resample_by cannot go "
-            f"with {for_whole_rows or 'sharpen=False'}. Leave that out, or use method 'em' with "
-            "resamples=200"
+            "the likelihood of whole rows takes them to be independent, so subjects (strata or "
+            f"resample_by) cannot go with {for_whole_rows or 'sharpen=False'}. Leave that out, or "
+            "use method 'em' with resamples=200"
         )
     if not automatic:
         return ReadingRequest(bool(sharpen))
@@ -67,7 +67,7 @@ def requested_reading(
         return ReadingRequest(False, f"{for_whole_rows} was given, so the rows were read whole")
     if subjects:
         return ReadingRequest(
-            True, "resample_by was given, so the rows were sharpened to allow for it"
+            True, "subjects were given, so the rows were sharpened to allow for them"
         )
     return ReadingRequest(None)
 
@@ -124,14 +124,9 @@ def read_again(resample: Problem) -> Problem:
     return _with_triples(resample, sharpening, resample.triples.total)
 
 
-def _sample(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that count or, of a large table, a fixed random sample; and their weights."""
-    weights = np.ones(len(problem.table)) if problem.weights is None else problem.weights
+def _sample(problem: Problem) -> Sample:
     most = max(_SAMPLE_CELLS // len(problem.used), _LEAST_SAMPLE)
-    rows = np.flatnonzero(weights)
-    if len(rows) > most:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    return rows, weights[rows]
+    return sample_rows(problem.table, problem.weights, most)
 
 
 def _trial_rows(problem: Problem) -> Histograms:
@@ -156,8 +151,7 @@ def _fit_sharpening(
 ) -> Sharpening:
     if not ranked:
         return Sharpening.of(values, weights, None)
-    scale = LogRatios(*(x[problem.used] for x in dataclasses.astuple(problem.log_ratio_scale)))
-    return Sharpening.of(values, weights, scale)
+    return Sharpening.of(values, weights, problem.log_ratio_scale.of_bins(problem.used))
 
 
 def _with_triples(problem: Problem, sharpening: Sharpening, size: float) -> Problem:

@@ -338,7 +338,7 @@ class Metric:
             data: One histogram a row.
             labels: Each row's group. Rows with none are left out.
             strata: Each row's subject or block. Labels are permuted only within these or, if
-                each has a single label, between them whole.
+                each has a single label, between them whole. By default, the fit's own.
             covariates: What else to allow for, as a DataFrame or a Series. A column of numbers or
                 dates enters as a straight line, and any other as categories.
             rarefy: Counts of unequal depth are drawn down to one, so that depth cannot part the
@@ -352,6 +352,7 @@ class Metric:
         space = self._space.named_after(data)
         space.cost.check_dissimilarity("compare")
         table = space.align(data, "data")
+        strata = space.strata_of(table) if strata is None else strata
         groups = design(table, labels, strata, covariates)
         if space.tuned_rows(table := table.take(groups.rows)):
             warn("this model was tuned on these rows' labels, so the p-values are optimistic")

@@ -15,6 +15,7 @@ from bayesda._metric.space import Bins, Space
 from bayesda._tables.histograms import DOUBLE_NOISE
 from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import Shares, scale_arrays, scale_from
+from bayesda._tables.subjects import Subjects
 
 if TYPE_CHECKING:
     from bayesda._metric.search.searcher import Searcher
@@ -30,9 +31,9 @@ def write_metric(path: PathLike, space: Space) -> None:
 def write_index(path: PathLike, space: Space, searcher: "Searcher", names: RowNames) -> None:
     """Write atomically. The live rows go in one tree, and any names that they came with as JSON.
 
-    Of a removed row, only its number is left.
+    Of a removed row, only its number is left. So the fingerprints of the fitted rows go too.
     """
-    space = dataclasses.replace(space, tuned_on=space.tuned_on[:0])  # They are of rows too.
+    space = dataclasses.replace(space, tuned_on=space.tuned_on[:0], subjects=None)
     arrays = space_arrays(space, "cost") | {"live": searcher.live}
     if (tree := searcher.whole_tree()) is not None:
         arrays |= {name: getattr(tree, name) for name in _TREE}
@@ -45,8 +46,21 @@ def write_index(path: PathLike, space: Space, searcher: "Searcher", names: RowNa
 
 def space_arrays(space: Space, name: str) -> dict[str, np.ndarray]:
     """A space's arrays, in a file where the cost's matrix has this name."""
-    used = {} if space.cost.used is None else {"used": space.cost.used}
-    return space.cost.arrays(name) | scale_arrays(space.scale) | used | {"tuned_on": space.tuned_on}
+    arrays = space.cost.arrays(name) | scale_arrays(space.scale) | {"tuned_on": space.tuned_on}
+    if space.cost.used is not None:
+        arrays["used"] = space.cost.used
+    if space.subjects:
+        arrays["subjects/name"] = np.frombuffer((space.subjects.name or "").encode(), np.uint8)
+        arrays |= {"subjects/rows": space.subjects.rows, "subjects/numbers": space.subjects.numbers}
+    return arrays
+
+
+def read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
+    """The subjects in a file's arrays, if it has any."""
+    if "subjects/rows" not in arrays:
+        return None
+    name = arrays["subjects/name"].tobytes().decode()
+    return Subjects(name or None, arrays["subjects/rows"], arrays["subjects/numbers"])
 
 
 def read_space(
@@ -58,12 +72,14 @@ def read_space(
         bins = Bins(names, tuple(header["unpooled"]), header.get("numbered", False))
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
         cost = read_cost(arrays, "cost", len(names), closed=closed)
-        reading = read_record(header)
+        reading, subjects = read_record(header), read_subjects(arrays)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a metric") from error
     if cost is None:
         raise ValueError(f"{path} is damaged: its arrays do not fit together")
-    return Space(bins, scale, cost, arrays.get("tuned_on", np.zeros(0, np.uint64)), reading)
+    return Space(
+        bins, scale, cost, arrays.get("tuned_on", np.zeros(0, np.uint64)), reading, subjects
+    )
 
 
 def read_record(header: Mapping[str, Any]) -> ReadingRecord:

@@ -1,11 +1,11 @@
 """All that a distance depends on, as plain data, and how a table is matched to it."""
 
 import dataclasses
-import hashlib
 import math
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
@@ -17,6 +17,7 @@ from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
 from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import PreparedRows, Scale, TfIdf, already_prepared
+from bayesda._tables.subjects import Subjects, fingerprints
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
 
@@ -96,6 +97,8 @@ class Space:
     tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
     #: How the table behind it was read. No distance depends on this.
     reading: ReadingRecord = dataclasses.field(default_factory=ReadingRecord)
+    #: The subjects of the fitted rows, if they were named. No distance depends on this either.
+    subjects: Subjects | None = None
 
     def named_after(self, *tables: object) -> Self:
         """Let numbered bins take the first table's names, to which the others are then matched."""
@@ -170,12 +173,21 @@ class Space:
             return 0
         return int(np.isin(fingerprints(self.align(table, "data")), self.tuned_on).sum())
 
-
-def fingerprints(table: Histograms) -> np.ndarray:
-    """One number a row, from its shares, so that it is known again in another table."""
-    rows = (x for block in table.blocks() for x in table.proportions(block).astype("<f4"))
-    digests = b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in rows)
-    return np.frombuffer(digests, "<u8")
+    def strata_of(self, table: Histograms) -> pd.Series | None:
+        """The subjects that a fit was given for these rows. It warns of any unknown row."""
+        if self.subjects is None:
+            return None
+        numbers = self.subjects.of(self.align(table, "data"))
+        if (unknown := numbers < 0).any():
+            warn(
+                f"the model was fitted with subjects, but does not know those of {unknown.sum():,} "
+                f"of these {len(table):,} rows, so it takes them as independent. Name their "
+                "subjects (strata=, --strata)"
+            )
+        if unknown.all():
+            return None
+        numbers = np.where(unknown, -1 - np.arange(len(table)), numbers)
+        return pd.Series(numbers, table.row_names, name=self.subjects.name)
 
 
 def _held(table: Histograms) -> np.ndarray:

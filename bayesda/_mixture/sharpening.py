@@ -20,7 +20,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesda._tables.scales import LogRatios, close, scale_arrays
+from bayesda._tables.scales import LogRatios, close, log_presence, log_ratios_from, scale_arrays
 
 #: The least mean of Σq² over sharpened rows q: the chance that two tokens fall in one bin.
 _CONCENTRATION = 0.4
@@ -123,8 +123,7 @@ class Sharpening:
         named = {k.removeprefix(_PREFIX): x for k, x in arrays.items() if k.startswith(_PREFIX)}
         ranks = None
         if "quantiles" in named:
-            scale = LogRatios(named["scale/centre"], named["scale/spread"], named["scale/weight"])
-            ranks = Ranks(scale, named["quantiles"])
+            ranks = Ranks(log_ratios_from(named), named["quantiles"])
         power, concentration = named["power"].item(), named["concentration"].item()
         return cls(ranks, power, named["log_factors"], named["tilt"], concentration)
 
@@ -132,7 +131,9 @@ class Sharpening:
 def _logs(rows: np.ndarray, ranks: Ranks | None) -> np.ndarray:
     """The logs of the rows after step 1. An empty cell has −∞."""
     xp, present = rows.__array_namespace__(), rows > 0
-    logs = ranks.normal_scores(rows) if ranks else xp.log(xp.where(present, close(rows), 1))
+    logs = xp.log(xp.where(present, close(rows), 1))
+    if ranks:  # A trace has the rank of a zero, and fades as it does on the scale.
+        logs = ranks.normal_scores(rows) + log_presence(logs, ranks.scale.floor)
     return xp.where(present, logs, -xp.inf)
 
 

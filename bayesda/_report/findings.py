@@ -7,22 +7,27 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bayesda._base.arrays import evenly_spaced
 from bayesda._base.errors import noting_warnings
-from bayesda._draws.pair_tests import PASS
+from bayesda._draws.pair_tests import PASS, test_pairs
 from bayesda._evaluation.evaluate import Evaluation, evaluate
 from bayesda._fitting.methods import method_of
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, estimate_of
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates, covariate_frame
 from bayesda._study.permanova import covariate_test
-from bayesda._study.rarefaction import Rarefy, rarefied, totals_of
+from bayesda._study.rarefaction import Rarefy, counts_to_rarefy, rarefied
 from bayesda._study.retrieval import NothingToRetrieve
+from bayesda._tables.counts import as_counts, totals_of
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, label_name, label_sets
+from bayesda._tables.labels import Labels, is_categorical, label_name, label_sets, subject_numbers
+from bayesda._tables.sampling import row_keys
 
 PERMUTATIONS = 999
 _MOST_ROWS = 1500  # for the tests that need every distance
+_NO_DRAWS = (
+    "the model was fitted without the subjects, so its intervals would be too narrow, and are not "
+    "shown. For intervals, give the subjects to the fit"
+)
 
 
 class Request(NamedTuple):
@@ -74,11 +79,43 @@ class Findings:
     cautions: tuple[str, ...] = ()
 
 
+def with_subjects(fit: Fit, request: Request) -> tuple[Fit, Request]:
+    """Make the fit and the request agree on the subjects, whichever of them was told.
+
+    A fit that took its rows as independent has its pairs tested again over the subjects, and loses
+    its intervals, which would be too narrow. Tests from an earlier bayesda are made again too.
+    """
+    estimate, table = estimate_of(fit), request.table
+    if table is None:
+        return fit, request
+    if request.strata is None:
+        with noting_warnings() as cautions:
+            request = request._replace(strata=estimate.space.strata_of(table))
+        estimate = estimate.updated(cautions=(*estimate.cautions, *cautions))
+    is_tested = bool(estimate.pair_tests and estimate.pair_tests.units)
+    if is_tested and (request.strata is None or estimate.options.get("resample_by")):
+        return Fit(estimate), request
+
+    subjects = None if request.strata is None else subject_numbers(request.strata, table, "strata")
+    if subjects is None and estimate.options.get("resample_by"):
+        return Fit(estimate), request  # Only the old tests know the subjects.
+    if subjects is not None and not estimate.options.get("resample_by"):
+        record = {"name": label_name(request.strata), "groups": int(subjects.max()) + 1}
+        options = {**estimate.options, "resample_by": record, "resamples": None}
+        if estimate.draws:
+            estimate = estimate.updated(draw_arrays={}, cautions=(*estimate.cautions, _NO_DRAWS))
+        estimate = estimate.updated(options=options)
+    rows, bins = estimate.space.align(table, "data"), estimate.space.cost.tested
+    return Fit(estimate.updated(pair_tests=test_pairs(rows, None, subjects, bins))), request
+
+
 def find(fit: Fit, request: Request) -> Findings:
     """Do all that the request allows."""
     found, table = Findings(), request.table
     if "q_value" in fit.pairs(top=1):
-        found.pairs, found.groups = fit.pairs(max_q=PASS), fit.groups()
+        with noting_warnings() as cautions:
+            found.pairs, found.groups = fit.pairs(max_q=PASS), fit.groups()
+        found.cautions = tuple(cautions)
     if table is None:
         return found
     entries: list[list[str]] = [[]] * len(table)
@@ -89,7 +126,7 @@ def find(fit: Fit, request: Request) -> Findings:
             found.unlabelled = entries.count([])
             found.comparison = _comparison(fit, table, entries, request, cautions)
             _evaluate(fit, table, entries, request, found, cautions)
-    found.cautions = tuple(cautions)
+    found.cautions += tuple(cautions)
     found.depth = _depth(fit, table, entries if found.comparison else None, request.seed)
     # A model that was sharpened before format version 4 can no longer read rows.
     reads_rows = not fit.options.get("sharpen") or fit.options["likelihood"] == "triples"
@@ -105,15 +142,16 @@ def _comparison(
         cautions.append("some samples have several labels, so their groups were not compared")
         return None
     labelled = np.flatnonzero(list(map(len, entries)))
-    if len(rows := _evenly(labelled)) < len(labelled):
+    if len(rows := _sample(table, labelled)) < len(labelled):
         cautions.append(
             f"the groups were compared on {len(rows):,} of {len(labelled):,} labelled samples"
         )
     known = covariate_frame({} if request.covariates is None else request.covariates, table)
     ids = table.row_names[rows]
+    labels = pd.Series([entries[row][0] for row in rows], ids, name=label_name(request.labels))
     return fit.compare(
         table.take(rows),
-        pd.Series([entries[row][0] for row in rows], ids, name=label_name(request.labels)),
+        labels.astype("category") if is_categorical(request.labels) else labels,
         strata=_strata(request, table, rows),
         covariates=known.iloc[rows].set_axis(ids),
         rarefy=request.rarefy,
@@ -132,10 +170,10 @@ def _evaluate(
     cautions: list[str],
 ) -> None:
     """Retrieval and the map use the comparison's depth, or depth alone could make them speak."""
-    rows, totals = np.arange(len(table)), totals_of(table)
-    if found.comparison and found.comparison.depth and totals is not None:
-        rows = rows[totals >= found.comparison.depth]
-        found.even = rarefied(table.take(rows), found.comparison.depth, request.seed)
+    rows, depth = np.arange(len(table)), found.comparison.depth if found.comparison else None
+    if depth and (counts := counts_to_rarefy(table, request.rarefy)):
+        rows = rows[totals_of(counts) >= depth]
+        found.even = rarefied(counts.take(rows), depth, request.seed)
     labels = pd.Series([entries[row] for row in rows], name=label_name(request.labels))
     found.even_labels, strata = list(labels), _strata(request, table, rows)
     even = dataclasses.replace(found.even or table, ids=None)  # so that the labels go by position
@@ -146,9 +184,11 @@ def _evaluate(
 
 
 def _depth(fit: Fit, whole: Histograms, entries: list[list[str]] | None, seed: int) -> Depth | None:
-    table = whole.take(rows := _evenly(np.arange(len(whole))))
-    if (totals := totals_of(table)) is None or len(rows) < 4:
+    rows = _sample(whole, np.arange(len(whole)))
+    table = whole.take(rows)
+    if (counts := as_counts(table)) is None or len(rows) < 4:
         return None
+    totals = totals_of(counts)
     if not np.ptp(totals) or not (distances := np.asarray(fit.distances(table))).any():
         return Depth(totals, 0.0, 1.0, None)
     alone = covariate_test(distances, np.log(totals), PERMUTATIONS, seed)
@@ -164,5 +204,6 @@ def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[
     return strata and [strata[row] for row in rows]
 
 
-def _evenly(rows: np.ndarray) -> np.ndarray:
-    return rows[evenly_spaced(len(rows), _MOST_ROWS)]
+def _sample(table: Histograms, rows: np.ndarray) -> np.ndarray:
+    """As many of some rows as the tests can take, in an order that depends only on their shares."""
+    return rows[np.argsort(row_keys(table)[rows], kind="stable")[:_MOST_ROWS]]

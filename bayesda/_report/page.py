@@ -10,12 +10,13 @@ from bayesda._base.errors import listing
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
 from bayesda._draws.pair_tests import PASS
+from bayesda._fitting.findings import independent_units, why_no_pair
 from bayesda._fitting.methods import method_of
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, estimate_of
 from bayesda._metric.metric import Metric
 from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
-from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
+from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find, with_subjects
 from bayesda._study import comparison
 from bayesda._study.covariates import Covariates
 from bayesda._study.design import ALPHA
@@ -39,12 +40,12 @@ def report(
     """Write one self-contained HTML page: what was found, and how far to trust it.
 
     Args:
-        fit: The model. Its pairs and groups are listed only if it has draws, and they pass.
+        fit: The model. Its pairs and groups are listed only if they pass.
         path: Where to write, atomically.
         data: The table. It adds a map of the samples, a check on their depth and, for the
             methods that fit the likelihood, a predictive check.
         labels: The rows' labels. They add ``Fit.compare`` and ``evaluate``.
-        strata: As for ``Fit.compare`` and ``evaluate``.
+        strata: Each row's subject, which all the tests allow for. By default, the fit's own.
         covariates: As for ``Fit.compare``.
         rarefy: Likewise. The map and ``evaluate`` use the same depth.
         reference: Likewise.
@@ -52,8 +53,9 @@ def report(
     """
     if data is None and labels is not None:
         raise ValueError("labels need their table: pass data too")
+    if data is None and strata is not None:
+        raise ValueError("strata need their table: pass data too")
     is_given = {
-        "strata": strata is not None,
         "covariates": covariates is not None,
         "rarefy": rarefy not in ("auto", None),
         "reference": reference is not None,
@@ -75,6 +77,7 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
             "Use compare, evaluate and ordinate"
         )
     check_target(path)
+    fit, request = with_subjects(fit, request)
     options, method = fit.options, method_of(fit.method)
     source, reading = options.pop("source", {}), options.pop("reading", {})
     if request.table is None:
@@ -108,7 +111,10 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
         strata=None if request.strata is None else label_name(request.strata) or "the strata",
         **_about(found.comparison),
         rarefy=request.rarefy,
+        units=independent_units(estimate_of(fit)),
+        no_pair=why_no_pair(estimate_of(fit)),
         posterior=method.has_posterior,
+        has_draws=estimate_of(fit).draws is not None,
         iterative=method.fits_likelihood,
         pictures=drawn,
         contrasts=contrasts,

@@ -30,7 +30,7 @@ def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
         drawn["affinity"] = _picture(heat_map, (9.9, 8.8), fit)
         drawn["bin_map"] = _picture(plots.bin_map, (9, 7), fit)
         drawn["dendrogram"] = _picture(plots.dendrogram, (8, tall), fit)
-    if found.pairs is not None and len(found.pairs):
+    if found.pairs is not None and len(found.pairs) and "lower" in found.pairs:
         draw = functools.partial(plots.intervals, top=PAIRS, max_q=PASS)
         drawn["intervals"] = _picture(draw, (9, 1.2 + 0.28 * min(len(found.pairs), PAIRS)), fit)
     if fit.n_iter:
@@ -52,7 +52,7 @@ def contrasts(found: Findings) -> list[str]:
         return []
     clear, drawn = clear_bins(found.comparison), []
     for group in clear["group"].unique()[:_CONTRASTS]:
-        sides = (clear.loc[clear["group"] == group, "change"] > 0).value_counts()
+        sides = (clear.loc[clear["group"] == group, "fold_change"] > 1).value_counts()
         draw = functools.partial(plots.comparison, group=group, top=_BINS_A_SIDE)
         inches = comparison_size(sides.clip(upper=_BINS_A_SIDE).sum())
         drawn.append(_picture(draw, inches, found.comparison))

@@ -11,9 +11,12 @@ from bayesda._base.progress import track
 from bayesda._base.threads import spans, thread_map
 from bayesda._study.design import ALPHA
 from bayesda._study.linear_model import Contrast, LinearModel
+from bayesda._tables.levels import Levelled, levelled
 
 _STEP, _STEPS = 1e-3, 40_000  # t is counted on a grid
 _BATCH_CELLS = 2**22
+_ALIKE = 0.5  # groups whose levels are within this ratio are not thinned
+_COMMON = 0.2  # of the rows must hold a bin, for it to have a say in the typical change
 
 
 class Transport(Protocol):
@@ -26,60 +29,92 @@ class Transport(Protocol):
         """The cost from each bin of ``i`` to the matching one of ``j``."""
 
 
+def at_one_level(
+    amounts: sparse.csr_array, groups: np.ndarray, rng: np.random.Generator, *, counts: bool
+) -> Levelled:
+    """Take out the rows' levels, after thinning the groups' counts to the same typical level.
+
+    At one total, a group in which some bin blooms has far fewer counts of all the other bins. They
+    are then noisier there, and the samples could not be permuted between the groups.
+    """
+    weights = np.ones(len(groups))
+    found = levelled(amounts, weights, counts=counts)
+    if not counts:
+        return found
+    levels = pd.Series(found.levels * amounts.sum(axis=1)).groupby(groups).transform("median")
+    rates = (levels.min() / levels).to_numpy()
+    if rates.min() > _ALIKE:
+        return found
+    lengths, thinned = np.diff(amounts.indptr), amounts.copy()
+    thinned.data[:] = rng.binomial(amounts.data.astype(np.int64), np.repeat(rates, lengths))
+    emptied = np.repeat(thinned.sum(axis=1) == 0, lengths)
+    thinned.data[emptied] = amounts.data[emptied]
+    thinned.eliminate_zeros()
+    return levelled(thinned, weights, counts=True)
+
+
 def changes(
     masses: np.ndarray,
-    logs: np.ndarray,
+    shares: np.ndarray,
+    evened: Levelled,
     model: LinearModel,
     compared: Mapping[Contrast, list[int]],
     permutations: np.ndarray,
 ) -> list[pd.DataFrame]:
-    """For each contrast and its terms: each bin's change in mass, fold change and q-value.
+    """For each contrast and its terms: each bin's q-value, fold change and change in mass.
+
+    Shares sum to 1, so when one bin blooms all the others fall. A bin is therefore tested by how
+    far its change lies from the median bin's, as in LinDA (Zhou and others, 2022). The response is
+    its chance of being seen, which ``levels`` describes.
 
     The false discovery rate at a value of t is how many bins reach it under a permutation, on
-    average, over how many reach it as labelled (Storey and Tibshirani, 2003). A change's
-    interval is as wide as the least t that would pass, which allows for the selection in the same
-    way (Benjamini and Yekutieli, 2005). A fold change has Student's, stretched to reach 1 if its
-    bin does not pass. So no interval excludes no change unless its bin passes.
+    average, over how many reach it as labelled (Storey and Tibshirani, 2003).
     """
-    from scipy.special import stdtrit
+    chances, slopes = model.residuals(evened.chances), evened.slopes
+    chances[:, np.ptp(chances, axis=0) < 1e-12] = 0
+    common = _common_bins(shares)
 
-    x, logs = model.residuals(masses), model.residuals(logs)
-    x[:, np.ptp(x, axis=0) < 1e-14] = 0
-
-    def steps(terms: list[int], moved: np.ndarray) -> np.ndarray:
-        t = np.abs(np.divide(*_studentised(x, model, terms, moved)))
-        return np.minimum(np.rint(t / _STEP), _STEPS - 1).astype(int).ravel()
+    def beside_typical(terms: list[int], moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each bin's t, and the typical bin's log fold change, under each permutation."""
+        change, error = _studentised(chances, model, terms, moved)
+        typical = np.median(change[:, common] / slopes[common].clip(1e-12), axis=1, keepdims=True)
+        excess = np.where(chances.any(axis=0), change - typical * slopes, 0)
+        return excess / np.maximum(error, 1e-12), typical
 
     def reaching(moved: np.ndarray) -> np.ndarray:
-        counts = sum(np.bincount(steps(k, moved), minlength=_STEPS) for k in compared.values())
-        return np.cumsum(np.flip(counts))[::-1]
+        """How many bins reach each step of the grid, in all contrasts and these permutations."""
+        steps = [_steps(beside_typical(terms, moved)[0]) for terms in compared.values()]
+        return np.cumsum(np.bincount(np.ravel(steps), minlength=_STEPS)[::-1])[::-1]
 
     width = model.covariates.shape[1] + len(model.terms)
-    batches = spans(len(permutations), _BATCH_CELLS // (max(*x.shape, width) * width))
+    batches = spans(len(permutations), _BATCH_CELLS // (max(*chances.shape, width) * width))
     identity = permutations[:1]
     expected = sum(reaching(permutations[batch]) for batch in batches) / len(permutations)
     q = np.minimum.accumulate(np.minimum(expected / np.maximum(reaching(identity), 1), 1))
-    critical, frames = (np.sum(q > ALPHA) - 0.5) * _STEP, []
-    for terms in compared.values():
-        (change,), (error,) = _studentised(x, model, terms, identity)
-        (log_fold,), (log_error,) = _studentised(logs, model, terms, identity, null=False)
-        rate, margin = q[steps(terms, identity)], stdtrit(model.freedom, 1 - ALPHA / 2) * log_error
-        margin = np.where(rate > ALPHA, np.maximum(margin, np.abs(log_fold)), margin)
+
+    frames = []
+    for contrast, terms in compared.items():
+        (t,), (typical,) = beside_typical(terms, identity)
+        direction = np.sign(t) * (q[_steps(t)] <= ALPHA)
+        is_after = contrast.sides(model.design.groups)[1]
+        logs = log_abundances(shares, evened.levels * np.exp(typical * is_after))
+        change = _with_interval(masses, model, terms, identity, direction)
         with np.errstate(over="ignore"):
-            found = {
-                "change": change,
-                "lower": change - critical * error,
-                "upper": change + critical * error,
-                "q_value": rate,
-                "fold_change": np.exp(log_fold),
-                "fold_lower": np.exp(log_fold - margin),
-                "fold_upper": np.exp(log_fold + margin),
-            }
-        frames.append(pd.DataFrame(found))
+            fold = np.exp(_with_interval(logs, model, terms, identity, direction))
+        columns = ["change", "lower", "upper", "fold_change", "fold_lower", "fold_upper"]
+        frame = pd.DataFrame(np.vstack([change, fold]).T, columns=columns)
+        frames.append(frame.assign(q_value=q[_steps(t)]))
     return frames
 
 
-def adjusted_means(
+def log_abundances(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The log of each share over its row's level. A zero is half the least share in a usual row."""
+    present = shares > 0
+    zero = shares[present].min() / 2 / np.median(levels)
+    return np.log(np.where(present, shares / levels[:, None], max(zero, np.finfo(float).tiny)))
+
+
+def _adjusted_means(
     x: np.ndarray,
     model: LinearModel,
     contrast: Contrast,
@@ -106,7 +141,7 @@ def trades(
     """The plan between the two means, by position, with how each move fares in resamples."""
 
     def plan(weights: np.ndarray | None) -> sparse.csr_array | None:
-        before, after = adjusted_means(masses, model, contrast, terms, weights)
+        before, after = _adjusted_means(masses, model, contrast, terms, weights)
         if np.isnan(before).any():
             return None
         lift = np.maximum(-np.minimum(before, after), 0)  # to both, so their difference stays
@@ -124,6 +159,35 @@ def trades(
     columns = {"source": i, "target": j, "mass": found.data, "lower": lower, "upper": upper}
     paid = found.data * cost.between(i, j)
     return pd.DataFrame(columns | {"recurrence": np.sign(moved).mean(axis=0), "cost": paid})
+
+
+def _common_bins(shares: np.ndarray) -> np.ndarray:
+    """The bins whose changes are steady enough to show the typical one, or else the ten best."""
+    prevalence = np.mean(shares > 0, axis=0)
+    tenth = np.sort(prevalence[prevalence > 0])[-10:][0]
+    return np.flatnonzero(prevalence >= min(_COMMON, tenth))
+
+
+def _steps(t: np.ndarray) -> np.ndarray:
+    return np.asarray(np.minimum(np.rint(np.abs(t) / _STEP), _STEPS - 1), int)
+
+
+def _with_interval(
+    x: np.ndarray, model: LinearModel, terms: list[int], identity: np.ndarray, direction: np.ndarray
+) -> np.ndarray:
+    """The last term's coefficient for each column, and the two ends of Student's interval.
+
+    The interval is stretched to reach zero, unless the bin's test found a change in that
+    ``direction``. So no interval claims what the test does not.
+    """
+    from scipy.special import stdtrit
+
+    x = model.residuals(x)
+    x[:, np.ptp(x, axis=0) < 1e-14] = 0
+    (change,), (error,) = _studentised(x, model, terms, identity, null=False)
+    margin = stdtrit(model.freedom, 1 - ALPHA / 2) * error
+    margin = np.where(change * direction > 0, margin, np.maximum(margin, np.abs(change)))
+    return np.array([change, change - margin, change + margin])
 
 
 def _studentised(

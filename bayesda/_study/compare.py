@@ -1,6 +1,7 @@
 """Compare groups of samples: rarefy them, and put each question to one linear model."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,11 @@ from bayesda._study import changes, permanova
 from bayesda._study.comparison import Comparison, Samples
 from bayesda._study.design import ALPHA, Design
 from bayesda._study.linear_model import REST, Contrast, LinearModel
-from bayesda._study.rarefaction import Rarefy, choose_depth, rarefied, totals_of
+from bayesda._study.rarefaction import Rarefy, choose_depth, counts_to_rarefy, rarefied, shallowness
+from bayesda._tables.counts import totals_of
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import find_label
+from bayesda._tables.sampling import row_keys
 from bayesda._tables.scales import PreparedRows, Scale
 
 _MOST_CONTRASTS = 30
@@ -28,6 +31,17 @@ _TRADES = [
     *("recurrence", "cost", "q_value"),
 ]
 _PAIRWISE = ["group", "against", "statistic", "r_squared", "p_value", "q_value"]
+
+
+class _Study(NamedTuple):
+    """The samples that are compared, and what was done about their depth."""
+
+    table: Histograms
+    design: Design
+    counts: Histograms | None  # behind the table, if it has any
+    depth: int | None
+    lost: pd.Series  # the group of each sample that was too shallow
+    weakness: str | None = None
 
 
 def compare(
@@ -54,12 +68,14 @@ def compare(
     base = None if reference is None else find_label(reference, design.names)
     if reference is not None and base is None:
         raise ValueError(f"there is no group {reference!r}, only {listing(design.names, 12)}")
-    table, design, depth, lost = _at_one_depth(table, design, rarefy, seed)
+    study = _at_one_depth(*_in_fixed_order(table, design), rarefy, base, seed)
+    table, design = study.table, study.design
     if refusal := (model := LinearModel(design)).refusal():
         raise ValueError(refusal)
     rng, groups = np.random.default_rng(seed), len(design.names)
     moved = design.permutations(permutations, rng)
-    if weakness := model.weakness(design.relabelled(moved)):
+    is_exact = design.arrangements(permutations) is not None
+    if weakness := model.weakness(design.relabelled(moved)) or study.weakness:
         warn(f"this design can say little: {weakness}")
     if not (matrix := distances(table)).any():
         raise ValueError("all the samples are the same, so their groups cannot be compared")
@@ -71,7 +87,7 @@ def compare(
     samples = None
     if len(asked) <= _MOST_CONTRASTS:
         if compared := _estimable(model, asked):
-            bins, trades, samples = _accounts(table, scale, cost, model, compared, moved, rng)
+            bins, trades, samples = _accounts(study, scale, cost, model, compared, moved, rng)
         if groups > 2:
             pairwise = permanova.pairwise(matrix, design, permutations, seed)
     names = pd.Index(design.names, name="group")
@@ -79,10 +95,12 @@ def compare(
         *permanova.permanova(matrix, model, moved),
         spread_f,
         spread_p,
-        groups=pd.DataFrame({"size": design.sizes, "spread": spreads}, names),
+        groups=pd.DataFrame(
+            {"size": design.sizes, "spread": spreads, "units": design.units}, names
+        ),
         bins=bins,
         trades=trades,
-        permutations=int(permutations),
+        permutations=len(moved) if is_exact else int(permutations),
         scheme=design.scheme,
         scale=scale.name,
         label=label,
@@ -90,30 +108,46 @@ def compare(
         covariates={
             k: "number" if x.shape[1] == 1 else "category" for k, x in design.covariates.items()
         },
-        depth=depth,
-        lost=lost,
+        depth=study.depth,
+        lost=study.lost,
         weakness=weakness,
+        exact=is_exact,
+        strata=0 if design.scheme == "free" else len(design.mixed_strata) or len(design.firsts),
         _samples=samples,
     )
 
 
+def _in_fixed_order(table: Histograms, design: Design) -> tuple[Histograms, Design]:
+    """Sort the samples by what they hold, so that no random number depends on their given order."""
+    totals = np.concatenate([totals for _, totals in table.entries()])
+    numbers = [x[:, 0] for x in design.covariates.values() if x.shape[1] == 1]
+    categories = [x.argmax(axis=1) for x in design.covariates.values() if x.shape[1] > 1]
+    keys = (*numbers, *categories, design.strata, design.groups, totals, row_keys(table))
+    order = np.lexsort(keys)
+    return table.take(order), design.subset(order)
+
+
 def _at_one_depth(
-    table: Histograms, design: Design, rarefy: Rarefy, seed: int
-) -> tuple[Histograms, Design, int | None, pd.Series]:
-    """The table and the design after rarefying, the depth, and the group of each sample lost."""
-    depth = choose_depth(totals := totals_of(table), design.groups, rarefy)
-    kept = np.ones(len(table), bool) if depth is None or totals is None else totals >= depth
-    lost = pd.Series(np.array(design.names, object)[design.groups[~kept]], table.row_names[~kept])
-    if depth is None:
-        return table, design, None, lost.rename("group")
-    if emptied := set(design.names) - set((left := design.subset(kept)).names):
-        raise ValueError(f"no sample of the groups {listing(sorted(emptied))} has {depth:,} counts")
-    return (
-        rarefied(table.take(np.flatnonzero(kept)), depth, seed),
-        left,
-        depth,
-        lost.rename("group"),
-    )
+    table: Histograms, design: Design, rarefy: Rarefy, reference: str | None, seed: int
+) -> _Study:
+    """Rarefy, if the rows are counts of unequal depth."""
+    counts = counts_to_rarefy(table, rarefy)
+    depth = None if counts is None else choose_depth(totals_of(counts), design.groups, rarefy)
+    groups = pd.Series(np.array(design.names, object)[design.groups], table.row_names, name="group")
+    if counts is None or depth is None:
+        return _Study(table, design, counts, None, groups.iloc[:0])
+    totals = totals_of(counts)
+    kept, lost = np.flatnonzero(totals >= depth), np.flatnonzero(totals < depth)
+    left = design.subset(kept)
+    if emptied := sorted(set(design.names) - set(left.names)):
+        message = f"no sample of the groups {listing(emptied)} has {depth:,} counts"
+        if depth == rarefy or reference in emptied:
+            raise ValueError(message)
+        warn(f"{message}, so they are taken for blanks and left out. To keep them, set rarefy")
+    even = rarefied(counts.take(kept), depth, seed)
+    weakness = shallowness(depth, totals[kept], left.groups, left.names)
+    in_given_order = lost[np.argsort(design.rows[lost])]
+    return _Study(even, left, even, depth, groups.iloc[in_given_order], weakness)
 
 
 def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list[int]]:
@@ -127,7 +161,7 @@ def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list
 
 
 def _accounts(
-    table: Histograms,
+    study: _Study,
     scale: Scale,
     cost: changes.Transport,
     model: LinearModel,
@@ -135,17 +169,17 @@ def _accounts(
     permutations: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[pd.DataFrame, pd.DataFrame, Samples]:
-    masses, shares, design = PreparedRows(table, scale).masses(), table.proportions(), model.design
+    table, design = study.table, study.design
+    masses, shares = PreparedRows(table, scale).masses(), table.proportions()
     names, present = np.array(table.names, object), shares > 0
-    logs, held = np.log(np.maximum(shares, shares[present].min() / 2)), present.any(axis=0).sum()
+    held, amounts = present.any(axis=0).sum(), (study.counts or table).cells()
+    evened = changes.at_one_level(amounts, design.groups, rng, counts=bool(study.counts))
+    frames = changes.changes(masses, shares, evened, model, compared, permutations)
     all_bins, all_trades = [], []
-    for (contrast, terms), bins in zip(
-        compared.items(), changes.changes(masses, logs, model, compared, permutations), strict=True
-    ):
+    for (contrast, terms), bins in zip(compared.items(), frames, strict=True):
         bins["bin"], bins["part"] = names, np.nan
-        means = changes.adjusted_means(shares, model, contrast, terms)
-        bins["share_before"], bins["share_after"] = np.clip(means, 0, 1)
         sides = contrast.sides(design.groups)
+        bins["share_before"], bins["share_after"] = (shares[x].mean(axis=0) for x in sides)
         bins["prevalence_before"], bins["prevalence_after"] = (
             present[x].mean(axis=0) for x in sides
         )
@@ -163,7 +197,8 @@ def _accounts(
             all_trades.append(moves.assign(**contrast.names(design)))
         all_bins.append(bins.assign(**contrast.names(design)))
     passes = np.any([bins["q_value"] <= ALPHA for bins in all_bins], axis=0)
-    behind = np.exp(model.without_nuisance(logs[:, passes])) * present[:, passes]
+    logs = changes.log_abundances(shares, np.ones(len(shares)))[:, passes]
+    behind = np.exp(model.without_nuisance(logs)) * present[:, passes]
     trades = pd.concat(all_trades or [pd.DataFrame(columns=_TRADES)])
     return (
         pd.concat(all_bins).sort_values(

@@ -31,16 +31,17 @@ class Comparison:
         dispersion_statistic: F for the samples' distances to their groups' centres.
         dispersion_p_value: Its p-value. If it is small, the groups differ in spread, which
             PERMANOVA may also have seen.
-        groups: Each group's ``size``, and its ``spread``, the mean distance to its centre.
+        groups: Each group's ``size``; its ``spread``, the mean distance to its centre; and its
+            ``units``, which are its samples or, with strata, the strata that hold it.
         bins: A row for each ``bin`` of each ``group`` ``against`` another, clearest first.
-            ``fold_change`` is the ratio of its geometric mean shares, within ``fold_lower`` and
-            ``fold_upper``. ``prevalence_before`` and ``prevalence_after`` are the shares of
-            samples that hold it, and ``share_before`` and ``share_after`` its mean shares.
+            ``q_value`` is the false discovery rate at which the bin changes by another factor
+            than the typical bin does. ``fold_change`` is the ratio of its geometric means, over
+            the typical bin's, within ``fold_lower`` and ``fold_upper``. The other columns only
+            describe. ``prevalence_before`` and ``prevalence_after`` are the shares of samples that
+            hold the bin, and ``share_before`` and ``share_after`` its plain mean shares.
             ``change`` is the difference in mean mass on the fit's scale, within ``lower`` and
-            ``upper``, and ``q_value`` is the false discovery rate of that. The 95% intervals are
-            widened where needed, so they exclude no change only if q ≤ 0.05.
-            ``part`` is the bin's part
-            of the distance between the two means.
+            ``upper``, and ``part`` is the bin's part of the distance between the two means. The
+            95% intervals are widened where needed, so they exclude no change only if q ≤ 0.05.
         trades: The moves of that transport, dearest first: ``source``, ``target``, ``mass`` with
             a 95% bootstrap interval, ``recurrence`` in the resamples, ``cost``, and the larger
             ``q_value`` of the two ends.
@@ -54,6 +55,8 @@ class Comparison:
         depth: The total that the counts were rarefied to, or ``None`` if they were not.
         lost: The group of each sample that had fewer counts, and was left out.
         weakness: Why this design can say little, if that is so.
+        exact: Whether the design was small enough for every permutation to be tried.
+        strata: How many strata inform the tests, or 0 if none were given.
     """
 
     statistic: float
@@ -73,11 +76,16 @@ class Comparison:
     depth: int | None
     lost: pd.Series
     weakness: str | None
+    exact: bool
+    strata: int
     _samples: Samples | None
 
     @property
     def verdict(self) -> str:
-        """The two tests, in words."""
+        """The two tests in words, and the independent units that they rest on."""
+        return f"{self._finding()} {_units_sentence(self)}"
+
+    def _finding(self) -> str:
         rows, groups = self.groups["size"].sum(), len(self.groups)
         subject = f"{groups} groups" + (f" of {self.label!r}" if self.label else "")
         given = f", allowing for {listing(self.covariates)}" * bool(self.covariates)
@@ -112,9 +120,10 @@ class Comparison:
         )
         sizes += ", …" * (len(self.groups) > _LISTED)
         how = "" if self.scheme == "free" else f" {self.scheme}"
+        count = f"all {self.permutations:,}" if self.exact else f"{self.permutations:,}"
         kinds = ", ".join(f"{name} (a {kind})" for name, kind in self.covariates.items())
         lines = [
-            f"PERMANOVA, {self.permutations:,} permutations{how}: {sizes}",
+            f"PERMANOVA, {count} permutations{how}: {sizes}",
             f"Covariates: {kinds}" * bool(kinds),
             depth_sentence(self),
             f"R² {self.r_squared:.4f}. {self.verdict}",
@@ -123,9 +132,10 @@ class Comparison:
         ]
         clear = clear_bins(self).head(_LISTED)
         short = dict(zip(names := list(self.bins["bin"].unique()), shortened(names), strict=True))
-        lines.append(
-            "Fold change [95% interval], and the samples that hold the bin:" * (len(clear) > 0)
-        )
+        if len(clear):
+            lines.append(
+                "Fold change against the typical bin [95% interval], and samples that hold the bin:"
+            )
         lines += (
             f"  ×{x.fold_change:.3g} [{x.fold_lower:.3g}, {x.fold_upper:.3g}]  "
             f"{x.prevalence_before:.0%} → {x.prevalence_after:.0%}  "
@@ -143,9 +153,9 @@ def passing_bins(comparison: Comparison) -> pd.DataFrame:
 
 
 def clear_bins(comparison: Comparison) -> pd.DataFrame:
-    """Those of them whose share clearly moves too, and the same way as their mass."""
+    """Those of them whose fold change is clear too, in that its interval excludes 1."""
     bins = passing_bins(comparison)
-    return bins[np.where(bins["change"] > 0, bins["fold_lower"] > 1, bins["fold_upper"] < 1)]
+    return bins[(bins["fold_lower"] > 1) | (bins["fold_upper"] < 1)]
 
 
 def samples_of(comparison: Comparison) -> Samples | None:
@@ -196,7 +206,17 @@ def bins_sentence(comparison: Comparison) -> str:
     )
     if (clear := clear_bins(comparison)["bin"].nunique()) == count:
         return f"{passing}."
-    return f"{passing}, on the {comparison.scale} scale; {clear:,} of them in plain share too."
+    return f"{passing}; the fold change is clear for {clear:,} of them."
+
+
+def _units_sentence(comparison: Comparison) -> str:
+    units = comparison.groups["units"]
+    if comparison.scheme == "within strata":
+        return f"The tests rest on differences within {comparison.strata:,} strata."
+    count = " against ".join(f"{x:,}" for x in units) if len(units) <= 4 else f"{units.sum():,}"
+    if comparison.scheme == "free":
+        return f"The tests take the samples, {count}, as independent."
+    return f"The independent units are the strata: {count}."
 
 
 def _p(value: float) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, is_missing, label_name
+from bayesda._tables.labels import Labels, is_categorical, is_missing, label_name
 from bayesda._tables.matching import in_row_order
 
 #: A DataFrame, a mapping from each one's name to its values, or the values of one or of several.
@@ -16,6 +16,13 @@ Covariates: TypeAlias = pd.DataFrame | Mapping[str, Labels] | Labels
 
 _MOST_CATEGORIES = 1_000  # each is a column of the model
 _LIKE_A_NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_DAY_AND_MONTH = r"(\d{1,2})([-/.])(\d{1,2})[-/.](?:\d{4}|\d{2})\b"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_LIKE_A_DATE = (
+    rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d|{_DAY_AND_MONTH}"
+    rf"|\d{{1,2}}[- ]?{_MONTH}[- ]?\d{{2}}|{_MONTH} \d{{1,2}},? \d{{4}}"
+)
+_MOST_BATCHES, _LEAST_BATCH = 8, 5  # so few dates, each of so many samples, name batches
 
 
 def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
@@ -23,13 +30,18 @@ def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
     found = {}
     for name, given in _named(covariates).items():
         values = pd.Series(in_row_order(given, table.ids, f"the covariate {name!r}"))
+        values = values.reset_index(drop=True)
         if len(values) != len(table):
             raise ValueError(
                 f"the covariate {name!r} has {len(values)} values for {len(table)} rows"
             )
-        if values.dtype.kind == "O":
+        if is_categorical(given):
+            values = values.astype("category")
+            values = values.cat.remove_categories(list(filter(is_missing, values.cat.categories)))
+        elif values.dtype.kind == "O":
             values = values.mask(values.astype(object).map(is_missing).astype(bool)).infer_objects()
-        found[name] = values.reset_index(drop=True)
+            values = _as_dates(values, name) if _holds_dates(values) else values
+        found[name] = values
     return pd.DataFrame(found, range(len(table)))
 
 
@@ -44,7 +56,9 @@ def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.n
             for row in np.flatnonzero(np.isinf(columns))[:1]:
                 raise ValueError(f"the covariate {name!r} is infinite in {table.place(row)}")
         else:
-            codes, categories = pd.factorize(values)
+            codes, categories = pd.factorize(
+                values.astype(object).map(str, na_action="ignore"), sort=True
+            )
             if len(categories) > _MOST_CATEGORIES:
                 raise ValueError(
                     f"the covariate {name!r} has {len(categories):,} categories, and the limit is "
@@ -60,6 +74,8 @@ def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.n
 def from_text(cells: pd.Series) -> pd.Series:
     """A file's column as numbers, if that is what it mostly holds, and otherwise as it is."""
     given = cells.mask(cells.map(is_missing).astype(bool))
+    if is_categorical(cells) or _holds_dates(given):
+        return cells
     if not given.dropna().astype(str).str.fullmatch(_LIKE_A_NUMBER.pattern).mean() > 0.5:
         return given
     numbers = pd.to_numeric(given, errors="coerce")
@@ -69,6 +85,34 @@ def from_text(cells: pd.Series) -> pd.Series:
             "Write numbers with a decimal point, and leave an unknown one empty"
         )
     return numbers
+
+
+def _holds_dates(values: pd.Series) -> bool:
+    """Whether most of a column is dates that are not yet of a type for dates."""
+    text = values.dropna().astype(str).str.strip()
+    return values.dtype.kind == "O" and bool(text.str.match(_LIKE_A_DATE, case=False).mean() > 0.5)
+
+
+def _as_dates(values: pd.Series, name: str) -> pd.Series:
+    """Read a column of dates. A few that many samples share are batches, and stay categories."""
+    text = values.dropna().astype(str).str.strip()
+    if text.nunique() <= min(_MOST_BATCHES, len(text) / _LEAST_BATCH):
+        return values
+    parts = text.str.extract(f"^{_DAY_AND_MONTH}").dropna()
+    day_is_first = bool((parts[0].astype(int) > 12).any() or (parts[1] == ".").any())
+    day_is_second = bool((parts[2].astype(int) > 12).any())
+    if len(parts) and day_is_first == day_is_second:
+        raise ValueError(
+            f"the covariate {name!r} has dates such as {text[parts.index[0]]!r}, in which the day "
+            "cannot be told from the month. Write them as year-month-day"
+        )
+    dates = pd.to_datetime(text, format="mixed", dayfirst=day_is_first, errors="coerce", utc=True)
+    if dates.isna().any():
+        raise ValueError(
+            f"the covariate {name!r} is mostly dates, but one is {text[dates.isna()].iloc[0]!r}. "
+            "Write dates as year-month-day, and leave an unknown one empty"
+        )
+    return dates.reindex(values.index)
 
 
 def _named(covariates: Covariates) -> dict[str, Labels]:

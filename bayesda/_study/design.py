@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import listing, warn
+from bayesda._study.arrangements import all_arrangements
 from bayesda._study.covariates import Covariates, read_covariates
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, label_sets, stratum_numbers
+from bayesda._tables.labels import Labels, is_categorical, label_name, label_sets, stratum_numbers
 
 #: A test passes at this p-value, or false discovery rate.
 ALPHA = 0.05
 _FEWEST_STRATA = 8  # to resample them whole
+_MOST_LISTED = 5040  # a design with no more arrangements than 7! has them all tried
+_MOST_NUMBERS = 10  # a label with more distinct numbers than this is a measurement
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Design:
         return "within strata" if len(self.mixed_strata) else "of whole strata"
 
     def subset(self, kept: np.ndarray) -> Self:
-        """The design of some of its rows, given as a mask."""
+        """The design of some of its rows, given as a mask or as their numbers in a new order."""
         present, groups = np.unique(self.groups[kept], return_inverse=True)
         return type(self)(
             self.rows[kept],
@@ -62,8 +65,29 @@ class Design:
             {name: x[kept] for name, x in self.covariates.items()},
         )
 
+    @property
+    def units(self) -> np.ndarray:
+        """For each group, its samples or, with strata, the strata that hold it."""
+        if self.scheme == "free":
+            return self.sizes
+        return np.bincount(np.unique([self.groups, self.strata], axis=1)[0])
+
+    def arrangements(self, count: int) -> np.ndarray | None:
+        """Every distinct permutation, if the design is small or ``count`` would cover them all."""
+        whole = self.scheme == "of whole strata"
+        classes = self.groups[self.firsts] if whole else self.groups
+        if self.covariates:  # Then it is residuals that move, and no two of them are alike.
+            classes = np.arange(len(classes))
+        blocks = np.zeros_like(classes) if whole else self.strata
+        return all_arrangements(classes, blocks, max(count + 1, _MOST_LISTED))
+
     def permutations(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The identity, and then ``count`` permutations: of the rows, or else of whole strata."""
+        """The identity and then ``count`` random permutations, or else all the ``arrangements``.
+
+        They are of the rows, or of whole strata.
+        """
+        if (listed := self.arrangements(count)) is not None:
+            return listed
         if self.scheme == "of whole strata":
             moved = rng.permuted(np.tile(np.arange(len(self.firsts)), (count, 1)), axis=1)
         else:
@@ -119,10 +143,29 @@ def design(
             f"it takes two groups or more, and one with two samples, but {len(rows):,} labelled "
             f"samples are in {len(names):,}. Words such as 'NA' and 'None' count as no label"
         )
+    if not is_categorical(labels):
+        _refuse_measurements(pd.Series(names, name=label_name(labels)), len(rows))
     if (alike := pd.Index(names).str.casefold().duplicated(keep=False)).any():
         warn(f"the groups {listing(names[alike])} differ only in letter case, but are kept apart")
     blocks = np.zeros(len(rows), int) if strata is None else stratum_numbers(strata, table, rows)
     return Design(rows, list(names), groups, blocks, {k: x[rows] for k, x in columns.items()})
+
+
+def _refuse_measurements(names: pd.Series, rows: int) -> None:
+    """Refuse a label such as age, each of whose many values would be taken as a group."""
+    numbers = np.sort(pd.to_numeric(names, errors="coerce").to_numpy(float))
+    is_few = len(names) <= _MOST_NUMBERS and len(names) <= max(rows / 2, 4)
+    are_codes = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    if is_few or are_codes or np.isnan(numbers).any():
+        return
+    label = "the label" if names.name is None else f"the label {names.name!r}"
+    raise ValueError(
+        f"{label} is a number with {len(names):,} values, from {numbers[0]:g} to {numbers[-1]:g}, "
+        "and each would be a group of its own. To compare ranges, cut it into a few (pandas.qcut); "
+        "to allow for it, give it as a covariate; to test a trend, use vegan's adonis2 on the "
+        "distances. If the numbers do name groups, make it categorical (astype('category'), or "
+        "'categorical' in a file's #q2:types row)"
+    )
 
 
 def p_value(statistics: np.ndarray) -> float:

@@ -7,54 +7,91 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._base.errors import check_whole
+from bayesda._tables.counts import MOST_COUNTS, as_counts, rounded, totals_of
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.sampling import row_keys
 
 #: A depth; ``"auto"`` or ``True`` to choose one; or ``False`` to leave the counts as they are.
 Rarefy: TypeAlias = int | bool | Literal["auto"]
 
 _SHALLOWER = 10  # than its group's median: such a sample has failed, and never sets the depth
 _MOST_LOST = 0.1  # of the others
-_MOST_COUNTS = 10**9  # in a row: NumPy's limit, and past any count of reads
+_BLANKS = (100, 1000)  # a sample with fewer counts than one of these may be a blank
+_WORTH_A_LOSS = 10  # blanks are left out only if that multiplies the depth by so much
 
 
-def totals_of(table: Histograms) -> np.ndarray | None:
-    """Each row's total, if the table holds counts."""
-    totals = []
-    for cells, sums in table.entries():
-        if (cells % 1).any() or sums.max() >= _MOST_COUNTS:
-            return None
-        totals.append(sums)
-    return np.concatenate(totals).astype(np.int64)
+def counts_to_rarefy(table: Histograms, rarefy: Rarefy) -> Histograms | None:
+    """The counts behind a table, if it has any. A user who names a depth says that it does."""
+    counts = as_counts(table)
+    if rarefy is False or _is_automatic(rarefy):
+        return counts
+    check_whole("rarefy, if it is not 'auto' or False,", rarefy)
+    counts = counts or rounded(table)
+    if counts is None:
+        raise ValueError(f"only counts, of under {MOST_COUNTS:,} a row, can be rarefied")
+    return counts
 
 
-def choose_depth(totals: np.ndarray | None, groups: np.ndarray, rarefy: Rarefy) -> int | None:
-    """By default, the greatest depth that is worth its cost in samples to every group."""
+def choose_depth(totals: np.ndarray, groups: np.ndarray, rarefy: Rarefy) -> int | None:
+    """By default, the greatest depth that is worth its cost in samples to every group.
+
+    Blanks are the exception. They can be a whole group, or most of one, and would then take the
+    other samples down to almost nothing.
+    """
     if rarefy is False:
         return None
-    if rarefy is True or rarefy is None or (isinstance(rarefy, str) and rarefy == "auto"):
-        if totals is None or not np.ptp(totals):
-            return None
-        return min(_best_depth(totals[groups == group]) for group in np.unique(groups))
-    check_whole("rarefy, if it is not 'auto' or False,", rarefy)
-    if totals is None:
-        raise ValueError(f"only whole counts, of under {_MOST_COUNTS:,} a row, can be rarefied")
-    return int(rarefy)
+    if not _is_automatic(rarefy):
+        return int(rarefy)
+    if not np.ptp(totals):
+        return None
+    by_group = [totals[groups == group] for group in np.unique(groups)]
+    depth = min(map(_best_depth, by_group))
+    for blank in _BLANKS:
+        sequenced = [x[x >= blank] for x in by_group if np.mean(x >= blank) >= 0.5]
+        if len(sequenced) < 2:
+            break
+        deeper = min(map(_best_depth, sequenced))
+        if deeper >= _WORTH_A_LOSS * depth and _worth(deeper, totals) > _worth(depth, totals):
+            depth = deeper
+    return depth
+
+
+def shallowness(depth: int, totals: np.ndarray, groups: np.ndarray, names: list[str]) -> str | None:
+    """Say so if one group is so shallow that little was left of the others."""
+    medians = [np.median(totals[groups == group]) for group in range(len(names))]
+    if depth >= _BLANKS[0] or max(medians) < _WORTH_A_LOSS**2 * depth:
+        return None
+    return (
+        f"every sample was drawn down to only {depth} counts, since the median sample of "
+        f"{names[np.argmin(medians)]!r} has {min(medians):,.0f}"
+    )
+
+
+def rarefied(counts: Histograms, depth: int, seed: int) -> Histograms:
+    """Draw ``depth`` counts from each row, without replacement. Each must have so many."""
+    cells, rng = counts.cells(), np.random.default_rng([seed, 1])
+    rows = np.split(cells.data.astype(np.int64), cells.indptr[1:-1])
+    for row in np.lexsort((totals_of(counts), row_keys(counts))):
+        rows[row] = rng.multivariate_hypergeometric(rows[row], depth)
+    drawn = np.concatenate(rows).astype(float)
+    values = sparse.csr_array((drawn, cells.indices, cells.indptr), cells.shape)
+    values.eliminate_zeros()
+    return dataclasses.replace(
+        counts, values=values if sparse.issparse(counts.values) else values.toarray()
+    )
+
+
+def _is_automatic(rarefy: Rarefy) -> bool:
+    return rarefy is True or rarefy is None or (isinstance(rarefy, str) and rarefy == "auto")
+
+
+def _worth(depth: int, totals: np.ndarray) -> float:
+    """The samples that are kept × log(depth), since depth has diminishing returns."""
+    return float(np.sum(totals >= depth) * np.log(depth))
 
 
 def _best_depth(totals: np.ndarray) -> int:
-    """Maximise samples × log(depth), since depth has diminishing returns."""
+    """The depth that is worth most to one group."""
     sound = np.sort(totals[totals * _SHALLOWER >= np.median(totals)])
     lost = np.arange(int(_MOST_LOST * len(sound)) + 1)
     return int(sound[np.argmax((len(sound) - lost) * np.log(sound[lost]))])
-
-
-def rarefied(table: Histograms, depth: int, seed: int) -> Histograms:
-    """Draw ``depth`` counts from each row, without replacement. Each must have so many."""
-    cells, rng = table.cells(), np.random.default_rng([seed, 1])
-    rows = np.split(cells.data.astype(np.int64), cells.indptr[1:-1])
-    drawn = np.concatenate([rng.multivariate_hypergeometric(row, depth) for row in rows])
-    values = sparse.csr_array((drawn.astype(float), cells.indices, cells.indptr), cells.shape)
-    values.eliminate_zeros()
-    return dataclasses.replace(
-        table, values=values if sparse.issparse(table.values) else values.toarray()
-    )

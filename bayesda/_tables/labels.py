@@ -44,7 +44,21 @@ def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarra
     entries = label_sets(strata, table, "strata")
     for row in (k for k in rows.tolist() if len(entries[k]) != 1):
         raise ValueError(f"strata must give {table.place(row)} exactly one stratum")
-    return np.asarray(pd.factorize(np.array([entries[row][0] for row in rows], object))[0])
+    names = np.array([entries[row][0] for row in rows], object)
+    return np.asarray(pd.factorize(names, sort=True)[0])
+
+
+def subject_numbers(subjects: Labels, table: Table, option: str) -> np.ndarray:
+    """Number every row's subject, from 0. A row that has none is taken to be one of its own."""
+    entries = label_sets(subjects, table, option)
+    for row, entry in enumerate(entries):
+        if len(entry) > 1 or (not entry and option == "resample_by"):
+            raise ValueError(f"{option} must give {table.place(row)} exactly one group")
+    names = np.array([entry[0] if entry else None for entry in entries], object)
+    numbers, distinct = pd.factorize(names, sort=True)
+    alone = numbers < 0
+    numbers[alone] = len(distinct) + np.arange(alone.sum())
+    return np.asarray(numbers)
 
 
 def is_missing(value: object) -> bool:
@@ -67,6 +81,11 @@ def label_name(labels: Labels | None) -> str | None:
     """What the labels are called, if they are."""
     name = getattr(labels, "name", None)
     return None if name is None else str(name)
+
+
+def is_categorical(labels: Labels | None) -> bool:
+    """Whether the user has declared some values to be names, even if they look like numbers."""
+    return isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype)
 
 
 def membership(entries: list[list[str]]) -> sparse.csr_array:

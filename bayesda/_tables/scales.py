@@ -2,13 +2,14 @@
 
 A scale takes dense rows, in NumPy or JAX, to histograms. It treats each row alone, leaves an
 empty bin empty, and never takes two different histograms to the same one. So a table streams
-and stays sparse, and the distance stays a metric.
+and stays sparse, and the distance stays a metric. Every scale is continuous: as a share shrinks to
+zero, so does its mass.
 """
 
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import ClassVar, Literal, TypeAlias, get_args
+from typing import ClassVar, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,9 @@ ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "tf-idf"]
 _SLOPE = 0.5  # of the softplus, for each standard deviation
 _POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
 _NEGLIGIBLE = 1e-300  # of a row's largest amount; a smaller share may underflow, and counts as zero
+_BELOW_SMALLEST = 10  # the floor is so many times below the smallest share that a fit saw
+_LOWEST_FLOOR = 1e-10  # no instrument measures a smaller share; it is rounding error, or a filler
+_LEAST_LOG_PRESENCE = -200.0  # so that a mass never underflows in double precision
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,22 +78,30 @@ class LogRatios:
     The standard score of its log-ratio goes through a softplus, to be a positive mass. Two rows
     cannot meet: their masses would be in proportion, so one row's log-ratios would all be higher,
     but each row's have the same weighted mean.
+
+    A logarithm has no limit at zero, so a share below ``floor`` fades out. See ``presence``.
     """
 
     centre: np.ndarray  # each bin's mean log-ratio, where it is present
     spread: np.ndarray  # and its standard deviation
     weight: np.ndarray
+    floor: float  # a share
 
     name: ClassVar[ScaleName] = "log-ratios"
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Weigh rows."""
-        return self.masses(*log_shares(rows))
+        logs, present = log_shares(rows)
+        return self.masses(logs, present * presence(logs, self.floor))
+
+    def of_bins(self, bins: np.ndarray) -> Self:
+        """The same scale for some of its bins, which are given as a mask."""
+        return type(self)(self.centre[bins], self.spread[bins], self.weight[bins], self.floor)
 
     def masses(
         self, logs: np.ndarray, present: np.ndarray, layout: CellLayout = DENSE
     ) -> np.ndarray:
-        """The same, from the logs of the shares and a 1 for each bin that is not empty."""
+        """Weigh rows from the logs of their shares, and from each cell's presence, from 0 to 1."""
         xp = logs.__array_namespace__()
         centre, spread, weight = (
             xp.asarray(layout.by_bin(x), dtype=logs.dtype)
@@ -114,7 +126,7 @@ class LogRatios:
         offsets = logs - xp.asarray(layout.by_bin(self.centre), dtype=logs.dtype)
         precision = present * xp.asarray(layout.by_bin(self.spread**-2), dtype=logs.dtype)
         level = layout.totals(offsets * precision) / layout.totals(precision)
-        return (offsets - level) * present
+        return (offsets - level) * (present > 0)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -149,7 +161,8 @@ def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
         block.eliminate_zeros()
         layout, masses = CellLayout(block), block.data
     if isinstance(scale, LogRatios):
-        masses = scale.masses(np.log(masses), np.broadcast_to(1.0, len(masses)), layout)
+        logs = np.log(masses)
+        masses = scale.masses(logs, presence(logs, scale.floor), layout)
     elif isinstance(scale, Roots):
         masses = (roots := masses ** (1 / 3)) / layout.totals(roots)
     elif isinstance(scale, TfIdf):
@@ -168,6 +181,25 @@ def log_shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return xp.log(xp.where(present, shares, 1)), present.astype(rows.dtype)
 
 
+def presence(logs: np.ndarray, floor: float) -> np.ndarray:
+    """How fully a cell counts as present, given the log of its share: min(1, share / floor)².
+
+    It multiplies the cell's mass, and its say in the row's level. So a trace is nearly a zero.
+    """
+    return logs.__array_namespace__().exp(log_presence(logs, floor))
+
+
+def log_presence(logs: np.ndarray, floor: float) -> np.ndarray:
+    """The logarithm of ``presence``."""
+    xp = logs.__array_namespace__()
+    return xp.maximum(xp.minimum(2 * (logs - math.log(floor)), 0), _LEAST_LOG_PRESENCE)
+
+
+def floor_below(smallest_share: float) -> float:
+    """The floor of the log-ratio scale, for a table whose least positive share is given."""
+    return max(smallest_share / _BELOW_SMALLEST, _LOWEST_FLOOR)
+
+
 def as_vectors(scale: Scale, points: np.ndarray) -> np.ndarray:
     """Rows' mean points. A long document's is near the origin, so words keep only its direction."""
     if not isinstance(scale, TfIdf):
@@ -179,13 +211,33 @@ def as_vectors(scale: Scale, points: np.ndarray) -> np.ndarray:
 
 def scale_arrays(scale: Scale) -> dict[str, np.ndarray]:
     """A scale's parameters, under the names that they are saved by."""
-    return {f"scale/{name}": x for name, x in vars(scale).items()}
+    return {f"scale/{name}": np.asarray(x) for name, x in vars(scale).items()}
+
+
+def scale_as_draw(scale: Scale) -> dict[str, np.ndarray]:
+    """The parameters that each bin has. All draws share the floor of the whole table's scale."""
+    return {name: x for name, x in scale_arrays(scale).items() if name != "scale/floor"}
 
 
 def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
     """The inverse of ``scale_arrays``."""
-    kind: type[Scale] = {x.name: x for x in get_args(Scale)}[name]
+    if name == LogRatios.name:
+        return log_ratios_from(arrays)
+    kind: type[Shares | Roots | TfIdf] = {x.name: x for x in get_args(Scale)}[name]
     return kind(*(arrays[f"scale/{field.name}"] for field in dataclasses.fields(kind)))
+
+
+def log_ratios_from(arrays: Mapping[str, np.ndarray]) -> LogRatios:
+    """The inverse of ``scale_arrays``, for the log-ratio scale.
+
+    A file from before format version 4 has no floor. It gets one that is a thousand times below
+    six standard deviations under any bin's centre, so that rows like the fitted ones lie above it.
+    """
+    centre, spread, weight = (arrays[f"scale/{name}"] for name in ("centre", "spread", "weight"))
+    if "scale/floor" in arrays:
+        return LogRatios(centre, spread, weight, arrays["scale/floor"].item())
+    lowest = math.exp(np.min(centre - 6 * spread)) / 1000
+    return LogRatios(centre, spread, weight, max(lowest, _NEGLIGIBLE))
 
 
 def close(rows: np.ndarray) -> np.ndarray:

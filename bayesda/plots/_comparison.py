@@ -30,7 +30,7 @@ def comparison(
     if (group := groups[0] if group is None and groups else find_label(group, groups)) is None:
         raise ValueError(f"the groups whose bins were compared are {listing(groups, 12) or 'none'}")
     bins, clear = (x[x["group"] == group] for x in (result.bins, clear_bins(result)))
-    shown = clear.groupby(clear["change"] > 0).head(top).sort_values("fold_change")
+    shown = clear.groupby(clear["fold_change"] > 1).head(top).sort_values("fold_change")
     against, ax = bins["against"].iloc[0], axis(ax, *comparison_size(len(shown)))
     ours, theirs = short_names([group, against])
     ax.set_title(f"{ours}, against {theirs}", weight="bold", pad=22)
@@ -88,7 +88,7 @@ def _folds(ax: Axes, shown: pd.DataFrame) -> None:
     if np.divide(*ax.get_xlim()) < 0.01:
         ax.xaxis.set_major_locator(LogLocator())
     ax.tick_params(labelsize=8, left=False)
-    ax.set_xlabel("fold change in share, and its 95% interval", size=9)
+    ax.set_xlabel("fold change against the typical bin, and 95% interval", size=9)
 
 
 def _arcs(ax: Axes, trades: pd.DataFrame, names: list[str]) -> None:

@@ -1,0 +1,118 @@
+"""Find the whole counts behind a table, so that its rows' depths can be allowed for.
+
+Counts reach us in several forms: as they are, with a pseudocount, divided by each row's total or
+size factor, or as a program's fractional estimates. In each, a shallow row has more zeros and more
+noise than a deep one. Measurements, such as concentrations, have no depth and are left alone.
+"""
+
+import dataclasses
+
+import numpy as np
+from scipy import sparse
+
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.scales import CellLayout
+
+#: The most counts in a row. It is NumPy's limit for drawing from one, and past any number of reads.
+MOST_COUNTS = 10**9
+_NEARLY_ALL = 0.9
+_UNEVEN = 1.5  # the least ratio between a deep row and a shallow one that could matter
+_LARGEST_LEAST_COUNT = 20  # a row's smallest cell is tried as each count up to this
+_WRITTEN_PRECISION = 1e-4  # relative, of a share that was written with five digits or more
+_CHECKED_COUNTS = 1000  # at that precision, any larger cell would pass for a whole number
+
+
+def as_counts(table: Histograms) -> Histograms | None:
+    """The table as whole counts, or ``None`` if it holds neither counts nor estimates of them."""
+    cells = _without_pseudocount(table.cells())
+    if _is_whole(cells.data).all():
+        return _with_cells(table, cells)
+    if (units := _row_units(cells)) is not None:
+        cells.data /= units
+    elif not _are_estimates(cells):
+        return None
+    return _with_cells(table, cells)
+
+
+def rounded(table: Histograms) -> Histograms | None:
+    """The table in whole numbers, or ``None`` if that leaves a row empty or too large."""
+    return _with_cells(table, table.cells())
+
+
+def totals_of(counts: Histograms) -> np.ndarray:
+    """Each row's total count."""
+    return np.concatenate([totals for _, totals in counts.entries()]).astype(np.int64)
+
+
+def _with_cells(table: Histograms, cells: sparse.csr_array) -> Histograms | None:
+    cells.data = np.ceil(cells.data - 0.5)  # A half rounds down, since it often stands for zero.
+    cells.eliminate_zeros()
+    totals = cells.sum(axis=1)
+    if totals.min() < 1 or totals.max() >= MOST_COUNTS:
+        return None
+    values = cells if sparse.issparse(table.values) else cells.toarray()
+    return dataclasses.replace(table, values=values)
+
+
+def _is_whole(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.abs(values - np.rint(values)) <= 1e-9 * values)
+
+
+def _without_pseudocount(cells: sparse.csr_array) -> sparse.csr_array:
+    """Take away a small number that was added to every count, or that replaced each zero."""
+    least = cells.data.min()
+    is_least = cells.data == least
+    if cells.nnz < np.prod(cells.shape) or least > 1 or is_least.mean() < 1 - _NEARLY_ALL:
+        return cells
+    for counts in (cells.data - least, np.where(is_least, 0, cells.data)):
+        restored = sparse.csr_array((counts, cells.indices, cells.indptr), cells.shape, copy=True)
+        if _is_whole(counts).all() and restored.sum(axis=1).all():
+            restored.eliminate_zeros()
+            return restored
+    return cells
+
+
+def _row_units(cells: sparse.csr_array) -> np.ndarray | None:
+    """For each cell, the size of one count in its row, if each row is whole multiples of one."""
+    starts, lengths = cells.indptr[:-1], np.diff(cells.indptr)
+    least = np.minimum.reduceat(cells.data, starts)
+    units, undecided = least / _LARGEST_LEAST_COUNT, np.arange(len(least))
+    for count in range(1, _LARGEST_LEAST_COUNT + 1):
+        fits = _are_multiples(cells[undecided], least[undecided] / count)
+        units[undecided[fits]] = least[undecided[fits]] / count
+        undecided = undecided[~fits]
+        if not len(undecided):
+            break
+        if count == 1 and not fits.any():
+            return None  # Where depth matters, some row has a bin that was counted once.
+    shallow, deep = np.quantile(1 / units, [0.05, 0.95])
+    if len(undecided) > (1 - _NEARLY_ALL) * len(least) or deep < _UNEVEN * shallow:
+        return None
+    if _are_multiples(cells, np.full(len(least), units.min())).mean() > _NEARLY_ALL:
+        return None  # All rows were rounded to the same number of decimals.
+    return np.repeat(units, lengths)
+
+
+def _are_multiples(cells: sparse.csr_array, units: np.ndarray) -> np.ndarray:
+    """Whether each row is made of whole multiples of its unit."""
+    counts = cells.data / np.repeat(units, np.diff(cells.indptr))
+    misfit = np.abs(counts - np.rint(counts)) > _WRITTEN_PRECISION * counts
+    layout, starts = CellLayout(cells), cells.indptr[:-1]
+    can_be_checked = layout.totals(1.0 * (counts < _CHECKED_COUNTS)) > 1
+    return np.asarray((can_be_checked & (layout.totals(1.0 * misfit) == 0))[starts])
+
+
+def _are_estimates(cells: sparse.csr_array) -> bool:
+    """Whether fractional cells are in the unit of one count, so that rounding them loses little."""
+    rows, bins = cells.shape
+    vanishing = np.bincount(cells.indices[cells.data <= 0.5], minlength=bins)
+    held = np.bincount(cells.indices, minlength=bins)
+    if ((held >= _NEARLY_ALL * rows) & (2 * vanishing > held)).any():
+        return False  # Every row has a little of some bin, as it does of a trace element.
+    if _is_whole(cells.data).mean() >= _NEARLY_ALL:
+        return True
+    shallow, deep = np.quantile(cells.sum(axis=1), [0.05, 0.95])
+    has_zeros = cells.nnz <= _NEARLY_ALL * rows * bins
+    # Counting stops at one: few cells lie far below it, and more than a few lie near it.
+    below, near = np.mean(cells.data < 0.5), np.mean(np.abs(cells.data - 1.5) <= 1)
+    return bool(has_zeros and deep >= _UNEVEN * shallow and near >= max(below, 0.01))

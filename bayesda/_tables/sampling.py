@@ -1,0 +1,47 @@
+"""Order and sample a table's rows by what they hold, so that their given order plays no part."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.table import Table
+
+_TURNS = 1e5  # of the unit circle, so that rows which differ at all get unrelated keys
+
+
+class Sample(NamedTuple):
+    """Some rows' numbers, in ascending order, and their weights."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+
+
+def row_keys(table: Table) -> np.ndarray:
+    """For each row, a number in [0, 1) that looks random, but depends only on the row's shares."""
+    return np.concatenate(table.map(_keys).merged(lambda first, second: first + second))
+
+
+def sample_rows(table: Table, weights: np.ndarray | None, most: int) -> Sample:
+    """The rows of positive weight or, if there are more than ``most``, a fixed sample of them."""
+    weights = np.ones(len(table)) if weights is None else weights
+    rows = np.flatnonzero(weights)
+    if len(rows) > most:
+        keys = row_keys(table)[rows]
+        # Copies of a row share a key. They are spread out, so that each has a chance of its own.
+        order = np.argsort(keys, kind="stable")
+        copy = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+        spread = (keys[order] + copy * (np.sqrt(5) - 1) / 2) % 1
+        rows = np.sort(rows[order[np.argsort(spread, kind="stable")[:most]]])
+    return Sample(rows, weights[rows])
+
+
+def _keys(part: Histograms, _weights: np.ndarray) -> list[np.ndarray]:
+    """A matrix product is avoided, since its last bits may depend on a row's position."""
+    direction, keys = np.random.default_rng(0).random(part.width), []
+    for rows in part.cell_blocks():
+        is_dense = isinstance(part.values, np.ndarray)
+        block = part.dense(rows) if is_dense else part.cells(rows)
+        along = (block * direction).sum(axis=1) if is_dense else block @ direction
+        keys.append(along / block.sum(axis=1) * _TURNS % 1)
+    return keys

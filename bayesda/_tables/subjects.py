@@ -1,0 +1,37 @@
+"""Know a fit's rows again in a later table, so that their subjects need be named only once."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.table import Table
+
+
+class Subjects(NamedTuple):
+    """Which of a fit's rows came from the same subject. It holds neither rows nor names."""
+
+    name: str | None  # of the column that gave them
+    rows: np.ndarray  # the ``fingerprints`` of the rows
+    numbers: np.ndarray  # each row's subject
+
+    def of(self, table: Histograms) -> np.ndarray:
+        """Each row's subject, or −1 if it was not fitted, or if several subjects had its like."""
+        asked = fingerprints(table)
+        if np.array_equal(asked, self.rows):
+            return self.numbers
+        known = pd.DataFrame({"row": self.rows, "subject": self.numbers}).drop_duplicates()
+        sure = known.drop_duplicates("row", keep=False).set_index("row")["subject"]
+        return sure.reindex(asked, fill_value=-1).to_numpy()
+
+
+def fingerprints(table: Table) -> np.ndarray:
+    """One number a row, from its shares, so that it is known again in another table."""
+    return np.frombuffer(table.map(_digests).merged(bytes.__add__), "<u8")
+
+
+def _digests(part: Histograms, _weights: np.ndarray) -> bytes:
+    rows = (x for block in part.blocks() for x in part.proportions(block).astype("<f4"))
+    return b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in rows)
