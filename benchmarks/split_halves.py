@@ -15,28 +15,51 @@ import bayesda
 SPLITS, DRAWS, PAIRS = 10, 40, (6, 5)
 
 
-def agreement(x: np.ndarray, splits: int, **options: object) -> tuple[float, int]:
-    """The share of distances on which the halves agree, and how many fits said they converged."""
-    agree, converged = [], 0
-    for seed in range(splits):
+def agreement(x: np.ndarray) -> np.ndarray:
+    """The shares of distances on which the halves agree, and that lie outside their interval."""
+    agree, outside = [], []
+    for seed in range(SPLITS):
         order = np.random.default_rng(seed).permutation(len(x))
         a, b = x[order[: PAIRS[0]]], x[order[-PAIRS[1] :]]
-        fits = [bayesda.fit(x[half], seed=seed, **options) for half in (order[::2], order[1::2])]
-        first, second = (fit.distances(a, b) for fit in fits)
-        variance = sum(fit.distance_draws(a, b, draws=DRAWS).var(axis=0, ddof=1) for fit in fits)
-        agree.append(np.abs(first - second) <= 1.645 * np.sqrt(variance))
-        converged += sum(fit.converged for fit in fits)
-    return float(np.mean(agree)), converged
+        halves = order[::2], order[1::2]
+        fits = [bayesda.fit(x[half], seed=seed, resamples=DRAWS) for half in halves]
+        estimates = np.array([fit.distances(a, b) for fit in fits])
+        draws = np.array([fit.distance_draws(a, b) for fit in fits])
+        variance = draws.var(axis=1, ddof=1).sum(axis=0)
+        agree.append(np.abs(estimates[0] - estimates[1]) <= 1.645 * np.sqrt(variance))
+        lower, upper = np.quantile(draws, [0.05, 0.95], axis=1)
+        outside.append((estimates < lower) | (estimates > upper))
+    return np.array([np.mean(agree), np.mean(outside)])
 
 
 def default() -> None:
     """The default, with resamples."""
-    heading("table", "distances that agree")
-    shares = []
+    heading("table", "distances that agree", "estimates outside their own interval")
+    found = []
     for name in (*PANEL, "reuters-20", "caltech-40"):
-        shares.append(agreement(load(name)[0], SPLITS, resamples=DRAWS)[0])
-        row(name, f"{shares[-1]:.0%}")
-    row("**mean**", f"{np.mean(shares):.1%}")
+        found.append(agreement(load(name)[0]))
+        row(name, f"{found[-1][0]:.0%}", f"{found[-1][1]:.1%}")
+    row("**mean**", *(f"{x:.1%}" for x in np.mean(found, axis=0)))
+
+
+def coverage() -> None:
+    """Take a table as the population. How often does a sample's interval hold its distance?"""
+    heading("table", "intervals that hold the population's distance", "that miss their estimate")
+    for name in ("twins", "cho", "cirrhosis", "glass", "kostic", "subjects", "jura", "sediments"):
+        x, runs = load(name)[0], []
+        population = bayesda.fit(x)
+        scale = population.options["scale"]
+        for seed in range(2 * SPLITS):
+            rng = np.random.default_rng(seed)
+            sample = x[rng.integers(len(x), size=len(x))]
+            fit = bayesda.fit(sample, population.method, scale=scale, resamples=DRAWS, seed=seed)
+            rows = rng.permutation(x)
+            a, b = rows[: PAIRS[0]], rows[-PAIRS[1] :]
+            lower, upper = fit.distance_intervals(a, b)
+            found = np.array([model.distances(a, b) for model in (population, fit)])
+            runs.append(np.mean((lower <= found) & (found <= upper), axis=(1, 2)))
+        covered, held = np.mean(runs, axis=0)
+        row(name, f"{covered:.0%}", f"{1 - held:.1%}")
 
 
 def speed() -> None:
@@ -51,7 +74,7 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # every fit counts, warned or not
-    for part in (default, speed):
+    for part in (default, coverage, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()
             print()

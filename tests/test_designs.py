@@ -68,12 +68,16 @@ def test_the_bins_effects_are_least_squares_with_robust_errors():
     x, y = np.column_stack([reduced, *(ABOUT["group"] == k for k in "cb")]), shares(COUNTS)
     c, hat = np.linalg.pinv(x)[-1], x @ np.linalg.pinv(x)
     assert_allclose(bins["change"], c @ y, atol=1e-14)
-    assert_allclose(bins["share_after"] - bins["share_before"], c @ y, atol=1e-14)
-    assert_allclose(np.log(bins["fold_change"]), c @ np.log(np.maximum(y, 0.5 / 60)), atol=1e-12)
+    assert_allclose(bins["share_after"], y[ABOUT["group"] == "b"].mean(axis=0))
+    # Without zeros, the ratio of two bins' fold changes does not depend on the rows' levels.
+    filled = BRAY.compare(COUNTS + 2, ABOUT["group"], **options).bins.query("group == 'b'")
+    folds = np.log(filled.sort_values("bin")["fold_change"])
+    assert_allclose(np.diff(folds), np.diff(c @ np.log(COUNTS + 2)), atol=1e-12)
     robust = c**2 / (1 - hat.diagonal()) @ (y - hat @ y) ** 2
-    pooled = c @ c * np.linalg.lstsq(reduced, y)[1] / (36 - 5)
-    widths = (bins["upper"] - bins["change"]) / np.sqrt(np.maximum(robust, pooled))
-    assert_allclose(widths, widths.mean(), rtol=1e-9)
+    pooled = c @ c * np.linalg.lstsq(x, y)[1] / (36 - 7)
+    margins = stats.t.ppf(0.975, 36 - 7) * np.sqrt(np.maximum(robust, pooled))
+    stretched = np.where(bins["q_value"] <= 0.05, margins, np.maximum(margins, np.abs(c @ y)))
+    assert_allclose(bins["upper"] - bins["change"], stretched, rtol=1e-9)
     trades = found.trades.query("group == 'b'")
     net = (
         trades.groupby("target")["mass"]
@@ -83,14 +87,15 @@ def test_the_bins_effects_are_least_squares_with_robust_errors():
     assert_allclose(net, c @ y, atol=1e-12)
 
 
-def test_a_rise_from_5_to_15_percent_is_a_threefold_change():
+def test_a_rise_from_5_to_15_percent_is_measured_against_the_other_bins():
     rng, treated = np.random.default_rng(0), np.arange(80) % 2
     first = np.where(treated, 0.15, 0.05) * rng.lognormal(0, 0.2, 80)
     x = rng.multinomial(
         3000, np.column_stack([first, rng.dirichlet([9] * 9, 80) * (1 - first[:, None])])
     )
     top = bayesda.fit(x).compare(x, treated).bins.set_index("bin").loc["0"]
-    assert 2.5 < top["fold_lower"] < 3 < top["fold_upper"] < 3.6
+    true = (15 / 85) / (5 / 95)  # against the other bins, whose shares fall
+    assert 2.8 < top["fold_lower"] < true < top["fold_upper"] < 4
     assert top["prevalence_before"] == top["prevalence_after"] == 1
 
 
@@ -103,8 +108,7 @@ def test_a_confounded_bin_is_seen_to_rise(role):
     assert "0, in ill against healthy" in repr(found)
     assert bayesda.fit(x, "constant").compare(x, labels, **{role: site}).p_value == 0.001
     assert top["lower"] > 0
-    assert top["share_after"] > top["share_before"]
-    true = np.sqrt((2 / 21) / (1 / 20) * (20 / 39) / (10 / 29))  # in share, over the two sites
+    true = 2
     assert 0.75 * true < top["fold_lower"] < true < top["fold_upper"] < true / 0.75
     assert found.trades["target"].iloc[0] == "0"
 
@@ -114,7 +118,7 @@ def test_a_confounded_bin_is_seen_to_rise(role):
 @pytest.mark.parametrize("nuisance", ["depth", "strata", "covariates", "whole strata"])
 def test_a_nuisance_alone_passes_one_time_in_twenty(nuisance):
     rng, passed = np.random.default_rng(0), []
-    for seed in range(100):
+    for seed in range(250):
         x, labels, site = two_sites(rng, 1)
         options = {nuisance: site}
         if nuisance == "depth":
@@ -127,7 +131,7 @@ def test_a_nuisance_alone_passes_one_time_in_twenty(nuisance):
             options = {"strata": subject, "covariates": site}
         found = bayesda.fit(x).compare(x, labels, permutations=99, seed=seed, **options)
         passed.append([found.p_value, found.dispersion_p_value, found.bins["q_value"].min()])
-    assert (np.mean(np.less_equal(passed, 0.05), axis=0) <= 0.11).all()
+    assert (np.mean(np.less_equal(passed, 0.05), axis=0) <= 0.09).all()
 
 
 def test_rarefying_says_what_was_lost_and_can_be_turned_off():

@@ -183,7 +183,7 @@ def test_no_flag_is_ignored(outcome, use):
         ("fit t.csv -o m --top 3 --top 4", "--top was given 2 times"),
         ("distances m.model t.csv --solver sinkhorn --backend numba", "--backend numba cannot"),
         ("distances m.model t.csv --labels t.csv --label group", "only for --where"),
-        ("report m.model --table t.csv -o r.html --strata group", "--strata cannot apply"),
+        ("report m.model --table t.csv -o r.html --reference a", "--reference cannot apply"),
     ],
 )
 def test_a_refusal_names_the_flag_and_the_reason(cli, files, command, message):
@@ -209,5 +209,7 @@ def test_coordinates_refuse_the_options_of_a_matrix(words, option):
 
 
 def test_a_report_refuses_a_design_with_no_labels(model, words, themes, tmp_path):
-    with pytest.raises(ValueError, match="'strata' cannot apply"):
-        bayesda.report(model, tmp_path / "r.html", words, strata=themes)
+    with pytest.raises(ValueError, match="'covariates' cannot apply"):
+        bayesda.report(model, tmp_path / "r.html", words, covariates=themes)
+    with pytest.raises(ValueError, match="strata need their table"):
+        bayesda.report(model, tmp_path / "r.html", strata=themes)

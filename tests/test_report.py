@@ -67,15 +67,15 @@ def test_names_stay_text_in_a_browser(page, tmp_path):
     assert dom.count("<img") >= 7
 
 
-def test_the_page_lists_nothing_that_is_untested_or_fails(cli, tmp_path):
+def test_the_page_lists_nothing_that_fails(cli, tmp_path):
     table = survey_like(100, 8)[0]
     table[:] = np.random.default_rng(0).permuted(table, axis=0)
     table.to_csv("t.csv")
-    for flags, said in (([], "not tested"), (["--resamples", 20], "No pair of bins goes together")):
+    for flags in ([], ["--resamples", 20]):
         cli("fit", "t.csv", "-o", "m", *flags)
         assert cli("report", "m", "-o", "r.html")[0] == 0
         text = (tmp_path / "r.html").read_text(encoding="utf-8")
-        assert (said in text, "taxon" in text) == (True, False)
+        assert ("No pair of bins goes together" in text, "taxon" in text) == (True, False)
     assert "--table" in cli("report", "m", "--label", "x", "-o", "r.html")[2]
 
 

@@ -1,5 +1,7 @@
 """Draws for point methods, and the pairs and groups that pass."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,10 @@ from surface import contents
 
 import bayesda
 from bayesda import plots
+from bayesda._fitting.result import estimate_of
+from bayesda._metric.metric import metric_of
+from bayesda._tables.checks import as_histograms
+from bayesda._tables.sampling import row_keys
 
 TABLE = survey_like(200)[0]
 
@@ -30,13 +36,17 @@ def test_a_draw_is_the_whole_fit_of_a_resample(options):
     table = TABLE.iloc[:80, :8]
     fit = bayesda.fit(table, resamples=3, seed=5, scale="log-ratios", **options)
     rng = np.random.default_rng(np.random.SeedSequence(5).spawn(3)[2])
+    rows = np.argsort(row_keys(as_histograms(table)))[rng.integers(80, size=80)]
     again = bayesda.fit(
-        table.iloc[rng.integers(80, size=80)],
+        table.iloc[rows],
         scale="log-ratios",
         **options | {"method": fit.method},
     )
-    assert_allclose(fit.posterior["posterior"]["affinity"][0, 2], again.affinity, rtol=1e-5)
-    assert_allclose(fit.distance_draws(table[:5])[2], again.distances(table[:5]), rtol=1e-5)
+    *_, uncentred = estimate_of(fit).draws.spaces()
+    assert_allclose(uncentred.cost.affinity, again.affinity, rtol=1e-5)
+    assert_allclose(
+        metric_of(uncentred).distances(table[:5]), again.distances(table[:5]), rtol=1e-5
+    )
     assert_array_equal(fit.affinity, bayesda.fit(table, **options).affinity)
 
 
@@ -68,17 +78,25 @@ def test_copies_of_a_subject_add_no_certainty_when_resampled_together(fit):
     assert bayesda.fit(noise, resamples=2, resample_by=subject[::-1]).pairs(max_q=0.05).empty
 
 
-def test_support_and_q_values_match_a_permutation_test():
+def test_support_counts_the_rows_that_hold_both_bins():
     table = survey_like(40, 6, seed=3)[0] // 8
-    fit = bayesda.fit(table, "moments", scale="log-ratios", resamples=2)
-    pairs, masses, p = fit.pairs(), fit.transform(table), []
-    for pair in pairs.itertuples():
+    for pair in bayesda.fit(table).pairs().itertuples():
         assert pair.support == ((table[pair.bin] > 0) & (table[pair.other] > 0)).sum()
-        method = stats.PermutationMethod(4000, rng=np.random.default_rng(0))
-        x, y = masses[pair.bin], masses[pair.other]
-        found = stats.pearsonr(x, y, alternative="greater", method=method).pvalue
-        p.append(found if pair.support >= 5 else 1)
-    assert_allclose(pairs["q_value"], stats.false_discovery_control(p), atol=0.06)
+        assert pair.support >= 5 or pair.q_value == 1
+
+
+def test_q_values_are_near_those_of_pearsons_test_on_the_unclosed_amounts():
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=(150, 40))
+    logs[:, 1:10:2] += np.linspace(0.25, 0.6, 5) * logs[:, :10:2]
+    pairs = bayesda.fit(np.exp(logs + rng.normal(0, 3, (150, 1)))).pairs()
+    i, j = (pairs[end].astype(int) for end in ("bin", "other"))
+    p = stats.pearsonr(logs[:, i], logs[:, j], alternative="greater").pvalue
+    expected = stats.false_discovery_control(p)
+    assert stats.spearmanr(pairs["q_value"][p < 0.01], p[p < 0.01]).statistic > 0.8
+    assert (pairs["q_value"][expected < 0.001] <= 0.05).all()
+    assert (pairs["q_value"][expected > 0.2] > 0.05).all()
+    assert (expected < 0.001).sum() >= 2
 
 
 def test_true_pairs_pass_and_form_their_groups():
@@ -127,7 +145,6 @@ def test_top_follows_the_weights(words):
         ({"resamples": 1}, "at least 2"),
         ({"resamples": 10**9}, "fewer resamples"),
         ({"resamples": 5, "method": "nuts"}, "draws of its own"),
-        ({"resample_by": range(200)}, "needs resamples"),
         ({"resamples": 5, "resample_by": ["a"] * 200}, "one group"),
         ({"resamples": 5, "resample_by": [None, *range(199)]}, "row 's0'"),
     ],
@@ -170,5 +187,13 @@ def test_on_sparse_rows_draws_spread_as_refits_on_fresh_tables_do(bins, options)
     themes /= themes.sum(axis=1, keepdims=True)
     x, *fresh = rng.multinomial(60, rng.dirichlet(np.full(4, 0.3), (21, 200)) @ themes)
     refits = [bayesda.fit(y, **options).distances(x[:4], x[4:8]) for y in fresh]
-    ratio = spread(bayesda.fit(x, resamples=40, **options), x) / np.std(refits, axis=0).mean()
+    fit = bayesda.fit(x, resamples=40, **options)
+    centred = dataclasses.replace(estimate_of(fit).draws, widened=False)
+    ratio = (
+        centred.distances(x[:4], x[4:8], None).std(axis=0).mean() / np.std(refits, axis=0).mean()
+    )
     assert 0.75 < ratio < 1.3
+    # Widening allows for bias too, and must not go past the true error.
+    population = bayesda.fit(np.vstack(fresh), **options).distances(x[:4], x[4:8])
+    error = np.sqrt(np.mean((refits - population) ** 2, axis=0)).mean()
+    assert spread(fit, x) < 1.3 * error

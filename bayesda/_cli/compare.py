@@ -48,12 +48,12 @@ def compare(
     if table is None or (fit and top):
         raise ValueError("pass MODEL TABLE, or TABLE alone; --top is only for the second")
     read = reading.open(table, fit, notes=[strata, *names_in(covariates)], labelled=True)
-    if read.labels is None:
+    if read.groups is None:
         raise ValueError("name the column that holds the groups, with --label")
     fit = fit or bayesda.fit(read.values, top=top, seed=seed)
     result = fit.compare(
         read.values,
-        read.labels,
+        read.groups,
         strata=read.note(strata),
         covariates=read.covariates(names_in(covariates)),
         rarefy=depth_in(rarefy),

@@ -80,7 +80,7 @@ def report(
         )
         request = Request(
             read.values,
-            read.labels,
+            read.groups,
             read.note(strata),
             read.covariates(names_in(covariates)),
             depth_in(rarefy),

@@ -39,6 +39,7 @@ _STEEP, _FLAT = 0.01, 1.0  # each bin's sᵢ before scaling, on shares and on th
 _OWN_MEANING = 0.1  # and a word's
 _UNUSED = 25.0  # and that of a bin that no row holds
 _MOST_COMMON = 1000
+_TRACE = 1e-20  # a row with less mass than this in a bin does not hold that bin
 
 Block = tuple[sparse.csr_array, np.ndarray]  # rows, and their weights
 Multiply = Callable[[np.ndarray], np.ndarray]  # a matrix, times some vectors
@@ -242,7 +243,7 @@ class _Rows:
 
 
 def _moments(rows: sparse.csr_array, x: np.ndarray, w: np.ndarray) -> np.ndarray:
-    return _bin_sums(rows, [np.ones(len(x)), x, x**2], w)
+    return _bin_sums(rows, [1.0 * (x > _TRACE), x, x**2], w)
 
 
 def _bin_sums(rows: sparse.csr_array, values: list[np.ndarray], w: np.ndarray) -> np.ndarray:

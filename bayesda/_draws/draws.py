@@ -1,7 +1,6 @@
 """Carry the draws of Λ through to distances and neighbours."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Self
@@ -19,6 +18,7 @@ from bayesda._tables.histograms import Histograms
 from bayesda._tables.scales import scale_arrays, scale_from
 
 _CENTRING_DRAWS = 100
+_MOST_WIDENING = 2.0  # a resample lacks a third of the rows, so it can overstate the bias by far
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,6 +28,8 @@ class Draws:
     arrays: Mapping[str, np.ndarray]  # each with axes (chain, draw, ...)
     space: Space  # of the whole fit
     centred: bool = False  # whether the draws of a distance are centred on the whole fit's
+    resampled: bool = False  # whether they are refits, whose affinities are then centred too
+    widened: bool = False  # whether the bias that centring takes out is added to their spread
 
     def __len__(self) -> int:
         return math.prod(self._shape)
@@ -35,7 +37,14 @@ class Draws:
     def of_pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """The affinities of some pairs of different bins, with axes (chain, draw, pair)."""
         check_memory(16 * len(self) * len(i), f"The draws of {len(i):,} pairs", "Pass top=")
-        return self.space.cost.affinity_draws(self.arrays, i, j)
+        draws = self.space.cost.affinity_draws(self.arrays, i, j)
+        if not (self.centred and self.resampled and draws.size):
+            return draws
+        # Resampling adds noise, which pulls the strongest affinities down.
+        estimates = self.space.cost.affinity_between(i, j)
+        centred = draws / np.median(draws, axis=(0, 1)) * estimates
+        highest = np.maximum(np.maximum(draws.max(axis=(0, 1)), estimates), 1)
+        return np.asarray(np.minimum(centred, highest))
 
     def thinned(self, count: int | None) -> Self:
         """At most ``count`` of them, evenly spaced, as one chain."""
@@ -87,24 +96,38 @@ class Draws:
     ) -> Iterator[np.ndarray]:
         """Yield the distances under each chosen draw, centred if this fit centres them.
 
-        Transport takes whichever route a draw happens to make cheap, so distances under noisy draws
-        are too short on average. Centring multiplies each pair's draws by the one factor that
-        brings their mean to the fit's own distance.
+        Distances under noisy draws are biased. Transport takes whichever route a draw happens to
+        make cheap, and a resample lacks some rare bins altogether. Centring multiplies each pair's
+        draws by the one factor that brings their mean to the fit's own distance.
+
+        A resample's bias against the fit is also a sign of the fit's bias against the population.
+        Widening stretches the centred draws, until their variance is the mean squared error.
         """
 
         def under(space: Space) -> np.ndarray:
             return np.asarray(metric_of(space).distances(a, b))
 
-        factors = np.ones(())
-        if self.centred:
-            reference = self.thinned(_CENTRING_DRAWS)
-            mean = functools.reduce(np.add, map(under, reference.spaces())) / len(reference)
-            factors = np.divide(under(self.space), mean, out=np.ones_like(mean), where=mean > 0)
-        return (under(space) * factors for space in chosen.spaces())
+        if not self.centred:
+            return map(under, chosen.spaces())
+        estimate, reference = under(self.space), self.thinned(_CENTRING_DRAWS)
+        mean, squared_error = np.zeros((2, *estimate.shape))
+        for distances in map(under, reference.spaces()):
+            mean += distances / len(reference)
+            squared_error += (distances - estimate) ** 2 / len(reference)
+        power = np.ones(())
+        if self.widened:
+            variance = squared_error - (mean - estimate) ** 2
+            power = np.sqrt(_ratio(squared_error, variance)).clip(1, _MOST_WIDENING)
+        return (estimate * _ratio(under(space), mean) ** power for space in chosen.spaces())
 
     @property
     def _shape(self) -> tuple[int, ...]:
         return next(iter(self.arrays.values())).shape[:2]
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """The quotient, or 1 where the denominator is not positive."""
+    return np.divide(numerator, denominator, out=np.ones_like(numerator), where=denominator > 0)
 
 
 def spread_over(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -11,6 +11,7 @@ polish finds the aᵢ, and a pair is tested by how far it lies above them. SparC
 2012) makes the same assumption. Only positive correlations count.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from scipy import sparse
 
 from bayesda._mixture.parameters import pairs
 from bayesda._study.design import false_discovery
-from bayesda._tables.counts import as_counts
+from bayesda._tables.counts import as_counts, without_traces
 from bayesda._tables.levels import levelled
 from bayesda._tables.sampling import sample_rows
 from bayesda._tables.table import Table
@@ -52,7 +53,7 @@ def test_pairs(
     rows, weights = sample_rows(table, weights, max(_SAMPLE_CELLS // len(bins), _LEAST_SAMPLE))
     sample = table.take(rows)
     counts = as_counts(sample)
-    cells = (counts or sample).cells()[:, bins]
+    cells = without_traces((counts or sample).cells())[:, bins]
     filled = np.diff(cells.indptr) > 0
     cells, weights = cells[np.flatnonzero(filled)], weights[filled]
     present = (cells > 0).astype(np.float32).toarray()
@@ -67,22 +68,23 @@ def test_pairs(
         held = (members @ present > 0).astype(np.float32)
         support = np.minimum(together, held.T @ held)
 
-    p = np.ones(together.shape)
+    z = np.full(together.shape, -np.inf)
     chances, slopes, _ = levelled(cells, weights, counts=counts is not None)
     varies = (np.ptp(chances, axis=0) > 1e-9) & (slopes > 0)
     testable = np.flatnonzero(varies & (support.diagonal() >= LEAST_SUPPORT))
     if len(testable) >= FEWEST_BINS:
-        found = _p_values(chances[:, testable], slopes[testable], weights / weights.sum(), size)
-        p[np.ix_(testable, testable)] = found
+        found = _z_scores(chances[:, testable], slopes[testable], weights / weights.sum(), size)
+        z[np.ix_(testable, testable)] = found
     upper = pairs(len(bins))
-    q = false_discovery(np.where(support[upper] >= LEAST_SUPPORT, p[upper], 1.0))
+    p = np.vectorize(math.erfc)(z[upper] / math.sqrt(2)) / 2  # SciPy's would be slow to import.
+    q = false_discovery(np.where(support[upper] >= LEAST_SUPPORT, p, 1.0))
     return PairTests(together[upper].astype(np.int64), q, round(size))
 
 
-def _p_values(
+def _z_scores(
     values: np.ndarray, slopes: np.ndarray, weights: np.ndarray, size: float
 ) -> np.ndarray:
-    """For each two columns, the chance that unrelated bins would be so highly correlated."""
+    """For each two columns, how far their correlation is above chance, as a normal score."""
     centred = values - weights @ values
     spreads = np.sqrt(weights @ centred**2)
     scores, roots = centred / spreads, np.sqrt(weights)[:, None]
@@ -95,10 +97,10 @@ def _p_values(
     # at random. The second allows for rows that are noisier than others in all their bins at once.
     skews = weights @ scores**3
     skew = np.outer(skews, skews) / np.sqrt(size)
-    shuffled = _upper_tail(excess / np.sqrt(variance + doubt), skew)
+    shuffled = _without_skew(excess / np.sqrt(variance + doubt), skew)
     of_products = np.maximum(_products(scores**2 * roots) - correlations**2, 1)
-    robust = _upper_tail(excess / np.sqrt(variance * of_products + doubt), np.zeros(skew.shape))
-    return np.asarray(np.maximum(shuffled, robust))
+    robust = excess / np.sqrt(variance * of_products + doubt)
+    return np.asarray(np.minimum(shuffled, robust))
 
 
 def _products(columns: np.ndarray) -> np.ndarray:
@@ -117,14 +119,10 @@ def _due_to_levels(correlations: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     return np.asarray((effects[:, None] + effects) * both_slopes)
 
 
-def _upper_tail(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
-    """The upper tail of a standardised gamma distribution with a given skew.
+def _without_skew(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """The normal score of a standardised gamma variable, by Wilson and Hilferty's cube root.
 
     Rare bins make a correlation very skewed. A negative skew is taken as none, which is safe.
     """
-    from scipy.special import gammaincc, ndtr
-
-    tail, is_skewed = ndtr(-z), skew > 1e-3
-    shape = 4 / skew[is_skewed] ** 2
-    tail[is_skewed] = gammaincc(shape, np.maximum(shape + z[is_skewed] * np.sqrt(shape), 0))
-    return np.asarray(tail)
+    skew = np.maximum(skew, 1e-3)
+    return np.asarray(6 / skew * (np.cbrt(1 + z * skew / 2) - 1) + skew / 6)

@@ -171,7 +171,7 @@ def evaluate(
 
 def _fitted_strata(
     fit: Fit | Metric | Mapping[str, Fit | Metric] | None, table: Histograms
-) -> pd.Series | None:
+) -> np.ndarray | None:
     first = next(iter(fit.values()), None) if isinstance(fit, Mapping) else fit
     return None if first is None else space_of(as_metric(first)).strata_of(table)
 

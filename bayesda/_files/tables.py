@@ -29,6 +29,7 @@ from bayesda._files.tidying import CATEGORIES
 from bayesda._study.covariates import from_text
 from bayesda._tables.checks import READING, UNPOOLED, WORDS, check_entries, named_rows, wrap
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import is_categorical
 from bayesda._tables.pooling import keep_top
 
 _FOR_LABELS = ("id", "long", "text", "sep", "encoding", "header", "sheet", "repeats")
@@ -48,6 +49,12 @@ class Contents:
     account: tuple[str, ...]  # what was recognised and done, a sentence each
     listed: bool  # the file lists only what is not zero, and so may not name every bin
     kind: FileKind
+    categories: frozenset[str]  # the columns that are declared to be categorical
+
+    @property
+    def groups(self) -> pd.Series | None:
+        """The labels, as categories if they are declared to be."""
+        return None if self.labels is None else self._as_declared(self.labels)
 
     def note(self, column: str | None) -> pd.Series | None:
         """One column about the samples, as text."""
@@ -55,7 +62,10 @@ class Contents:
 
     def covariates(self, columns: list[str]) -> dict[str, pd.Series]:
         """Some such columns, as numbers where that is what they hold."""
-        return {name: from_text(self.note(name)) for name in columns}
+        return {name: from_text(self._as_declared(self.note(name))) for name in columns}
+
+    def _as_declared(self, column: pd.Series) -> pd.Series:
+        return column.astype("category") if column.name in self.categories else column
 
     def describe(self) -> str:
         """One line on what was read."""
@@ -183,7 +193,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
     notes = _notes_of(sheet, layout).set_axis(ids)
     other_columns = sheet.bins if metadata is None and not words else []
     declared = sheet.categories if metadata is None else metadata.attrs.get(CATEGORIES, ())
-    notes = notes.astype({name: "category" for name in declared if name in notes})
+    declared = (*declared, *(name for name, column in notes.items() if is_categorical(column)))
     label = layout.label or _usual_label(notes, layout)
     with naming(layout.metadata or path):
         labels = note(notes, label, other_columns) if label else None
@@ -200,6 +210,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         sheet.account,
         sheet.listed,
         kind,
+        frozenset(declared),
     )
 
 

@@ -217,7 +217,9 @@ def fit(
         **found.options,
     }
     if posed.triples:
-        choices |= {"effective_triples": posed.triples.total, "centred_draws": bool(found.draws)}
+        choices["effective_triples"] = posed.triples.total
+    if found.draws and (posed.triples or resamples):
+        choices["centred_draws"] = True
     if source := table.source:
         choices["source"] = {"name": source.name, "left_out": source.left_out}
         choices["reading"] = {"account": source.account, "command": source.command}

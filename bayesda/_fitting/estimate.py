@@ -73,7 +73,14 @@ class Estimate:
         """The draws, if there are any."""
         if not self.draw_arrays:
             return None
-        return Draws(self.draw_arrays, self.space, self.options.get("centred_draws", False))
+        resampled = bool(self.options.get("resamples"))
+        return Draws(
+            self.draw_arrays,
+            self.space,
+            centred=self.options.get("centred_draws", False),
+            resampled=resampled,
+            widened=resampled and self.sharpening is None,
+        )
 
 
 def plain(value: object) -> Json:

@@ -15,6 +15,7 @@ from bayesda._fitting.problem import Problem
 from bayesda._fitting.recipes import Recipe
 from bayesda._fitting.sharpen import read_again
 from bayesda._tables.labels import Labels, subject_numbers
+from bayesda._tables.sampling import row_keys
 from bayesda._tables.scales import scale_as_draw
 from bayesda._tables.survey import Survey, survey
 
@@ -33,8 +34,9 @@ def check_resamples(count: int, bins: int, axes: int | None) -> None:
 
 def units(problem: Problem, subjects: Labels | None, option: str = "resample_by") -> np.ndarray:
     """Number what is drawn whole: each row, or each subject. A row of no weight gets −1."""
-    codes = np.arange(len(problem.table))
-    if subjects is not None:
+    if subjects is None:  # Rows are numbered by what they hold, so their order plays no part.
+        codes = np.argsort(np.argsort(row_keys(problem.table), kind="stable"))
+    else:
         codes = subject_numbers(subjects, problem.table, option)
     counted = np.ones(len(codes), bool) if problem.weights is None else problem.weights > 0
     codes[counted], codes[~counted] = np.unique(codes[counted], return_inverse=True)[1], -1

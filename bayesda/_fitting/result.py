@@ -205,8 +205,8 @@ class Fit:
     ) -> np.ndarray:
         """The (draws, len(a), len(b)) distances under each draw, or an even subset.
 
-        Each draw has its own Λ and, if the scale was fitted, its own scale. The draws of a
-        sharpened fit are centred on ``distances``, as docs/posterior.md explains.
+        Each draw has its own Λ and, if the scale was fitted, its own scale. Resamples, and the
+        draws of a sharpened fit, are centred on ``distances``, as docs/posterior.md explains.
         """
         return self._draws(None).distances(a, b, draws)
 

@@ -5,7 +5,6 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
@@ -173,7 +172,7 @@ class Space:
             return 0
         return int(np.isin(fingerprints(self.align(table, "data")), self.tuned_on).sum())
 
-    def strata_of(self, table: Histograms) -> pd.Series | None:
+    def strata_of(self, table: Histograms) -> np.ndarray | None:
         """The subjects that a fit was given for these rows. It warns of any unknown row."""
         if self.subjects is None:
             return None
@@ -186,8 +185,7 @@ class Space:
             )
         if unknown.all():
             return None
-        numbers = np.where(unknown, -1 - np.arange(len(table)), numbers)
-        return pd.Series(numbers, table.row_names, name=self.subjects.name)
+        return np.where(unknown, -1 - np.arange(len(table)), numbers)
 
 
 def _held(table: Histograms) -> np.ndarray:

@@ -40,6 +40,7 @@ class Request(NamedTuple):
     rarefy: Rarefy = "auto"
     reference: object = None
     seed: int = 0
+    strata_name: str | None = None  # of strata that came from the fit
 
 
 class Provenance(NamedTuple):
@@ -90,7 +91,8 @@ def with_subjects(fit: Fit, request: Request) -> tuple[Fit, Request]:
         return fit, request
     if request.strata is None:
         with noting_warnings() as cautions:
-            request = request._replace(strata=estimate.space.strata_of(table))
+            numbers, known = estimate.space.strata_of(table), estimate.space.subjects
+        request = request._replace(strata=numbers, strata_name=known.name if known else None)
         estimate = estimate.updated(cautions=(*estimate.cautions, *cautions))
     is_tested = bool(estimate.pair_tests and estimate.pair_tests.units)
     if is_tested and (request.strata is None or estimate.options.get("resample_by")):
@@ -185,6 +187,7 @@ def _evaluate(
 
 def _depth(fit: Fit, whole: Histograms, entries: list[list[str]] | None, seed: int) -> Depth | None:
     rows = _sample(whole, np.arange(len(whole)))
+    rows = rows[np.argsort(row_keys(whole)[rows], kind="stable")]  # for the permutations
     table = whole.take(rows)
     if (counts := as_counts(table)) is None or len(rows) < 4:
         return None
@@ -205,5 +208,5 @@ def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[
 
 
 def _sample(table: Histograms, rows: np.ndarray) -> np.ndarray:
-    """As many of some rows as the tests can take, in an order that depends only on their shares."""
-    return rows[np.argsort(row_keys(table)[rows], kind="stable")[:_MOST_ROWS]]
+    """As many of some rows as the tests can take. Their order plays no part in the choice."""
+    return np.sort(rows[np.argsort(row_keys(table)[rows], kind="stable")[:_MOST_ROWS]])

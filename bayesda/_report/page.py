@@ -78,6 +78,7 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
         )
     check_target(path)
     fit, request = with_subjects(fit, request)
+    strata_name = label_name(request.strata) or request.strata_name or "the strata"
     options, method = fit.options, method_of(fit.method)
     source, reading = options.pop("source", {}), options.pop("reading", {})
     if request.table is None:
@@ -108,7 +109,7 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
         name=origin.name or source.get("name"),
         fitted_on=source.get("name"),
         commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
-        strata=None if request.strata is None else label_name(request.strata) or "the strata",
+        strata=None if request.strata is None else strata_name,
         **_about(found.comparison),
         rarefy=request.rarefy,
         units=independent_units(estimate_of(fit)),

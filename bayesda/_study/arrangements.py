@@ -27,7 +27,9 @@ def all_arrangements(classes: np.ndarray, blocks: np.ndarray, most: int) -> np.n
     for block in np.unique(blocks[classes != classes[_first_in(blocks)]]):
         places = np.flatnonzero(blocks == block)
         members = [places[classes[places] == k].tolist() for k in np.unique(classes[places])]
-        orders = [[units[k] for k in places.tolist()] for units in _seatings(places.tolist(), members)]
+        orders = [
+            [units[k] for k in places.tolist()] for units in _seatings(places.tolist(), members)
+        ]
         found = np.repeat(found, len(orders), axis=0)
         found[:, places] = np.tile(orders, (len(found) // len(orders), 1))
     return found[np.argsort((found != identity).any(axis=1), kind="stable")]

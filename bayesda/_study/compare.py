@@ -13,7 +13,7 @@ from bayesda._study.comparison import Comparison, Samples
 from bayesda._study.design import ALPHA, Design
 from bayesda._study.linear_model import REST, Contrast, LinearModel
 from bayesda._study.rarefaction import Rarefy, choose_depth, counts_to_rarefy, rarefied, shallowness
-from bayesda._tables.counts import totals_of
+from bayesda._tables.counts import totals_of, without_traces
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import find_label
 from bayesda._tables.sampling import row_keys
@@ -172,7 +172,7 @@ def _accounts(
     table, design = study.table, study.design
     masses, shares = PreparedRows(table, scale).masses(), table.proportions()
     names, present = np.array(table.names, object), shares > 0
-    held, amounts = present.any(axis=0).sum(), (study.counts or table).cells()
+    held, amounts = present.any(axis=0).sum(), without_traces((study.counts or table).cells())
     evened = changes.at_one_level(amounts, design.groups, rng, counts=bool(study.counts))
     frames = changes.changes(masses, shares, evened, model, compared, permutations)
     all_bins, all_trades = [], []

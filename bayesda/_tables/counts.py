@@ -6,16 +6,17 @@ noise than a deep one. Measurements, such as concentrations, have no depth and a
 """
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
 
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import CellLayout
+from bayesda._tables.scales import LOWEST_FLOOR, CellLayout
 
 #: The most counts in a row. It is NumPy's limit for drawing from one, and past any number of reads.
 MOST_COUNTS = 10**9
-_NEARLY_ALL = 0.9
+_NEARLY_ALL, _FEW = 0.9, 0.05
 _UNEVEN = 1.5  # the least ratio between a deep row and a shallow one that could matter
 _LARGEST_LEAST_COUNT = 20  # a row's smallest cell is tried as each count up to this
 _WRITTEN_PRECISION = 1e-4  # relative, of a share that was written with five digits or more
@@ -24,14 +25,22 @@ _CHECKED_COUNTS = 1000  # at that precision, any larger cell would pass for a wh
 
 def as_counts(table: Histograms) -> Histograms | None:
     """The table as whole counts, or ``None`` if it holds neither counts nor estimates of them."""
-    cells = _without_pseudocount(table.cells())
-    if _is_whole(cells.data).all():
-        return _with_cells(table, cells)
-    if (units := _row_units(cells)) is not None:
-        cells.data /= units
-    elif not _are_estimates(cells):
-        return None
-    return _with_cells(table, cells)
+    cells = without_traces(table.cells())
+    for candidate in (*_without_pseudocount(cells), cells):
+        if _is_whole(candidate.data).all():
+            return _with_cells(table, candidate)
+        if (units := _row_units(candidate)) is not None:
+            counts = _like(candidate, np.rint(candidate.data / units))
+            # Measurements that were rounded and then closed have units too, but lie far above them.
+            if np.sum(counts.data > 1) <= (1 - _FEW) * np.prod(counts.shape):
+                return _with_cells(table, next(_without_pseudocount(counts), counts))
+    return _with_cells(table, cells) if _are_estimates(cells) else None
+
+
+def without_traces(cells: sparse.csr_array) -> sparse.csr_array:
+    """Empty the cells that are too small a share of their row to have been measured."""
+    is_trace = cells.data < LOWEST_FLOOR * CellLayout(cells).totals(cells.data)
+    return _like(cells, np.where(is_trace, 0, cells.data)) if is_trace.any() else cells
 
 
 def rounded(table: Histograms) -> Histograms | None:
@@ -45,8 +54,7 @@ def totals_of(counts: Histograms) -> np.ndarray:
 
 
 def _with_cells(table: Histograms, cells: sparse.csr_array) -> Histograms | None:
-    cells.data = np.ceil(cells.data - 0.5)  # A half rounds down, since it often stands for zero.
-    cells.eliminate_zeros()
+    cells = _like(cells, np.ceil(cells.data - 0.5))  # A half rounds down, as it often means zero.
     totals = cells.sum(axis=1)
     if totals.min() < 1 or totals.max() >= MOST_COUNTS:
         return None
@@ -58,18 +66,23 @@ def _is_whole(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(values - np.rint(values)) <= 1e-9 * values)
 
 
-def _without_pseudocount(cells: sparse.csr_array) -> sparse.csr_array:
-    """Take away a small number that was added to every count, or that replaced each zero."""
+def _like(cells: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    """Put other values in the same cells, and drop those that are zero."""
+    found = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape, copy=True)
+    found.eliminate_zeros()
+    return found
+
+
+def _without_pseudocount(cells: sparse.csr_array) -> Iterator[sparse.csr_array]:
+    """Yield the cells as they were, if a small number was added to each, or replaced each zero."""
     least = cells.data.min()
     is_least = cells.data == least
     if cells.nnz < np.prod(cells.shape) or least > 1 or is_least.mean() < 1 - _NEARLY_ALL:
-        return cells
-    for counts in (cells.data - least, np.where(is_least, 0, cells.data)):
-        restored = sparse.csr_array((counts, cells.indices, cells.indptr), cells.shape, copy=True)
-        if _is_whole(counts).all() and restored.sum(axis=1).all():
-            restored.eliminate_zeros()
-            return restored
-    return cells
+        return
+    for values in (cells.data - least, np.where(is_least, 0, cells.data)):
+        restored = _like(cells, values)
+        if np.diff(restored.indptr).all():
+            yield restored
 
 
 def _row_units(cells: sparse.csr_array) -> np.ndarray | None:
@@ -85,8 +98,8 @@ def _row_units(cells: sparse.csr_array) -> np.ndarray | None:
             break
         if count == 1 and not fits.any():
             return None  # Where depth matters, some row has a bin that was counted once.
-    shallow, deep = np.quantile(1 / units, [0.05, 0.95])
-    if len(undecided) > (1 - _NEARLY_ALL) * len(least) or deep < _UNEVEN * shallow:
+    fine, coarse = np.quantile(units, [0.05, 0.95])
+    if len(undecided) > (1 - _NEARLY_ALL) * len(least) or coarse < _UNEVEN * fine:
         return None
     if _are_multiples(cells, np.full(len(least), units.min())).mean() > _NEARLY_ALL:
         return None  # All rows were rounded to the same number of decimals.
@@ -95,7 +108,8 @@ def _row_units(cells: sparse.csr_array) -> np.ndarray | None:
 
 def _are_multiples(cells: sparse.csr_array, units: np.ndarray) -> np.ndarray:
     """Whether each row is made of whole multiples of its unit."""
-    counts = cells.data / np.repeat(units, np.diff(cells.indptr))
+    with np.errstate(over="ignore"):
+        counts = np.minimum(cells.data / np.repeat(units, np.diff(cells.indptr)), MOST_COUNTS)
     misfit = np.abs(counts - np.rint(counts)) > _WRITTEN_PRECISION * counts
     layout, starts = CellLayout(cells), cells.indptr[:-1]
     can_be_checked = layout.totals(1.0 * (counts < _CHECKED_COUNTS)) > 1

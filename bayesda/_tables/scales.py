@@ -19,11 +19,12 @@ from bayesda._tables.histograms import Histograms, Selection, noise_of
 
 ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "tf-idf"]
 
+#: No instrument measures a smaller share than this. It is rounding error, or stands for a zero.
+LOWEST_FLOOR = 1e-10
 _SLOPE = 0.5  # of the softplus, for each standard deviation
 _POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
 _NEGLIGIBLE = 1e-300  # of a row's largest amount; a smaller share may underflow, and counts as zero
 _BELOW_SMALLEST = 10  # the floor is so many times below the smallest share that a fit saw
-_LOWEST_FLOOR = 1e-10  # no instrument measures a smaller share; it is rounding error, or a filler
 _LEAST_LOG_PRESENCE = -200.0  # so that a mass never underflows in double precision
 
 
@@ -197,7 +198,7 @@ def log_presence(logs: np.ndarray, floor: float) -> np.ndarray:
 
 def floor_below(smallest_share: float) -> float:
     """The floor of the log-ratio scale, for a table whose least positive share is given."""
-    return max(smallest_share / _BELOW_SMALLEST, _LOWEST_FLOOR)
+    return max(smallest_share / _BELOW_SMALLEST, LOWEST_FLOOR)
 
 
 def as_vectors(scale: Scale, points: np.ndarray) -> np.ndarray:
