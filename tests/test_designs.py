@@ -118,7 +118,7 @@ def test_a_confounded_bin_is_seen_to_rise(role):
 @pytest.mark.parametrize("nuisance", ["depth", "strata", "covariates", "whole strata"])
 def test_a_nuisance_alone_passes_one_time_in_twenty(nuisance):
     rng, passed = np.random.default_rng(0), []
-    for seed in range(250):
+    for seed in range(500 if nuisance == "whole strata" else 200):  # its rate varies most
         x, labels, site = two_sites(rng, 1)
         options = {nuisance: site}
         if nuisance == "depth":

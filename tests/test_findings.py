@@ -48,6 +48,12 @@ def test_depth_links_no_bins(form):
     assert bayesda.fit(form(counts)).pairs(max_q=0.05).empty
 
 
+def test_steady_bins_among_noisy_ones_are_not_linked():
+    spreads = np.repeat([0.05, 1], [4, 5])
+    tables = np.exp(np.random.default_rng(0).normal(size=(40, 300, 9)) * spreads)
+    assert sum(len(bayesda.fit(x).pairs(max_q=0.05)) > 0 for x in tables) <= 4
+
+
 def test_pairs_and_groups_need_no_resamples_and_no_row_order():
     fit, drawn = bayesda.fit(TABLE), bayesda.fit(TABLE[::-1], resamples=5)
     assert len(fit.pairs(max_q=0.05)) > 20
@@ -140,7 +146,7 @@ def test_a_bloom_does_not_make_the_other_bins_fall(fold, as_counts):
         assert_allclose(bins["share_after"], shares(x)[after].mean(axis=0))
         assert (bins["upper"][~passes] >= 0).all()
         others += passes.sum() - 1
-    assert others <= 6  # A false discovery rate of 5%, beside one true bin, allows about 2.5.
+    assert others <= 4  # One run in twenty should have one.
 
 
 def test_mean_shares_are_plain_under_covariates():

@@ -32,7 +32,7 @@ FEWEST_BINS = 5
 LEAST_SUPPORT = 5
 _SAMPLE_CELLS, _LEAST_SAMPLE = 2**21, 4000  # a larger table is tested on a sample of its rows
 _POLISHES = 15
-_ESTIMATED_BINS = 6  # estimating the aᵢ multiplies a pair's variance by about 1 + this / N
+_UNRELATED = 2.0  # standard errors, within which a pair is taken to have informed the aᵢ
 _DOUBT = 0.25  # the relative error that is allowed for in (aᵢ + aⱼ) bᵢ bⱼ, which is a linearisation
 
 
@@ -91,7 +91,8 @@ def _z_scores(
     correlations = _products(scores * roots)
     expected = _due_to_levels(correlations, slopes / spreads)
     excess, doubt = correlations - expected, (_DOUBT * expected) ** 2
-    variance = (1 + _ESTIMATED_BINS / len(slopes)) / size
+    is_unrelated = excess**2 < _UNRELATED**2 * (1 / size + doubt)
+    variance = (1 + _variance_of_polish(is_unrelated, slopes / spreads)) / size
 
     # A pair must be surprising in two ways. The first is beside the two bins' own values, paired
     # at random. The second allows for rows that are noisier than others in all their bins at once.
@@ -117,6 +118,21 @@ def _due_to_levels(correlations: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         medians = np.sort(ratios - effects, axis=1)[:, middle].mean(axis=1)
         effects = (effects + medians) / 2
     return np.asarray((effects[:, None] + effects) * both_slopes)
+
+
+def _variance_of_polish(is_unrelated: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The variance of the fitted (aᵢ + aⱼ) bᵢ bⱼ, as a multiple of one correlation's.
+
+    aᵢ is a median of N − 1 ratios, and only those of unrelated bins pin it down. Each of those has
+    an error in proportion to 1 / (bᵢ bₖ). So a few steady bins that move together cannot be called
+    linked if all the bins to compare them with are noisy. The usual π/2 for a median is rounded
+    up to 2, since the aₖ are estimates too.
+    """
+    np.fill_diagonal(is_unrelated, False)
+    precision = np.maximum(is_unrelated @ slopes, slopes.min())
+    per_bin = 2 * (len(slopes) - 1) / precision**2  # the variance of aᵢ, times bᵢ²
+    one_side = np.outer(per_bin, slopes**2)
+    return np.asarray(one_side + one_side.T)
 
 
 def _without_skew(z: np.ndarray, skew: np.ndarray) -> np.ndarray:

@@ -68,36 +68,41 @@ def changes(
     its chance of being seen, which ``levels`` describes.
 
     The false discovery rate at a value of t is how many bins reach it under a permutation, on
-    average, over how many reach it as labelled (Storey and Tibshirani, 2003).
+    average, over how many reach it as labelled (Storey and Tibshirani, 2003). That last count is
+    reduced by one, so that a single sure change does not lower the bar for the other bins.
     """
-    chances, slopes = model.residuals(evened.chances), evened.slopes
-    chances[:, np.ptp(chances, axis=0) < 1e-12] = 0
-    common = _common_bins(shares)
-
-    def beside_typical(terms: list[int], moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each bin's t, and the typical bin's log fold change, under each permutation."""
-        change, error = _studentised(chances, model, terms, moved)
-        typical = np.median(change[:, common] / slopes[common].clip(1e-12), axis=1, keepdims=True)
-        excess = np.where(chances.any(axis=0), change - typical * slopes, 0)
-        return excess / np.maximum(error, 1e-12), typical
-
-    def reaching(moved: np.ndarray) -> np.ndarray:
-        """How many bins reach each step of the grid, in all contrasts and these permutations."""
-        steps = [_steps(beside_typical(terms, moved)[0]) for terms in compared.values()]
-        return np.cumsum(np.bincount(np.ravel(steps), minlength=_STEPS)[::-1])[::-1]
-
+    identity, common = permutations[:1], _common_bins(shares)
     width = model.covariates.shape[1] + len(model.terms)
-    batches = spans(len(permutations), _BATCH_CELLS // (max(*chances.shape, width) * width))
-    identity = permutations[:1]
-    expected = sum(reaching(permutations[batch]) for batch in batches) / len(permutations)
-    q = np.minimum.accumulate(np.minimum(expected / np.maximum(reaching(identity), 1), 1))
+    batches = spans(len(permutations), _BATCH_CELLS // (max(*shares.shape, width) * width))
+    chances, slopes = model.residuals(evened.chances), evened.slopes
+    varies = np.ptp(chances, axis=0) > 1e-12
+
+    def typical_of(change: np.ndarray) -> np.ndarray:
+        """The median bin's log fold change, under each permutation."""
+        return np.median(change[:, common] / slopes[common].clip(1e-12), axis=1, keepdims=True)
+
+    def t_of(response: np.ndarray, terms: list[int], moved: np.ndarray) -> np.ndarray:
+        change, error = _studentised(response, model, terms, moved)
+        return np.asarray(varies * (change - typical_of(change) * slopes) / error.clip(1e-12))
+
+    observed, by_chance = {}, np.zeros(_STEPS)
+    for contrast, terms in compared.items():
+        # The typical change is taken out before permuting, since the null allows for it.
+        typical = typical_of(model.coefficient(terms)[None] @ chances).item()
+        is_after = contrast.sides(model.design.groups)[1]
+        response = chances - model.residuals(np.outer(is_after, typical * slopes))
+        observed[contrast] = t_of(response, terms, identity)[0], np.exp(typical * is_after)
+        for batch in batches:
+            by_chance += _reaching(t_of(response, terms, permutations[batch]))
+    as_labelled = sum(_reaching(t) for t, _ in observed.values())
+    rates = by_chance / len(permutations) / np.maximum(as_labelled - 1, 1)
+    q = np.minimum.accumulate(np.minimum(rates, 1))
 
     frames = []
     for contrast, terms in compared.items():
-        (t,), (typical,) = beside_typical(terms, identity)
+        t, typical_factors = observed[contrast]
         direction = np.sign(t) * (q[_steps(t)] <= ALPHA)
-        is_after = contrast.sides(model.design.groups)[1]
-        logs = log_abundances(shares, evened.levels * np.exp(typical * is_after))
+        logs = log_abundances(shares, evened.levels * typical_factors)
         change = _with_interval(masses, model, terms, identity, direction)
         with np.errstate(over="ignore"):
             fold = np.exp(_with_interval(logs, model, terms, identity, direction))
@@ -170,6 +175,11 @@ def _common_bins(shares: np.ndarray) -> np.ndarray:
 
 def _steps(t: np.ndarray) -> np.ndarray:
     return np.asarray(np.minimum(np.rint(np.abs(t) / _STEP), _STEPS - 1), int)
+
+
+def _reaching(t: np.ndarray) -> np.ndarray:
+    """How many of some values of t reach each step of the grid."""
+    return np.cumsum(np.bincount(_steps(t).ravel(), minlength=_STEPS)[::-1])[::-1]
 
 
 def _with_interval(
