@@ -30,7 +30,7 @@ PASS = 0.05
 FEWEST_BINS = 5
 #: A pair is tested only if so many rows, or subjects, hold both bins.
 LEAST_SUPPORT = 5
-_SAMPLE_CELLS, _LEAST_SAMPLE = 2**21, 4000  # a larger table is tested on a sample of its rows
+_SAMPLE_CELLS, _LEAST_SAMPLE = 2**20, 4000  # a larger table is tested on a sample of its rows
 _POLISHES = 15
 _UNRELATED = 2.0  # standard errors, within which a pair is taken to have informed the aᵢ
 _DOUBT = 0.25  # the relative error that is allowed for in (aᵢ + aⱼ) bᵢ bⱼ, which is a linearisation
@@ -96,10 +96,11 @@ def _z_scores(
 
     # A pair must be surprising in two ways. The first is beside the two bins' own values, paired
     # at random. The second allows for rows that are noisier than others in all their bins at once.
-    skews = weights @ scores**3
+    squares = scores**2
+    skews = weights @ (squares * scores)
     skew = np.outer(skews, skews) / np.sqrt(size)
     shuffled = _without_skew(excess / np.sqrt(variance + doubt), skew)
-    of_products = np.maximum(_products(scores**2 * roots) - correlations**2, 1)
+    of_products = np.maximum(_products(squares * roots) - correlations**2, 1)
     robust = excess / np.sqrt(variance * of_products + doubt)
     return np.asarray(np.minimum(shuffled, robust))
 

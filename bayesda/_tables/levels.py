@@ -45,8 +45,10 @@ def levelled(cells: sparse.csr_array, weights: np.ndarray, *, counts: bool) -> L
         log_rates = np.log(_HALF) - usual / prevalence
         if counts:  # Thinning cannot add counts, so no rate is above a shallow row's level.
             shallow = np.quantile(log_levels, _SHALLOW, weights=weights, method="inverted_cdf")
-            log_rates = np.minimum(log_rates, shallow)
-        chances, slopes = _chances(log_amounts, log_rates[column] - log_levels[row], counts)
+            rates = np.exp(np.minimum(log_rates, shallow))[column] / np.exp(log_levels)[row]
+            chances, slopes = _of_counts(cells.data, rates)
+        else:
+            chances, slopes = _of_amounts(log_amounts + log_rates[column] - log_levels[row])
         return chances, np.bincount(column, cell_weights * slopes, bins)
 
     log_levels = np.log(cells.sum(axis=1))
@@ -59,14 +61,15 @@ def levelled(cells: sparse.csr_array, weights: np.ndarray, *, counts: bool) -> L
     return Levelled(dense, slopes, np.exp(log_levels) / cells.sum(axis=1))
 
 
-def _chances(
-    log_amounts: np.ndarray, log_rates: np.ndarray, counts: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _of_counts(counts: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return f, and its derivative with respect to log p."""
-    if not counts:
-        expected = np.exp(np.minimum(log_amounts + log_rates, 50))
-        missed = np.exp(-expected)
-        return 1 - missed, expected * missed
-    amounts, rates = np.exp(log_amounts), np.minimum(np.exp(log_rates), _HIGHEST_RATE)
-    others_missed = np.exp((amounts - 1) * np.log1p(-rates))
-    return 1 - others_missed * (1 - rates), amounts * rates * others_missed
+    rates = np.minimum(rates, _HIGHEST_RATE)
+    others_missed = np.exp((counts - 1) * np.log(1 - rates))
+    return 1 - others_missed * (1 - rates), counts * rates * others_missed
+
+
+def _of_amounts(log_expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same for amounts that are not counts, given log(p x)."""
+    expected = np.exp(np.minimum(log_expected, 6))  # past which f is 1 to the last digit
+    missed = np.exp(-expected)
+    return 1 - missed, expected * missed
