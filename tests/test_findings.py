@@ -350,6 +350,12 @@ def test_a_trace_is_nearly_a_zero(form, method):
     assert_allclose(with_traces.distances(x[:9]), fit.distances(x[:9]), atol=1e-6)
 
 
+def test_a_bin_that_is_always_tiny_is_no_trace():
+    x = TABLE.to_numpy() + 1.0
+    tiny = x * np.r_[1e-9, np.ones(23)]
+    assert bayesda.fit(tiny).transform(tiny)[:, 0].mean() > 0.002
+
+
 def test_a_trace_is_nearly_a_zero_inside_jax_and_after_saving(tmp_path):
     x = shares(np.random.default_rng(0).binomial(TABLE, 0.2))
     fit = bayesda.fit(x)

@@ -58,12 +58,11 @@ def test_pairs(
     cells, weights = cells[np.flatnonzero(filled)], weights[filled]
     present = (cells > 0).astype(np.float32).toarray()
     together = support = present.T @ present
-    size = min(weights.sum(), weights.sum() ** 2 / (weights @ weights))
+    size = min(max(weights.sum(), 1), _effective_count(weights))
     if subjects is not None:
         unit = np.unique(subjects[rows][filled], return_inverse=True)[1]
         weights = weights / np.bincount(unit)[unit]
-        totals = np.bincount(unit, weights)
-        size = min(size, totals.sum() ** 2 / (totals @ totals))
+        size = min(size, _effective_count(np.bincount(unit, weights)))
         members = sparse.csr_array((np.ones(len(unit), np.float32), (unit, np.arange(len(unit)))))
         held = (members @ present > 0).astype(np.float32)
         support = np.minimum(together, held.T @ held)
@@ -79,6 +78,11 @@ def test_pairs(
     p = np.vectorize(math.erfc)(z[upper] / math.sqrt(2)) / 2  # SciPy's would be slow to import.
     q = false_discovery(np.where(support[upper] >= LEAST_SUPPORT, p, 1.0))
     return PairTests(together[upper].astype(np.int64), q, round(size))
+
+
+def _effective_count(weights: np.ndarray) -> float:
+    """How many equal weights would give a mean as precise as these do."""
+    return float(1 / np.sum((weights / weights.sum()) ** 2))
 
 
 def _z_scores(

@@ -237,7 +237,7 @@ def _clustering_caution(
     return (
         f"{signs}. The model does not suit these bins, so a large λ may mean that a bin is "
         "abundant, and not that two go together. Pass sharpen=True, or read the pairs from "
-        "method='auto' with resamples=200; bounded=True at least keeps λ at or below 1",
+        "method='auto'; bounded=True at least keeps λ at or below 1",
     )
 
 

@@ -19,8 +19,8 @@ from bayesda._tables.histograms import Histograms, Selection, noise_of
 
 ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "tf-idf"]
 
-#: No instrument measures a smaller share than this. It is rounding error, or stands for a zero.
-LOWEST_FLOOR = 1e-10
+#: A smaller share is lost in the rounding of its row's total, and is taken to stand for a zero.
+LOWEST_FLOOR = 1e-15
 _SLOPE = 0.5  # of the softplus, for each standard deviation
 _POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
 _NEGLIGIBLE = 1e-300  # of a row's largest amount; a smaller share may underflow, and counts as zero
