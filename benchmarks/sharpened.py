@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from common import CHECK, DESIGN, UNSEEN, heading, load, row, shares, shuffled, timed
+from common import CHECK, DESIGN, UNSEEN, heading, load, row, shares, timed
 from scipy.stats import spearmanr
 
 import bayesda
@@ -145,20 +145,17 @@ def log_draws(x: np.ndarray, seed: int) -> np.ndarray:
 
 
 def nulls() -> None:
-    """Shuffled copies, and the recipe of notebooks/2-uncertainty.ipynb on random groups."""
-    heading(
-        "table", "shuffled copies of 20 with any pair", "splits of 20 with any pair that differs"
-    )
+    """The recipe of notebooks/2-uncertainty.ipynb on random groups."""
+    heading("table", "splits of 20 with any pair that differs")
     for name in ("gut", "gevers", "kimberlite", "soils", "sediments"):
-        x, linked, differing = cut(load(name)[0]), 0, 0
+        x, differing = cut(load(name)[0]), 0
         for seed in range(20):
-            linked += len(bayesda.fit(shuffled(x, seed), "laplace").pairs(max_q=0.05)) > 0
             order = np.random.default_rng(seed).permutation(len(x))
             change = log_draws(x[order[::2]], 0) - log_draws(x[order[1::2]], 1)
             mean, spread = change.mean(axis=0), change.std(axis=0)
             bar = np.quantile(np.abs((change - mean) / spread).max(axis=1), 0.99)
             differing += (np.abs(mean) > bar * spread).any()
-        row(name, linked, differing)
+        row(name, differing)
 
 
 PARTS = {

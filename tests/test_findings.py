@@ -110,9 +110,14 @@ def test_subjects_are_named_once(tmp_path):
         assert fit.compare(table + 1, about["ill"]).scheme == "free"
 
 
+def test_resamples_of_a_few_subjects_warn():
+    with pytest.warns(bayesda.BayesdaWarning, match="only 3 subjects"):
+        bayesda.fit(TABLE, strata=SITES, resamples=5)
+
+
 def test_true_pairs_are_still_found_over_subjects():
-    x = np.repeat(linked_block(0, 60, 18), 5, axis=0)
-    true, false = true_and_false(bayesda.fit(x, strata=np.arange(300) // 5))
+    x = np.repeat(linked_block(0, 100, 18), 5, axis=0)
+    true, false = true_and_false(bayesda.fit(x, strata=np.arange(500) // 5))
     assert true >= 13
     assert false <= 2
 

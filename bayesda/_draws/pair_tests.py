@@ -30,7 +30,8 @@ PASS = 0.05
 FEWEST_BINS = 5
 #: A pair is tested only if so many rows, or subjects, hold both bins.
 LEAST_SUPPORT = 5
-_SAMPLE_CELLS, _LEAST_SAMPLE = 2**20, 4000  # a larger table is tested on a sample of its rows
+# A large table is tested on a sample of its rows, which has about so many cells, within limits.
+_SAMPLE_CELLS, _LEAST_SAMPLE, _LARGEST_SAMPLE = 2**20, 4000, 8000
 _POLISHES = 15
 _UNRELATED = 2.0  # standard errors, within which a pair is taken to have informed the aᵢ
 _DOUBT = 0.25  # the relative error that is allowed for in (aᵢ + aⱼ) bᵢ bⱼ, which is a linearisation
@@ -50,7 +51,8 @@ def test_pairs(
     table: Table, weights: np.ndarray | None, subjects: np.ndarray | None, bins: np.ndarray
 ) -> PairTests:
     """Test the pairs of some bins. Each row's subject is a number, and a subject counts once."""
-    rows, weights = sample_rows(table, weights, max(_SAMPLE_CELLS // len(bins), _LEAST_SAMPLE))
+    most = min(max(_SAMPLE_CELLS // len(bins), _LEAST_SAMPLE), _LARGEST_SAMPLE)
+    rows, weights = sample_rows(table, weights, most)
     sample = table.take(rows)
     counts = as_counts(sample)
     cells = without_traces((counts or sample).cells())[:, bins]

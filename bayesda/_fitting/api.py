@@ -167,6 +167,8 @@ def fit(
     if resamples:
         axes = searched_axes(recipe.scale, survey.weight, options.get("dimensions"))
         resampling.check_resamples(resamples, len(table.names), axes if survey.wide else None)
+    if subjects is not None and (resamples or asked.has_posterior):
+        messages += resampling.few_subjects(subjects)
     for message in messages:
         warn(message)
 

@@ -125,13 +125,18 @@ def _closest_pairs(found: Estimate) -> Iterator[str]:
     bins, uncertain = found.space.bins.names, found.draws is not None
     short = dict(zip(bins, shortened(bins), strict=True))
     words = found.space.scale.name == "tf-idf"  # any two that share their one document are closest
-    tests = found.pair_tests if found.pair_tests and found.pair_tests.units else None
+    is_testable = len(bins) >= FEWEST_BINS
+    tests = (
+        found.pair_tests if is_testable and found.pair_tests and found.pair_tests.units else None
+    )
     listed = pair_table(found, 0.9, 8, PASS if tests else None, common=words)
     heading = (
         f"closest {'common words' if words else 'bins'}, by affinity"
         + " [90% interval]" * uncertain
     )
-    if not tests:
+    if not is_testable:
+        yield f"{heading} (untested: {why_no_pair(found)}):"
+    elif not tests:
         yield f"{heading} (untested, so perhaps chance; a new fit would test them):"
     elif listed.empty:
         yield why_no_pair(found)

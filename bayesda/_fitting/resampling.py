@@ -20,6 +20,7 @@ from bayesda._tables.scales import scale_as_draw
 from bayesda._tables.survey import Survey, survey
 
 _SCALE_REFITS = 200
+_FEWEST_SUBJECTS = 8
 
 
 def check_resamples(count: int, bins: int, axes: int | None) -> None:
@@ -43,6 +44,14 @@ def units(problem: Problem, subjects: Labels | None, option: str = "resample_by"
     if codes.max() < 1:
         raise ValueError(f"{option} has one group, and it takes at least two to compare subjects")
     return codes
+
+
+def few_subjects(subjects: np.ndarray) -> list[str]:
+    """A warning, if there are too few subjects for their spread to be known."""
+    count = subjects.max() + 1
+    if count >= _FEWEST_SUBJECTS:
+        return []
+    return [f"there are only {count} subjects, so the intervals are rough, and may be too narrow"]
 
 
 def resample(

@@ -10,7 +10,7 @@ from matplotlib.typing import ColorType
 from scipy.cluster import hierarchy
 
 from bayesda._base.errors import check_whole
-from bayesda._draws.pair_tests import PASS
+from bayesda._draws.pair_tests import FEWEST_BINS, PASS
 from bayesda._fitting.methods import no_draws
 from bayesda._fitting.result import Fit
 from bayesda._mixture.parameters import FLOOR
@@ -123,6 +123,7 @@ def intervals(
     if (pairs := fit.pairs(level, top=top, max_q=max_q)).empty:
         raise ValueError(f"no pair has a q-value of {max_q} or less")
     failed = ~np.asarray(pairs.get("q_value", np.zeros(len(pairs))) <= PASS)
+    failed &= len(fit.bins) >= FEWEST_BINS  # With fewer, no pair was tested.
     colours = ["0.6" if fails else COLOURS[0] for fails in failed]
     ax, rows = axis(ax, 9, list_height(2 * len(pairs))), range(len(pairs))
     short = dict(zip(fit.bins, short_names(fit.bins), strict=True))
@@ -130,7 +131,7 @@ def intervals(
     ax.scatter(pairs["affinity"], rows, s=16, color=colours)
     names = pairs["bin"].map(short) + " ~ " + pairs["other"].map(short)
     ax.set_yticks(rows, names, fontsize=name_size(ax, len(pairs)))
-    note = "; grey pairs go together no more than chance" * bool(failed.any())
+    note = "; grey pairs may be chance" * bool(failed.any())
     ax.set(xlabel=f"affinity λ and its {level:.0%} interval{note}", ylim=(len(pairs) - 0.5, -0.5))
     if "unrelated" in fit.options:
         ax.axvline(fit.options["unrelated"], color="0.3", linestyle=":", label="unrelated bins")
