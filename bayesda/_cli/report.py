@@ -35,7 +35,9 @@ def report(
     reference: Reference = None,
     top: Top = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals (200).")] = None,
-    resample_by: Annotated[str | None, option("Subjects to resample, if not --strata.")] = None,
+    resample_by: Annotated[
+        str | None, option("A column of subjects to resample whole, if not that of --strata.")
+    ] = None,
     sharpen: Annotated[
         bool, option("Use the paper's posterior, on sharpened rows, and no resamples.", "--sharpen")
     ] = False,

@@ -57,9 +57,10 @@ class Draws:
     def spaces(self) -> Iterator[Space]:
         """Yield the cost and the scale of each draw, chain by chain."""
         scale, cost = self.space.scale, self.space.cost
+        of_whole_fit = scale_arrays(scale)  # It supplies whatever a draw does not hold.
         for at in np.ndindex(self._shape):
             draw = {name: x[at] for name, x in self.arrays.items()}
-            drawn_scale = scale_from(scale.name, scale_arrays(scale) | draw)
+            drawn_scale = scale_from(scale.name, of_whole_fit | draw)
             yield dataclasses.replace(self.space, scale=drawn_scale, cost=cost.from_draw(draw))
 
     def mixtures(self) -> Iterator[Mixture]:

@@ -28,8 +28,8 @@ from bayesda._tables.table import Table
 PASS = 0.05
 #: With fewer bins than this, any correlation could be due to the constant sum.
 FEWEST_BINS = 5
-#: A pair is tested only if so many rows, or subjects, hold both bins.
-LEAST_SUPPORT = 5
+# A pair is tested only if so many rows, or subjects, hold both bins.
+_LEAST_SUPPORT = 5
 # A large table is tested on a sample of its rows, which has about so many cells, within limits.
 _SAMPLE_CELLS, _LEAST_SAMPLE, _LARGEST_SAMPLE = 2**20, 4000, 8000
 _POLISHES = 15
@@ -59,7 +59,8 @@ def test_pairs(
     filled = np.diff(cells.indptr) > 0
     cells, weights = cells[np.flatnonzero(filled)], weights[filled]
     present = (cells > 0).astype(np.float32).toarray()
-    together = support = present.T @ present
+    together = _products(present)  # for each pair, the rows that hold both bins
+    support = together  # and the independent units that do
     size = min(max(weights.sum(), 1), _effective_count(weights))
     if subjects is not None:
         unit = np.unique(subjects[rows][filled], return_inverse=True)[1]
@@ -67,18 +68,18 @@ def test_pairs(
         size = min(size, _effective_count(np.bincount(unit, weights)))
         members = sparse.csr_array((np.ones(len(unit), np.float32), (unit, np.arange(len(unit)))))
         held = (members @ present > 0).astype(np.float32)
-        support = np.minimum(together, held.T @ held)
+        support = np.minimum(together, _products(held))
 
     z = np.full(together.shape, -np.inf)
     chances, slopes, _ = levelled(cells, weights, counts=counts is not None)
     varies = (np.ptp(chances, axis=0) > 1e-9) & (slopes > 0)
-    testable = np.flatnonzero(varies & (support.diagonal() >= LEAST_SUPPORT))
+    testable = np.flatnonzero(varies & (support.diagonal() >= _LEAST_SUPPORT))
     if len(testable) >= FEWEST_BINS:
         found = _z_scores(chances[:, testable], slopes[testable], weights / weights.sum(), size)
         z[np.ix_(testable, testable)] = found
     upper = pairs(len(bins))
     p = np.vectorize(math.erfc)(z[upper] / math.sqrt(2)) / 2  # SciPy's would be slow to import.
-    q = false_discovery(np.where(support[upper] >= LEAST_SUPPORT, p, 1.0))
+    q = false_discovery(np.where(support[upper] >= _LEAST_SUPPORT, p, 1.0))
     return PairTests(together[upper].astype(np.int64), q, round(size))
 
 
@@ -95,13 +96,15 @@ def _z_scores(
     spreads = np.sqrt(weights @ centred**2)
     scores, roots = centred / spreads, np.sqrt(weights)[:, None]
     correlations = _products(scores * roots)
-    expected = _due_to_levels(correlations, slopes / spreads)
+    slopes = slopes / spreads
+    expected = _due_to_levels(correlations, slopes)
     excess, doubt = correlations - expected, (_DOUBT * expected) ** 2
     is_unrelated = excess**2 < _UNRELATED**2 * (1 / size + doubt)
-    variance = (1 + _variance_of_polish(is_unrelated, slopes / spreads)) / size
+    variance = (1 + _variance_of_polish(is_unrelated, slopes)) / size
 
-    # A pair must be surprising in two ways. The first is beside the two bins' own values, paired
-    # at random. The second allows for rows that are noisier than others in all their bins at once.
+    # Each pair gets two scores, and keeps the lower. The first is for the null in which the two
+    # bins' values are paired at random. The second has a robust variance, which allows for rows
+    # that are noisier than others in all their bins at once.
     squares = scores**2
     skews = weights @ (squares * scores)
     skew = np.outer(skews, skews) / np.sqrt(size)

@@ -50,6 +50,11 @@ class Estimate:
         return (*self.cautions, *filter(None, [self.failure]))
 
     @property
+    def current_pair_tests(self) -> PairTests | None:
+        """The tests of pairs, unless they were made before format version 4."""
+        return self.pair_tests if self.pair_tests and self.pair_tests.units else None
+
+    @property
     def has_retired_reading(self) -> bool:
         """Whether it was sharpened in the way of format version 3, which no code now reads."""
         return bool(self.options.get("sharpen")) and self.sharpening is None

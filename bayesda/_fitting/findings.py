@@ -10,9 +10,11 @@ import pandas as pd
 from bayesda._base.errors import check_between, check_whole, warn
 from bayesda._base.names import shortened
 from bayesda._draws.draws import interval
-from bayesda._draws.pair_tests import FEWEST_BINS, LEAST_SUPPORT, PASS, PairTests
+from bayesda._draws.pair_tests import FEWEST_BINS, PASS, PairTests
 from bayesda._fitting.estimate import Estimate
 from bayesda._mixture.parameters import pairs, position
+
+_FEWEST_UNITS = 10  # With fewer samples or subjects, it says little that no pair passes.
 
 
 def pair_table(
@@ -52,10 +54,8 @@ def group_table(found: Estimate) -> pd.DataFrame:
 
     cost, passes = found.space.cost, _tests(found).q_value <= PASS
     groups = supported_groups(cost.among(cost.tested), passes & (not cost.is_flat))
-    shares, names = (
-        np.full(len(groups), np.nan),
-        np.array(found.space.bins.names, object)[cost.tested],
-    )
+    names = np.array(found.space.bins.names, object)[cost.tested]
+    shares = np.full(len(groups), np.nan)
     if groups and found.draws:
         costs = (x.cost.among(cost.tested) for x in found.draws.thinned(100).spaces())
         shares = recurrence(groups, costs)
@@ -84,10 +84,10 @@ def _tests(found: Estimate) -> PairTests:
 
 def why_no_pair(found: Estimate) -> str:
     """Say that no pair passes, or that none could have."""
-    units = found.pair_tests and found.pair_tests.units
+    tests = found.current_pair_tests
     if len(found.space.cost.tested) < FEWEST_BINS:
         return f"with under {FEWEST_BINS} bins, no link can be told from the constant sum"
-    if units and units < 2 * LEAST_SUPPORT:
+    if tests and tests.units and tests.units < _FEWEST_UNITS:
         return f"{independent_units(found)} are too few to tell which bins go together"
     return f"no pair of bins goes together more than chance would have it (q ≤ {PASS})"
 
@@ -126,9 +126,7 @@ def _closest_pairs(found: Estimate) -> Iterator[str]:
     short = dict(zip(bins, shortened(bins), strict=True))
     words = found.space.scale.name == "tf-idf"  # any two that share their one document are closest
     is_testable = len(bins) >= FEWEST_BINS
-    tests = (
-        found.pair_tests if is_testable and found.pair_tests and found.pair_tests.units else None
-    )
+    tests = found.current_pair_tests if is_testable else None
     listed = pair_table(found, 0.9, 8, PASS if tests else None, common=words)
     heading = (
         f"closest {'common words' if words else 'bins'}, by affinity"

@@ -31,7 +31,7 @@ def write_metric(path: PathLike, space: Space) -> None:
 def write_index(path: PathLike, space: Space, searcher: "Searcher", names: RowNames) -> None:
     """Write atomically. The live rows go in one tree, and any names that they came with as JSON.
 
-    Of a removed row, only its number is left. So the fingerprints of the fitted rows go too.
+    Nothing of a removed row may be left but its number, so no fingerprints of rows are saved.
     """
     space = dataclasses.replace(space, tuned_on=space.tuned_on[:0], subjects=None)
     arrays = space_arrays(space, "cost") | {"live": searcher.live}

@@ -10,6 +10,7 @@ from scipy import stats
 from bayesda._base.errors import noting_warnings
 from bayesda._draws.pair_tests import PASS, test_pairs
 from bayesda._evaluation.evaluate import Evaluation, evaluate
+from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.methods import method_of
 from bayesda._fitting.result import Fit, estimate_of
 from bayesda._study.comparison import Comparison
@@ -94,21 +95,29 @@ def with_subjects(fit: Fit, request: Request) -> tuple[Fit, Request]:
             numbers, known = estimate.space.strata_of(table), estimate.space.subjects
         request = request._replace(strata=numbers, strata_name=known.name if known else None)
         estimate = estimate.updated(cautions=(*estimate.cautions, *cautions))
-    is_tested = bool(estimate.pair_tests and estimate.pair_tests.units)
-    if is_tested and (request.strata is None or estimate.options.get("resample_by")):
-        return Fit(estimate), request
+    if _needs_new_pair_tests(estimate, request.strata):
+        estimate = _with_new_pair_tests(estimate, table, request.strata)
+    return Fit(estimate), request
 
-    subjects = None if request.strata is None else subject_numbers(request.strata, table, "strata")
-    if subjects is None and estimate.options.get("resample_by"):
-        return Fit(estimate), request  # Only the old tests know the subjects.
+
+def _needs_new_pair_tests(estimate: Estimate, strata: Labels | None) -> bool:
+    is_outdated = estimate.current_pair_tests is None
+    if estimate.options.get("resample_by"):
+        # Without strata, old tests over the subjects are better than new ones that ignore them.
+        return is_outdated and strata is not None
+    return is_outdated or strata is not None
+
+
+def _with_new_pair_tests(estimate: Estimate, table: Histograms, strata: Labels | None) -> Estimate:
+    subjects = None if strata is None else subject_numbers(strata, table, "strata")
     if subjects is not None and not estimate.options.get("resample_by"):
-        record = {"name": label_name(request.strata), "groups": int(subjects.max()) + 1}
+        record = {"name": label_name(strata), "groups": int(subjects.max()) + 1}
         options = {**estimate.options, "resample_by": record, "resamples": None}
         if estimate.draws:
             estimate = estimate.updated(draw_arrays={}, cautions=(*estimate.cautions, _NO_DRAWS))
         estimate = estimate.updated(options=options)
     rows, bins = estimate.space.align(table, "data"), estimate.space.cost.tested
-    return Fit(estimate.updated(pair_tests=test_pairs(rows, None, subjects, bins))), request
+    return estimate.updated(pair_tests=test_pairs(rows, None, subjects, bins))
 
 
 def find(fit: Fit, request: Request) -> Findings:
@@ -144,7 +153,8 @@ def _comparison(
         cautions.append("some samples have several labels, so their groups were not compared")
         return None
     labelled = np.flatnonzero(list(map(len, entries)))
-    if len(rows := _sample(table, labelled)) < len(labelled):
+    rows = np.sort(_sample(table, labelled))
+    if len(rows) < len(labelled):
         cautions.append(
             f"the groups were compared on {len(rows):,} of {len(labelled):,} labelled samples"
         )
@@ -187,7 +197,6 @@ def _evaluate(
 
 def _depth(fit: Fit, whole: Histograms, entries: list[list[str]] | None, seed: int) -> Depth | None:
     rows = _sample(whole, np.arange(len(whole)))
-    rows = rows[np.argsort(row_keys(whole)[rows], kind="stable")]  # for the permutations
     table = whole.take(rows)
     if (counts := as_counts(table)) is None or len(rows) < 4:
         return None
@@ -208,5 +217,5 @@ def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[
 
 
 def _sample(table: Histograms, rows: np.ndarray) -> np.ndarray:
-    """As many of some rows as the tests can take. Their order plays no part in the choice."""
-    return np.sort(rows[np.argsort(row_keys(table)[rows], kind="stable")[:_MOST_ROWS]])
+    """As many of some rows as the tests can take, chosen and ordered only by what they hold."""
+    return rows[np.argsort(row_keys(table)[rows], kind="stable")[:_MOST_ROWS]]

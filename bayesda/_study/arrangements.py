@@ -24,12 +24,13 @@ def all_arrangements(classes: np.ndarray, blocks: np.ndarray, most: int) -> np.n
         return None
     identity = np.arange(len(classes))
     found = identity[None]
-    for block in np.unique(blocks[classes != classes[_first_in(blocks)]]):
+    for block in np.unique(blocks):
         places = np.flatnonzero(blocks == block)
         members = [places[classes[places] == k].tolist() for k in np.unique(classes[places])]
-        orders = [
-            [units[k] for k in places.tolist()] for units in _seatings(places.tolist(), members)
-        ]
+        if len(members) == 1:
+            continue
+        seats = places.tolist()
+        orders = [[seating[seat] for seat in seats] for seating in _seatings(seats, members)]
         found = np.repeat(found, len(orders), axis=0)
         found[:, places] = np.tile(orders, (len(found) // len(orders), 1))
     return found[np.argsort((found != identity).any(axis=1), kind="stable")]
@@ -44,12 +45,6 @@ def _seatings(places: list[int], members: list[list[int]]) -> Iterator[dict[int,
         seated = dict(zip(taken, members[0], strict=True))
         for others in _seatings([k for k in places if k not in seated], members[1:]):
             yield seated | others
-
-
-def _first_in(blocks: np.ndarray) -> np.ndarray:
-    """For each unit, the first unit of its block."""
-    _, firsts, inverse = np.unique(blocks, return_index=True, return_inverse=True)
-    return np.asarray(firsts[inverse])
 
 
 def _log_factorials(sizes: np.ndarray) -> float:

@@ -15,8 +15,10 @@ from bayesda._tables.levels import Levelled, levelled
 
 _STEP, _STEPS = 1e-3, 40_000  # t is counted on a grid
 _BATCH_CELLS = 2**22
-_ALIKE = 0.5  # groups whose levels are within this ratio are not thinned
-_COMMON = 0.2  # of the rows must hold a bin, for it to have a say in the typical change
+#: Counts are thinned only if one group's level is at most this fraction of another's.
+_ALIKE = 0.5
+#: The typical change is taken from the bins that at least this share of the rows hold.
+_COMMON = 0.2
 
 
 class Transport(Protocol):
@@ -56,7 +58,7 @@ def at_one_level(
 def changes(
     masses: np.ndarray,
     shares: np.ndarray,
-    evened: Levelled,
+    relative: Levelled,
     model: LinearModel,
     compared: Mapping[Contrast, list[int]],
     permutations: np.ndarray,
@@ -74,7 +76,7 @@ def changes(
     identity, common = permutations[:1], _common_bins(shares)
     width = model.covariates.shape[1] + len(model.terms)
     batches = spans(len(permutations), _BATCH_CELLS // (max(*shares.shape, width) * width))
-    chances, slopes = model.residuals(evened.chances), evened.slopes
+    chances, slopes = model.residuals(relative.chances), relative.slopes
     varies = np.ptp(chances, axis=0) > 1e-12
 
     def typical_of(change: np.ndarray) -> np.ndarray:
@@ -102,7 +104,7 @@ def changes(
     for contrast, terms in compared.items():
         t, typical_factors = observed[contrast]
         direction = np.sign(t) * (q[_steps(t)] <= ALPHA)
-        logs = log_abundances(shares, evened.levels * typical_factors)
+        logs = log_abundances(shares, relative.levels * typical_factors)
         change = _with_interval(masses, model, terms, identity, direction)
         with np.errstate(over="ignore"):
             fold = np.exp(_with_interval(logs, model, terms, identity, direction))
@@ -113,7 +115,10 @@ def changes(
 
 
 def log_abundances(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The log of each share over its row's level. A zero is half the least share in a usual row."""
+    """Return log(share / the row's level) for each cell.
+
+    A zero counts as half the table's least share, in a row of the median level.
+    """
     present = shares > 0
     zero = shares[present].min() / 2 / np.median(levels)
     return np.log(np.where(present, shares / levels[:, None], max(zero, np.finfo(float).tiny)))
@@ -167,13 +172,14 @@ def trades(
 
 
 def _common_bins(shares: np.ndarray) -> np.ndarray:
-    """The bins whose changes are steady enough to show the typical one, or else the ten best."""
+    """The bins that enough rows hold to show the typical change, and always the ten commonest."""
     prevalence = np.mean(shares > 0, axis=0)
     tenth = np.sort(prevalence[prevalence > 0])[-10:][0]
     return np.flatnonzero(prevalence >= min(_COMMON, tenth))
 
 
 def _steps(t: np.ndarray) -> np.ndarray:
+    """The step of the grid that is nearest to each |t|."""
     return np.asarray(np.minimum(np.rint(np.abs(t) / _STEP), _STEPS - 1), int)
 
 

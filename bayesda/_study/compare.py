@@ -73,8 +73,9 @@ def compare(
     if refusal := (model := LinearModel(design)).refusal():
         raise ValueError(refusal)
     rng, groups = np.random.default_rng(seed), len(design.names)
-    moved = design.permutations(permutations, rng)
-    is_exact = design.arrangements(permutations) is not None
+    listed = design.arrangements(permutations)
+    is_exact = listed is not None
+    moved = design.permutations(permutations, rng) if listed is None else listed
     if weakness := model.weakness(design.relabelled(moved)) or study.weakness:
         warn(f"this design can say little: {weakness}")
     if not (matrix := distances(table)).any():
@@ -132,18 +133,25 @@ def _at_one_depth(
 ) -> _Study:
     """Rarefy, if the rows are counts of unequal depth."""
     counts = counts_to_rarefy(table, rarefy)
-    depth = None if counts is None else choose_depth(totals_of(counts), design.groups, rarefy)
     groups = pd.Series(np.array(design.names, object)[design.groups], table.row_names, name="group")
-    if counts is None or depth is None:
-        return _Study(table, design, counts, None, groups.iloc[:0])
+    as_given = _Study(table, design, counts, depth=None, lost=groups.iloc[:0])
+    if counts is None:
+        return as_given
     totals = totals_of(counts)
+    depth = choose_depth(totals, design.groups, rarefy)
+    if depth is None:
+        return as_given
     kept, lost = np.flatnonzero(totals >= depth), np.flatnonzero(totals < depth)
     left = design.subset(kept)
     if emptied := sorted(set(design.names) - set(left.names)):
         message = f"no sample of the groups {listing(emptied)} has {depth:,} counts"
-        if depth == rarefy or reference in emptied:
+        user_chose_depth = depth == rarefy
+        if user_chose_depth or reference in emptied:
             raise ValueError(message)
-        warn(f"{message}, so they are taken for blanks and left out. To keep them, set rarefy")
+        warn(
+            f"{message}, so they are taken for blanks and left out. To keep them, name a lower "
+            "depth (rarefy=, --rarefy)"
+        )
     even = rarefied(counts.take(kept), depth, seed)
     weakness = shallowness(depth, totals[kept], left.groups, left.names)
     in_given_order = lost[np.argsort(design.rows[lost])]
@@ -172,9 +180,10 @@ def _accounts(
     table, design = study.table, study.design
     masses, shares = PreparedRows(table, scale).masses(), table.proportions()
     names, present = np.array(table.names, object), shares > 0
-    held, amounts = present.any(axis=0).sum(), without_traces((study.counts or table).cells())
-    evened = changes.at_one_level(amounts, design.groups, rng, counts=bool(study.counts))
-    frames = changes.changes(masses, shares, evened, model, compared, permutations)
+    held = present.any(axis=0).sum()
+    amounts = without_traces((study.counts or table).cells())
+    relative = changes.at_one_level(amounts, design.groups, rng, counts=bool(study.counts))
+    frames = changes.changes(masses, shares, relative, model, compared, permutations)
     all_bins, all_trades = [], []
     for (contrast, terms), bins in zip(compared.items(), frames, strict=True):
         bins["bin"], bins["part"] = names, np.nan

@@ -22,7 +22,8 @@ _LIKE_A_DATE = (
     rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d|{_DAY_AND_MONTH}"
     rf"|\d{{1,2}}[- ]?{_MONTH}[- ]?\d{{2}}|{_MONTH} \d{{1,2}},? \d{{4}}"
 )
-_MOST_BATCHES, _LEAST_BATCH = 8, 5  # so few dates, each of so many samples, name batches
+# Dates name batches if there are at most eight of them, with five samples or more to a date.
+_MOST_BATCHES, _LEAST_BATCH = 8, 5
 
 
 def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
@@ -73,8 +74,10 @@ def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.n
 
 def from_text(cells: pd.Series) -> pd.Series:
     """A file's column as numbers, if that is what it mostly holds, and otherwise as it is."""
+    if is_categorical(cells):
+        return cells
     given = cells.mask(cells.map(is_missing).astype(bool))
-    if is_categorical(cells) or _holds_dates(given):
+    if _holds_dates(given):
         return cells
     if not given.dropna().astype(str).str.fullmatch(_LIKE_A_NUMBER.pattern).mean() > 0.5:
         return given
@@ -89,8 +92,10 @@ def from_text(cells: pd.Series) -> pd.Series:
 
 def _holds_dates(values: pd.Series) -> bool:
     """Whether most of a column is dates that are not yet of a type for dates."""
+    if values.dtype.kind != "O":
+        return False
     text = values.dropna().astype(str).str.strip()
-    return values.dtype.kind == "O" and bool(text.str.match(_LIKE_A_DATE, case=False).mean() > 0.5)
+    return bool(text.str.match(_LIKE_A_DATE, case=False).mean() > 0.5)
 
 
 def _as_dates(values: pd.Series, name: str) -> pd.Series:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._base.errors import check_whole
-from bayesda._tables.counts import MOST_COUNTS, as_counts, rounded, totals_of
+from bayesda._tables.counts import MOST_COUNTS, as_counts, rounded, totals_of, with_values
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.sampling import row_keys
 
@@ -18,10 +18,11 @@ _SHALLOWER = 10  # than its group's median: such a sample has failed, and never 
 _MOST_LOST = 0.1  # of the others
 _BLANKS = (100, 1000)  # a sample with fewer counts than one of these may be a blank
 _WORTH_A_LOSS = 10  # blanks are left out only if that multiplies the depth by so much
+_SEVERE_LOSS = 100  # a design is weak if rarefying divides some group's depth by so much
 
 
 def counts_to_rarefy(table: Histograms, rarefy: Rarefy) -> Histograms | None:
-    """The counts behind a table, if it has any. A user who names a depth says that it does."""
+    """The counts behind a table, or ``None``. If the user names a depth, any table is rounded."""
     counts = as_counts(table)
     if rarefy is False or _is_automatic(rarefy):
         return counts
@@ -57,9 +58,9 @@ def choose_depth(totals: np.ndarray, groups: np.ndarray, rarefy: Rarefy) -> int 
 
 
 def shallowness(depth: int, totals: np.ndarray, groups: np.ndarray, names: list[str]) -> str | None:
-    """Say so if one group is so shallow that little was left of the others."""
+    """Describe the weakness, if one shallow group made the others lose nearly all their counts."""
     medians = [np.median(totals[groups == group]) for group in range(len(names))]
-    if depth >= _BLANKS[0] or max(medians) < _WORTH_A_LOSS**2 * depth:
+    if depth >= _BLANKS[0] or max(medians) < _SEVERE_LOSS * depth:
         return None
     return (
         f"every sample was drawn down to only {depth} counts, since the median sample of "
@@ -73,9 +74,7 @@ def rarefied(counts: Histograms, depth: int, seed: int) -> Histograms:
     rows = np.split(cells.data.astype(np.int64), cells.indptr[1:-1])
     for row in np.lexsort((totals_of(counts), row_keys(counts))):
         rows[row] = rng.multivariate_hypergeometric(rows[row], depth)
-    drawn = np.concatenate(rows).astype(float)
-    values = sparse.csr_array((drawn, cells.indices, cells.indptr), cells.shape)
-    values.eliminate_zeros()
+    values = with_values(cells, np.concatenate(rows).astype(float))
     return dataclasses.replace(
         counts, values=values if sparse.issparse(counts.values) else values.toarray()
     )

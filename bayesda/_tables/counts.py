@@ -28,24 +28,25 @@ def as_counts(table: Histograms) -> Histograms | None:
     cells = without_traces(table.cells())
     for candidate in (*_without_pseudocount(cells), cells):
         if _is_whole(candidate.data).all():
-            return _with_cells(table, candidate)
+            return _as_whole_table(table, candidate)
         if (units := _row_units(candidate)) is not None:
-            counts = _like(candidate, np.rint(candidate.data / units))
-            # Measurements that were rounded and then closed have units too, but lie far above them.
+            counts = with_values(candidate, np.rint(candidate.data / units))
+            # Measurements that were rounded, and then divided by their total, have units too.
+            # Unlike counts, they are seldom 0 or 1 unit.
             if np.sum(counts.data > 1) <= (1 - _FEW) * np.prod(counts.shape):
-                return _with_cells(table, next(_without_pseudocount(counts), counts))
-    return _with_cells(table, cells) if _are_estimates(cells) else None
+                return _as_whole_table(table, next(_without_pseudocount(counts), counts))
+    return _as_whole_table(table, cells) if _are_estimates(cells) else None
 
 
 def without_traces(cells: sparse.csr_array) -> sparse.csr_array:
     """Empty the cells that are too small a share of their row to have been measured."""
     is_trace = cells.data < LOWEST_FLOOR * CellLayout(cells).totals(cells.data)
-    return _like(cells, np.where(is_trace, 0, cells.data)) if is_trace.any() else cells
+    return with_values(cells, np.where(is_trace, 0, cells.data)) if is_trace.any() else cells
 
 
 def rounded(table: Histograms) -> Histograms | None:
     """The table in whole numbers, or ``None`` if that leaves a row empty or too large."""
-    return _with_cells(table, table.cells())
+    return _as_whole_table(table, table.cells())
 
 
 def totals_of(counts: Histograms) -> np.ndarray:
@@ -53,8 +54,11 @@ def totals_of(counts: Histograms) -> np.ndarray:
     return np.concatenate([totals for _, totals in counts.entries()]).astype(np.int64)
 
 
-def _with_cells(table: Histograms, cells: sparse.csr_array) -> Histograms | None:
-    cells = _like(cells, np.ceil(cells.data - 0.5))  # A half rounds down, as it often means zero.
+def _as_whole_table(table: Histograms, cells: sparse.csr_array) -> Histograms | None:
+    """Round some cells and put them in the table. An empty or too large row gives ``None``."""
+    cells = with_values(
+        cells, np.ceil(cells.data - 0.5)
+    )  # A half rounds down, as it often means zero.
     totals = cells.sum(axis=1)
     if totals.min() < 1 or totals.max() >= MOST_COUNTS:
         return None
@@ -66,7 +70,7 @@ def _is_whole(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(values - np.rint(values)) <= 1e-9 * values)
 
 
-def _like(cells: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+def with_values(cells: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
     """Put other values in the same cells, and drop those that are zero."""
     found = sparse.csr_array((values, cells.indices, cells.indptr), cells.shape, copy=True)
     found.eliminate_zeros()
@@ -74,13 +78,16 @@ def _like(cells: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
 
 
 def _without_pseudocount(cells: sparse.csr_array) -> Iterator[sparse.csr_array]:
-    """Yield the cells as they were, if a small number was added to each, or replaced each zero."""
+    """Yield guesses at the cells before a pseudocount was used, if the table seems to have one.
+
+    The first guess is that it was added to every cell, and the second that it replaced each zero.
+    """
     least = cells.data.min()
     is_least = cells.data == least
     if cells.nnz < np.prod(cells.shape) or least > 1 or is_least.mean() < 1 - _NEARLY_ALL:
         return
     for values in (cells.data - least, np.where(is_least, 0, cells.data)):
-        restored = _like(cells, values)
+        restored = with_values(cells, values)
         if np.diff(restored.indptr).all():
             yield restored
 

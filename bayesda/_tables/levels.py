@@ -19,7 +19,7 @@ from scipy import sparse
 
 _HALF = 0.7  # about log 2, so that f = ½ at the bin's geometric mean
 _STEPS = 6  # of Newton's method
-_SHALLOW = 0.05  # of the rows are too shallow to be thinned at the highest rate
+_SHALLOW = 0.05  # no bin's rate is above this quantile of the rows' levels
 _HIGHEST_RATE = 1 - 1e-9
 
 

@@ -18,7 +18,7 @@ class Subjects(NamedTuple):
     numbers: np.ndarray  # each row's subject
 
     def of(self, table: Histograms) -> np.ndarray:
-        """Each row's subject, or −1 if it was not fitted, or if several subjects had its like."""
+        """Each row's subject, or −1 if its shares are those of no subject, or of several."""
         asked = fingerprints(table)
         if np.array_equal(asked, self.rows):
             return self.numbers
