@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
 from bayesda._base.arrays import Backend, TableLike, evenly_spaced
 from bayesda._base.errors import check_between, check_choice, listing
 from bayesda._fitting.api import fit
 from bayesda._fitting.methods import MethodName
-from bayesda._fitting.result import Fit, as_metric
+from bayesda._fitting.result import Fit
 from bayesda._metric.index import Index
-from bayesda._metric.metric import Metric
+from bayesda._metric.metric import Metric, check_metric
 from bayesda._metric.search.neighbours import as_graph
 from bayesda._mixture.ground_cost import AboveOne
 from bayesda._tables.checks import as_csr, as_histograms, with_marks
@@ -35,7 +36,7 @@ _ROWS_FOR_GAMMA = 200
 class _FittedRows:
     """What each ``output`` needs is made on first use, so ``output`` can change after ``fit``."""
 
-    model: Fit | Metric
+    model: Metric
     rows: Histograms
 
     @functools.cached_property
@@ -91,7 +92,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         closure: bool = True,
         seed: int = 0,
         fit_options: dict[str, Any] | None = None,
-        metric: Metric | Fit | None = None,
+        metric: Metric | None = None,
     ) -> None:
         self.method = method
         self.output = output
@@ -134,11 +135,9 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     @property
     def _n_features_out(self) -> int:
         rows = self._fitted.rows
-        return (
-            self.model_.embed(rows.part(slice(1))).shape[1]
-            if self.output == "vectors"
-            else len(rows)
-        )
+        if self.output == "vectors":
+            return int(self.model_.embed(rows.part(slice(1))).shape[1])
+        return len(rows)
 
     def set_params(self, **params: object) -> Self:
         """Set parameters, and with ``fit_options__NAME`` one entry of ``fit_options``."""
@@ -149,7 +148,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             self.fit_options = (self.fit_options or {}) | entries
         return self
 
-    def fit(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Self:
+    def fit(self, X: TableLike, y: object = None, sample_weight: TableLike | None = None) -> Self:
         """Fit Λ, and keep the rows, whatever their weights. ``y`` is ignored."""
         check_choice("output", self.output, _OUTPUTS)
         check_choice("solver", self.solver, ("exact", "sinkhorn"))
@@ -158,42 +157,49 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         rows = self._checked(X, reset=True)
         options = self._options(sample_weight)
         if self.metric is None:
-            self.model_: Fit | Metric = fit(rows, self.method, **options)
-        elif given := [*options, *["method"] * (self.method != "auto")]:
-            raise ValueError(f"with a metric nothing is learned, so {listing(given)} cannot apply")
+            self.model_: Metric = fit(rows, self.method, **options)
         else:
-            self.model_ = as_metric(self.metric)
-            self.model_.transform(rows.part(slice(1)))  # other bins are refused now
+            given = list(options) if self.method == "auto" else [*options, "method"]
+            if given:
+                raise ValueError(
+                    f"with a metric nothing is learned, so {listing(given)} cannot apply"
+                )
+            check_metric(self.metric)
+            self.model_ = self.metric
+            self.model_.transform(rows.part(slice(1)))  # This refuses a table with other bins.
         self._fitted = _FittedRows(self.model_, rows)
-        self.gamma_  # noqa: B018  (a bad gamma is refused now)
+        if self.output == "kernel" and self.gamma is not None:
+            check_between("gamma", self.gamma)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: TableLike) -> np.ndarray | sparse.csr_matrix:
         """Each row's distances or kernel to the fitted rows, or its vector."""
         check_is_fitted(self)
         return self._transformed(self._checked(X, reset=False))
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: TableLike | None = None) -> Any:
+    def fit_transform(
+        self, X: TableLike, y: object = None, sample_weight: TableLike | None = None
+    ) -> np.ndarray | sparse.csr_matrix:
         """Fit and transform. The exact solver then solves each pair once."""
         return self.fit(X, sample_weight=sample_weight)._transformed(self._fitted.rows)
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: TableLike) -> np.ndarray:
         """The log-likelihood of each row."""
         check_is_fitted(self)
-        return np.asarray(
-            self._learned("a likelihood", ValueError).log_likelihood(self._checked(X, reset=False))
-        )
+        model = self._learned("a likelihood", ValueError)
+        return np.asarray(model.log_likelihood(self._checked(X, reset=False)))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: TableLike, y: object = None) -> float:
         """The mean log-likelihood of the rows.
 
         It compares fits of the same rows over the same bins and likelihood. Across values of
         ``top``, ``likelihood``, ``zeros`` or ``resolution`` its units differ, and it is blind to
-        ``scale``. To choose among those, score a later step of the Pipeline.
+        ``scale``. To choose among those, score a later step of the Pipeline. The same goes for the
+        closed forms, such as the default method. They fit no mixture, so their score warns.
         """
         return float(self.score_samples(X).mean())
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = tags.input_tags.sparse = True
         return tags
@@ -205,8 +211,10 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def _options(self, sample_weight: TableLike | None) -> dict[str, Any]:
         defaults = DirichletAggregation().get_params()
-        given = {name: x for name in _GENERAL if (x := getattr(self, name)) != defaults[name]}
-        given |= {} if sample_weight is None else {"sample_weight": sample_weight}
+        values = {name: getattr(self, name) for name in _GENERAL}
+        given = {name: value for name, value in values.items() if value != defaults[name]}
+        if sample_weight is not None:
+            given["sample_weight"] = sample_weight
         return (self.fit_options or {}) | given
 
     def _transformed(self, rows: Histograms) -> np.ndarray | sparse.csr_matrix:
@@ -221,9 +229,10 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         options = SolverOptions() if self.backend == "auto" else SolverOptions(backend=self.backend)
         other = None if exact and rows is fitted else fitted
         distances = np.asarray(self.model_.distances(rows, other, self.solver, **options))
-        return distances if (gamma := self.gamma_) is None else np.exp(-gamma * distances)
+        gamma = self.gamma_
+        return distances if gamma is None else np.exp(-gamma * distances)
 
-    def _checked(self, X: Any, *, reset: bool) -> Histograms:
+    def _checked(self, X: TableLike, *, reset: bool) -> Histograms:
         """scikit-learn knows only names that are text, and would read others by position."""
         bins, ids, marks = None, None, {}
         if isinstance(X, pd.DataFrame):

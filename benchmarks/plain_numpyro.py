@@ -20,7 +20,7 @@ from common import best, heading, load, row, timed
 from numpyro.infer import MCMC, NUTS
 
 import bayesda
-from bayesda._draws.arviz_data import arviz
+from bayesda._fitting.arviz_data import arviz
 
 WARMUP, DRAWS = 300, 500
 

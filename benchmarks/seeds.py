@@ -13,7 +13,7 @@ import xarray as xr
 from common import heading, load, row
 
 import bayesda
-from bayesda._draws.arviz_data import arviz
+from bayesda._fitting.arviz_data import arviz
 
 SHORT = {"chains": 2, "warmup": 150, "draws": 150}
 

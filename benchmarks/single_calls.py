@@ -68,7 +68,7 @@ def metric() -> None:
         x = shares(np.random.default_rng(0).permutation(load(name)[0]))
         fit = bayesda.fit(x, "moments")
         a, b, cost = x[:500], x[500:1000], np.array(fit.ground_cost)
-        singly = race(loop(ot.emd2, a, b, cost), loop(fit.metric.distances, a, b))
+        singly = race(loop(ot.emd2, a, b, cost), loop(fit.distances, a, b))
         together = []
         for threads in (2, 1):
             numba.set_num_threads(threads)

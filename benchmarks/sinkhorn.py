@@ -47,7 +47,7 @@ def main() -> None:
     heading("table", "median error", "99th percentile", "largest", "µs a pair")
     cases = {}
     for name in sys.argv[1:] or TABLES:
-        x, method = shares(load(name)[0]), "profiles" if name in TEXT_AND_IMAGES else "blend"
+        x, method = shares(load(name)[0]), "profiles" if name in TEXT_AND_IMAGES else "moments"
         fit, x = bayesda.fit(load(name)[0], method), np.random.default_rng(0).permutation(x)
         a, b = x[:SIDE], x[SIDE : 2 * SIDE]
         seconds, values = best(2, fit.distances, a, b, "sinkhorn")

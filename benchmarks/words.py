@@ -196,7 +196,7 @@ def search() -> None:
         corpus = load(name)
         queries, vectors = corpus.queries[:TIMED_QUERIES], word_vectors(corpus)
         metrics = {
-            "fitted": bayesda.fit(corpus.rows).metric,
+            "fitted": bayesda.fit(corpus.rows),
             "300 dimensions": bayesda.Metric.from_coordinates(vectors),
         }
         for kind, metric in metrics.items():

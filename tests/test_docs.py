@@ -1,44 +1,154 @@
-"""The manual's examples run, and what it says of the source is so."""
+"""Every example in the README and the docs runs, and what the docs say of the source is so.
 
+A page's examples run in order, in a folder that holds small stand-ins for the reader's own files.
+"""
+
+import importlib.util
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
+
+import bayesda
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted(x.stem for x in ROOT.glob("docs/*.md") if x.stem not in ("paper", "performance"))
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+WORDS = {
+    "oil": ["opec", "cuts", "crude", "output", "petroleum", "barrel", "price", "refinery"],
+    "farm": ["wheat", "harvest", "grain", "corn", "rain", "export", "price", "tonnes"],
+}
 
 
-def examples(page):
-    return re.findall("```python(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+def blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+
+
+def commands(page):
+    """Return the page's ``bayesda`` commands. Its other lines install or test the package."""
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("bayesda ")]
+
+
+def write_tables(rng):
+    """Write a table of counts with what describes it, under each name that the docs use."""
+    table, themes, truth = bayesda.synthetic_table(200)
+    about = pd.DataFrame(
+        {
+            "group": np.where(themes.isin(["finance", "land"]), "control", "case"),
+            "subject": [f"person{k % 20}" for k in range(200)],
+            "age": rng.integers(20, 70, 200),
+            "sex": rng.choice(["f", "m"], 200),
+        },
+        table.index,
+    )
+    about.to_csv("metadata.csv")
+    Path("counts").mkdir()
+    table.to_parquet("counts/part.parquet")
+
+    names = pd.Index([f"sample{k}" for k in range(200)], name="id")
+    table, about = table.set_axis(names), about.set_axis(names)
+    table[:180].join(about["group"]).to_csv("table.csv")
+    table[180:190].to_csv("more.csv")
+    table[190:].to_csv("queries.csv")
+    bayesda.fit(table[:180]).save("table.model")
+    pd.DataFrame(cdist(table, table), names, names).to_csv("unifrac.tsv", sep="\t")
+
+    lines = table.rename_axis(index="sample", columns="taxon").stack().rename("count").reset_index()
+    lines.to_csv("counts.csv", index=False)
+    lines.set_axis(["pond", "critter", "seen"], axis=1).assign(date="May").to_csv(
+        "survey.csv", index=False
+    )
+
+    bayesda.ground_cost(truth).to_csv("costs.csv")
+    points = pd.DataFrame(rng.normal(size=(20, 3)), table.columns, ["x", "y", "z"])
+    points.rename_axis("id").to_csv("points.csv")
+    points.to_csv("glove.txt", sep=" ", header=False)
+
+    otus = (100 * table).T.rename_axis("#OTU ID")
+    otus.to_csv("sokol-taxatable.txt", sep="\t")
+    otus.to_csv("moving-pictures-table.tsv", sep="\t")
+    diagnosis = about["group"].map({"control": "Healthy", "case": "Crohn's disease"})
+    diagnosis.rename("Var").rename_axis("#SampleID").to_csv("sokol-healthy-cd.txt", sep="\t")
+    about.rename(columns={"group": "body-site"}).to_csv("moving-pictures-metadata.tsv", sep="\t")
+    return table[:180].join(about[["group", "age"]])
+
+
+def write_documents(rng):
+    """Write stories on two subjects, in folders and in a table. Return some further ones."""
+    topics = list(WORDS) * 25
+    texts = [" ".join(rng.choice(WORDS[topic], 12)) for topic in topics]
+    for k, (topic, text) in enumerate(zip(topics, texts, strict=True)):
+        folder = Path("stories", topic) if k < 46 else Path("new")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{k}.txt").write_text(text)
+    reviews = pd.DataFrame({"title": "news", "body": texts, "topic": topics})
+    reviews.index = pd.Index([f"review{k}" for k in range(50)], name="id")
+    reviews[:46].to_csv("reviews.csv")
+    return reviews[46:]
+
+
+def write_images(rng):
+    cv2 = pytest.importorskip("cv2")
+    Path("images").mkdir()
+    for k in range(8):
+        noise = rng.integers(256, size=(64, 64), dtype=np.uint8)
+        cv2.imwrite(f"images/{k}.png", cv2.resize(noise, (256, 256)))
+
+
+@pytest.fixture
+def page(request, tmp_path, monkeypatch):
+    """Go to a folder that has the files which a page speaks of, and return the page's name."""
+    pytest.importorskip("pyarrow")
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    with_ages, more_reviews = write_tables(rng), write_documents(rng)
+    if request.param == "README.md":
+        with_ages.to_csv("table.csv")
+    if request.param == "docs/tables.md":
+        more_reviews.to_csv("more.csv")
+        write_images(rng)
+    return request.param
 
 
 @pytest.mark.slow
-def test_the_readmes_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec("".join(examples("README.md")), names := {})
-    assert names["rows"][:, 0].tolist() == [0, 1, 2, 3, 4]
+@pytest.mark.parametrize("page", [x for x in PAGES if blocks(x, "python")], indirect=True)
+def test_a_pages_python_runs_and_prints(page):
+    script = "\n".join(blocks(page, "python"))
+    for optional in {"distributed", "faiss"} & set(re.findall(r"\w+", script)):
+        if not importlib.util.find_spec(optional):
+            pytest.skip(f"{optional} is not installed")
+    # A fresh process shows that the page imports all that it uses.
+    command = [sys.executable, "-X", "utf8", "-c", script]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=900)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout
+    assert "nan" not in done.stdout.split()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES)
-def test_each_pages_first_example_runs(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec(examples(f"docs/{page}.md")[0], {})
-    assert capsys.readouterr().out
+@pytest.mark.parametrize("page", [x for x in PAGES if commands(x)], indirect=True)
+def test_a_pages_commands_run_and_give_their_output(page, cli):
+    for arguments in commands(page):
+        code, output, errors = cli(*arguments)
+        assert code == 0, (arguments, errors)
+        if "-o" in arguments:
+            assert Path(arguments[arguments.index("-o") + 1]).stat().st_size, arguments
+        else:
+            assert output or "Saved" in errors, arguments
 
 
-def test_the_source_files_that_the_manual_names_exist():
-    text = "".join(x.read_text(encoding="utf-8") for x in ROOT.glob("docs/*.md"))
-    named = set(re.findall(r"`(_[a-z_]+/[a-z_/]*(?:\.py)?)`", text))
-    assert named
-    assert not [name for name in named if not (ROOT / "bayesda" / name).exists()]
-
-
-def test_the_shells_do_not_reach_inside_a_fit_or_a_metric():
-    shells = [*ROOT.glob("bayesda/_estimator.py")]
-    shells += [
-        x for name in ("_cli", "_report", "plots") for x in ROOT.glob(f"bayesda/{name}/*.py")
-    ]
-    private = re.compile(r"\._(?:estimate|space|searcher|draws\(|aligned)|space_of|metric_of")
-    assert not {x.name: y for x in shells if (y := private.findall(x.read_text(encoding="utf-8")))}
+def test_the_files_that_the_docs_name_exist():
+    text = "".join((ROOT / page).read_text(encoding="utf-8") for page in PAGES)
+    sources = set(re.findall(r"`(_[a-z_]+/[a-z_/]*(?:\.py)?)`", text))
+    tests = set(re.findall(r"`(tests/[a-z_/]*(?:\.py)?)`", text))
+    assert sources
+    assert tests
+    paths = [ROOT / "bayesda" / name for name in sources] + [ROOT / name for name in tests]
+    assert not [path for path in paths if not path.exists()]

@@ -93,6 +93,12 @@ def as_doubles(array: object, masked: float = float("nan")) -> np.ndarray:
     return values
 
 
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Forbid changes to an array, and return it."""
+    array.flags.writeable = False
+    return array
+
+
 def evenly_spaced(count: int, most: int) -> np.ndarray:
     """At most ``most`` positions below ``count``, from the first to the last."""
     return np.linspace(0, count - 1, min(most, count)).astype(int)

@@ -1,12 +1,13 @@
-"""Progress on standard error: bars in a terminal, an occasional line in a log.
+"""Show progress on standard error: Rich's bars in a terminal, and an occasional line in a log.
 
-A step is shown if it asks to be, or if it runs inside one that is. A thread of its own draws, so
-that a step that cannot count its work still shows that it is running.
+A step is shown if it asks to be, or if it runs inside one that is. Rich keeps the steps' counts and
+times, and draws the bars. It cannot wait before it shows a step, and in a log it prints nothing
+until the work is over. So a thread of our own decides when to draw.
 """
 
 import contextlib
 import contextvars
-import dataclasses
+import functools
 import sys
 import threading
 import time
@@ -14,44 +15,51 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
+    from rich.progress import Task
 
+#: A function that takes the amount of work that has just been done. Any thread may call it.
 Advance = Callable[[int], None]
 
-_PATIENCE = 1.0  # seconds that a step runs before it is shown
+#: A step is shown once it has run for this many seconds.
+_PATIENCE = 1.0
 _SECONDS_BETWEEN_LINES = 3.0
-_TICK = 0.1
+_SECONDS_BETWEEN_FRAMES = 0.1
+
+_DISPLAY: contextvars.ContextVar["_Display | None"] = contextvars.ContextVar(
+    "display", default=None
+)
 
 
 def silent(amount: int) -> None:
-    """The ``Advance`` that shows nothing."""
+    """Take an amount of work, and show nothing."""
 
 
 @contextlib.contextmanager
 def track(description: str, total: int | None = None, *, show: bool = False) -> Iterator[Advance]:
-    """Yield a thread-safe function that takes the amount of work just done."""
-    with showing(show) as display:
-        if display is None:
-            yield silent
-        else:
-            with display.step(description, total) as advance:
-                yield advance
+    """Mark a step of the work, and yield the function that counts what has been done of it."""
+    if _DISPLAY.get() is None and not show:
+        yield silent
+        return
+    with showing() as display, display.step(description, total) as advance:
+        yield advance
 
 
 @contextlib.contextmanager
-def showing(show: bool = True) -> Iterator["_Display | None"]:
-    """Show the steps that this thread takes inside."""
-    if _DISPLAY.get() or not show:
-        yield _DISPLAY.get()
+def showing() -> Iterator["_Display"]:
+    """Show all the steps that this thread takes inside."""
+    display = _DISPLAY.get()
+    if display is not None:
+        yield display
         return
     display, stop = _Display(), threading.Event()
 
     def keep_drawing() -> None:
-        while not stop.wait(_TICK):
+        while not stop.wait(_SECONDS_BETWEEN_FRAMES):
             display.draw()
 
-    token, drawer = _DISPLAY.set(display), threading.Thread(target=keep_drawing, daemon=True)
+    drawer = threading.Thread(target=keep_drawing, daemon=True)
     drawer.start()
+    token = _DISPLAY.set(display)
     try:
         yield display
     finally:
@@ -60,74 +68,58 @@ def showing(show: bool = True) -> Iterator["_Display | None"]:
         drawer.join()
 
 
-@dataclasses.dataclass
-class _Step:
-    description: str
-    total: int | None
-    began: float
-    done: int = 0
-    task: "TaskID | None" = None
-
-    def __str__(self) -> str:
-        count = f": {self.done:,}" + f" of {self.total or 0:,}" * bool(self.total)
-        return self.description + count * bool(self.done or self.total)
-
-
 class _Display:
+    """The steps that are in progress, with the outermost first."""
+
     def __init__(self) -> None:
-        self._steps: list[_Step] = []  # outermost first
-        self._lock, self._next_line = threading.Lock(), 0.0
-        self._bars: Progress | None = None
+        from rich import console, progress
+
+        self._bars = progress.Progress(
+            # Markup is off, since a description may hold a file's name.
+            progress.TextColumn("{task.fields[label]}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            progress.TimeRemainingColumn(),
+            console=console.Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._lock = threading.Lock()
+        self._next_line = 0.0
 
     @contextlib.contextmanager
     def step(self, description: str, total: int | None) -> Iterator[Advance]:
-        step = _Step(description, total, time.monotonic())
-
-        def advance(amount: int) -> None:
-            with self._lock:
-                step.done += amount
-
-        with self._lock:
-            self._steps.append(step)
+        """Add a step while the block runs. It is hidden until ``draw`` finds it slow."""
+        task = self._bars.add_task(description, total=total, visible=False)
         try:
-            yield advance
+            yield functools.partial(self._bars.advance, task)
         finally:
             with self._lock:
-                self._steps.remove(step)
-                if self._bars and step.task is not None:
-                    self._bars.remove_task(step.task)
-                    if not self._bars.tasks:
-                        self._bars.stop()
-                        self._bars = None
+                self._bars.remove_task(task)
+                # Idle bars would go on wiping the terminal's line, while results are printed there.
+                if self._bars.live.is_started and not any(x.visible for x in self._bars.tasks):
+                    self._bars.stop()
 
     def draw(self) -> None:
+        """Show the steps that have been running for a while, if there are any."""
         with self._lock:
-            now = time.monotonic()
-            if not (slow := [step for step in self._steps if now - step.began > _PATIENCE]):
+            slow = [task for task in self._bars.tasks if (task.elapsed or 0) > _PATIENCE]
+            if not slow:
                 return
             if sys.stderr.isatty():
-                self._draw_bars(slow)
-            elif now > self._next_line:
-                self._next_line = now + _SECONDS_BETWEEN_LINES
-                line = f"{', '.join(map(str, slow))} ({now - slow[0].began:.0f} s)"
+                for task in slow:
+                    self._bars.update(task.id, visible=True, label=_describe(task))
+                self._bars.start()
+                self._bars.refresh()
+            elif time.monotonic() > self._next_line:
+                self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+                line = f"{', '.join(map(_describe, slow))} ({slow[0].elapsed:.0f} s)"
                 print(line, file=sys.stderr, flush=True)
 
-    def _draw_bars(self, steps: list[_Step]) -> None:
-        from rich import console, progress
 
-        if self._bars is None:
-            self._bars = progress.Progress(
-                progress.TextColumn("{task.description}", markup=False),  # it holds file names
-                *progress.Progress.get_default_columns()[1:],
-                console=console.Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-            )
-            self._bars.start()
-        for step in steps:
-            if step.task is None:
-                step.task = self._bars.add_task("", total=step.total)
-            self._bars.update(step.task, description=str(step), completed=step.done)
-
-
-_DISPLAY: contextvars.ContextVar[_Display | None] = contextvars.ContextVar("display", default=None)
+def _describe(task: "Task") -> str:
+    """Name a step, and count its work if it can be counted."""
+    if task.total:
+        return f"{task.description}: {task.completed:,.0f} of {task.total:,.0f}"
+    return f"{task.description}: {task.completed:,.0f}" if task.completed else task.description

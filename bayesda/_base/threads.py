@@ -16,13 +16,13 @@ _share = threading.local()
 
 def thread_count() -> int:
     """All cores, unless ``NUMBA_NUM_THREADS`` or ``numba.set_num_threads`` says fewer."""
-    if count := getattr(_share, "count", 0):
-        return count
+    if getattr(_share, "count", 0):
+        return int(_share.count)
     import numba
 
     try:
         numba.threading_layer()
-    except ValueError:  # nobody has set a number, and asking for it would start Numba's own pool
+    except ValueError:  # Nobody has set a number, and to ask for it would start Numba's own pool.
         return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return int(numba.get_num_threads())
 
@@ -37,25 +37,36 @@ def limited_to(count: int) -> Iterator[None]:
         _share.count = before
 
 
-def thread_map(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """Map in order, with only a few items in flight, so memory is bounded and Ctrl-C is quick.
+def thread_map(
+    function: Callable[[_In], _Out], items: Iterable[_In], *, threads: int | None = None
+) -> Iterator[_Out]:
+    """Map a function over a pool of threads, and yield the results in order.
 
-    Plain threads, unlike Numba's ``prange``, are safe after a fork and inside other threads.
+    All the package's parallel work goes through here. Plain threads, unlike Numba's ``prange``, are
+    safe after a fork and inside other threads. The pool's own ``map`` would take in every item at
+    once, and so read a streamed table whole. Here only a few items are in flight.
+
+    Args:
+        function: It should release the GIL. Any ``thread_map`` inside it gets a share of the cores.
+        items: The arguments.
+        threads: The size of the pool. By default it is ``thread_count()``.
     """
     cores = thread_count()
-    threads = min(cores, len(items)) if isinstance(items, Sized) else cores
+    if threads is None:
+        threads = min(cores, len(items)) if isinstance(items, Sized) else cores
     if threads <= 1:
         yield from map(function, items)
         return
+    pool = ThreadPoolExecutor(threads)
+    on_share_of_cores = limited_to(cores // threads)(function)
     pending: collections.deque[Future[_Out]] = collections.deque()
-    pool, work = ThreadPoolExecutor(threads), limited_to(cores // threads)(function)
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(on_share_of_cores, item))
             if len(pending) > 2 * threads:
-                yield result_of(pending.popleft())
+                yield _result_of(pending.popleft())
         while pending:
-            yield result_of(pending.popleft())
+            yield _result_of(pending.popleft())
         pool.shutdown()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
@@ -72,10 +83,10 @@ def interruptible(function: Callable[[], _Out]) -> _Out:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return result_of(future)
+    return _result_of(future)
 
 
-def result_of(future: Future[_Out]) -> _Out:
+def _result_of(future: Future[_Out]) -> _Out:
     """Wait in short spells, since on Windows Ctrl-C cannot end a wait that has no timeout."""
     while not future.done():
         wait([future], timeout=0.1)

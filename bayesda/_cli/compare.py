@@ -42,7 +42,7 @@ def compare(
     ] = None,
 ) -> None:
     """Say whether the groups of --label differ, and which bins account for it."""
-    from bayesda._files.writing import Target, write_frame
+    from bayesda._files.writing import Destination, write_frame
 
     fit, table = reading.model_and_table(model, table)
     if table is None or (fit and top):
@@ -68,4 +68,4 @@ def compare(
         (pairwise, result.pairwise),
     ):
         if target:
-            write_frame(Target(target), frame.set_index("group"))
+            write_frame(Destination(target), frame.set_index("group"))

@@ -53,7 +53,7 @@ def distances(
     import numpy as np
 
     from bayesda._base.progress import track
-    from bayesda._files.writing import Target, rows_of, write_long, write_square
+    from bayesda._files.writing import Destination, rows_of, write_long, write_square
     from bayesda._metric.matrix_file import check_disk, strips
 
     format = format or ("npy" if output and output.suffix.lower() == ".npy" else "square")
@@ -69,11 +69,11 @@ def distances(
     fit = bayesda.load(model)
     first, second = reading.open_two(table, other, fit)
     a, b = first.values, second.values if second else None
-    if not b and isinstance(fit, bayesda.Metric) and not fit.symmetric:
+    if not b and not fit.symmetric:
         b = a  # so that both directions are written
     if exact_ids and format == "square" and not b:
         a = _without_leading_comment(a)
-    columns, target = b.row_names if b else None, Target(output, exact_ids)
+    columns, target = b.row_names if b else None, Destination(output, exact_ids)
     shape, write = (len(a), len(b or a)), write_long if format == "long" else write_square
     if not output and shape[0] * shape[1] > _MOST_PRINTED:
         raise ValueError(

@@ -22,7 +22,7 @@ def embed(
     import numpy as np
     import pandas as pd
 
-    from bayesda._files.writing import Target, write_frame
+    from bayesda._files.writing import Destination, write_frame
 
     as_array = output is not None and output.suffix.lower() == ".npy"
     if as_array:
@@ -40,5 +40,5 @@ def embed(
         return
     names = [f"v{k + 1}" for k in range(vectors.shape[1])]
     write_frame(
-        Target(output, exact_ids), pd.DataFrame(vectors, rows.row_names.rename("id"), names)
+        Destination(output, exact_ids), pd.DataFrame(vectors, rows.row_names.rename("id"), names)
     )

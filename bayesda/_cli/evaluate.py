@@ -17,7 +17,7 @@ from bayesda._cli.options import (
     output_option,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.options import MethodOptions
+from bayesda._fitting.methods import MethodOptions
 
 
 @reads_tables
@@ -37,7 +37,7 @@ def evaluate(
         Literal["omit", "wrong"], choice("omit samples with no label, or count them as wrong.")
     ] = "omit",
     queries: Annotated[int, option("How many labelled samples ask; 0 for all.")] = 500,
-    k: Annotated[int, option("The number of neighbours.", "-k", "--k")] = 10,
+    k: Annotated[int, option("The number of neighbours.", "-k")] = 10,
     seed: Annotated[int, option("Seeds the intervals.", min=0)] = 0,
     output: Annotated[
         Path | None, output_option("Also write the scores here.", "--output", "-o")
@@ -46,7 +46,7 @@ def evaluate(
 ) -> None:
     """Say whether the learned distance beats the fixed ones at finding samples like a query."""
     from bayesda._files.tables import read_square
-    from bayesda._files.writing import Target, write_frame
+    from bayesda._files.writing import Destination, write_frame
 
     if model:
         fitting = {"--method": method != "auto", "--scale": scale, "--top": top}
@@ -78,4 +78,4 @@ def evaluate(
     print(result)
     for target, frame in ((output, result.scores), (curves, result.curves)):
         if target:
-            write_frame(Target(target), frame)
+            write_frame(Destination(target), frame)

@@ -19,13 +19,13 @@ def export(
     """Write Λ, the ground cost, the pairs or the groups, with the bins' names."""
     import pandas as pd
 
-    from bayesda._files.writing import Target, write_frame
+    from bayesda._files.writing import Destination, write_frame
 
     check_choice("--what", what, ("affinity", "ground-cost", "pairs", "groups"))
     if what != "pairs":
         refuse({"--top": top, "--max-q": max_q}, "only --what pairs writes pairs")
-    fit, target = bayesda.load(model), Target(output, exact_ids)
-    if isinstance(fit, bayesda.Metric):
+    fit, target = bayesda.load(model), Destination(output, exact_ids)
+    if not isinstance(fit, bayesda.Fit):
         if what != "ground-cost":
             raise ValueError(f"{model} is a metric, with no fit; it has only --what ground-cost")
         write_frame(target, pd.DataFrame(fit.ground_cost, list(fit.bins), list(fit.bins)))

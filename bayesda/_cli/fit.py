@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import bayesda
+from bayesda._base.errors import check_choice
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
     MethodChoice,
@@ -20,7 +21,7 @@ from bayesda._cli.options import (
     say,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.methods import AUTO, METHODS, no_draws, with_posterior
+from bayesda._fitting.methods import METHODS, no_draws
 
 
 @reads_tables
@@ -70,9 +71,10 @@ def fit(
     scheduler: Scheduler = None,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
-    if netcdf and not resamples and method not in with_posterior():
+    check_choice("method", method, METHODS)
+    if netcdf and not resamples and not METHODS[method].has_posterior:
         raise ValueError(f"--netcdf has no draws to write: {no_draws(method)}")
-    if not tune and not METHODS.get(method, AUTO).fits_likelihood:
+    if not tune and not METHODS[method].fits_likelihood:
         refuse({"--backend": reading.backend}, f"method {method!r} has only one")
     optional = {
         "dimensions": dimensions,
@@ -117,10 +119,10 @@ def fit(
         )
     model.save(output)
     if netcdf and model.posterior is not None:
-        from bayesda._draws.arviz_data import write_netcdf
+        from bayesda._fitting.arviz_data import write_netcdf
 
         write_netcdf(netcdf, model.posterior)
-    print(repr(model).partition("\n  warning: ")[0])  # the warnings went to standard error
+    print(model.summary())  # The warnings have gone to standard error.
     say(f"Saved {output}")
 
 

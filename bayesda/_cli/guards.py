@@ -15,6 +15,7 @@ from typer.core import TyperCommand
 from typer.models import OptionInfo
 
 from bayesda._base.atomic import check_target, is_stream
+from bayesda._base.progress import showing
 
 
 class GuardedCommand(TyperCommand):
@@ -43,7 +44,8 @@ class GuardedCommand(TyperCommand):
                 else:
                     inputs[path] = parameter.opts[0]
         check_outputs(outputs, inputs)
-        return super().invoke(ctx)
+        with showing():
+            return super().invoke(ctx)
 
     def annotations(self) -> dict[str, object]:
         """How each parameter was declared. Typer's own record of that differs between releases."""

@@ -14,7 +14,6 @@ import typer
 
 import bayesda
 from bayesda._base.errors import ConvergenceError
-from bayesda._base.progress import showing
 from bayesda._cli.compare import compare
 from bayesda._cli.demo import demo
 from bayesda._cli.distances import distances
@@ -31,7 +30,8 @@ from bayesda._cli.report import report
 from bayesda._cli.search import search
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_MAKING, _MEASURING = (demo, fit, metric), (distances, search, embed, ordinate, compare, evaluate)
+_MAKING = demo, fit, metric
+_MEASURING = distances, search, embed, ordinate, compare, evaluate
 for command in (*_MAKING, *_MEASURING, report, export):
     app.command(cls=GuardedCommand)(command)
 
@@ -56,7 +56,7 @@ def main(arguments: list[str] | None = None) -> None:
         exit_on_ctrl_c()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
-    with warnings.catch_warnings(), showing():
+    with warnings.catch_warnings():
         warnings.simplefilter("always", bayesda.BayesdaWarning)
         warnings.showwarning = _warning_printer()
         try:

@@ -55,7 +55,7 @@ RarefyChoice = Annotated[
     str, option("The depth that counts are drawn down to: auto, a number, or no.", metavar="DEPTH")
 ]
 Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
-MethodChoice = Annotated[MethodName, choice(f"How to fit: auto, {', '.join(METHODS)}.")]
+MethodChoice = Annotated[MethodName, choice(f"How to fit: {', '.join(METHODS)}.")]
 Sharpen = Annotated[
     bool | None,
     option("For em, laplace and nuts: sharpen the rows. By default the table decides."),

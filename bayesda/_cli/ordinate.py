@@ -17,7 +17,7 @@ def ordinate(
     exact_ids: ExactIds = False,
 ) -> None:
     """Write the samples' principal coordinates, under the share that each axis explains."""
-    from bayesda._files.writing import Target, write_frame
+    from bayesda._files.writing import Destination, write_frame
 
     fit = bayesda.load(model)
     read = reading.open(table, fit)
@@ -27,4 +27,4 @@ def ordinate(
     ]
     if read.labels is not None:
         points[read.labels.name] = read.labels
-    write_frame(Target(output, exact_ids), points)
+    write_frame(Destination(output, exact_ids), points)

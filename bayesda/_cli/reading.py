@@ -8,13 +8,12 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
 
 import typer
 
 import bayesda
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import listing
 from bayesda._base.progress import track
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import option, say
@@ -22,17 +21,14 @@ from bayesda._files.layout import Layout, ReadOptions, flag_of
 
 if TYPE_CHECKING:
     from bayesda._files.tables import Contents
+    from bayesda._files.with_model import Model
     from bayesda._tables.histograms import Histograms
-    from bayesda._tables.reading import ReadingRecord
 
-Model: TypeAlias = "bayesda.Fit | bayesda.Metric"
 
 _Backend = Annotated[str | None, option("auto, numba for the CPU, or jax for an accelerator.")]
 _AbsentAsZero = Annotated[
     bool | None, option("For another cohort: the model's bins that it lacks are zero.")
 ]
-#: A table that shares this many bins with a model was read as that model's was.
-_MANY_BINS = 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,17 +65,17 @@ class Reading:
             labelled: The command wants labels, so the model's column stands in for ``--label``.
         """
         from bayesda._files.kinds import refuse_unused
+        from bayesda._files.with_model import usual_label
 
         layout = dataclasses.replace(self.layout, weights=weights, notes=(*filter(None, notes),))
-        if model and labelled:
-            usual = _record(model).options.get("label")
-            layout = dataclasses.replace(layout, usual_label=str(usual) if usual else None)
+        if model is not None and labelled:
+            layout = dataclasses.replace(layout, usual_label=usual_label(model))
         read = self._read(path, layout, model)
         refuse_unused(self.layout, [read.kind])
         return read
 
     def open_two(
-        self, path: Path, other: Path | None, model: Model
+        self, path: Path, other: Path | None, model: "Model"
     ) -> "tuple[Contents, Contents | None]":
         """Read a table and perhaps a second, to which the labels and ``--where`` do not apply."""
         from bayesda._files.kinds import refuse_unused
@@ -113,14 +109,14 @@ class Reading:
 
     def model_and_table(
         self, first: Path, table: Path | None
-    ) -> "tuple[Model | None, Path | None]":
+    ) -> "tuple[bayesda.Metric | None, Path | None]":
         """Settle arguments that are a model and perhaps a table, or a table alone."""
         from bayesda._base.archive import is_archive
 
         return (bayesda.load(first), table) if table or is_archive(first) else (None, first)
 
     def _read(self, path: Path, layout: Layout, model: "Model | None") -> "Contents":
-        from bayesda._files import memory
+        from bayesda._files import memory, with_model
 
         uses_metadata = layout.label or layout.usual_label or layout.notes or layout.where
         if layout.metadata and not (uses_metadata or layout.weights):
@@ -130,47 +126,22 @@ class Reading:
         if model is None:
             refuse({"--absent-as-zero": self.absent_as_zero}, "there is no model")
             return _opened(path, layout)
-        layout = memory.recalled(layout, self.given, _record(model), model.bins)
+        layout = with_model.layout_for(model, layout, self.given)
         try:
-            return self._in_bins_of(model, path, _opened(path, layout))
+            read, sentence = with_model.in_bins_of(
+                model, path, _opened(path, layout), self.absent_as_zero
+            )
         except ValueError as error:
-            if not (flags := memory.explanation(layout)):
+            flags = memory.explanation(layout)
+            if not flags:
                 raise
             raise ValueError(
                 f"{error}. It was read as the model's table was, with {flags}. A flag of your own "
                 "overrides one of those, and an empty value ('') clears it"
             ) from None
-
-    def _in_bins_of(self, model: Model, path: Path, read: "Contents") -> "Contents":
-        """Put a table in the model's bins, if it is of a kind that has bins of its own."""
-        from bayesda._fitting.result import as_metric
-
-        table, record = read.values, read.values.reading
-        assert record is not None  # It came from a file.
-        options = dict(record.options)
-        is_remembered = bool(options.pop("absent_as_zero", False))
-        if is_remembered if self.absent_as_zero is None else self.absent_as_zero:
-            options["absent_as_zero"] = True
-        elif read.listed or table.words or as_metric(model).scale == "tf-idf":
-            _check_overlap(model, path, read)
-        else:
-            return read
-        table, said = adopted(model, table)
-        table = dataclasses.replace(table, reading=dataclasses.replace(record, options=options))
-        return dataclasses.replace(read, values=table, account=(*read.account, said))
-
-
-def adopted(model: Model, table: "Histograms") -> "tuple[Histograms, str]":
-    """Put a table in a model's bins, and say what that took."""
-    from bayesda._fitting.result import as_metric
-    from bayesda._metric.metric import adopt
-
-    nothing = "the model knows all its words" if table.words else "it has exactly the model's bins"
-    table, said = adopt(as_metric(model), table)
-    said = said or nothing
-    said = said[0].upper() + said[1:]
-    say(f"  {said}")
-    return table, said
+        if sentence:
+            say(f"  {sentence}")
+        return read
 
 
 def _opened(path: Path, layout: Layout) -> "Contents":
@@ -181,41 +152,12 @@ def _opened(path: Path, layout: Layout) -> "Contents":
     with track(f"Reading {path}"):
         read = open_table(path, layout)
         lines = [f"Read {read.describe()}", *read.account]
-        if flags := explanation(layout, read.kind):
+        flags = explanation(layout, read.kind)
+        if flags:
             lines.append(f"Read as the model's table was, with {flags}")
         say("\n  ".join(lines))
         check_entries(read.values, str(path))
     return read
-
-
-def _record(model: Model) -> "ReadingRecord":
-    from bayesda._fitting.result import as_metric
-    from bayesda._metric.metric import reading_of
-
-    return reading_of(as_metric(model))
-
-
-def _check_overlap(model: Model, path: Path, read: "Contents") -> None:
-    """Refuse a table that has so little in common with the model that it was probably misread."""
-    from bayesda._fitting.result import as_metric
-    from bayesda._metric.metric import overlap
-
-    table, metric = read.values, as_metric(model)
-    if table.words:
-        return
-    known, share = overlap(metric, table)
-    if metric.scale == "tf-idf":  # A new corpus may be mostly new words, but it has many bins.
-        fits = read.listed or known >= min(len(model.bins) / 2, _MANY_BINS)
-    else:
-        fits = share >= 1 / 2
-    if not fits:
-        raise ValueError(
-            f"{path} matches few of the model's {len(model.bins):,} bins. Of its {table.width:,}, "
-            f"the model knows {known:,}, which hold {share:.0%} of the mean sample. Its bins are "
-            f"{listing(table.names, 3)}, and the model's are {listing(model.bins, 3)}. Give the "
-            "options that the model's table was read with, such as --text or --rank. If it was "
-            "read rightly, pass --absent-as-zero"
-        )
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
@@ -240,7 +182,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
     parameters += [*shared, _keyword("context", inspect.Parameter.empty, typer.Context)]
-    if command.__name__ not in ("search", "embed"):  # which have only one
+    if command.__name__ not in ("search", "embed"):  # These two run only on the CPU.
         parameters.append(_keyword("backend", None, _Backend))
     if any(p.name == "model" for p in own):
         parameters.append(_keyword("absent_as_zero", None, _AbsentAsZero))

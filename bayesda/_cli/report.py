@@ -20,7 +20,7 @@ from bayesda._cli.options import (
     say,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.options import MethodOptions
+from bayesda._fitting.methods import MethodOptions
 
 
 @reads_tables
@@ -66,7 +66,7 @@ def report(
         write_page(output, fit, Request(), Provenance(command=reading.command))
     else:
         notes = [strata, resample_by, *names_in(covariates)]
-        with noting_warnings() as cautions:
+        with noting_warnings() as warnings:
             read = reading.open(table, fit, notes=notes, labelled=True)
         if read.labels is None:
             refuse(comparing, "there are no groups to compare: name their column with --label")
@@ -95,7 +95,7 @@ def report(
             read.account,
             read.lost_samples,
             read.filtered,
-            tuple(cautions),
+            tuple(warnings),
             reading.command,
         )
         write_page(output, fit, request, origin)

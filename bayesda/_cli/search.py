@@ -1,11 +1,8 @@
 """``bayesda search``."""
 
 import contextlib
-import functools
-import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -13,24 +10,28 @@ import typer
 
 import bayesda
 from bayesda._base.atomic import sole_writer
-from bayesda._base.errors import check_whole, listing, warn
+from bayesda._base.errors import check_whole
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import ExactIds, Output, Scheduler, option, output_option, placing, say
-from bayesda._cli.reading import Model, Reading, adopted, reads_tables
+from bayesda._cli.reading import Reading, reads_tables
 
 if TYPE_CHECKING:
-    from bayesda._metric.plans import Row
+    import pandas as pd
+
     from bayesda._metric.search.neighbours import Found
     from bayesda._tables.histograms import Histograms
 
 _MOVES_SHOWN = 6
 
 
-class _Side(NamedTuple):
-    """The queries, or the samples that are searched."""
+class _Results(NamedTuple):
+    """What a search found, and what it takes to write that out."""
 
-    ids: Sequence[object]
-    row: "Callable[[int], Row]"
+    found: "Found"
+    query_ids: Sequence[object]
+    sample_ids: Sequence[object]
+    #: From the numbers of a query and of a sample to the moves that bring the two close.
+    plan: "Callable[[int, int], pd.DataFrame]"
     labels: list[str] | None = None
 
 
@@ -54,7 +55,7 @@ def search(
     why: Annotated[
         bool, option("Add the moves, bin to bin, that do most to bring each pair close.", "--why")
     ] = False,
-    k: Annotated[int | None, option("How many neighbours (10).", "-k", "--k")] = None,
+    k: Annotated[int | None, option("How many neighbours (10).", "-k")] = None,
     radius: Annotated[float | None, option("Keep the samples within this distance.")] = None,
     save_index: Annotated[
         Path | None,
@@ -74,7 +75,8 @@ def search(
     A run that saves or changes an index searches only if it has queries, -k, --radius or -o.
     """
     from bayesda._base.archive import is_index
-    from bayesda._files.writing import Target, write_rows
+    from bayesda._files.with_model import typed_queries
+    from bayesda._files.writing import Destination, write_rows
 
     if k is not None:
         check_whole("k", k)
@@ -106,43 +108,65 @@ def search(
         source = _Table(reading, fit, table, queries, save_index)
     if only_saves:
         return
-    asked = _typed(query, source.model) if query else source.queries
-    found, first, second = source.search(asked, k, radius, scheduler)
+    asked = source.queries
+    if query:
+        asked, sentence = typed_queries(source.model, query)
+        say(f"Read {len(query)} {'query' if len(query) == 1 else 'queries'}\n  {sentence}")
+    results = source.search(asked, k, radius, scheduler)
     header = ["query", "rank", "neighbour", "distance"]
-    header += ["label", "vote", "vote_share"] * bool(second.labels) + ["why"] * why
-    lines = _lines(found, first, second, source.model if why else None)
-    write_rows(Target(output, exact_ids), header, lines)
+    if results.labels:
+        header += ["label", "vote", "vote_share"]
+    if why:
+        header.append("why")
+    write_rows(Destination(output, exact_ids), header, _lines(results, why))
 
 
 class _Table:
     """Samples in a table, with their model."""
 
     def __init__(
-        self, reading: Reading, model: Model, path: Path, queries: Path | None, save: Path | None
+        self,
+        reading: Reading,
+        model: "bayesda.Metric",
+        path: Path,
+        queries: Path | None,
+        save: Path | None,
     ) -> None:
         read, asked = reading.open_two(path, queries, model)
         self.model, self._rows = model, read.values
         self.queries = asked.values if asked else None
-        self._labels = (
-            list(read.labels) if reading.layout.label and read.labels is not None else None
-        )
+        self._labels = None
+        if reading.layout.label and read.labels is not None:
+            self._labels = list(read.labels)
         if save:
             with sole_writer(save):
                 _save(model.index(self._rows), save)
 
     def search(
         self, asked: "Histograms | None", k: int | None, radius: float | None, scheduler: str | None
-    ) -> "tuple[Found, _Side, _Side]":
-        k, rows = k or (10 if radius is None else len(self._rows)), self._rows
-        most = min(k + (asked is None), len(rows))
+    ) -> _Results:
+        """Search the table. Without queries, each sample asks about the others."""
+        import pandas as pd
+
+        rows, queries = self._rows, asked or self._rows
+        if k is None:
+            k = 10 if radius is None else len(rows)
+        most = k if asked else k + 1  # A sample finds itself too, and is then dropped.
         with placing(scheduler) as place:
-            found = self.model.nearest(
-                asked or rows, place(rows), most, radius=radius, progress=True
+            numbers, distances = self.model.nearest(
+                queries, place(rows), min(most, len(rows)), radius=radius, progress=True
             )
+        found: Found = list(numbers), list(distances)
         if asked is None:
-            others = [(numbers != q).nonzero()[0][:k] for q, numbers in enumerate(found[0])]
-            found = tuple([x[at] for x, at in zip(part, others, strict=True)] for part in found)  # type: ignore[assignment]
-        return found, _side(asked or rows), _side(rows)._replace(labels=self._labels)
+            for query in range(len(rows)):
+                others = (numbers[query] != query).nonzero()[0][:k]
+                found[0][query], found[1][query] = numbers[query][others], distances[query][others]
+
+        def plan(query: int, row: int) -> pd.DataFrame:
+            pair = _one_row(queries, query), _one_row(rows, row)
+            return pd.DataFrame(self.model.transport_plan(*pair, closest=True))
+
+        return _Results(found, list(queries.row_names), list(rows.row_names), plan, self._labels)
 
 
 class _Saved:
@@ -158,40 +182,38 @@ class _Saved:
         save: Path | None,
     ) -> None:
         """Open the index. Any change to it is saved in its place, unless another is named."""
-        from bayesda._metric.metric import metric_behind
-
         target = save or (path if add or remove else None)
         with sole_writer(target) if target else contextlib.nullcontext():
             index = bayesda.load_index(path, mmap=not target)
-            self.model = metric_behind(index)
-            added, self.queries = _tables_for_index(reading, self.model, add, queries)
+            added, self.queries = _tables_for_index(reading, index, add, queries)
             if remove:
                 index = index.remove(remove)
             if added:
                 index = index.add(added)
             if target:
                 _save(index, target)
-        self._index = index
+        self.model = index
 
     def search(
         self, asked: "Histograms | None", k: int | None, radius: float | None, scheduler: str | None
-    ) -> "tuple[Found, _Side, _Side]":
-        from bayesda._metric.index import nearest_others, stored_rows
-
-        index = self._index
-        if len(index) <= (asked is None):
+    ) -> _Results:
+        """Search the index. Without queries, each sample asks about the others."""
+        index = self.model
+        if len(index) < (1 if asked else 2):
             raise ValueError("the index has no samples to find; use --add")
-        rows = functools.cache(lambda: stored_rows(index))
-        held = _Side(index.ids.tolist(), lambda number: rows()(number))
-        if asked:
-            return index.nearest(asked, k, radius=radius, progress=True), _side(asked), held
-        numbers = index.live.nonzero()[0]
-        asking = _Side(index.ids[numbers].tolist(), lambda q: held.row(numbers[q]))
-        return nearest_others(index, k, radius), asking, held
+        live = index.live.nonzero()[0]
+
+        def plan(query: int, row: int) -> "pd.DataFrame":
+            asking = _one_row(asked, query) if asked else int(live[query])
+            return index.transport_plan(asking, row, closest=True)
+
+        found = index.nearest(asked, k, radius=radius, progress=True)
+        query_ids = list(asked.row_names) if asked else index.ids[live].tolist()
+        return _Results(found, query_ids, index.ids.tolist(), plan)
 
 
 def _tables_for_index(
-    reading: Reading, model: Model, add: Path | None, queries: Path | None
+    reading: Reading, model: "bayesda.Index", add: Path | None, queries: Path | None
 ) -> "tuple[Histograms | None, Histograms | None]":
     """Read the samples to add and the queries, where there are any."""
     if add:
@@ -213,60 +235,39 @@ def _save(index: "bayesda.Index", path: Path) -> None:
     say(f"Saved {path}, with {len(index):,} samples")
 
 
-def _side(table: "Histograms") -> _Side:
-    return _Side(list(table.row_names), lambda row: table.part(slice(row, row + 1)))
+def _one_row(table: "Histograms", row: int) -> "Histograms":
+    return table.part(slice(row, row + 1))
 
 
-def _lines(
-    found: "Found", queries: _Side, samples: _Side, explain: "Model | None"
-) -> Iterator[tuple[object, ...]]:
-    labels = samples.labels
-    for q, (rows, distances) in enumerate(zip(*found, strict=True)):
+def _lines(results: _Results, why: bool) -> Iterator[list[object]]:
+    """Yield a line of output for each neighbour of each query."""
+    labels = results.labels
+    for query, (rows, distances) in enumerate(zip(*results.found, strict=True)):
         vote = _vote([labels[row] for row in rows]) if labels else ()
         for rank, (row, distance) in enumerate(zip(rows, distances.tolist(), strict=True), 1):
-            label = (labels[row], *vote) if labels else ()
-            reason = [_why(explain, queries.row(q), samples.row(row))] if explain else []
-            yield queries.ids[q], rank, samples.ids[row], distance, *label, *reason
+            line = [results.query_ids[query], rank, results.sample_ids[row], distance]
+            if labels:
+                line += [labels[row], *vote]
+            if why:
+                line.append(_describe(results.plan(query, row)))
+            yield line
 
 
-def _typed(texts: list[str], fit: Model) -> "Histograms":
-    """Queries in words, as rows in the model's bins."""
-    from bayesda._files.documents import count_words
-    from bayesda._files.tables import naming
-    from bayesda._tables.histograms import Histograms
-
-    with naming("--query"):
-        counts, words = count_words(texts)
-    ids, known = [textwrap.shorten(text, 60, placeholder="…") for text in texts], set(fit.bins)
-    is_known = counts @ [word in known for word in words] > 0
-    if not is_known.all():
-        message = f"the model knows no word of the query {listing(compress(ids, ~is_known))}"
-        if not is_known.any():
-            raise ValueError(message)
-        warn(f"{message}, so only the others are answered")
-    say(f"Read {len(texts)} {'query' if len(texts) == 1 else 'queries'}")
-    table = Histograms(counts, tuple(words), ids, words=True).take(is_known.nonzero()[0])
-    return adopted(fit, table)[0]
-
-
-def _why(fit: Model, query: "Row", row: "Row") -> str:
-    """Such as ``oil 12%, crude→petroleum 8%``, where a lone name is mass that stays."""
-    from bayesda._fitting.result import as_metric
-    from bayesda._metric.metric import closest_moves
-
-    moves = closest_moves(as_metric(fit), query, row).head(_MOVES_SHOWN)
-    return ", ".join(
-        f"{source}{f'→{target}' * (source != target)} {mass:.0%}"
-        for source, target, mass, _ in moves.itertuples(index=False)
-    )
+def _describe(plan: "pd.DataFrame") -> str:
+    """Write the first moves, as in ``oil 12%, crude→petroleum 8%``. A lone name stays put."""
+    moves = []
+    for source, target, mass, _ in plan.head(_MOVES_SHOWN).itertuples(index=False):
+        route = source if source == target else f"{source}→{target}"
+        moves.append(f"{route} {mass:.0%}")
+    return ", ".join(moves)
 
 
 def _vote(labels: list[str]) -> tuple[str, float]:
-    """The commonest label, with ties to the nearest, and its share of those that have one."""
+    """Return the commonest label, and its share of the labelled rows. Ties go to the nearest."""
     from bayesda._tables.labels import split_labels
 
     voters = list(filter(None, map(split_labels, labels)))
-    winner, votes = next(
-        iter(Counter(x for names in voters for x in names).most_common(1)), ("", 0)
-    )
-    return winner, votes / max(len(voters), 1)
+    if not voters:
+        return "", 0.0
+    ((winner, votes),) = Counter(name for names in voters for name in names).most_common(1)
+    return winner, votes / len(voters)

@@ -20,7 +20,6 @@ from bayesda._tables.scales import (
     CellLayout,
     LogRatios,
     Scale,
-    ScaleName,
     Shares,
     TfIdf,
     on_cells,
@@ -49,7 +48,7 @@ def wide_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> L
     """The log-ratio scale, without the weights that would need every correlation."""
     held = table.map(functools.partial(_Rows, Shares()), weights)
     log_sums = functools.partial(_Rows.log_sums, floor=floor)
-    return standardise(lambda x: held.ask(log_sums, operator.add, [x])[0], floor)[0]
+    return standardise(lambda x: held.map_reduce(log_sums, operator.add, [x])[0], floor)[0]
 
 
 def tf_idf(table: Table, weights: np.ndarray | None) -> TfIdf:
@@ -59,7 +58,7 @@ def tf_idf(table: Table, weights: np.ndarray | None) -> TfIdf:
     and uses others, however rare, only once (Church and Gale, 1995).
     """
     held = table.map(functools.partial(_Rows, Shares()), weights)
-    ((total, support, counts),) = held.ask(_Rows.counts, operator.add, [None])
+    ((total, support, counts),) = held.map_reduce(_Rows.counts, operator.add, [None])
     usual = counts.sum() / support.sum()
     burstiness = (counts + _USUAL_ROWS * usual) / (support + _USUAL_ROWS)
     return TfIdf((1 + np.log((1 + total) / (1 + support))) * burstiness)
@@ -74,7 +73,7 @@ def coordinates(
         A ``Coordinates.table``, and the bins that most rows hold, commonest first.
     """
     held = table.map(functools.partial(_Rows, scale), weights)
-    ((total, support, sums, squares),) = held.ask(_Rows.sums, operator.add, [None])
+    ((total, support, sums, squares),) = held.map_reduce(_Rows.sums, operator.add, [None])
     common = np.argsort(-support, kind="stable")[: min(_MOST_COMMON, np.count_nonzero(support))]
     if rank == 0:
         return np.full((len(support), 1), 0.5), common
@@ -82,7 +81,7 @@ def coordinates(
 
     def mean_product(vectors: np.ndarray) -> np.ndarray:
         product = _Rows.unit_product if words else _Rows.product
-        return np.asarray(held.ask(product, operator.add, [vectors])[0] / total[0])
+        return np.asarray(held.map_reduce(product, operator.add, [vectors])[0] / total[0])
 
     if words:
         return _of_words(
@@ -94,7 +93,7 @@ def coordinates(
     ), common
 
 
-def searched_axes(scale: ScaleName, rows: float, rank: int | None) -> int:
+def searched_axes(scale: str | None, rows: float, rank: int | None) -> int:
     """How many axes are worked out. No fit keeps more."""
     usual = np.clip(rows // _ROWS_AN_AXIS, *_WORD_AXES) if scale == TfIdf.name else _AXES
     return max(int(usual), rank or 0)

@@ -31,8 +31,10 @@ class LogRatioFit(NamedTuple):
 def fit_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> LogRatioFit:
     """Five passes over the table."""
     held = table.map(functools.partial(_Logs, floor), weights)
-    scale, support = standardise(lambda x: held.ask(_Logs.bin_sums, operator.add, [x])[0], floor)
-    (gram,) = held.ask(_Logs.products, operator.add, [scale])
+    scale, support = standardise(
+        lambda x: held.map_reduce(_Logs.bin_sums, operator.add, [x])[0], floor
+    )
+    (gram,) = held.map_reduce(_Logs.products, operator.add, [scale])
     correlation = correlations(gram)
     # A bin that varies with others carries more than its own noise, so it gets more mass.
     chance = (np.count_nonzero(support) - 1) / gram[0, 0]

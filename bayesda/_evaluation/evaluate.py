@@ -12,10 +12,9 @@ from bayesda._base.errors import check_choice, check_seed, check_whole, warn
 from bayesda._base.limits import check_memory
 from bayesda._evaluation.baselines import baselines, own_matrix, word_baselines
 from bayesda._fitting import api
-from bayesda._fitting.methods import AUTO
-from bayesda._fitting.recipes import like_words
-from bayesda._fitting.result import Fit, as_metric
-from bayesda._metric.metric import Metric, space_of
+from bayesda._fitting.choosing import like_words
+from bayesda._fitting.methods import METHODS
+from bayesda._metric.metric import Metric, check_metric
 from bayesda._study.retrieval import RECALLS, Distances, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
@@ -23,6 +22,8 @@ from bayesda._tables.labels import Labels, label_name, label_sets, membership, s
 from bayesda._tables.scales import TfIdf
 from bayesda._tables.survey import survey
 
+MEASURES = ("mean_average_precision", "precision_at_k", "knn_accuracy")
+#: With queries from fewer subjects than this, it says little that no distance wins.
 _FEWEST_SUBJECTS = 8
 
 
@@ -82,7 +83,7 @@ class Evaluation:
 def evaluate(
     data: TableLike,
     labels: Labels,
-    fit: Fit | Metric | Mapping[str, Fit | Metric] | None = None,
+    fit: Metric | Mapping[str, Metric] | None = None,
     *,
     strata: Labels | None = None,
     distances: Mapping[str, TableLike] | None = None,
@@ -125,14 +126,14 @@ def evaluate(
     labelled = np.flatnonzero(members.sum(axis=1))
     kept = labelled if unlabelled == "omit" else np.arange(len(whole))
     table, members = whole.take(kept), members[kept]
-    strata = _fitted_strata(fit, whole) if strata is None else strata
+    fits = _by_name(fit)
+    if strata is None and fits:
+        strata = next(iter(fits.values()))._spec.subjects_of(whole)
     subjects = None if strata is None else stratum_numbers(strata, whole, kept)
     asked = choose_queries(members, queries, subjects)
     own = {name: own_matrix(x, name, whole, kept) for name, x in (distances or {}).items()}
-    models = (
-        fit if isinstance(fit, Mapping) else {"learned": api.fit(whole) if fit is None else fit}
-    )
-    fits = {name: as_metric(model) for name, model in models.items()}
+    if fit is None:
+        fits = {"learned": api.fit(whole)}
     learned = {name: _learned(x, table) for name, x in fits.items()}
     fixed = _fixed(table, words=any(x.scale == TfIdf.name for x in fits.values()))
     rivals: dict[str, Distances] = {**learned, **fixed, **own}
@@ -152,8 +153,12 @@ def evaluate(
             "or to rule one out."
         )
     majority = members[asked][:, [members.sum(axis=0).argmax()]].mean()
-    fate = "left out" if unlabelled == "omit" else "counted as wrong answers"
-    blank = len(whole) - len(labelled)
+    remarks = ""
+    if len(labelled) < len(whole):
+        fate = "left out" if unlabelled == "omit" else "counted as wrong answers"
+        remarks += f"; {len(whole) - len(labelled):,} rows with no label are {fate}"
+    if strata is not None:
+        remarks += "; none ranks a row of its own stratum"
     return Evaluation(
         scores=scores,
         curves=pd.DataFrame(found.curve.T, pd.Index(RECALLS, name="recall"), names),
@@ -164,29 +169,27 @@ def evaluate(
         winner=winner,
         chance=pd.Series([found.chance, found.prevalence, majority], list(MEASURES)),
         label=label_name(labels),
-        _remarks=f"; {blank:,} rows with no label are {fate}" * bool(blank)
-        + "; none ranks a row of its own stratum" * (strata is not None),
+        _remarks=remarks,
     )
 
 
-def _fitted_strata(
-    fit: Fit | Metric | Mapping[str, Fit | Metric] | None, table: Histograms
-) -> np.ndarray | None:
-    first = next(iter(fit.values()), None) if isinstance(fit, Mapping) else fit
-    return None if first is None else space_of(as_metric(first)).strata_of(table)
+def _by_name(fit: Metric | Mapping[str, Metric] | None) -> dict[str, Metric]:
+    """Check the models that were given, and name a lone one "learned"."""
+    if fit is None:
+        return {}
+    fits = dict(fit) if isinstance(fit, Mapping) else {"learned": fit}
+    for model in fits.values():
+        check_metric(model)
+    return fits
 
 
 def _learned(model: Metric, table: Histograms) -> Distances:
-    table = space_of(model).named_after(table).align(table, "data")
+    table = model._spec.named_after(table).align(table, "data")
     return lambda rows: np.asarray(model.distances(table.take(rows), table))
 
 
 def _fixed(table: Histograms, words: bool) -> dict[str, Distances]:
-    if (
-        words
-        or table.words
-        or (AUTO.is_wide(table.width) and like_words(survey(table, np.ones(len(table)), wide=True)))
-    ):
+    if words or table.words or _looks_like_words(table):
         return word_baselines(table.cells())
     check_memory(
         64 * len(table) * table.width,
@@ -194,6 +197,12 @@ def _fixed(table: Histograms, words: bool) -> dict[str, Distances]:
         "Use a sample of the rows",
     )
     return baselines(table.proportions())
+
+
+def _looks_like_words(table: Histograms) -> bool:
+    if not METHODS["auto"].is_wide(table.width):
+        return False
+    return like_words(survey(table, np.ones(len(table)), wide=True)) is not None
 
 
 def _verdict(
@@ -237,7 +246,8 @@ def _disclosure(fits: Mapping[str, Metric], labelled: Histograms) -> str:
     """Warn of each model that these rows' labels helped to choose, and say so in the verdict."""
     said = ""
     for name, fit in fits.items():
-        if seen := space_of(fit).tuned_rows(labelled):
+        seen = fit._spec.count_tuned_rows(labelled)
+        if seen:
             message = (
                 f"the model {name!r} was tuned on the labels of {seen:,} of these "
                 f"{len(labelled):,} rows, so its score is optimistic"
@@ -245,6 +255,3 @@ def _disclosure(fits: Mapping[str, Metric], labelled: Histograms) -> str:
             warn(message)
             said += f" Note that {message}."
     return said
-
-
-MEASURES = ("mean_average_precision", "precision_at_k", "knn_accuracy")

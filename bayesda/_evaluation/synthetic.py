@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import check_seed, check_whole
-from bayesda._mixture.parameters import Mixture
+from bayesda._mixture.parameters import draw_shares
 
 _THEMES = {
     "finance": ("economy", "market", "bank", "trade", "price"),
@@ -39,7 +39,7 @@ def synthetic_table(
         np.where(together, rng.uniform(0.1, 0.6, size), rng.uniform(0.01, 0.06, size)), 1
     )
     affinity = upper + upper.T + np.eye(len(bins))
-    shares, components = Mixture(affinity, np.ones(len(bins), bool)).draw(rng, rows)
+    shares, components = draw_shares(affinity, rng, rows)
     counts = rng.multinomial(words, shares)
     ids = pd.Index([f"doc{k}" for k in range(rows)], name="id")
     return (

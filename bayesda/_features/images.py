@@ -38,8 +38,6 @@ class VisualWords(BaseEstimator):
         progress: Show progress on standard error.
     """
 
-    empty: Empty = "flat"  # for one that was pickled without it
-
     def __init__(
         self,
         words: int = 100,
@@ -57,12 +55,12 @@ class VisualWords(BaseEstimator):
         self.seed = seed
         self.progress = progress
 
-    def fit(self, images: Any, y: Any = None) -> Self:
+    def fit(self, images: Any, y: object = None) -> Self:
         """Learn the vocabulary, and the topics if there are any."""
         self.fit_transform(images)
         return self
 
-    def fit_transform(self, images: Any, y: Any = None) -> pd.DataFrame:
+    def fit_transform(self, images: Any, y: object = None) -> pd.DataFrame:
         """Fit, and return the images' histograms."""
         check_whole("words", self.words, least=2)
         check_seed(self.seed)

@@ -35,8 +35,6 @@ class TextTopics(BaseEstimator):
         progress: Show progress on standard error.
     """
 
-    empty: Empty = "flat"  # for one that was pickled without it
-
     def __init__(
         self,
         topics: int = 50,
@@ -56,12 +54,12 @@ class TextTopics(BaseEstimator):
         self.seed = seed
         self.progress = progress
 
-    def fit(self, documents: Any, y: Any = None) -> Self:
+    def fit(self, documents: Any, y: object = None) -> Self:
         """Learn the vocabulary and the topics."""
         self.fit_transform(documents)
         return self
 
-    def fit_transform(self, documents: Any, y: Any = None) -> pd.DataFrame:
+    def fit_transform(self, documents: Any, y: object = None) -> pd.DataFrame:
         """Fit, and return the documents' histograms."""
         check_whole("topics", self.topics, least=2)
         check_whole("sweeps", self.sweeps)

@@ -16,20 +16,22 @@ class Topics(NamedTuple):
 
     state: bytes
     names: list[str]
-    fitted: dict[bytes, np.ndarray] | None = None  # each fitted document's row, by its digest
+    fitted: dict[bytes, np.ndarray]  # each fitted document's row, by its digest
 
     def encode(self, counts: sparse.csr_array, words: Sequence[str]) -> np.ndarray:
         """Tokens per topic in rows of word counts. A row's result ignores the other rows.
 
         Sampling a fitted document's topics again would give another row, so it gets its own.
         """
-        model, fitted = require("tomotopy", "lda").LDAModel.loads(self.state), self.fitted or {}
+        model = require("tomotopy", "lda").LDAModel.loads(self.state)
         table = np.zeros((counts.shape[0], model.k), int)
         for row, tokens in zip(table, _tokens(counts, words), strict=True):
-            if (digest := _digest(tokens)) in fitted:
-                row[:] = fitted[digest]
+            digest = _digest(tokens)
+            if digest in self.fitted:
+                row[:] = self.fitted[digest]
             elif tokens:
-                model.infer(document := model.make_doc(tokens), workers=1)
+                document = model.make_doc(tokens)
+                model.infer(document, workers=1)
                 row[:] = _tokens_per_topic(document.topics, model.k)
         return table
 

@@ -42,10 +42,8 @@ class ReadOptions:
             kind=str | None,
         ),
     ] = None
-    id: Annotated[str | None, Flag("The column of sample ids.", ("--id", "--id-column"))] = None
-    label: Annotated[
-        str | None, Flag("The column of labels, which is no bin.", ("--label", "--label-column"))
-    ] = None
+    id: Annotated[str | None, Flag("The column of sample ids.")] = None
+    label: Annotated[str | None, Flag("The column of labels, which is no bin.")] = None
     text: Annotated[
         str | Sequence[str],
         Flag("The column of documents, whose words become the bins; or A,B.", kind=list[str]),
@@ -71,7 +69,7 @@ class ReadOptions:
         PathLike | None,
         Flag(
             "Take --label and --where from this file, by id.",
-            ("--labels", "--metadata"),
+            ("--labels",),
             Path | None,
         ),
     ] = None

@@ -1,38 +1,27 @@
 """``bayesda.fit`` and ``bayesda.numpyro_model``."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar, Unpack, cast, get_args
+from collections.abc import Callable
+from typing import Literal, Unpack
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.errors import (
-    ConvergenceWarning,
-    as_flag,
-    check_choice,
-    check_seed,
-    check_whole,
-    warn,
-)
+from bayesda._base.errors import warn
 from bayesda._base.progress import track
-from bayesda._closed_forms.coordinates import searched_axes
-from bayesda._draws.pair_tests import test_pairs
-from bayesda._fitting import recipes, resampling
-from bayesda._fitting.estimate import plain
-from bayesda._fitting.methods import AUTO, METHODS, MethodName
-from bayesda._fitting.options import MethodOptions, Model, sharpened_defaults
-from bayesda._fitting.posing import EncodingOptions, pose
-from bayesda._fitting.problem import Problem
+from bayesda._fitting.choosing import check_cost_options, choose_method_and_scale, complete_options
+from bayesda._fitting.choosing_encoding import choose_encoding
+from bayesda._fitting.estimators import run_method
+from bayesda._fitting.memory_checks import check_least_size, check_resamples
+from bayesda._fitting.methods import MethodName, MethodOptions, ModelOptions
+from bayesda._fitting.recording import record
+from bayesda._fitting.resampling import add_draws
 from bayesda._fitting.result import Fit
-from bayesda._fitting.sharpen import ReadingRequest, read_rows, requested_reading
+from bayesda._fitting.settings import Settings, check
+from bayesda._fitting.training_set import TrainingSet, training_set
+from bayesda._fitting.tuning import tune
+from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import AboveOne
-from bayesda._mixture.parameters import matched
-from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
 from bayesda._tables.checks import holds_words
-from bayesda._tables.labels import Labels, label_name, subject_numbers
+from bayesda._tables.labels import Labels
 from bayesda._tables.scales import ScaleName
-from bayesda._tables.subjects import Subjects, fingerprints
-
-_Options = TypeVar("_Options", MethodOptions, Model)
 
 
 def fit(
@@ -102,146 +91,49 @@ def fit(
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
     """
-    check_choice("method", method, ("auto", *METHODS))
-    asked, options = METHODS.get(method, AUTO), _given(options)
-    scale = "auto" if scale is None and asked is AUTO else scale
-    ranked = asked is AUTO and "dimensions" in options
-    _check_options("coordinates" if ranked else method, options)
-    check_choice("scale", "auto" if scale is None else scale, ("auto", *get_args(ScaleName)))
-    check_choice("above_one", above_one, ("rescale", "clip"))
-    check_seed(seed)
-    closure = as_flag("closure", closure, default=True)
-    if labels is not None and asked is not AUTO:
-        raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
-    if labels is not None and ranked:
-        raise ValueError("labels are for choosing the method, so dimensions cannot also be given")
-    _check_resampling(method, resamples)
-    unit_option = "strata" if resample_by is None else "resample_by"
-    resample_by = strata if resample_by is None else resample_by
-    strata = resample_by if strata is None else strata
-    encoding = EncodingOptions(likelihood, zeros, resolution)
-    # Resamples allow for subjects under either reading. Without them, only sharpening does.
-    subjects_matter = resample_by is not None and not resamples
-    request = ReadingRequest(sharpen=False)
-    if "sharpen" in asked.defaults:
-        pointwise = options.get("log_likelihood", False)
-        request = requested_reading(
-            options.get("sharpen", "auto"), encoding, subjects_matter, pointwise
-        )
-
-    show = asked.slow if progress is None else progress
-    words = asked is AUTO and (scale == "tf-idf" or (scale == "auto" and holds_words(data)))
-    with track("Surveying the table", show=bool(progress)):
-        posed, messages = pose(
-            data,
-            "coordinates" if ranked or words else method,
-            sample_weight,
-            top,
-            encoding,
-        )
-    table, survey = posed.table, posed.survey
-    unit = (
-        resampling.units(posed, resample_by, unit_option) if resamples or subjects_matter else None
-    )
-    subjects = None if resample_by is None else unit
-    if request.sharpen is not False:
-        from bayesda._fitting.mixture_methods import check_least_size
-
-        check_least_size(posed, method, options)
-    with track("Reading the rows", show=show):
-        posed, why_read = read_rows(posed, request, subjects, scale, options.get("backend", "auto"))
-    scale = scale or ("auto" if posed.triples else "shares")
-    recipe, reason = recipes.choose(survey, method, scale, words)
-    if why_read:
-        # Uneven bins can be the reason for both the reading and the scale. It is then given once.
-        reason = f"{why_read}; {reason}" if reason and reason not in why_read else why_read
-    posed = dataclasses.replace(
-        posed,
-        seed=seed,
-        progress=show,
+    asked = Settings(
+        method=method,
+        options=options,
+        encoding=Encoding(likelihood, zeros, resolution),
+        scale=scale,
+        labels=labels,
+        strata=strata,
+        resample_by=resample_by,
+        resamples=resamples,
+        sample_weight=sample_weight,
+        top=top,
         above_one=above_one,
         closure=closure,
-        scale_name=recipe.scale,
+        seed=seed,
+        progress=method == "nuts" if progress is None else progress,
+        holds_words=holds_words(data),
     )
-    _check_cost_options(recipe.method, posed)
-    if resamples:
-        axes = searched_axes(recipe.scale, survey.weight, options.get("dimensions"))
-        resampling.check_resamples(resamples, len(table.names), axes if survey.wide else None)
-    if subjects is not None and (resamples or asked.has_posterior):
-        messages += resampling.few_subjects(subjects)
-    for message in messages:
-        warn(message)
+    settings = check(asked)
+    training, settings = prepare(data, settings)
+    with track("Fitting", show=settings.progress):
+        estimate = run_method(training, settings)
+    estimate = add_draws(estimate, training, settings)
+    return record(estimate, training, settings)
 
-    tuned = None
-    if labels is not None:
-        with track("Tuning", show=show):
-            tuned = recipes.tune(posed, labels, strata, recipe, scale == "auto")
-        recipe, reason = tuned.recipe, tuned.reason
-        _check_cost_options(recipe.method, posed)
-    settings = _settings(recipe.method, options, posed)
-    with track("Fitting", show=show):
-        found = recipe.run(posed, settings)
-        found.space.cost.build()
-    if resamples and unit is not None:
-        again = settings | {k: found.options[k] for k in settings.keys() & {"dimensions"}}
-        draws, failure = resampling.resample(posed, recipe, again, int(resamples), unit)
-        found = found.updated(draw_arrays=draws, failure=found.failure or failure)
-    if asked.has_posterior:
-        with track("Draws of the scale", show=show):
-            shape = settings["chains"], settings["draws"]
-            scales = resampling.scale_draws(posed, subjects, shape)
-        found = found.updated(draw_arrays={**found.draw_arrays, **scales})
-    with track("Testing the pairs", show=show):
-        pair_tests = test_pairs(table, posed.weights, subjects, found.space.cost.tested)
-    for message in found.cautions:
-        warn(message)
-    if found.failure:
-        warn(found.failure, ConvergenceWarning)
 
-    # The record of how it was made.
-    choices = {
-        "scale": recipe.scale,
-        "tuning": tuned and tuned.record,
-        "strata": None if strata is None else {"name": label_name(strata)},
-        "resamples": resamples or None,
-        "resample_by": None
-        if subjects is None
-        else {"name": label_name(resample_by), "groups": subjects.max() + 1},
-        "likelihood": posed.encoding.likelihood,
-        "zeros": posed.encoding.zeros,
-        "resolution": posed.encoding.resolution,
-        "weighted": posed.weights is not None,
-        "top": top,
-        "above_one": above_one,
-        "closure": closure,
-        "seed": seed,
-        **settings,
-        **found.options,
-    }
-    if posed.triples:
-        choices["effective_triples"] = posed.triples.total
-    if found.draws and (posed.triples or resamples):
-        choices["centred_draws"] = True
-    if source := table.source:
-        choices["source"] = {"name": source.name, "left_out": source.left_out}
-        choices["reading"] = {"account": source.account, "command": source.command}
-    space = dataclasses.replace(found.space, tuned_on=tuned.rows) if tuned else found.space
-    if strata is not None:
-        numbers = subject_numbers(strata, table, "strata")
-        known = Subjects(label_name(strata), fingerprints(table), numbers)
-        space = dataclasses.replace(space, subjects=known)
-    return Fit(
-        found.updated(
-            space=space,
-            pair_tests=pair_tests,
-            method=recipe.method,
-            reason=reason,
-            n_samples=len(table),
-            options=plain(choices),
-            cautions=(*messages, *found.cautions),
-            diagnostics=plain(found.diagnostics),
-        )
-    )
+def prepare(data: TableLike, asked: Settings) -> tuple[TrainingSet, Settings]:
+    """Make a table ready to be fitted, and make every choice that the user has left to it."""
+    with track("Surveying the table", show=asked.progress):
+        training = training_set(data, asked)
+    if asked.options.get("sharpen"):  # To choose the encoding may itself take a trial fit.
+        check_least_size(training, asked)
+    with track("Reading the rows", show=asked.progress):
+        settings = choose_encoding(training, asked)
+    settings = choose_method_and_scale(training.survey, settings)
+    check_cost_options(training, settings)
+    check_resamples(training, settings)
+    for message in training.warnings:
+        warn(message)
+    if asked.labels is not None:
+        with track("Tuning", show=asked.progress):
+            settings = tune(training, settings, asked.labels, any_scale=asked.scale == "auto")
+        check_cost_options(training, settings)
+    return training, complete_options(training, settings)
 
 
 def numpyro_model(
@@ -253,7 +145,7 @@ def numpyro_model(
     sample_weight: TableLike | None = None,
     resample_by: Labels | None = None,
     top: int | None = None,
-    **options: Unpack[Model],
+    **options: Unpack[ModelOptions],
 ) -> Callable[[], None]:
     """The model that ``fit(data, "nuts")`` samples, for NumPyro's own ``MCMC`` and ``SVI``.
 
@@ -279,69 +171,22 @@ def numpyro_model(
     """
     from bayesda._fitting.mixture_methods import as_numpyro
 
-    for name in options.keys() - Model.__annotations__:
-        raise ValueError(f"the model has no option {name!r}; it takes prior, bounded and sharpen")
-    options = _given(options)
-    _check_options("nuts", options)
-    encoding = EncodingOptions(likelihood, zeros, resolution)
-    request = requested_reading(options.get("sharpen", "auto"), encoding, resample_by is not None)
-    posed, messages = pose(data, "nuts", sample_weight, top, encoding)
-    for message in messages:
-        warn(message)
-    subjects = None if resample_by is None else resampling.units(posed, resample_by)
-    posed, _ = read_rows(posed, request, subjects, None, "auto")
-    settings = _settings("nuts", MethodOptions(**options), posed)
-    return as_numpyro(posed, cast(Model, settings))
-
-
-def _settings(method: str, options: MethodOptions, posed: Problem) -> dict[str, Any]:
-    """All of a method's options: the user's, and the defaults that go with them."""
-    settings: dict[str, Any] = dict(METHODS[method].defaults)
-    median = DEFAULT_MEDIAN
-    if sharpening := posed.encoding.sharpening:
-        median = sharpening.typical_affinity
-        settings |= sharpened_defaults(method, median)
-    settings |= options
-    if "sharpen" in settings:
-        settings["sharpen"] = sharpening is not None
-    if isinstance(prior := settings.get("prior"), Prior):
-        settings["prior"] = matched(prior, posed.table.names, bool(posed.table.unpooled), median)
-    return settings
-
-
-def _given(options: _Options) -> _Options:
-    """Leave out the options that are ``None``, apart from ``prior``, where that means no prior."""
-    optional = MethodOptions.__annotations__.keys() - {"prior"}
-    given = {name: x for name, x in options.items() if x is not None or name not in optional}
-    return cast(_Options, given)
-
-
-def _check_cost_options(method: str, posed: Problem) -> None:
-    """Refuse the options that turn Λ into a cost, where the cost comes from coordinates instead."""
-    if not METHODS[method].is_wide(len(posed.table.names)):
-        return
-    if not posed.closure or posed.above_one != "rescale":
-        given = f"above_one={posed.above_one!r}" if posed.closure else "closure=False"
-        raise ValueError(
-            f"{given} cannot apply, because method {method!r} takes its cost from the distances "
-            "between coordinates, and not from affinities"
-        )
-
-
-def _check_options(method: str, options: Mapping[str, object]) -> None:
-    accepted = list(METHODS.get(method, AUTO).defaults)
-    for name in options.keys() - accepted:
-        takers = [other for other, record in METHODS.items() if name in record.defaults]
-        hint = f"try method {takers[0]!r}" if takers else "nor has any other"
-        takes = f"it takes {', '.join(accepted)}" if accepted else hint
-        raise ValueError(f"method {method!r} has no option {name!r}; {takes}")
     for name in options:
-        if isinstance(METHODS[method].defaults[name], bool):
-            as_flag(name, options[name])
-
-
-def _check_resampling(method: str, resamples: int | None) -> None:
-    if resamples is not None:
-        check_whole("resamples", resamples, least=0)
-    if resamples and METHODS.get(method, AUTO).has_posterior:
-        raise ValueError(f"method {method!r} has draws of its own; for resamples, use method 'em'")
+        if name not in ModelOptions.__annotations__:
+            raise ValueError(
+                f"the model has no option {name!r}; it takes prior, bounded and sharpen"
+            )
+    asked = Settings(
+        method="nuts",
+        options=MethodOptions(**options),
+        encoding=Encoding(likelihood, zeros, resolution),
+        resample_by=resample_by,
+        sample_weight=sample_weight,
+        top=top,
+    )
+    settings = check(asked)
+    training = training_set(data, settings)
+    for message in training.warnings:
+        warn(message)
+    settings = complete_options(training, choose_encoding(training, settings))
+    return as_numpyro(training, settings)

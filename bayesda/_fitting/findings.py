@@ -1,160 +1,192 @@
 """What a fit found about its bins, as tables and as the few lines that it prints."""
 
 import numbers
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import check_between, check_whole, warn
 from bayesda._base.names import shortened
-from bayesda._draws.draws import interval
-from bayesda._draws.pair_tests import FEWEST_BINS, PASS, PairTests
+from bayesda._fitting.draws import Draws, interval
 from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.pair_tests import FEWEST_BINS, PASS, PairTests
+from bayesda._metric.spec import MetricSpec
 from bayesda._mixture.parameters import pairs, position
 
-_FEWEST_UNITS = 10  # With fewer samples or subjects, it says little that no pair passes.
+#: With fewer samples or subjects than this, it says little that no pair passes.
+_FEWEST_UNITS = 10
+#: A group's recurrence is counted in this many draws.
+_DRAWS_FOR_GROUPS = 100
+_PAIRS_PRINTED = 8
 
 
 def pair_table(
-    found: Estimate, level: float, top: int | None, max_q: float | None = None, common: bool = False
+    spec: MetricSpec, estimate: Estimate, level: float, top: int | None, max_q: float | None
 ) -> pd.DataFrame:
-    """See ``Fit.pairs``. With ``common``, only the bins that would be tested are looked at."""
+    """Return the table that ``Fit.pairs`` describes."""
     check_between("level", level, 0, 1)
     if top is not None:
         check_whole("top", top, least=0)
-    names, cost = np.array(found.space.bins.names, dtype=object), found.space.cost
-    if max_q is not None:
-        i, j = _passing(found, max_q)
-    elif common:
-        i, j = (cost.tested[x] for x in pairs(len(cost.tested)))
+    if max_q is None:
+        i, j = estimate.affinities.candidate_pairs(top)
     else:
-        i, j = cost.candidates(top)
-    affinity = cost.affinity_between(i, j)
-    order = np.argsort(-affinity, kind="stable")[:top]
-    i, j = i[order], j[order]
-    table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": affinity[order]})
-    if found.draws:
-        table["lower"], table["upper"] = interval(np.concatenate(found.draws.of_pairs(i, j)), level)
-    table["cost"] = cost.between(i, j)
-    if found.pair_tests:
-        rank = np.full(len(names), -1)
-        rank[cost.tested] = range(len(cost.tested))
-        known = (rank[i] >= 0) & (rank[j] >= 0)
-        at = position(rank[i], rank[j], len(cost.tested)) * known
-        table["support"] = pd.Series(found.pair_tests.support[at]).where(known)
-        table["q_value"] = pd.Series(found.pair_tests.q_value[at]).where(known)
+        i, j = _passing_pairs(estimate, max_q)
+    table = _strongest(spec, estimate, i, j, level, top)
+    table.attrs["units"] = _independent_units(estimate)
+    if max_q is not None and not len(i):
+        table.attrs["why_empty"] = _why_no_pair(estimate, max_q)
     return table
 
 
-def group_table(found: Estimate) -> pd.DataFrame:
-    """See ``Fit.groups``."""
-    from bayesda._draws.groups import recurrence, supported_groups
+def group_table(spec: MetricSpec, estimate: Estimate) -> pd.DataFrame:
+    """Return the table that ``Fit.groups`` describes."""
+    from bayesda._fitting.groups import recurrence, supported_groups
 
-    cost, passes = found.space.cost, _tests(found).q_value <= PASS
-    groups = supported_groups(cost.among(cost.tested), passes & (not cost.is_flat))
-    names = np.array(found.space.bins.names, object)[cost.tested]
-    shares = np.full(len(groups), np.nan)
-    if groups and found.draws:
-        costs = (x.cost.among(cost.tested) for x in found.draws.thinned(100).spaces())
-        shares = recurrence(groups, costs)
+    tested = estimate.affinities.tested
+    passes = _pair_tests(estimate).q_value <= PASS
+    groups = (
+        [] if estimate.affinities.is_flat else supported_groups(spec.cost.among(tested), passes)
+    )
+    recurrences = np.full(len(groups), np.nan)
+    if groups and estimate.draws:
+        draws = Draws.of(spec, estimate).thinned(_DRAWS_FOR_GROUPS)
+        recurrences = recurrence(groups, (draw.cost.among(tested) for draw in draws.specs()))
+    names = np.array(spec.bins.names, object)[tested]
     members = pd.Series([tuple(names[group]) for group in groups], dtype=object)
-    return pd.DataFrame({"bins": members, "recurrence": shares}).rename_axis("group")
+    return pd.DataFrame({"bins": members, "recurrence": recurrences}).rename_axis("group")
 
 
-def _passing(found: Estimate, max_q: float) -> tuple[np.ndarray, np.ndarray]:
+def summary(spec: MetricSpec, estimate: Estimate) -> str:
+    """Say what ran, why, how it ended, and which bins are closest."""
+    options = estimate.options
+    title = f"bayesda fit: {estimate.method} on {estimate.n_samples:,} rows"
+    title += f" × {len(spec.bins.names):,} bins"
+    title += ", sharpened" if options.get("sharpen") else f" of {options['likelihood']}"
+    if spec.scale.name != "shares":
+        title += f", on the {spec.scale.name} scale"
+    if "dimensions" in options:
+        title += f", in {options['dimensions']} dimensions"
+    lines = [title]
+    if estimate.reason:
+        lines.append(f"chosen because {estimate.reason}")
+    lines += _lines_on_convergence(estimate)
+    lines += _lines_on_pairs(spec, estimate)
+    return "\n  ".join(lines)
+
+
+def _strongest(
+    spec: MetricSpec,
+    estimate: Estimate,
+    i: np.ndarray,
+    j: np.ndarray,
+    level: float,
+    top: int | None,
+) -> pd.DataFrame:
+    """Tabulate the ``top`` strongest of some pairs, with their intervals and their tests."""
+    names = np.array(spec.bins.names, object)
+    affinity = estimate.affinities.between(i, j)
+    order = np.argsort(-affinity, kind="stable")[:top]
+    i, j = i[order], j[order]
+    table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": affinity[order]})
+    if estimate.draws:
+        draws = np.concatenate(Draws.of(spec, estimate).of_pairs(i, j))
+        table["lower"], table["upper"] = interval(draws, level)
+    table["cost"] = spec.cost.between(i, j)
+    if estimate.pair_tests:
+        tested = estimate.affinities.tested
+        among_tested = np.full(len(names), -1)
+        among_tested[tested] = range(len(tested))
+        is_tested = (among_tested[i] >= 0) & (among_tested[j] >= 0)
+        at = np.where(is_tested, position(among_tested[i], among_tested[j], len(tested)), 0)
+        table["support"] = pd.Series(estimate.pair_tests.support[at]).where(is_tested)
+        table["q_value"] = pd.Series(estimate.pair_tests.q_value[at]).where(is_tested)
+    return table
+
+
+def _passing_pairs(estimate: Estimate, max_q: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two bins of each pair whose q-value is at most ``max_q``, the lower bin first."""
     if not (isinstance(max_q, numbers.Real) and max_q >= 0):
         raise ValueError(f"max_q must be a number of at least 0, not {max_q!r}")
-    passes, tested = _tests(found).q_value <= max_q, found.space.cost.tested
-    i, j = (tested[x[passes]] for x in pairs(len(tested)))
+    passes, tested = _pair_tests(estimate).q_value <= max_q, estimate.affinities.tested
+    i, j = (tested[side[passes]] for side in pairs(len(tested)))
     return np.minimum(i, j), np.maximum(i, j)
 
 
-def _tests(found: Estimate) -> PairTests:
-    if found.pair_tests is None:
+def _pair_tests(estimate: Estimate) -> PairTests:
+    """Return a fit's tests, with an error if it has none and a warning if they are outdated."""
+    if estimate.pair_tests is None:
         raise ValueError("this model holds no tests of its pairs; to get them, fit the table again")
-    if found.pair_tests.units is None:
+    if estimate.pair_tests.units is None:
         warn(
             "this model's pairs were tested by an earlier bayesda, which did not allow for the "
             "constant sum, so many that pass may be false. Fit the table again"
         )
-    return found.pair_tests
+    return estimate.pair_tests
 
 
-def why_no_pair(found: Estimate) -> str:
+def _why_no_pair(estimate: Estimate, max_q: float) -> str:
     """Say that no pair passes, or that none could have."""
-    tests = found.current_pair_tests
-    if len(found.space.cost.tested) < FEWEST_BINS:
+    tests = estimate.current_pair_tests
+    if len(estimate.affinities.tested) < FEWEST_BINS:
         return f"with under {FEWEST_BINS} bins, no link can be told from the constant sum"
     if tests and tests.units and tests.units < _FEWEST_UNITS:
-        return f"{independent_units(found)} are too few to tell which bins go together"
-    return f"no pair of bins goes together more than chance would have it (q ≤ {PASS})"
+        return f"{_independent_units(estimate)} are too few to tell which bins go together"
+    return f"no pair of bins goes together more than chance would have it (q ≤ {max_q})"
 
 
-def independent_units(found: Estimate) -> str:
-    """What the tests of the pairs took to be independent, such as "24 subjects"."""
-    units = (found.pair_tests and found.pair_tests.units) or found.n_samples
-    return f"{units:,} {'subjects' if found.options.get('resample_by') else 'samples'}"
+def _independent_units(estimate: Estimate) -> str:
+    """Say what the tests of the pairs took to be independent, such as "24 subjects"."""
+    tests = estimate.current_pair_tests
+    count = tests.units if tests else estimate.n_samples
+    return f"{count:,} {'subjects' if estimate.options.get('resample_by') else 'samples'}"
 
 
-def describe(found: Estimate) -> str:
-    """What ran, how it ended, the closest bins, and then any warnings."""
-    bins = found.space.bins.names
-    how = f"{found.method} on {found.n_samples:,} rows × {len(bins):,} bins"
-    lines = [f"bayesda fit: {how} of {found.options['likelihood']}"]
-    if found.options.get("sharpen"):
-        lines[0] = f"bayesda fit: {how}, sharpened"
-    if (scale := found.space.scale.name) != "shares":
-        lines[0] += f", on the {scale} scale"
-    if "dimensions" in found.options:
-        lines[0] += f", in {found.options['dimensions']} dimensions"
-    if found.reason:
-        lines.append(f"chosen because {found.reason}")
-    lines += _convergence(
-        not found.failure, len(found.trace), {**found.options, **found.diagnostics}
-    )
-    lines += _closest_pairs(found)
-    return "\n  ".join(lines + [f"warning: {message}" for message in found.warnings])
-
-
-def _closest_pairs(found: Estimate) -> Iterator[str]:
-    if found.space.cost.is_flat:
-        yield "all bins are equally far apart"
-        return
-    bins, uncertain = found.space.bins.names, found.draws is not None
-    short = dict(zip(bins, shortened(bins), strict=True))
-    words = found.space.scale.name == "tf-idf"  # any two that share their one document are closest
-    is_testable = len(bins) >= FEWEST_BINS
-    tests = found.current_pair_tests if is_testable else None
-    listed = pair_table(found, 0.9, 8, PASS if tests else None, common=words)
-    heading = (
-        f"closest {'common words' if words else 'bins'}, by affinity"
-        + " [90% interval]" * uncertain
-    )
-    if not is_testable:
-        yield f"{heading} (untested: {why_no_pair(found)}):"
-    elif not tests:
-        yield f"{heading} (untested, so perhaps chance; a new fit would test them):"
-    elif listed.empty:
-        yield why_no_pair(found)
-    else:
-        passing = f"{(tests.q_value <= PASS).sum():,} of {len(tests.q_value):,} pairs"
-        yield f"{heading}, among the {passing} with q ≤ {PASS} over {independent_units(found)}:"
-    form = ".3f" if listed["affinity"].max() >= 0.05 else ".5f"
-    for pair in listed.itertuples():
-        ends = f" [{pair.lower:{form}}, {pair.upper:{form}}]" if uncertain else ""
-        yield f"  {pair.affinity:{form}}{ends}  {short[pair.bin]} ~ {short[pair.other]}"
-
-
-def _convergence(converged: bool, steps: int, facts: Mapping[str, Any]) -> Iterator[str]:
-    """How the iteration or the sampler ended, given the fit's options and diagnostics."""
-    if "max_rhat" in facts:
+def _lines_on_convergence(estimate: Estimate) -> Iterator[str]:
+    """Yield a line on how the iteration or the sampler ended, unless there was neither."""
+    converged, steps = estimate.failure is None, len(estimate.trace)
+    if "max_rhat" in estimate.diagnostics:
         yield (
             "{chains} chains × {draws} draws: R-hat at most {max_rhat:.3f}, effective sample "
             "size at least {min_ess:.0f}, {divergences} divergences"
-        ).format_map(facts)
-    elif steps and (converged or "searches" not in facts):
+        ).format_map({**estimate.options, **estimate.diagnostics})
+    elif steps and (converged or "searches" not in estimate.diagnostics):
         yield f"{'converged' if converged else 'did NOT converge'} in {steps} iterations"
     elif not converged:
         yield "did NOT converge"
+
+
+def _lines_on_pairs(spec: MetricSpec, estimate: Estimate) -> Iterator[str]:
+    """Yield a heading that says how far to trust the closest pairs, and then a line for each."""
+    affinities, bins = estimate.affinities, spec.bins.names
+    if affinities.is_flat:
+        yield "all bins are equally far apart"
+        return
+    heading = f"closest {'common words' if spec.is_for_words else 'bins'}, by affinity"
+    if estimate.draws:
+        heading += " [90% interval]"
+    is_testable = len(bins) >= FEWEST_BINS
+    tests = estimate.current_pair_tests
+    if tests and is_testable:
+        i, j = _passing_pairs(estimate, PASS)
+        if not len(i):
+            yield _why_no_pair(estimate, PASS)
+            return
+        passing = f"{len(i):,} of {len(tests.q_value):,} pairs"
+        yield f"{heading}, among the {passing} with q ≤ {PASS} over {_independent_units(estimate)}:"
+    else:
+        if spec.is_for_words:  # Among all words, any two that share their one document are closest.
+            i, j = (affinities.tested[side] for side in pairs(len(affinities.tested)))
+        else:
+            i, j = affinities.candidate_pairs(_PAIRS_PRINTED)
+        if is_testable:
+            yield f"{heading} (untested, so perhaps chance; a new fit would test them):"
+        else:
+            yield f"{heading} (untested: {_why_no_pair(estimate, PASS)}):"
+
+    listed = _strongest(spec, estimate, i, j, 0.9, _PAIRS_PRINTED)
+    short = dict(zip(bins, shortened(bins), strict=True))
+    form = ".3f" if listed["affinity"].max() >= 0.05 else ".5f"
+    for pair in listed.itertuples():
+        ends = f" [{pair.lower:{form}}, {pair.upper:{form}}]" if estimate.draws else ""
+        yield f"  {pair.affinity:{form}}{ends}  {short[pair.bin]} ~ {short[pair.other]}"

@@ -7,40 +7,46 @@ import pandas as pd
 
 from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.limits import check_bins
-from bayesda._draws.draws import spread_over
+from bayesda._fitting.affinities import AffinityMatrix
+from bayesda._fitting.draws import spread_over
 from bayesda._fitting.estimate import Estimate
-from bayesda._fitting.methods import GIVEN_NAME, method_of
-from bayesda._metric.ground_cost import CostMatrix
+from bayesda._fitting.methods import METHODS_OF_FITS
+from bayesda._metric.spec import MetricSpec
 from bayesda._mixture.parameters import by_name, checked_affinity, from_pairs, pairs
 from bayesda._tables.scales import scale_as_draw
 
 
-def with_affinity(fitted: Estimate, affinity: TableLike) -> Estimate:
-    """See ``Fit.with_affinity``."""
-    space, names = fitted.space, fitted.space.bins.names
-    check_bins(len(names))
-    values = _free_affinities(affinity, names)
+def with_affinity(
+    spec: MetricSpec, fitted: Estimate, affinity: TableLike
+) -> tuple[MetricSpec, Estimate]:
+    """Return the two parts of the fit that ``Fit.with_affinity`` describes."""
+    check_bins(len(spec.bins.names))
+    values = _free_affinities(affinity, spec.bins.names)
     draws: dict[str, np.ndarray] = {}
     if values.ndim > 1:
         draws["affinity"] = values.reshape(-1, *values.shape[-2:])
-        draws |= _scale_draws(fitted, draws["affinity"].shape[:2])
+        # If the fit has draws of its scale, they are shared evenly among the new draws.
+        for name in scale_as_draw(spec.scale).keys() & fitted.draws.keys():
+            of_scale = np.concatenate(fitted.draws[name])
+            draws[name] = spread_over(of_scale, draws["affinity"].shape[:2])
     mean = from_pairs(values.reshape(-1, values.shape[-1]).mean(axis=0))
-    closure, above_one = fitted.options["closure"], fitted.options["above_one"]
-    cost = CostMatrix(None, closure, space.cost.used, mean, above_one)
+    affinities = AffinityMatrix(mean, fitted.options["above_one"], fitted.options["closure"])
 
     # What the record says of the table stays. What it says of how Λ was estimated goes.
-    dropped = {*method_of(fitted.method).defaults, "unrelated", "em_resolution"} - {"sharpen"}
+    dropped = {*METHODS_OF_FITS[fitted.method].defaults, "unrelated"} - {"sharpen"}
     options = {name: x for name, x in fitted.options.items() if name not in dropped}
-    same_pairs = len(space.cost.tested) == len(names) and (space.cost.tested == cost.tested).all()
-    return Estimate(
-        dataclasses.replace(space, cost=cost),
+    # The tests of pairs do not depend on Λ, so they stay if they cover every bin in order.
+    keeps_tests = np.array_equal(fitted.affinities.tested, affinities.tested)
+    estimate = Estimate(
+        affinities,
         options=options | {"resamples": None},
-        draw_arrays=draws,
-        sharpening=fitted.sharpening,
-        method=GIVEN_NAME,
+        draws=draws,
+        method="given",
         n_samples=fitted.n_samples,
-        pair_tests=fitted.pair_tests if same_pairs else None,  # they do not depend on Λ
+        sharpening=fitted.sharpening,
+        pair_tests=fitted.pair_tests if keeps_tests else None,
     )
+    return dataclasses.replace(spec, cost=affinities.ground_cost(spec.bins.used)), estimate
 
 
 def _free_affinities(affinity: TableLike, bins: tuple[str, ...]) -> np.ndarray:
@@ -68,9 +74,3 @@ def _in_order_of(
     cells = np.arange(len(rows) * len(columns)).reshape(len(rows), len(columns))
     order = by_name(pd.DataFrame(cells, rows, columns), bins, "affinity").astype(int)
     return values.reshape(*values.shape[:-2], -1)[..., order]
-
-
-def _scale_draws(fitted: Estimate, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
-    """Share a fit's draws of its scale, if it has any, evenly among draws of this shape."""
-    names = scale_as_draw(fitted.space.scale).keys() & fitted.draw_arrays.keys()
-    return {name: spread_over(np.concatenate(fitted.draw_arrays[name]), shape) for name in names}

@@ -1,21 +1,15 @@
-"""The table of ``fit``'s methods. All that the rest of the package knows of one is in its record.
+"""The table of ``fit``'s methods, with the types and the defaults of their options.
 
-To add a method, write a function from a ``Problem`` to an ``Estimate``, and list it in ``METHODS``.
-The command line reads this table for its help, so a method imports its numerics when it runs.
+The command line reads this table for its help, so this module imports no numerical library. To add
+a method, list it here, and give ``estimators`` the function that runs it.
 """
 
 import math
-from collections.abc import Callable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol, TypeAlias, TypedDict
 
-from bayesda._base.errors import check_whole
 from bayesda._base.limits import MAX_BINS
-from bayesda._fitting.options import EM_DEFAULTS, SAMPLING_DEFAULTS, LiteralEM, Nuts, Rank
-
-if TYPE_CHECKING:
-    from bayesda._fitting.estimate import Estimate
-    from bayesda._fitting.problem import Problem
+from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
 
 MethodName: TypeAlias = Literal[
     "auto",
@@ -23,139 +17,177 @@ MethodName: TypeAlias = Literal[
     "profiles",
     "coordinates",
     "constant",
-    "blend",
     "moments",
     "em",
     "em-literal",
     "nuts",
     "laplace",
 ]
-_Options = TypeVar("_Options")
 
 
-class Method(NamedTuple, Generic[_Options]):
-    """One way to estimate Λ."""
+class _Array(Protocol):
+    """A NumPy array, a JAX array or a DataFrame."""
 
-    run: Callable[["Problem", _Options], "Estimate"]
-    defaults: _Options  # a TypedDict, with every option that it takes
-    description: str  # ends "Affinities between bins were estimated …"; formatted with the options
-    on_dask: bool = True
-    has_posterior: bool = False  # the others get their draws by resampling
-    fits_likelihood: bool = False  # so a predictive check is a fair test of it
-    likelihood: str = "auto"  # what likelihood="auto" means to it
-    slow: bool = False  # shows progress unless asked not to
-    most_in_matrix: float = math.inf  # past so many bins, it gives coordinates
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+class _Distribution(Protocol):
+    """A NumPyro distribution."""
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]: ...
+
+
+Start: TypeAlias = float | Literal["moments"] | Sequence[Sequence[float]] | _Array
+
+
+class ModelOptions(TypedDict, total=False):
+    """The options that say what the posterior is. ``numpyro_model`` takes only these."""
+
+    prior: Prior | _Distribution | None
+    bounded: bool
+    sharpen: bool | Literal["auto"]
+
+
+class MethodOptions(ModelOptions, total=False):
+    """Every method's own options, which docs/reference.md describes."""
+
+    # For EM, and for the search among modes with which a posterior begins.
+    start: Start
+    tol: float
+    max_iter: int
+    search: bool
+    restarts: int | None
+    backend: Literal["auto", "numba", "jax"]
+    # For a posterior.
+    chains: int
+    draws: int
+    dense_mass: bool
+    log_likelihood: bool
+    # For NUTS.
+    warmup: int
+    target_accept: float
+    max_tree_depth: int
+    # For coordinates.
+    dimensions: int | None
+
+
+class Method(NamedTuple):
+    """What the rest of the package needs to know of one way to estimate Λ."""
+
+    #: It completes "Affinities between bins were estimated …", and may name options in braces.
+    description: str
+    #: Every option that the method takes, with its default.
+    defaults: MethodOptions
+    #: Whether its Λ comes from a formula, and so is not the parameter of a fitted mixture.
+    is_closed_form: bool = False
+    #: Whether it maximises or samples the likelihood, so that a predictive check is a fair test.
+    fits_likelihood: bool = False
+    #: Whether it gives draws of its own. The other methods get theirs by resampling.
+    has_posterior: bool = False
+    runs_on_dask: bool = True
+    #: What ``likelihood="auto"`` means to it.
+    likelihood: str = "auto"
+    #: Past this many bins it gives each bin coordinates, and builds no N × N matrix.
+    most_in_matrix: float = math.inf
 
     def is_wide(self, bins: int) -> bool:
-        """Whether it fits so many bins with no N × N matrix."""
+        """Return whether it would fit so many bins with coordinates."""
         return bins > self.most_in_matrix
 
 
-def _correlation(problem: "Problem", _: object) -> "Estimate":
-    from bayesda._closed_forms.correlation import correlation_affinity
-
-    affinity = correlation_affinity(problem.log_ratios)[problem.used][:, problem.used]
-    return problem.estimate(affinity).updated(options={"unrelated": math.exp(-1)})
-
-
-def _profiles(problem: "Problem", _: object) -> "Estimate":
-    from bayesda._closed_forms.moments import profile_affinity
-
-    return problem.estimate(profile_affinity(problem.moments()))
-
-
-def _moments(problem: "Problem", _: object) -> "Estimate":
-    return problem.estimate(problem.moments())
-
-
-def _coordinates(problem: "Problem", options: Rank) -> "Estimate":
-    from bayesda._closed_forms.coordinates import MOST_AXES
-
-    if (rank := options["dimensions"]) is not None:
-        check_whole("dimensions", rank)
-        if rank > (most := min(MOST_AXES, len(problem.used))):
-            raise ValueError(f"dimensions can be at most {most} here, not {rank}")
-    found = problem.in_coordinates(rank)
-    return found.updated(options={"dimensions": found.space.cost.embedding.shape[1]})
-
-
-def _constant(problem: "Problem", _: object) -> "Estimate":
-    import numpy as np
-
-    if problem.survey.wide:
-        return problem.in_coordinates(rank=0)
-    return problem.estimate(np.exp(np.eye(problem.used.sum()) - 1))
-
-
-def _on_mixture(name: str) -> Callable[["Problem", Any], "Estimate"]:
-    """A function of ``mixture_methods``, which imports JAX."""
-    return lambda *x: getattr(import_module("bayesda._fitting.mixture_methods"), name)(*x)
-
-
 _MIXTURE = "a restricted Dirichlet mixture"
-METHODS: dict[str, Method[Any]] = {
-    "correlation": Method(_correlation, {}, "from their correlations on the log-ratio scale"),
-    "profiles": Method(_profiles, {}, "from the similarity of their co-occurrence profiles"),
+_POSTERIOR_DEFAULTS = MethodOptions(
+    chains=4,
+    draws=500,
+    prior=DEFAULT_PRIOR,
+    bounded=False,
+    sharpen="auto",
+    dense_mass=True,
+    log_likelihood=False,
+    start=DEFAULT_MEDIAN,
+    restarts=None,
+    backend="auto",
+)
+
+METHODS = {
+    "auto": Method("by whichever closed form suits", {}, is_closed_form=True, most_in_matrix=500),
+    "correlation": Method(
+        "from their correlations on the log-ratio scale", {}, is_closed_form=True
+    ),
+    "profiles": Method(
+        "from the similarity of their co-occurrence profiles", {}, is_closed_form=True
+    ),
     "coordinates": Method(
-        _coordinates,
-        Rank(dimensions=None),
         "from their coordinates in {dimensions} dimensions of a truncated decomposition of the "
         "table",
+        MethodOptions(dimensions=None),
+        is_closed_form=True,
         most_in_matrix=0,
     ),
-    "constant": Method(_constant, {}, "as one constant", most_in_matrix=MAX_BINS),
-    "blend": Method(_on_mixture("blend"), {}, f"from second moments and {_MIXTURE} together"),
-    "moments": Method(_moments, {}, "from the second moments of their shares"),
+    "constant": Method("as one constant", {}, is_closed_form=True, most_in_matrix=MAX_BINS),
+    "moments": Method("from the second moments of their shares", {}, is_closed_form=True),
     "em": Method(
-        _on_mixture("em"),
-        EM_DEFAULTS,
         f"as the posterior mode of {_MIXTURE}, by EM",
+        MethodOptions(
+            prior=DEFAULT_PRIOR,
+            start=DEFAULT_MEDIAN,
+            tol=1e-9,
+            max_iter=2000,
+            restarts=None,
+            search=False,
+            bounded=False,
+            sharpen="auto",
+            backend="auto",
+        ),
         fits_likelihood=True,
     ),
     "em-literal": Method(
-        _on_mixture("literal_em"),
-        LiteralEM(start=0.01, tol=1e-6, max_iter=100),
         "by the paper's algorithm as printed",
-        on_dask=False,
+        MethodOptions(start=0.01, tol=1e-6, max_iter=100),
+        runs_on_dask=False,
         likelihood="proportions",
     ),
     "nuts": Method(
-        _on_mixture("nuts"),
-        Nuts(**SAMPLING_DEFAULTS, warmup=500, target_accept=0.85, max_tree_depth=10),
         f"as the posterior mean of {_MIXTURE}, by the No-U-Turn sampler",
-        on_dask=False,
-        has_posterior=True,
+        _POSTERIOR_DEFAULTS | MethodOptions(warmup=500, target_accept=0.85, max_tree_depth=10),
         fits_likelihood=True,
-        slow=True,
+        has_posterior=True,
+        runs_on_dask=False,
     ),
     "laplace": Method(
-        _on_mixture("laplace"),
-        SAMPLING_DEFAULTS,
         f"from a Laplace approximation to the posterior of {_MIXTURE}",
-        on_dask=False,
-        has_posterior=True,
+        _POSTERIOR_DEFAULTS,
         fits_likelihood=True,
+        has_posterior=True,
+        runs_on_dask=False,
     ),
 }
-#: What holds of ``"auto"`` before it has chosen among the closed forms.
-AUTO = METHODS["profiles"]._replace(most_in_matrix=500)
-#: The ``method`` of a fit whose Λ came from ``Fit.with_affinity``. It cannot be asked of ``fit``.
-GIVEN_NAME = "given"
+
+#: Every value that ``Fit.method`` can have. Two of them cannot be asked of ``fit``: ``"given"``
+#: comes from ``Fit.with_affinity``, and ``"blend"`` is found only in saved models.
+METHODS_OF_FITS = METHODS | {
+    "given": Method("by a model of the user's own", {}),
+    "blend": Method(f"from second moments and {_MIXTURE} together", {}, is_closed_form=True),
+}
 
 
-def method_of(name: str) -> Method[Any]:
-    """The record for a fit's ``method``."""
-    if name == GIVEN_NAME:
-        return Method(_constant, {}, "by a model of the user's own")
-    return METHODS[name]
+def sharpened_defaults(method: str, typical_affinity: float) -> MethodOptions:
+    """Return the defaults that differ on sharpened rows, where the posterior has one mode.
 
-
-def with_posterior() -> list[str]:
-    """The names of the methods that give a posterior."""
-    return [name for name, method in METHODS.items() if method.has_posterior]
+    The prior is narrower, since three tokens say little of how far below the rest a small λ lies.
+    """
+    prior = Prior(typical_affinity, spread=1.0)
+    defaults = MethodOptions(prior=prior, start=typical_affinity, bounded=True)
+    if method == "nuts":
+        # A step is so cheap that a dense mass matrix would take most of the time. The larger number
+        # of draws keeps chance out of the many R-hats.
+        defaults |= MethodOptions(dense_mass=False, warmup=200, draws=1000)
+    return defaults
 
 
 def no_draws(method: str) -> str:
-    """What to say when draws are asked of a fit that has none."""
-    methods = " or ".join(map(repr, with_posterior()))
-    return f"method {method!r} gives no posterior; add resamples=200, or use {methods}"
+    """Return what to say when draws are asked of a fit that has none."""
+    others = " or ".join(repr(name) for name, other in METHODS.items() if other.has_posterior)
+    return f"method {method!r} gives no posterior; add resamples=200, or use {others}"

@@ -1,4 +1,7 @@
-"""The methods that fit the paper's mixture: their options checked, and ``_mixture`` called."""
+"""The methods that fit the paper's mixture. Each checks its options, and calls ``_mixture``.
+
+NumPyro is imported only by the methods that give a posterior, since EM does not need it.
+"""
 
 import dataclasses
 import functools
@@ -13,47 +16,36 @@ from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
 from bayesda._base.precision import working
 from bayesda._base.progress import track
+from bayesda._fitting.affinities import AffinityMatrix
+from bayesda._fitting.choosing_encoding import describe_misfit
 from bayesda._fitting.estimate import Estimate
-from bayesda._fitting.options import (
-    EM,
-    EM_DEFAULTS,
-    SAMPLING_DEFAULTS,
-    LiteralEM,
-    MethodOptions,
-    Model,
-    Nuts,
-    Sampling,
-    Start,
-    Stopping,
-    sharpened_defaults,
-)
-from bayesda._fitting.problem import Problem
-from bayesda._fitting.sharpen import misfit
+from bayesda._fitting.memory_checks import check_em_size, check_posterior_size
+from bayesda._fitting.methods import METHODS, MethodOptions, sharpened_defaults
+from bayesda._fitting.settings import Settings
+from bayesda._fitting.training_set import TrainingSet
 from bayesda._kernels.callback import lend_cores
-from bayesda._mixture import em_literal, modes
+from bayesda._mixture import em, em_literal, modes
 from bayesda._mixture.e_step import Statistics
-from bayesda._mixture.em import Solution, complaint, in_python, make_goal
-from bayesda._mixture.encoding import Encoding
-from bayesda._mixture.ground_cost import cost_of
 from bayesda._mixture.likelihood import Likelihood
-from bayesda._mixture.parameters import Mixture, first_affinity, from_pairs, pairs, with_unused
+from bayesda._mixture.parameters import among_used, first_affinity, from_pairs, pairs, with_unused
 from bayesda._mixture.prior import Prior, check_prior
-from bayesda._mixture.triples import TripleLikelihood
-from bayesda._tables.histograms import HeldHere
-from bayesda._tables.table import Held
+from bayesda._mixture.triples import TripleLikelihood, Triples, count_triples
+from bayesda._tables.histograms import LocalResults
+from bayesda._tables.table import PartResults
 
-if TYPE_CHECKING:  # these bring NumPyro, which EM does not need
+if TYPE_CHECKING:
     from bayesda._mixture.laplace import Basin
     from bayesda._mixture.posterior import Target
 
 _AnyLikelihood: TypeAlias = Likelihood | TripleLikelihood
 
-_BLEND_RESOLUTION = 30.0
-_ROUGH = 5e-3  # nats an iteration, at which a run that only explores may stop
+#: A run of EM that only explores may stop once an iteration gains fewer nats than this.
+_ROUGH_TOLERANCE = 5e-3
 _TEMPERED_ITERATIONS = 15
-_COLLAPSED = 0.05  # an effective sample size below this share of the rows
+#: The paper's weights have collapsed if their effective size is below this share of the rows.
+_COLLAPSED = 0.05
 _PRIOR_DRAWS = 100
-_SHARPEN = (
+_TRY_SHARPENING = (
     "The rows were read whole. With sharpen=True (--sharpen) the model has one mode, even on a "
     "table that it does not describe"
 )
@@ -63,159 +55,180 @@ _NO_PEAK = (
 )
 
 
-def em(problem: Problem, options: EM) -> Estimate:
-    """Accelerated EM."""
-    likelihood = _likelihood(problem, options["backend"])
-    (best, *_), found = _find_modes(problem, likelihood, options)
-    return found.updated(
+def _em(training: TrainingSet, settings: Settings) -> Estimate:
+    """Find the mode of the posterior, by accelerated EM."""
+    likelihoods = _likelihoods(training, settings)
+    (best, *_), estimate = _find_modes(training, settings, likelihoods)
+    failure = em.failure_message(best.status, len(best.trace))
+    return dataclasses.replace(
+        estimate,
         trace=best.trace,
-        failure=complaint(best.status, len(best.trace)) or _advised(found.failure, problem),
-        cautions=_clustering_caution(problem, likelihood, best.affinity),
+        failure=failure or _with_advice(estimate.failure, settings),
+        warnings=_clustering_warning(training, settings, likelihoods, best.affinity),
     )
 
 
-def blend(problem: Problem, _: object) -> Estimate:
-    """The mean of the moments' ground cost and that of EM on coarse counts."""
-    coarse = Encoding("counts", resolution=problem.encoding.resolution or _BLEND_RESOLUTION)
-    found = em(dataclasses.replace(problem, encoding=coarse), EM_DEFAULTS)
-    cost = (cost_of(found.space.mixture().affinity) + cost_of(problem.moments())) / 2
-    options = {**EM_DEFAULTS, **found.options, "em_resolution": coarse.resolution, "sharpen": False}
-    return found.updated(space=problem.estimate(np.exp(-cost)).space, options=options, cautions=())
-
-
-def literal_em(problem: Problem, options: LiteralEM) -> Estimate:
-    """Section 3.3 of the paper, as printed."""
-    if problem.encoding.likelihood != "proportions":
+def _literal_em(training: TrainingSet, settings: Settings) -> Estimate:
+    """Run section 3.3 of the paper, as it is printed."""
+    if settings.encoding.likelihood != "proportions":
         raise ValueError("em-literal is the paper's algorithm, which takes only proportions")
-    stopping, first, (table,) = (
-        _stopping(options),
-        _start(problem, options["start"]),
-        problem.table.parts,
-    )
+    tol, max_iter = _stopping_rule(settings.options)
+    start = _start(training, settings.options)
+    (table,) = training.table.parts
     check_memory(32 * len(table) * table.width, "em-literal", "Use method='em', which streams")
-    log_shares = problem.encoding.read(table, slice(0, len(table)), problem.used)
-    with track("EM iterations", None, show=problem.progress) as advance:
-        end, size = em_literal.run(log_shares, problem.weights, first, *stopping, advance)
-    collapse = (
-        f"the weights of em-literal collapsed: a typical component rests on an effective sample "
-        f"size of {size:.1f} out of {problem.survey.rows:,} rows. Use method='em'"
-    )
-    return problem.estimate(end.affinity).updated(
+    log_shares = settings.encoding.read(table, slice(0, len(table)), training.used)
+    with track("EM iterations", show=settings.progress) as advance:
+        end, size = em_literal.run(log_shares, training.weights, start, tol, max_iter, advance)
+    warnings = []
+    rows = training.survey.rows
+    if size < max(2, _COLLAPSED * rows):
+        warnings.append(
+            "the weights of em-literal collapsed: a typical component rests on an effective sample "
+            f"size of {size:.1f} out of {rows:,} rows. Use method='em'"
+        )
+    return Estimate(
+        AffinityMatrix.of_used_bins(end.affinity, training.used, settings),
         trace=end.trace,
-        failure=complaint(end.status, len(end.trace)),
-        cautions=(collapse,) if size < max(2, _COLLAPSED * problem.survey.rows) else (),
+        failure=em.failure_message(end.status, len(end.trace)),
+        warnings=tuple(warnings),
     )
 
 
-def laplace(problem: Problem, options: Sampling) -> Estimate:
-    """Independent draws from a Gaussian at each mode that holds mass."""
+def _laplace(training: TrainingSet, settings: Settings) -> Estimate:
+    """Draw independently from a Gaussian at each mode that holds mass."""
     from bayesda._mixture.laplace import sample
 
-    likelihood, target, basins, found = _posterior(problem, options)
+    likelihood, target, basins, estimate = _explore_posterior(training, settings)
+    shape = settings.options["chains"], settings.options["draws"]
     with working(likelihood.backend):
-        values = sample(target, basins, (options["chains"], options["draws"]), problem.seed)
-    found = _with_draws(problem, found, {"affinity": values}, likelihood, options)
-    return found.updated(failure=_advised(found.failure if basins[0].peaked else _NO_PEAK, problem))
+        values = sample(target, basins, shape, settings.seed)
+    failure = estimate.failure if basins[0].peaked else _NO_PEAK
+    estimate = dataclasses.replace(estimate, failure=_with_advice(failure, settings))
+    return _with_posterior_draws(estimate, {"affinity": values}, likelihood, training, settings)
 
 
-def nuts(problem: Problem, options: Nuts) -> Estimate:
-    """The posterior, by the No-U-Turn sampler."""
-    from bayesda._mixture.nuts import NutsSettings, diagnose, diagnosis_complaint, sample
+def _nuts(training: TrainingSet, settings: Settings) -> Estimate:
+    """Draw from the posterior, with the No-U-Turn sampler."""
+    from bayesda._mixture.diagnostics import diagnose, sampling_failure
+    from bayesda._mixture.nuts import NutsSettings, sample
 
-    warmup, accept, depth = options["warmup"], options["target_accept"], options["max_tree_depth"]
-    check_whole("warmup", warmup)
-    check_whole("max_tree_depth", depth)
-    check_between("target_accept", accept, 0, 1)
-    likelihood, target, basins, found = _posterior(problem, options)
+    options = settings.options
+    check_whole("warmup", options["warmup"])
+    check_whole("max_tree_depth", options["max_tree_depth"])
+    check_between("target_accept", options["target_accept"], 0, 1)
+    sampler = NutsSettings(
+        int(options["warmup"]), float(options["target_accept"]), int(options["max_tree_depth"])
+    )
+    likelihood, target, basins, estimate = _explore_posterior(training, settings)
     chains, count = int(options["chains"]), int(options["draws"])
-    with track("NUTS iterations", chains * (warmup + count), show=problem.progress) as advance:
+    iterations = chains * (sampler.warmup + count)
+    with track("NUTS iterations", iterations, show=settings.progress) as advance:
         draws = sample(
             target,
             basins,
-            NutsSettings(int(warmup), float(accept), int(depth)),
+            sampler,
             chains=chains,
             draws=count,
-            seed=int(problem.seed),
+            seed=int(settings.seed),
             advance=advance,
             backend=likelihood.backend,
         )
     diagnostics = diagnose(draws["affinity"], draws["lp"], draws["diverging"])
-    complaints = found.failure, diagnosis_complaint(diagnostics, chains)
-    return _with_draws(problem, found, draws, likelihood, options).updated(
+    failures = filter(None, [estimate.failure, sampling_failure(diagnostics, chains)])
+    estimate = dataclasses.replace(
+        estimate,
         trace=draws["lp"].mean(axis=0),
-        failure=_advised(". Also, ".join(filter(None, complaints)) or None, problem),
-        diagnostics={**found.diagnostics, **diagnostics},
+        failure=_with_advice(". Also, ".join(failures) or None, settings),
+        diagnostics={**estimate.diagnostics, **diagnostics},
     )
+    return _with_posterior_draws(estimate, draws, likelihood, training, settings)
 
 
-def as_numpyro(problem: Problem, options: Model) -> Callable[[], None]:
-    """The posterior as a NumPyro model."""
+MIXTURE_METHODS = {"em": _em, "em-literal": _literal_em, "laplace": _laplace, "nuts": _nuts}
+
+
+def as_numpyro(training: TrainingSet, settings: Settings) -> Callable[[], None]:
+    """Return the posterior as a NumPyro model."""
     from bayesda._mixture.numpyro_model import make_model
     from bayesda._mixture.posterior import as_distribution
 
-    (likelihood,), bins = _likelihood(problem, "auto").values, int(problem.used.sum())
+    (likelihood,) = _likelihoods(training, settings).values
+    options, used = settings.options, training.used
     prior, support = as_distribution(
-        options["prior"], problem.used, bins, bounded=options["bounded"]
+        options["prior"], used, int(used.sum()), bounded=options["bounded"]
     )
-    return make_model(likelihood, prior, support, problem.used)
+    return make_model(likelihood, prior, support, used)
 
 
-def _advised(failure: str | None, problem: Problem) -> str | None:
-    return failure if not failure or problem.triples else f"{failure}. {_SHARPEN}"
+def _likelihoods(training: TrainingSet, settings: Settings) -> PartResults[_AnyLikelihood]:
+    """Encode each part of the table once, over the used bins, and keep it where it is.
+
+    A sharpened table comes down to its counts of triples, so it has just one part, which is here.
+    """
+    encoding, table, used = settings.encoding, training.table, training.used
+    check_em_size(training, keeps_counts=encoding.likelihood == "counts")
+    if encoding.sharpening is None:
+        backend = settings.options["backend"]
+        encode = functools.partial(Likelihood, encoding=encoding, used=used, backend=backend)
+        return table.map(encode, training.weights)
+    count = functools.partial(count_triples, sharpening=encoding.sharpening, used=used)
+    counts = table.map(count, training.weights).reduce(Triples.plus)
+    counts = Triples(*(x * encoding.effective_triples / counts.total for x in counts))
+    return LocalResults((TripleLikelihood(counts, used, _backend(training, settings)),))
 
 
-def _likelihood(problem: Problem, backend: str) -> Held[_AnyLikelihood]:
-    """Encode each part of the table, once, over the used bins."""
-    _check_em_size(problem, holds_counts=problem.encoding.likelihood == "counts")
-    if problem.triples:
-        backend = choose_backend(backend, getattr(problem.table, "platform", "cpu"))
-        return HeldHere((TripleLikelihood(problem.triples, problem.used, backend),))
-    encode = functools.partial(
-        Likelihood, encoding=problem.encoding, used=problem.used, backend=backend
-    )
-    return problem.table.map(encode, problem.weights)
+def _backend(training: TrainingSet, settings: Settings) -> str:
+    return choose_backend(settings.options["backend"], getattr(training.table, "platform", "cpu"))
 
 
 def _find_modes(
-    problem: Problem, likelihood: Held[_AnyLikelihood], options: EM
-) -> tuple[list[Solution], Estimate]:
-    """Run EM, and look further if asked. Return the modes, highest first, and its estimate."""
+    training: TrainingSet, settings: Settings, likelihoods: PartResults[_AnyLikelihood]
+) -> tuple[list[em.Solution], Estimate]:
+    """Run EM, and search for a higher mode if the options ask for that.
+
+    Returns:
+        The modes, with the highest first, and the estimate that the highest gives.
+    """
+    options = settings.options
     prior, restarts = check_prior(options["prior"]), options["restarts"]
     if restarts is None:
-        restarts = modes.default_moves(int(problem.used.sum())) if options["search"] else 0
+        restarts = modes.default_moves(int(training.used.sum())) if options["search"] else 0
     check_whole("restarts", restarts, least=0)
-    check_whole("seed", problem.seed, least=0)
-    tol, max_iter = _stopping(options)
-    goal = make_goal(prior, tol * problem.survey.weight, max_iter, problem.used)
-    goal = goal._replace(ceiling=0.0) if options["bounded"] else goal
-    first = _start(problem, options["start"])
-    backend = choose_backend(options["backend"], getattr(problem.table, "platform", "cpu"))
-
-    with track("EM iterations", None, show=problem.progress) as advance:
-
-        def run_em(start: np.ndarray, beta: float = 1.0, *, rough: bool = False) -> Solution:
-            e_step = functools.partial(_statistics, beta=beta)
-            aim = goal._replace(tolerance=_ROUGH) if rough else goal
-            return in_python(
-                lambda affinity: likelihood.ask(e_step, Statistics.merge, [affinity])[0],
-                start,
-                aim if beta == 1 else aim._replace(max_iter=_TEMPERED_ITERATIONS),
-                advance=advance,
-                backend=backend,
-            )
-
-        if not (options["search"] or restarts):
-            best = run_em(first)
-            return [best], problem.estimate(best.affinity).updated(options={"restarts": 0})
-        found = modes.search(run_em, first, restarts, problem.seed)
+    check_whole("seed", settings.seed, least=0)
+    tol, max_iter = _stopping_rule(options)
+    objective = em.make_objective(prior, tol * training.survey.weight, max_iter, training.used)
+    if options["bounded"]:
+        objective = objective._replace(ceiling=0.0)
+    start, backend = _start(training, options), _backend(training, settings)
 
     def is_described(affinity: np.ndarray) -> bool:
-        return not problem.triples and misfit(problem, options["backend"], affinity) is None
+        is_whole = settings.encoding.sharpening is None
+        return is_whole and describe_misfit(training, settings, affinity) is None
 
-    return found.modes, problem.estimate(found.modes[0].affinity).updated(
+    failure, diagnostics = None, {}
+    with track("EM iterations", show=settings.progress) as advance:
+
+        def run_em(start: np.ndarray, beta: float = 1.0, *, rough: bool = False) -> em.Solution:
+            def e_step(affinity: np.ndarray) -> Statistics:
+                of_part = functools.partial(_statistics, beta=beta)
+                return likelihoods.map_reduce(of_part, Statistics.merge, [affinity])[0]
+
+            aim = objective._replace(tolerance=_ROUGH_TOLERANCE) if rough else objective
+            if beta != 1:
+                aim = aim._replace(max_iter=_TEMPERED_ITERATIONS)
+            return em.in_python(e_step, start, aim, advance=advance, backend=backend)
+
+        if options["search"] or restarts:
+            found = modes.search(run_em, start, restarts, settings.seed)
+            solutions, diagnostics = found.modes, {"searches": found.ends}
+            failure = modes.search_failure(found, is_described)
+        else:
+            solutions = [run_em(start)]
+    return solutions, Estimate(
+        AffinityMatrix.of_used_bins(solutions[0].affinity, training.used, settings),
+        failure=failure,
         options={"restarts": restarts},
-        failure=modes.search_complaint(found, is_described),
-        diagnostics={"searches": found.ends},
+        diagnostics=diagnostics,
     )
 
 
@@ -223,127 +236,119 @@ def _statistics(likelihood: _AnyLikelihood, affinity: np.ndarray, beta: float) -
     return likelihood.statistics(affinity, beta)
 
 
-def _clustering_caution(
-    problem: Problem, likelihood: Held[_AnyLikelihood], affinity: np.ndarray
+def _stopping_rule(options: MethodOptions) -> tuple[float, int]:
+    """Check ``tol`` and ``max_iter``, and return them."""
+    check_between("tol", options["tol"])
+    check_whole("max_iter", options["max_iter"])
+    return float(options["tol"]), int(options["max_iter"])
+
+
+def _start(training: TrainingSet, options: MethodOptions) -> np.ndarray:
+    """Return the first Λ of the used bins."""
+    start = options["start"]
+    if not isinstance(start, str):
+        return among_used(first_affinity(start, training.table.names), training.used)
+    if start != "moments":
+        raise ValueError(f"start must be 'moments', a number or a matrix, not {start!r}")
+    return training.moments()
+
+
+def _explore_posterior(
+    training: TrainingSet, settings: Settings
+) -> tuple[_AnyLikelihood, "Target", "list[Basin]", Estimate]:
+    """Search for the modes with EM, and weigh those that rival the best.
+
+    Returns:
+        The likelihood; the log-posterior; its basins, with the heaviest first; and all of the
+        estimate that does not depend on the draws.
+    """
+    from bayesda._mixture import laplace
+    from bayesda._mixture.posterior import make_target
+
+    options, bins = settings.options, int(training.used.sum())
+    check_posterior_size(training, options)
+    likelihoods = _likelihoods(training, settings)
+    (likelihood,) = likelihoods.values
+    lend_cores()
+    with working(likelihood.backend):
+        target = make_target(likelihood, options["prior"], bins, bounded=options["bounded"])
+        solutions, estimate = _find_modes(training, _settings_of_search(settings), likelihoods)
+        starts = [solution.affinity[pairs(bins)] for solution in solutions]
+        basins = laplace.basins(target, likelihood, starts, dense=options["dense_mass"])
+        best = from_pairs(np.asarray(target.transform(basins[0].gaussian.mode)))
+        prior_draws = target.prior_draws(settings.seed, _PRIOR_DRAWS, len(starts[0]))
+    estimate = dataclasses.replace(
+        estimate,
+        warnings=_clustering_warning(training, settings, likelihoods, best),
+        prior_draws=with_unused(prior_draws, training.used),
+        diagnostics={**estimate.diagnostics, "mode_shares": laplace.shares(basins).tolist()},
+    )
+    return likelihood, target, basins, estimate
+
+
+def _settings_of_search(settings: Settings) -> Settings:
+    """Return the settings for the runs of EM with which a posterior begins."""
+    options, sharpening = settings.options, settings.encoding.sharpening
+    search = METHODS["em"].defaults.copy()
+    if sharpening:
+        search |= sharpened_defaults("em", sharpening.typical_affinity)
+    if isinstance(options["prior"], Prior):  # EM cannot use a NumPyro distribution.
+        search["prior"] = options["prior"]
+    search |= MethodOptions(
+        start=options["start"],
+        restarts=options["restarts"],
+        bounded=options["bounded"],
+        backend=options["backend"],
+        search=sharpening is None,
+    )
+    return dataclasses.replace(settings, options=search)
+
+
+def _with_posterior_draws(
+    estimate: Estimate,
+    draws: dict[str, np.ndarray],
+    likelihood: _AnyLikelihood,
+    training: TrainingSet,
+    settings: Settings,
+) -> Estimate:
+    """Make the draws' mean the estimate. Add each row's log-likelihood, if that was asked for."""
+    values = draws["affinity"]
+    draws = draws | {"affinity": with_unused(values, training.used)}
+    if settings.options["log_likelihood"]:
+        assert isinstance(likelihood, Likelihood)  # That option keeps the rows whole.
+        draws["log_likelihood"] = np.empty((*values.shape[:2], len(likelihood.table)))
+        for at in np.ndindex(values.shape[:2]):
+            by_row = likelihood.pointwise(from_pairs(values[at]))
+            draws["log_likelihood"][at] = by_row * likelihood.weights
+    mean = from_pairs(values.mean(axis=(0, 1)))
+    affinities = AffinityMatrix.of_used_bins(mean, training.used, settings)
+    return dataclasses.replace(estimate, affinities=affinities, draws=draws)
+
+
+def _with_advice(failure: str | None, settings: Settings) -> str | None:
+    """Add the advice to sharpen, if a fit of whole rows has failed."""
+    if failure is None or settings.encoding.sharpening:
+        return failure
+    return f"{failure}. {_TRY_SHARPENING}"
+
+
+def _clustering_warning(
+    training: TrainingSet,
+    settings: Settings,
+    likelihoods: PartResults[_AnyLikelihood],
+    affinity: np.ndarray,
 ) -> tuple[str, ...]:
-    """A caution if a fit of whole rows has turned into a mere clustering of them."""
-    if problem.triples:
+    """Return a warning if a fit of whole rows has turned into a mere clustering of them."""
+    if settings.encoding.sharpening:
         return ()
-    (sizes,) = cast(Held[Likelihood], likelihood).ask(Likelihood.sizes, operator.add, [affinity])
-    names = np.array(problem.table.names, object)[problem.used]
-    signs = modes.signs_of_clustering(affinity, sizes, names, problem.survey.rows)
+    of_whole_rows = cast(PartResults[Likelihood], likelihoods)
+    (sizes,) = of_whole_rows.map_reduce(Likelihood.sizes, operator.add, [affinity])
+    names = np.array(training.table.names, object)[training.used]
+    signs = modes.signs_of_clustering(affinity, sizes, names, training.survey.rows)
     if signs is None:
         return ()
     return (
         f"{signs}. The model does not suit these bins, so a large λ may mean that a bin is "
         "abundant, and not that two go together. Pass sharpen=True, or read the pairs from "
         "method='auto'; bounded=True at least keeps λ at or below 1",
-    )
-
-
-def _stopping(options: Stopping) -> tuple[float, int]:
-    check_between("tol", options["tol"])
-    check_whole("max_iter", options["max_iter"])
-    return float(options["tol"]), int(options["max_iter"])
-
-
-def _start(problem: Problem, given: Start) -> np.ndarray:
-    """The first Λ of the used bins."""
-    if not isinstance(given, str):
-        return Mixture.within(first_affinity(given, problem.table.names), problem.used).affinity
-    if given != "moments":
-        raise ValueError(f"start must be 'moments', a number or a matrix, not {given!r}")
-    return problem.moments()
-
-
-def _posterior(
-    problem: Problem, options: Sampling
-) -> tuple[_AnyLikelihood, "Target", "list[Basin]", Estimate]:
-    """Search for the modes, and weigh those that rival the best. The heaviest comes first."""
-    from bayesda._mixture.laplace import basins
-    from bayesda._mixture.posterior import make_target
-
-    _check_posterior_size(problem, options)
-    bins, prior = int(problem.used.sum()), options["prior"]
-    sharpening = problem.encoding.sharpening
-    usual = sharpened_defaults("em", sharpening.typical_affinity) if sharpening else EM_DEFAULTS
-    search = EM_DEFAULTS | EM(
-        prior=prior if isinstance(prior, Prior) else usual["prior"],
-        start=options["start"],
-        restarts=options["restarts"],
-        bounded=options["bounded"],
-        backend=options["backend"],
-        search=not sharpening,
-    )
-    held = _likelihood(problem, options["backend"])
-    (likelihood,) = held.values
-    lend_cores()
-    with working(likelihood.backend):
-        target = make_target(likelihood, prior, bins, bounded=options["bounded"])
-        solutions, found = _find_modes(problem, held, search)
-        starts = [mode.affinity[pairs(bins)] for mode in solutions]
-        weighed = basins(target, likelihood, starts, dense=options["dense_mass"])
-        best = from_pairs(np.asarray(target.transform(weighed[0].gaussian.mode)))
-        prior_draws = target.prior_draws(problem.seed, _PRIOR_DRAWS, len(starts[0]))
-    found = found.updated(
-        cautions=_clustering_caution(problem, held, best),
-        prior_draws=with_unused(prior_draws, problem.used),
-        diagnostics={**found.diagnostics, "mode_shares": [basin.share for basin in weighed]},
-    )
-    return likelihood, target, weighed, found
-
-
-def _with_draws(
-    problem: Problem,
-    found: Estimate,
-    draws: dict[str, np.ndarray],
-    likelihood: _AnyLikelihood,
-    options: Sampling,
-) -> Estimate:
-    """Take the draws' mean, and add each row's log-likelihood if that was asked for."""
-    values = draws["affinity"]
-    arrays = draws | {"affinity": with_unused(values, problem.used)}
-    if options["log_likelihood"]:
-        assert isinstance(likelihood, Likelihood)  # ``fit`` keeps the rows whole for this
-        arrays["log_likelihood"] = np.empty((*values.shape[:2], len(likelihood.table)))
-        for at in np.ndindex(values.shape[:2]):
-            rows = likelihood.pointwise(from_pairs(values[at]))
-            arrays["log_likelihood"][at] = rows * likelihood.weights
-    mean = problem.estimate(from_pairs(values.mean(axis=(0, 1))))
-    return found.updated(space=mean.space, draw_arrays=arrays)
-
-
-def check_least_size(problem: Problem, method: str, options: MethodOptions) -> None:
-    """Refuse a fit that is too large under either reading, before time is spent on the choice."""
-    if method != "em":
-        least = SAMPLING_DEFAULTS | Sampling(dense_mass=method == "laplace")
-        _check_posterior_size(problem, least | options)
-    _check_em_size(problem, holds_counts=False)
-
-
-def _check_em_size(problem: Problem, *, holds_counts: bool) -> None:
-    bins, held_here = int(problem.used.sum()), problem.survey.cells * problem.table.local
-    check_memory(
-        8 * 60 * bins**2 + (5 * held_here if holds_counts else 0),
-        f"EM on {len(problem.table):,} rows of {bins:,} bins",
-        "Pool rare bins (top=, --top), use method='profiles', or pass a Dask array",
-    )
-
-
-def _check_posterior_size(problem: Problem, options: Sampling) -> None:
-    check_whole("chains", options["chains"])
-    check_whole("draws", options["draws"], least=8)
-    kept, pointwise = int(options["chains"]) * int(options["draws"]), options["log_likelihood"]
-    rows, bins = problem.table.shape
-    check_memory(
-        8 * kept * (3 * bins**2 + pointwise * rows),
-        f"Keeping {kept:,} draws of {bins:,} × {bins:,} affinities"
-        + pointwise * f" and {rows:,} log-likelihoods",
-        "Ask for fewer draws, pool rare bins, or use method='em'",
-    )
-    size = len(pairs(problem.used.sum())[0])
-    check_memory(
-        options["dense_mass"] * 8 * 4 * size**2,
-        f"A dense mass matrix over {size:,} affinities",
-        "Pass dense_mass=False, pool rare bins, or use method='em'",
     )

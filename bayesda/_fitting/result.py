@@ -1,10 +1,8 @@
-"""What ``fit`` returns: a ``Metric``, with what was learned about its bins and perhaps draws."""
+"""What ``fit`` returns: a ``Metric`` that also has a Λ, and perhaps draws of it."""
 
 import copy
-import dataclasses
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,62 +10,38 @@ import pandas as pd
 from bayesda._base.archive import read_archive
 from bayesda._base.arrays import TableLike, is_traced
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import as_flag, check_choice, check_whole
-from bayesda._draws.draws import Draws, interval
+from bayesda._base.errors import as_flag, check_choice, check_whole, warn
 from bayesda._fitting import findings, schema
+from bayesda._fitting.draws import Draws, interval
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.given import with_affinity
-from bayesda._fitting.methods import no_draws
-from bayesda._metric.metric import Metric, metric_of
-from bayesda._metric.schema import read_space
+from bayesda._fitting.methods import METHODS_OF_FITS, no_draws
+from bayesda._metric.metric import Metric
+from bayesda._metric.schema import read_spec
+from bayesda._metric.spec import MetricSpec
+from bayesda._mixture.encoding import Encoding
 from bayesda._tables.histograms import Histograms
 
 if TYPE_CHECKING:
     import jax
     import xarray as xr
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
-
-def _delegated(
-    method: Callable[Concatenate[Metric, _Arguments], _Result],
-) -> Callable[Concatenate["Fit", _Arguments], _Result]:
-    """A method of ``Metric`` as one of ``Fit``, with its signature and its docstring."""
-
-    @functools.wraps(method, assigned=("__name__", "__doc__"))
-    def call(self: "Fit", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        return method(self.metric, *args, **kwargs)
-
-    call.__qualname__ = f"Fit.{method.__name__}"
-    return call
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Metric):
     """A learned metric. Get one from ``bayesda.fit`` or ``bayesda.load``. It cannot be changed.
 
-    The methods take one histogram a row. A DataFrame's columns are matched to ``bins`` by name.
+    It has all the methods of a ``Metric``, and adds what was learned about the bins: their
+    affinities Λ, the tests of their pairs and, if it has draws, how sure all of that is.
     """
 
-    _estimate: Estimate
+    def __init__(self, spec: MetricSpec, estimate: Estimate) -> None:
+        self._spec = spec
+        self._estimate = estimate
 
     @functools.cached_property
     def metric(self) -> Metric:
-        """The distance alone, with the fit's bins, pooling and scale."""
-        return metric_of(self._estimate.space)
-
-    align = _delegated(Metric.align)
-    compare = _delegated(Metric.compare)
-    distances = _delegated(Metric.distances)
-    embed = _delegated(Metric.embed)
-    index = _delegated(Metric.index)
-    nearest = _delegated(Metric.nearest)
-    ordinate = _delegated(Metric.ordinate)
-    paired = _delegated(Metric.paired)
-    transform = _delegated(Metric.transform)
-    transport_plan = _delegated(Metric.transport_plan)
-    write_distances = _delegated(Metric.write_distances)
+        """The distance alone, without Λ or the draws. Its file can be far smaller than a fit's."""
+        return Metric._from_spec(self._spec)
 
     @property
     def method(self) -> str:
@@ -80,14 +54,9 @@ class Fit:
         return self._estimate.reason
 
     @property
-    def bins(self) -> tuple[str, ...]:
-        """The bin names, as text. An array's are ``"0"``, ``"1"`` and so on."""
-        return self._estimate.space.bins.names
-
-    @property
     def pooled(self) -> tuple[str, ...]:
         """The bins that were pooled into the last one, if any."""
-        return self._estimate.space.bins.pooled
+        return self._spec.bins.pooled
 
     @property
     def affinity(self) -> np.ndarray:
@@ -95,12 +64,7 @@ class Fit:
 
         A wide fit builds it, and ``ground_cost``, only on request.
         """
-        return self._estimate.space.cost.affinity
-
-    @property
-    def ground_cost(self) -> np.ndarray:
-        """The (N, N) cost of moving mass between bins."""
-        return self.metric.ground_cost
+        return self._estimate.affinities.matrix
 
     @property
     def converged(self) -> bool:
@@ -130,7 +94,7 @@ class Fit:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What the fit warned of."""
-        return self._estimate.warnings
+        return self._estimate.all_warnings
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -146,10 +110,10 @@ class Fit:
         """
         check_choice("what", what, ("affinity", "ground_cost"))
         brief = as_flag("brief", brief)
-        cost = self._estimate.space.cost
-        bins = cost.shown if brief else np.arange(len(cost))
+        affinities = self._estimate.affinities
+        bins = affinities.shown if brief else np.arange(len(self.bins))
         names = [self.bins[k] for k in bins]
-        values = cost.affinity_among(bins) if what == "affinity" else cost.among(bins)
+        values = affinities.among(bins) if what == "affinity" else self._spec.cost.among(bins)
         return pd.DataFrame(values, names, names)
 
     def pairs(
@@ -161,8 +125,11 @@ class Fit:
         rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
         With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``.
         A wide fit tests its 1,000 commonest bins, and gives other pairs NaN.
+
+        ``attrs["units"]`` says what the tests took to be independent, such as "24 subjects". If no
+        pair passes, ``attrs["why_empty"]`` says whether any could have.
         """
-        return findings.pair_table(self._estimate, level, top, max_q)
+        return findings.pair_table(self._spec, self._estimate, level, top, max_q)
 
     def groups(self) -> pd.DataFrame:
         """Groups of close ``bins`` that passing pairs hold together, largest first.
@@ -170,25 +137,31 @@ class Fit:
         ``recurrence`` is the share of draws whose tree of bins has nearly the same group. It is
         NaN if the fit has no draws.
         """
-        return findings.group_table(self._estimate)
+        return findings.group_table(self._spec, self._estimate)
 
     def log_likelihood(self, data: TableLike) -> "np.ndarray | jax.Array":
-        """The log-likelihood of each row, which is read as the fitted rows were. It traces.
+        """Return each row's log-likelihood under the paper's mixture, with this fit's Λ.
 
-        For a sharpened fit it is the expected log-probability of three tokens from the row, which
-        cannot be compared with the log-likelihood of a whole row.
+        The rows are read as the fitted rows were, and may be traced. For a sharpened fit the result
+        is the expected log-probability of three tokens from the row, which cannot be compared with
+        the log-likelihood of a whole row.
+
+        A closed form, such as the default method, fits no mixture. Its Λ is then simply put into
+        one, with a warning. That tells how well such a Λ would describe the rows, and nothing of
+        how good the distance is. To judge a distance, use ``bayesda.evaluate``.
         """
-        from bayesda._mixture.likelihood import log_likelihood
+        from bayesda._mixture.scoring import log_likelihood
 
-        found = self._estimate
-        return log_likelihood(found.space.mixture(), found.encoding, self._aligned(data))
+        return log_likelihood(*self._mixture(), self._rows_for_mixture(data))
 
     def responsibilities(self, data: TableLike) -> "np.ndarray | jax.Array":
-        """For each row, the probability that each bin's component produced it. It traces."""
-        from bayesda._mixture.likelihood import responsibilities
+        """Return the probability that each bin's component made each row.
 
-        found = self._estimate
-        return responsibilities(found.space.mixture(), found.encoding, self._aligned(data))
+        The mixture is that of ``log_likelihood``, and the rows may be traced.
+        """
+        from bayesda._mixture.scoring import responsibilities
+
+        return responsibilities(*self._mixture(), self._rows_for_mixture(data))
 
     @functools.cached_property
     def posterior(self) -> "xr.DataTree | None":
@@ -196,9 +169,9 @@ class Fit:
 
         A wide fit gives those of its hundred commonest bins.
         """
-        from bayesda._draws.arviz_data import to_arviz
+        from bayesda._fitting.arviz_data import to_arviz
 
-        return to_arviz(draws) if (draws := self._estimate.draws) else None
+        return to_arviz(self._draws()) if self._estimate.draws else None
 
     def distance_draws(
         self, a: TableLike, b: TableLike | None = None, *, draws: int | None = None
@@ -208,7 +181,7 @@ class Fit:
         Each draw has its own Λ and, if the scale was fitted, its own scale. Resamples, and the
         draws of a sharpened fit, are centred on ``distances``, as docs/posterior.md explains.
         """
-        return self._draws(None).distances(a, b, draws)
+        return self._draws().distances(a, b, draws)
 
     def distance_intervals(
         self,
@@ -225,7 +198,7 @@ class Fit:
         self, queries: TableLike, database: TableLike, k: int = 10, *, draws: int | None = 200
     ) -> np.ndarray:
         """The probability that each database row is among each query's ``k`` nearest."""
-        return self._draws(None).neighbour_probabilities(queries, database, k, draws)
+        return self._draws().neighbour_probabilities(queries, database, k, draws)
 
     def predictive_check(self, data: TableLike, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
         """Does the model reproduce this table? Without draws, ``affinity`` stands in.
@@ -238,11 +211,10 @@ class Fit:
         from bayesda._mixture.predictive import predictive_check
 
         check_whole("draws", draws)
-        found = self._estimate
-        mixtures = self._draws(draws).mixtures() if found.draws else [found.space.mixture()] * draws
-        return predictive_check(
-            found.space.bins.align(data, "data"), found.encoding, mixtures, seed
-        )
+        affinity, used, encoding = self._mixture()
+        affinities = self._draws(draws).mixtures() if self._estimate.draws else [affinity] * draws
+        table = self._spec.bins.match_all(data, "data")
+        return predictive_check(table, encoding, used, affinities, seed)
 
     def predictive(self, data: TableLike, *, draws: int = 100, seed: int = 0) -> "xr.DataTree":
         """ArviZ data for its predictive plots, over ``draws`` of the draws.
@@ -252,11 +224,11 @@ class Fit:
         also has ``prior`` and ``prior_predictive`` and, if the fit kept it, these rows'
         ``log_likelihood``.
         """
-        from bayesda._draws.arviz_data import predictive_data
+        from bayesda._fitting.arviz_data import predictive_data
 
-        found = self._estimate
-        table = found.space.bins.align(data, "data")
-        return predictive_data(table, found.encoding, self._draws(draws), found.prior_draws, seed)
+        table, chosen = self._spec.bins.match_all(data, "data"), self._draws(draws)
+        _, _, encoding = self._mixture()
+        return predictive_data(table, encoding, chosen, self._estimate.prior_draws, seed)
 
     def with_affinity(self, affinity: TableLike) -> "Fit":
         """A fit with the same bins, pooling and scale, under another Λ or under draws of it.
@@ -277,25 +249,44 @@ class Fit:
             >>> bayesda.fit(table).with_affinity(truth).distances(table[:1], table[:2]).shape
             (1, 2)
         """
-        return Fit(with_affinity(self._estimate, affinity))
+        return Fit(*with_affinity(self._spec, self._estimate, affinity))
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
-        schema.write_model(path, self._estimate)
+        schema.write_model(path, self._spec, self._estimate)
+
+    def summary(self) -> str:
+        """Say what ran, how it ended, and which bins are closest. ``print`` adds the warnings."""
+        return findings.summary(self._spec, self._estimate)
 
     def __repr__(self) -> str:
-        return findings.describe(self._estimate)
+        return "\n  warning: ".join([self.summary(), *self.warnings])
 
-    def _draws(self, count: int | None) -> Draws:
+    def _draws(self, count: int | None = None) -> Draws:
+        """Return all the draws, or an even subset. It is an error if there are none."""
         if not self._estimate.draws:
             raise ValueError(no_draws(self.method))
-        return self._estimate.draws.thinned(count)
+        return Draws.of(self._spec, self._estimate).thinned(count)
 
-    def _aligned(self, data: TableLike) -> "Histograms | jax.Array":
+    def _mixture(self) -> tuple[np.ndarray, np.ndarray, Encoding]:
+        """Return Λ over the used bins, the mask of those bins, and how the mixture reads a row."""
+        if METHODS_OF_FITS[self.method].is_closed_form:
+            warn(
+                f"method {self.method!r} is a closed form, which fits no mixture. This result "
+                "comes from putting its Λ into the paper's mixture, and says nothing of how good "
+                "the distance is. For a fitted mixture, use method='em'. To judge the distance, "
+                "use bayesda.evaluate, or the score of a later step in a Pipeline"
+            )
+        used = self._spec.bins.is_used
+        return self._estimate.affinities.among(np.flatnonzero(used)), used, self._estimate.encoding
+
+    def _rows_for_mixture(self, data: TableLike) -> "Histograms | jax.Array":
+        """Put rows in the fit's bins. The mixture reads them as they are, and not on the scale."""
+        if not is_traced(data):
+            return self._spec.bins.match_all(data, "data")
         from bayesda._metric import traced
 
-        bins = self._estimate.space.bins
-        return traced.align(bins, data, "data") if is_traced(data) else bins.align(data, "data")
+        return traced.align(self._spec.bins, data, "data")
 
 
 def load(path: PathLike) -> Fit | Metric:
@@ -306,17 +297,5 @@ def load(path: PathLike) -> Fit | Metric:
     """
     header, arrays = read_archive(path, "model", "metric")
     if header["format"] == "bayesda-metric":
-        return metric_of(read_space(path, header, arrays))
-    return Fit(schema.read_model(path, header, arrays))
-
-
-def estimate_of(fit: Fit) -> Estimate:
-    """The plain data behind a fit."""
-    return fit._estimate
-
-
-def as_metric(model: Fit | Metric) -> Metric:
-    """What measures distances, given either."""
-    if not isinstance(model, Fit | Metric):
-        raise ValueError(f"expected a bayesda.Fit or a bayesda.Metric, not {type(model).__name__}")
-    return model.metric if isinstance(model, Fit) else model
+        return Metric._from_spec(read_spec(path, header, arrays))
+    return Fit(*schema.read_model(path, header, arrays))

@@ -7,81 +7,103 @@ import numpy as np
 
 from bayesda._base.archive import write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._draws.pair_tests import PairTests
+from bayesda._fitting.affinities import Affinities, AffinityMatrix, PointAffinities
 from bayesda._fitting.estimate import Estimate
-from bayesda._metric.ground_cost import read_cost
-from bayesda._metric.schema import read_record, read_subjects, space_arrays
-from bayesda._metric.space import Bins, Space
+from bayesda._fitting.pair_tests import PairTests
+from bayesda._metric.bins import Bins
+from bayesda._metric.coordinates import Coordinates
+from bayesda._metric.schema import read_cost, read_record, read_subjects, spec_arrays
+from bayesda._metric.spec import MetricSpec
 from bayesda._mixture.parameters import FLOOR
 from bayesda._mixture.sharpening import Sharpening
 from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import Shares, scale_from
 
+#: The names of the arrays of draws begin with this.
 _DRAWS = "draws/"
 
 
-def write_model(path: PathLike, estimate: Estimate) -> None:
-    """Write atomically."""
-    space = estimate.space
+def write_model(path: PathLike, spec: MetricSpec, estimate: Estimate) -> None:
+    """Write the two parts of a fit to one file, atomically."""
     fields = {
         "method": estimate.method,
         "reason": estimate.reason,
-        "bins": space.bins.names,
-        "_unpooled": space.bins.unpooled,
+        "bins": spec.bins.names,
+        "_unpooled": spec.bins.unpooled,
         "converged": estimate.failure is None,
         "n_samples": estimate.n_samples,
         "options": estimate.options,
-        "warnings": estimate.warnings,
+        "warnings": estimate.all_warnings,
         "diagnostics": estimate.diagnostics,
     }
-    arrays = {
-        **space_arrays(space, "ground_cost"),
-        **space.cost.fitted_arrays(),
-        **(estimate.sharpening.arrays() if estimate.sharpening else {}),
-        "trace": estimate.trace,
-        **{_DRAWS + name: x for name, x in estimate.draw_arrays.items()},
-        **_pair_arrays(estimate.pair_tests),
-        **({} if estimate.prior_draws is None else {"prior_draws": estimate.prior_draws}),
-    }
-    write_archive(path, "model", {"fields": fields, "reading": space.reading.to_json()}, arrays)
+    arrays = spec_arrays(spec, "ground_cost") | estimate.affinities.arrays()
+    if estimate.sharpening:
+        arrays |= estimate.sharpening.arrays()
+    arrays["trace"] = estimate.trace
+    arrays |= {_DRAWS + name: array for name, array in estimate.draws.items()}
+    arrays |= _pair_arrays(estimate.pair_tests)
+    if estimate.prior_draws is not None:
+        arrays["prior_draws"] = estimate.prior_draws
+    write_archive(path, "model", {"fields": fields, "reading": spec.reading.to_json()}, arrays)
 
 
 def read_model(
     path: PathLike, header: Mapping[str, Any], arrays: dict[str, np.ndarray]
-) -> Estimate:
-    """The estimate in a file of any released version."""
+) -> tuple[MetricSpec, Estimate]:
+    """Return the two parts of the fit in a file of any format version."""
     try:
-        fields, options = header["fields"], header["fields"]["options"]
-        if header["version"] < 2:  # before scales and tuning
-            options["scale"], arrays["tuned_on"] = Shares.name, np.zeros(0, np.uint64)
+        fields = header["fields"]
+        if header["version"] < 2:  # There were no scales, and no tuning.
+            fields["options"]["scale"] = Shares.name
+            arrays["tuned_on"] = np.zeros(0, np.uint64)
         if header["version"] < 3:
             arrays["used"] = _used(fields, arrays)
-        bins, messages = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"])), fields["warnings"]
-        rule = {"closed": options["closure"], "above_one": options["above_one"]}
-        if (cost := read_cost(arrays, "ground_cost", len(bins.names), **rule)) is None:
-            raise ValueError(f"{path} is damaged: its matrices do not match its bins")
-        failure = None if fields["converged"] else messages.pop()
-        reading = read_record(header) if header["version"] >= 4 else _reading_in(options)
-        scale = scale_from(options["scale"], arrays)
-        return Estimate(
-            Space(bins, scale, cost, arrays["tuned_on"], reading, read_subjects(arrays)),
-            trace=arrays["trace"],
-            failure=failure,
-            cautions=tuple(messages),
-            options=options,
-            diagnostics=fields["diagnostics"],
-            draw_arrays={
-                k.removeprefix(_DRAWS): x for k, x in arrays.items() if k.startswith(_DRAWS)
-            },
-            prior_draws=arrays.get("prior_draws"),
-            sharpening=Sharpening.read(arrays) if options["likelihood"] == "triples" else None,
-            method=fields["method"],
-            reason=fields["reason"],
-            n_samples=fields["n_samples"],
-            pair_tests=_read_pair_tests(arrays),
-        )
+        spec = _read_spec(path, header, arrays)
+        return spec, _read_estimate(path, fields, arrays, spec)
     except (LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a model") from error
+
+
+def _read_spec(
+    path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> MetricSpec:
+    fields, options = header["fields"], header["fields"]["options"]
+    bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]), used=arrays.get("used"))
+    cost = read_cost(arrays, "ground_cost", len(bins.names), is_metric=options["closure"])
+    if cost is None:
+        raise ValueError(f"{path} is damaged: its matrices do not match its bins")
+    reading = read_record(header) if header["version"] >= 4 else _reading_in(options)
+    scale = scale_from(options["scale"], arrays)
+    return MetricSpec(bins, scale, cost, arrays["tuned_on"], reading, read_subjects(arrays))
+
+
+def _read_estimate(
+    path: PathLike, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray], spec: MetricSpec
+) -> Estimate:
+    options, warnings = fields["options"], list(fields["warnings"])
+    failure = None if fields["converged"] else warnings.pop()  # A failure is the last warning.
+    affinities: Affinities
+    if isinstance(spec.cost, Coordinates):
+        affinities = PointAffinities(spec.cost, arrays["common"])
+    elif arrays["affinity"].shape == spec.cost.matrix.shape:
+        affinities = AffinityMatrix(arrays["affinity"], options["above_one"], options["closure"])
+    else:
+        raise ValueError(f"{path} is damaged: its matrices do not match its bins")
+    return Estimate(
+        affinities,
+        trace=arrays["trace"],
+        failure=failure,
+        warnings=tuple(warnings),
+        options=options,
+        diagnostics=fields["diagnostics"],
+        draws={k.removeprefix(_DRAWS): x for k, x in arrays.items() if k.startswith(_DRAWS)},
+        prior_draws=arrays.get("prior_draws"),
+        method=fields["method"],
+        reason=fields["reason"],
+        n_samples=fields["n_samples"],
+        sharpening=Sharpening.read(arrays) if options["likelihood"] == "triples" else None,
+        pair_tests=_read_pair_tests(arrays),
+    )
 
 
 def _pair_arrays(tests: PairTests | None) -> dict[str, np.ndarray]:

@@ -1,6 +1,11 @@
 """``Metric``: all that can be measured once there is a ground cost, whoever made it.
 
-A ``space`` is the bins, the scale on which a row is weighed, and a ``ground_cost``. ``metric``
-puts the public methods on one, and ``index`` keeps a table ready for ``search/``. ``schema`` and
-``matrix_file`` write them and their distances to files.
+A metric is defined by its ``spec``: the ``bins``, the scale on which a row is weighed, and a
+``ground_cost``, which is a ``cost_matrix`` or has ``coordinates``.
+
+- ``metric`` has the public methods. ``measuring``, ``plans`` and ``traced`` do their work.
+- ``index`` keeps a table ready for ``search/``, and ``row_names`` keeps the names of its rows.
+- ``schema`` saves metrics and indexes, and ``matrix_file`` saves a large matrix of distances.
+
+Nothing here knows how a cost is learned, or that it may be uncertain. That is ``_fitting``'s job.
 """

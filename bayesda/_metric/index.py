@@ -1,20 +1,22 @@
 """A table made ready for many searches."""
 
 import dataclasses
-from collections.abc import Callable
+import numbers
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import as_flag
+from bayesda._base.errors import as_flag, check_whole
 from bayesda._base.progress import track
 from bayesda._metric import schema
+from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import Choice, RowNames
-from bayesda._metric.search.neighbours import Found, request
-from bayesda._metric.space import Space
+from bayesda._metric.search.neighbours import Found, Neighbours, request
+from bayesda._metric.spec import MetricSpec
 from bayesda._tables.scales import PreparedRows
 
 if TYPE_CHECKING:
@@ -29,12 +31,12 @@ class Index:
     memory. Rows are numbered in the order in which they came, and a number is never used again.
     """
 
-    _space: Space
+    _spec: MetricSpec
     _searcher: "Searcher"
     _names: RowNames = dataclasses.field(default_factory=RowNames)
 
     def __post_init__(self) -> None:
-        if not isinstance(self._space, Space):
+        if not isinstance(self._spec, MetricSpec):
             raise ValueError(
                 "an Index is not made directly. Call bayesda.Metric(cost).index(rows), "
                 "fit.index(rows), or bayesda.load_index(path)"
@@ -44,7 +46,7 @@ class Index:
         return int(np.count_nonzero(self._searcher.live))
 
     def __repr__(self) -> str:
-        return f"bayesda index of {len(self):,} rows × {len(self._space.bins.names):,} bins"
+        return f"bayesda index of {len(self):,} rows × {len(self._spec.bins.names):,} bins"
 
     @property
     def ids(self) -> np.ndarray:
@@ -66,10 +68,10 @@ class Index:
         An id that a live row has is refused. A DataFrame that only counts its rows from 0 gets new
         numbers instead.
         """
-        space = self._space.named_after(rows)
-        table = space.align(rows, "rows")
-        searcher = self._searcher.with_rows(space.scaled(table))
-        return type(self)(space, searcher, self._names.extended(table, self._searcher.live))
+        spec = self._spec.named_after(rows)
+        table = spec.align(rows, "rows")
+        searcher = self._searcher.with_rows(spec.scaled(table))
+        return type(self)(spec, searcher, self._names.extended(table, self._searcher.live))
 
     def remove(self, rows: Choice) -> Self:
         """A new index without some rows, given as numbers, as ids, or as a mask.
@@ -78,11 +80,11 @@ class Index:
         row numbers are refused; an id can always be written as text.
         """
         removed = self._names.mask(rows, self._searcher.live, "rows", strict=True)
-        return type(self)(self._space, self._searcher.without(removed), self._names)
+        return type(self)(self._spec, self._searcher.without(removed), self._names)
 
     def nearest(
         self,
-        queries: TableLike,
+        queries: TableLike | None = None,
         k: int | None = None,
         *,
         radius: float | None = None,
@@ -92,7 +94,7 @@ class Index:
         """The nearest rows to each query, exactly as a full scan finds them.
 
         Args:
-            queries: One histogram a row.
+            queries: One histogram a row. By default each live row asks about the others.
             k: How many, at most. By default 10, or with ``radius`` all that are within it.
             radius: Keep only rows at most this far away.
             among: Search only these rows: a mask as long as ``ids``, their numbers, or their
@@ -103,15 +105,36 @@ class Index:
             Row numbers and distances, nearest first, with ties in row order. They are
             (len(queries), k) arrays or, with ``radius``, lists of one array a query.
         """
-        asked = self._space.named_after(queries).prepare(queries, "queries")
+        if queries is None:
+            if among is not None:
+                raise ValueError("among needs queries: pass the rows that are to ask")
+            return self._nearest_others(k, radius, progress)
+        asked = self._spec.named_after(queries).prepare(queries, "queries")
         mask = self._searcher.live
         if among is not None:
             mask = self._names.mask(among, mask, "among", strict=False)
         wanted = request(k, radius, len(asked), int(np.count_nonzero(mask)), at_most=True)
         with track("Queries", len(asked), show=progress) as advance:
-            return wanted.result(
-                [self._searcher.query(asked, wanted.k, wanted.reach, advance, mask)]
-            )
+            found = self._searcher.query(asked, wanted.k, wanted.reach, advance, mask)
+        return wanted.result([found])
+
+    def transport_plan(
+        self, query: TableLike | int, row: int, *, closest: bool = False
+    ) -> pd.DataFrame:
+        """Explain the distance from a query to one of the rows, as ``Metric.transport_plan`` does.
+
+        Args:
+            query: One histogram, or the number of another row.
+            row: The row's number, as ``nearest`` gives it.
+            closest: List first the moves that do most to bring the two together.
+        """
+        spec = self._spec.named_after(query)
+        if isinstance(query, numbers.Integral):
+            asked = self._stored_row(int(query), "query")
+        else:
+            asked = spec.prepare(query, "query")
+        stored = self._stored_row(row, "row")
+        return plan_table(spec, asked, stored, closest=as_flag("closest", closest))
 
     def graph(
         self,
@@ -137,7 +160,7 @@ class Index:
         from bayesda._metric.search import graph
 
         symmetric, connected = as_flag("symmetric", symmetric), as_flag("connected", connected)
-        if symmetric and not self._space.cost.checked.symmetric:
+        if symmetric and not self._spec.cost.checked.symmetric:
             raise ValueError("the cost is not symmetric, so the graph of its distances cannot be")
         wanted = request(k, None, len(self), max(len(self) - 1, 0))
         with track("Queries", len(self), show=progress) as advance:
@@ -148,7 +171,25 @@ class Index:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
-        schema.write_index(path, self._space, self._searcher, self._names)
+        schema.write_index(path, self._spec, self._searcher, self._names)
+
+    def _nearest_others(self, k: int | None, radius: float | None, progress: bool) -> Found:
+        """Find each live row's nearest rows, apart from itself."""
+        from bayesda._metric.search import graph
+
+        wanted = request(k, radius, len(self), max(len(self) - 1, 0), at_most=True)
+        with track("Queries", len(self), show=progress) as advance:
+            edges = graph.nearest_others(self._searcher, wanted.k, wanted.reach, advance)
+        cuts = np.searchsorted(edges.sources, np.flatnonzero(self._searcher.live)[1:])
+        rows, distances = np.split(edges.targets, cuts), np.split(edges.distances, cuts)
+        return wanted.result([Neighbours(rows, distances, len(self))])
+
+    def _stored_row(self, number: int, argument: str) -> PreparedRows:
+        check_whole(argument, number, least=0)
+        live = self._searcher.live
+        if number >= len(live) or not live[number]:
+            raise ValueError(f"{argument}: the index has no row with the number {number}")
+        return self._searcher.row(number)
 
 
 def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Index:
@@ -162,25 +203,3 @@ def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Ind
     """
     verify, mmap = as_flag("verify", verify, default=True), as_flag("mmap", mmap, default=True)
     return Index(*schema.read_index(path, mapped=mmap, verify=verify))
-
-
-# For the command line, whose queries and explanations may come from the index's own rows.
-
-
-def nearest_others(index: Index, k: int | None, radius: float | None) -> Found:
-    """``nearest`` for each live row, without the row itself."""
-    from bayesda._metric.search import graph
-
-    wanted = request(k, radius, len(index), max(len(index) - 1, 0), at_most=True)
-    with track("Queries", len(index), show=True) as advance:
-        edges = graph.nearest_others(index._searcher, wanted.k, wanted.reach, advance)
-    cuts = np.searchsorted(edges.sources, np.flatnonzero(index.live)[1:])
-    return np.split(edges.targets, cuts), np.split(edges.distances, cuts)
-
-
-def stored_rows(index: Index) -> Callable[[int], PreparedRows]:
-    """From a row's number to the row, for ``closest_moves``."""
-    from bayesda._metric.search.searcher import stored
-
-    cells = index._searcher.cells()
-    return lambda number: stored(cells, np.array([number]))

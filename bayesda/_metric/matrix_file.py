@@ -122,7 +122,7 @@ def _within(
 
 def _digest(table: Table) -> str:
     """Row by row, so that it does not depend on how the table is partitioned."""
-    return hashlib.sha256(table.map(_row_digests).merged(operator.add)).hexdigest()
+    return hashlib.sha256(table.map(_row_digests).reduce(operator.add)).hexdigest()
 
 
 def _row_digests(part: Histograms, _weights: object) -> bytes:

@@ -1,30 +1,27 @@
-"""``bayesda.Metric``: all that can be measured once there is a ground cost.
-
-Solvers and searches are imported where they are used, since they bring Numba or JAX, and a model
-that is only fitted, opened or exported needs neither.
-"""
+"""``bayesda.Metric``: all that can be measured once there is a ground cost."""
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Literal, Self, Unpack
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayesda._base.arrays import TableLike, as_doubles, is_traced, on_device
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_whole, listing, warn
+from bayesda._base.errors import as_flag, check_whole, listing, warn
 from bayesda._base.limits import MAX_BINS, MAX_POINTS, check_memory
-from bayesda._base.progress import Advance, silent, track
-from bayesda._base.threads import thread_map
-from bayesda._metric import plans, schema
-from bayesda._metric.ground_cost import Coordinates, CostMatrix, GroundCost
+from bayesda._base.progress import track
+from bayesda._metric import measuring, schema
+from bayesda._metric.bins import Bins
+from bayesda._metric.coordinates import Coordinates
+from bayesda._metric.cost_matrix import CostMatrix
+from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.index import Index
-from bayesda._metric.matrix_file import write_matrix
+from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import RowNames
-from bayesda._metric.search.neighbours import Found, Neighbours, Request, request
-from bayesda._metric.space import Bins, Space
+from bayesda._metric.search.neighbours import Found
+from bayesda._metric.spec import MetricSpec
 from bayesda._study.compare import compare
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates
@@ -32,37 +29,27 @@ from bayesda._study.design import design
 from bayesda._study.ordination import principal_coordinates
 from bayesda._study.rarefaction import Rarefy
 from bayesda._tables.checks import axis_names, in_one_order, named_rows
-from bayesda._tables.histograms import Histograms, Matrix, noise_of
+from bayesda._tables.histograms import Matrix
 from bayesda._tables.labels import Labels, label_name
-from bayesda._tables.reading import ReadingRecord
-from bayesda._tables.scales import Scale, Shares, as_vectors, on_cells, scale_arrays
-from bayesda._tables.table import Table, as_table, as_tables
-from bayesda._transport.cost import CheckedCost, check_cost
-from bayesda._transport.solvers import (
-    Epsilon,
-    Solver,
-    SolverOptions,
-    choose_solver,
-    is_final,
-    stays_on_device,
-)
+from bayesda._tables.scales import Shares
+from bayesda._tables.table import as_table
+from bayesda._transport.cost import check_cost
+from bayesda._transport.solvers import SolverOptions, choose_solver
 
 if TYPE_CHECKING:
     import dask.array as da
     import jax
 
-    from bayesda._metric.search.searcher import Searcher
-
-_LARGEST_COORDINATE = 1e140  # so that squared distances are finite
-_Other = TypeVar("_Other", bound=TableLike | None)
+#: Below this, the squared distance between two points is finite.
+_LARGEST_COORDINATE = 1e140
 
 
 class Metric:
     """The earth mover's distance under one ground cost, and all that follows from it.
 
-    Make one from a cost of your own, or take a fit's ``metric``. It cannot be changed. The methods
-    take one histogram a row. A DataFrame's columns are matched to ``bins`` by name or, if the cost
-    had no names, by position.
+    Make one from a cost of your own, or learn one with ``bayesda.fit``. It cannot be changed. The
+    methods take one histogram a row. A DataFrame's columns are matched to ``bins`` by name or, if
+    the cost had no names, by position.
 
     Args:
         cost: Any square matrix, of up to 5,000 bins: entry ``[i, j]`` is the cost of moving a unit
@@ -71,23 +58,34 @@ class Metric:
             if the cost does.
     """
 
-    _space: Space
+    _spec: MetricSpec
 
     def __init__(self, cost: TableLike) -> None:
         _check_concrete(cost, "cost")
-        if hasattr(cost, "to_data_frame"):  # scikit-bio's
+        if hasattr(cost, "to_data_frame"):  # It is one of scikit-bio's matrices.
             cost = cost.to_data_frame()
-        rows, columns = axis_names(cost := in_one_order(cost))
-        if len(shape := np.shape(cost)) == 2 and (shape[0] != shape[1] or shape[0] > MAX_BINS):  # type: ignore[arg-type]
+        cost = in_one_order(cost)
+        shape = np.shape(cost)  # type: ignore[arg-type]
+        if len(shape) == 2 and (shape[0] != shape[1] or shape[0] > MAX_BINS):
             raise ValueError(
                 f"cost must be square, with at most {MAX_BINS:,} bins, but has shape {shape}. For "
                 "a point for each bin, use Metric.from_coordinates"
             )
+        rows, columns = axis_names(cost)
         if rows and columns and rows != columns and rows != _numbers(len(rows)):
             odd = sorted(set(rows) ^ set(columns))
             raise ValueError(f"cost must name the same bins on both axes, but has {listing(odd)}")
         checked = check_cost(cost)
-        self._space = _own_space(columns, CostMatrix(checked.matrix.copy(), checked.metric), "cost")
+        self._spec = _spec_of_own_cost(
+            columns, CostMatrix(checked.matrix.copy(), checked.metric), "cost"
+        )
+
+    @staticmethod
+    def _from_spec(spec: MetricSpec) -> "Metric":
+        """Make a metric from parts that are already checked."""
+        metric = object.__new__(Metric)
+        metric._spec = spec
+        return metric
 
     @staticmethod
     def from_coordinates(points: TableLike) -> "Metric":
@@ -100,9 +98,9 @@ class Metric:
                 index of a DataFrame or a Series names the bins.
         """
         _check_concrete(points, "points")
-        names = (
-            tuple(map(str, points.index)) if isinstance(points, pd.DataFrame | pd.Series) else None
-        )
+        names = None
+        if isinstance(points, pd.DataFrame | pd.Series):
+            names = tuple(map(str, points.index))
         try:
             shape = np.shape(points)  # type: ignore[arg-type]
             if not 0 < len(shape) < 3 or 0 in shape or shape[0] > MAX_POINTS:
@@ -117,40 +115,44 @@ class Metric:
                 f"points: coordinate {axis} of bin {i if names is None else repr(names[i])} is "
                 f"{values[i, axis]}; it must be a number within ±{_LARGEST_COORDINATE:g}"
             )
-        return metric_of(_own_space(names, Coordinates(np.pad(values, ((0, 0), (1, 0)))), "points"))
+        cost = Coordinates(np.pad(values, ((0, 0), (1, 0))))  # The first column is the sᵢ = 0.
+        return Metric._from_spec(_spec_of_own_cost(names, cost, "points"))
 
     @property
     def bins(self) -> tuple[str, ...]:
         """The bin names, as text. An array's are ``"0"``, ``"1"`` and so on."""
-        return self._space.bins.names
+        return self._spec.bins.names
 
     @property
     def ground_cost(self) -> np.ndarray:
         """The (N, N) cost of moving mass between bins. From coordinates, it is built on request."""
-        return self._space.cost.matrix
+        return self._spec.cost.matrix
 
     @property
     def scale(self) -> str:
         """How a row is weighed before transport: ``"shares"``, unless a fit chose another."""
-        return self._space.scale.name
+        return self._spec.scale.name
 
     @property
     def symmetric(self) -> bool:
         """Whether each move costs the same both ways, so that each distance does."""
-        return self._space.cost.checked.symmetric
+        return self._spec.cost.checked.symmetric
 
     def transform(self, data: TableLike) -> "Matrix | pd.DataFrame | jax.Array | da.Array":
         """The histograms that are transported: in ``bins``, on the scale, summing to 1.
 
         A DataFrame gives a DataFrame, and sparse, Dask or traced rows give their own kind.
         """
-        space = self._space.named_after(data)
+        spec = self._spec.named_after(data)
         if on_device(data):
-            return _for_tracing(space, data, "data")[0]
-        table = as_table(data, "data", space.align)
-        rows = table.rowwise(functools.partial(_transformed, space.scale), len(self.bins))
-        named = isinstance(data, pd.DataFrame)
-        return named_rows(rows, data.index, space.bins.names) if named else rows  # type: ignore[union-attr]
+            return measuring.masses_for_tracing(spec, data, "data")[0]
+        table = as_table(data, "data", spec.align)
+        rows = table.rowwise(
+            functools.partial(measuring.transform_part, spec.scale), len(self.bins)
+        )
+        if isinstance(data, pd.DataFrame):
+            return named_rows(rows, data.index, spec.bins.names)
+        return rows
 
     def embed(
         self, data: TableLike, dimensions: int | None = None
@@ -162,8 +164,9 @@ class Metric:
         rows as Euclidean distance does. Dask rows give a lazy array, and rows that are traced or
         on an accelerator give JAX.
         """
-        space = self._space.named_after(data)
-        if not (most := space.cost.embedding.shape[1]):
+        spec = self._spec.named_after(data)
+        most = spec.cost.embedding.shape[1]
+        if not most:
             raise ValueError(
                 "a constant cost on so many bins gives no vectors; use method='coordinates'"
             )
@@ -171,13 +174,15 @@ class Metric:
             check_whole("dimensions", dimensions)
             if dimensions > most:
                 raise ValueError(f"this model has {most} dimensions, and not {dimensions}")
-        axes = np.ascontiguousarray(space.cost.embedding[:, :dimensions])
+        axes = np.ascontiguousarray(spec.cost.embedding[:, :dimensions])
         if on_device(data):
             from bayesda._metric import traced
 
-            return traced.embed(space, axes, data)
-        table = as_table(data, "data", space.align)
-        return table.rowwise(functools.partial(_embedded, space.scale, axes), axes.shape[1])
+            return traced.embed(spec, axes, data)
+        table = as_table(data, "data", spec.align)
+        return table.rowwise(
+            functools.partial(measuring.embed_part, spec.scale, axes), axes.shape[1]
+        )
 
     def align(self, data: TableLike) -> pd.DataFrame:
         """Another cohort's table in ``bins``, ready for the other methods.
@@ -185,9 +190,9 @@ class Metric:
         Bins that it lacks count as zero. Those that the model does not know join its pool or, if
         it has none, are left out. A warning gives their share of the mass. Sparse rows stay sparse.
         """
-        table, said = self._space.named_after(data).adopt(data, "data")
-        if said:
-            warn(said)
+        table, difference = self._spec.align_other_cohort(data, "data")
+        if difference:
+            warn(difference)
         rows = table.dense() if isinstance(table.values, np.ndarray) else table.cells()
         return named_rows(rows, table.row_names, table.names)
 
@@ -207,19 +212,7 @@ class Metric:
         accelerator.
         """
         chosen, epsilon = choose_solver(solver, options)
-        if (value := _plain_distance(self._space, chosen, a, b)) is not None:
-            return np.array([[value]])
-        space = self._space.named_after(a, b)
-        if stays_on_device(chosen, epsilon, a, b):
-            from bayesda._transport import traced
-
-            if is_final(found := traced.distances(*_in_jax(space, chosen, a, b), epsilon)):
-                return found
-        left, right = _pair(space, a, b)
-        if right is None and not left.local and not self.symmetric:  # Dask would mirror its blocks
-            right = left
-        solve = functools.partial(_solve, space, chosen, epsilon, progress and left.local)
-        return left.pairwise(solve, right)
+        return measuring.distances(self._spec, a, b, chosen, epsilon, progress)
 
     def paired(
         self,
@@ -235,19 +228,7 @@ class Metric:
         It is the diagonal of ``distances(a, b)``, and takes the same arguments.
         """
         chosen, epsilon = choose_solver(solver, options)
-        if (value := _plain_distance(self._space, chosen, a, b)) is not None:
-            return np.array([value])
-        space = self._space.named_after(a, b)
-        if stays_on_device(chosen, epsilon, a, b):
-            from bayesda._transport import traced
-
-            if is_final(found := traced.paired(*_in_jax(space, chosen, a, b), epsilon)):
-                return found
-        from bayesda._transport import tables
-
-        left, right = space.prepare(a, "a"), space.prepare(b, "b")
-        cost = _cost_for(space, tables.backend(left, right, chosen))
-        return tables.paired(left, right, cost, chosen, epsilon, progress=progress)
+        return measuring.paired(self._spec, a, b, chosen, epsilon, progress)
 
     def write_distances(
         self,
@@ -263,21 +244,16 @@ class Metric:
 
         After an interruption the same call resumes, unless the model or a table has changed.
         """
-        space, (chosen, epsilon) = self._space.named_after(a, b), choose_solver(solver, options)
-        arrays = space.cost.arrays("cost") | scale_arrays(space.scale)
-        job = b"".join(x.tobytes() for x in arrays.values())
-        job += repr((space.scale.name, chosen, epsilon)).encode()
-        left, right = _pair(space, a, b)
-        solve = functools.partial(_solve, space, chosen, epsilon, False)
-        write_matrix(path, solve, left, right or (None if self.symmetric else left), job, progress)
+        chosen, epsilon = choose_solver(solver, options)
+        measuring.write_distances(self._spec, path, a, b, chosen, epsilon, progress)
 
     def index(self, database: TableLike) -> Index:
         """Prepare a table for many searches. Rows can be added and removed later."""
-        space = self._space.named_after(database)
-        table = space.align(database, "database")
-        space = dataclasses.replace(space, reading=table.reading or space.reading)
+        spec = self._spec.named_after(database)
+        table = spec.align(database, "database")
+        spec = dataclasses.replace(spec, reading=table.reading or spec.reading)
         names = RowNames().extended(table, live=np.zeros(0, bool))
-        return Index(space, _indexed(space, table), names)
+        return Index(spec, measuring.index_part(spec, table), names)
 
     def nearest(
         self,
@@ -292,32 +268,35 @@ class Metric:
 
         It equals a scan of ``distances(queries, database)``, under any cost.
         """
-        space = self._space.named_after(queries, database)
-        asked, rows = as_tables({"queries": queries, "database": database}, space.align)
-        wanted = request(k, radius, len(asked), len(rows))
-        with track("Queries", len(asked) if asked.local else None, show=progress) as advance:
-            query = functools.partial(_query, space, wanted, advance if asked.local else silent)
-            indexes = rows.map(functools.partial(_indexed, space))
-            return wanted.result(indexes.ask(query, wanted.best, asked.parts))
+        return measuring.nearest(self._spec, queries, database, k, radius, progress)
 
-    def transport_plan(self, a: TableLike, b: TableLike) -> "pd.DataFrame | jax.Array":
-        """Which bins account for the distance between two histograms.
+    def transport_plan(
+        self, a: TableLike, b: TableLike, *, closest: bool = False
+    ) -> "pd.DataFrame | jax.Array":
+        """Say which bins account for the distance between two histograms.
+
+        Args:
+            a: One histogram.
+            b: Another.
+            closest: Say instead why the two are close. The mass that stays in its bin is then
+                listed too, and the moves that do most to bring the two together come first.
 
         Returns:
-            One row for each move, dearest first: ``source``, ``target``, the ``mass`` moved,
-            and its ``cost``. The costs sum to the distance. The masses are those of
+            One row for each move, by default dearest first: ``source``, ``target``, the ``mass``
+            moved, and its ``cost``. The costs sum to the distance. The masses are those of
             ``transform``, on the scale that ``attrs["scale"]`` names. Traced code can hold no
             such table, so there it is the N × N matrix of ``bayesda.transport_plan``.
         """
-        space = self._space.named_after(a, b)
-        if is_traced(a, b):
-            from bayesda._transport import traced
+        spec = self._spec.named_after(a, b)
+        closest = as_flag("closest", closest)
+        if not is_traced(a, b):
+            return plan_table(spec, spec.prepare(a, "a"), spec.prepare(b, "b"), closest=closest)
+        if closest:
+            raise ValueError("closest orders a table of moves, and a traced plan is a matrix")
+        from bayesda._transport import traced
 
-            return traced.plan(*_in_jax(space, choose_solver("exact", {})[0], a, b))
-        moves, scale = plans.moves(space, a, b), self.scale
-        moves = moves.sort_values("cost", ascending=False, kind="stable", ignore_index=True)
-        moves.attrs["scale"] = scale
-        return moves if scale == "shares" else moves.rename_axis(columns=f"on the {scale} scale")
+        solver, _ = choose_solver("exact", {})
+        return traced.plan(*measuring.traced_arguments(spec, solver, a, b))
 
     def compare(
         self,
@@ -349,19 +328,20 @@ class Metric:
             seed: Seeds them, the rarefying and the resamples.
             progress: Show progress on standard error.
         """
-        space = self._space.named_after(data)
-        space.cost.check_dissimilarity("compare")
-        table = space.align(data, "data")
-        strata = space.strata_of(table) if strata is None else strata
+        spec = self._spec.named_after(data)
+        spec.cost.check_dissimilarity("compare")
+        table = spec.align(data, "data")
+        strata = spec.subjects_of(table) if strata is None else strata
         groups = design(table, labels, strata, covariates)
-        if space.tuned_rows(table := table.take(groups.rows)):
+        table = table.take(groups.rows)
+        if spec.count_tuned_rows(table):
             warn("this model was tuned on these rows' labels, so the p-values are optimistic")
         with track("Comparing", show=progress):
             return compare(
                 table,
-                space.scale,
-                space.cost,
-                lambda rows: np.asarray(self.distances(rows)),
+                spec.scale,
+                spec.cost,
+                functools.partial(measuring.exact_distances, self._spec),
                 groups,
                 label=label_name(labels),
                 reference=reference,
@@ -373,8 +353,8 @@ class Metric:
     def ordinate(self, data: TableLike, axes: int = 2, *, progress: bool = False) -> pd.DataFrame:
         """The samples' principal coordinates. ``attrs["explained"]`` has each axis's share."""
         check_whole("axes", axes)
-        self._space.cost.check_dissimilarity("ordinate")
-        table = self._space.named_after(data).align(data, "data")
+        self._spec.cost.check_dissimilarity("ordinate")
+        table = self._spec.named_after(data).align(data, "data")
         check_memory(
             56 * len(table) ** 2, f"Ordinating {len(table):,} samples", "Use a sample of the rows"
         )
@@ -386,10 +366,10 @@ class Metric:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
-        schema.write_metric(path, self._space)
+        schema.write_metric(path, self._spec)
 
     def __repr__(self) -> str:
-        cost = self._space.cost.checked
+        cost = self._spec.cost.checked
         lines = [f"bayesda metric on {len(self.bins):,} bins, on the {self.scale} scale"]
         if not cost.symmetric:
             lines.append("the cost is not symmetric, so a distance depends on its direction")
@@ -397,45 +377,15 @@ class Metric:
             lines.append("the cost has shortcuts, or staying is not free, so it is no true metric")
         return "\n  ".join(lines)
 
-    def __deepcopy__(self, _: object) -> Self:  # scikit-learn copies an estimator's parameters
+    def __deepcopy__(self, _: object) -> Self:
+        """Share the metric, since it cannot change. scikit-learn copies every parameter."""
         return self
 
 
-def metric_of(space: Space) -> Metric:
-    """The metric of a space that has been checked."""
-    metric = object.__new__(Metric)
-    metric._space = space
-    return metric
-
-
-def space_of(metric: Metric) -> Space:
-    """The inverse of ``metric_of``."""
-    return metric._space
-
-
-def metric_behind(index: Index) -> Metric:
-    """What an index measures by."""
-    return metric_of(index._space)
-
-
-def reading_of(metric: Metric) -> ReadingRecord:
-    """How the table behind a metric was read."""
-    return metric._space.reading
-
-
-def adopt(metric: Metric, table: Histograms) -> tuple[Histograms, str]:
-    """``Metric.align`` for the commands. What it would warn of is returned, and may be empty."""
-    return metric._space.named_after(table).adopt(table, "data")
-
-
-def overlap(metric: Metric, table: Histograms) -> tuple[int, float]:
-    """How many of a table's bins a metric knows, and their share of its mean sample."""
-    return metric._space.named_after(table).bins.overlap(table)
-
-
-def closest_moves(metric: Metric, a: plans.Row, b: plans.Row) -> pd.DataFrame:
-    """Why two histograms are close. See ``plans.closest_moves``."""
-    return plans.closest_moves(metric._space.named_after(a, b), a, b)
+def check_metric(model: object) -> None:
+    """Refuse an argument that should have been a fit or a metric."""
+    if not isinstance(model, Metric):
+        raise ValueError(f"expected a bayesda.Fit or a bayesda.Metric, not {type(model).__name__}")
 
 
 def _check_concrete(array: TableLike, name: str) -> None:
@@ -447,105 +397,16 @@ def _check_concrete(array: TableLike, name: str) -> None:
 
 
 def _numbers(count: int) -> tuple[str, ...]:
+    """Return the names of bins that have none: "0", "1" and so on."""
     return tuple(map(str, range(count)))
 
 
-def _own_space(names: tuple[str, ...] | None, cost: GroundCost, source: str) -> Space:
+def _spec_of_own_cost(names: tuple[str, ...] | None, cost: GroundCost, argument: str) -> MetricSpec:
+    """Define a metric on shares from a user's cost, which was passed as the named argument."""
+    if names and len(set(names)) < len(names):
+        index = pd.Index(names)
+        repeated = index[index.duplicated()]
+        raise ValueError(f"{argument} has more than one bin named {listing(repeated)}")
     numbers = _numbers(len(cost))
-    if names and (repeated := pd.Index(names).duplicated()).any():
-        raise ValueError(
-            f"{source} has more than one bin named {listing(pd.Index(names)[repeated])}"
-        )
-    return Space(Bins(names or numbers, numbered=names in (None, numbers)), Shares(), cost)
-
-
-def _pair(space: Space, a: TableLike, b: TableLike | None) -> tuple[Table, Table | None]:
-    if b is None:
-        return as_table(a, "a", space.align), None
-    left, right = as_tables({"a": a, "b": b}, space.align)
-    return left, right
-
-
-def _plain_distance(
-    space: Space, solver: Solver, a: TableLike, b: TableLike | None
-) -> np.float64 | None:
-    """The exact distance, by the shortest way, if each is one plain row in the space's bins."""
-    if solver.backend == "jax" or (rows := space.plain(a, b)) is None:
-        return None
-    from bayesda._transport.simplex import pairs
-
-    rows = pairs.pad(rows)
-    return pairs.single(rows[:1], rows[1:], space.cost.checked.for_rows(noise_of(a), noise_of(b)))
-
-
-def _cost_for(space: Space, backend: str) -> CheckedCost:
-    return space.cost.checked_matrix if backend == "jax" else space.cost.checked
-
-
-def _in_jax(
-    space: Space, solver: Solver, a: TableLike, b: _Other
-) -> tuple[TableLike, TableLike | _Other, np.ndarray, Solver]:
-    """The arguments of a traced solver."""
-    cost = space.cost.checked_matrix
-    first, noise = _for_tracing(space, a, "a")
-    second, other_noise = (b, noise) if b is None else _for_tracing(space, b, "b")
-    solver = solver._replace(metric=cost.metric).for_rows(noise, other_noise)
-    return first, second, cost.matrix, solver
-
-
-def _for_tracing(
-    space: Space, data: TableLike, name: str
-) -> "tuple[np.ndarray | jax.Array, float]":
-    """The histograms that are transported, and the precision in which they were given."""
-    from bayesda._metric import traced
-
-    if on_device(data):
-        return traced.prepare(space, data, name), noise_of(data)
-    rows = space.prepare(data, name)
-    return rows.masses(), rows.noise
-
-
-# What follows runs where a part of a table is, on rows that are already matched to the bins.
-
-
-def _transformed(scale: Scale, part: Histograms) -> Matrix:
-    if sparse.issparse(part.values):
-        return sparse.vstack([on_cells(scale, part.cells(x)) for x in part.cell_blocks()], "csr")
-    return np.concatenate([scale(part.dense(rows)) for rows in part.blocks()])
-
-
-def _embedded(scale: Scale, axes: np.ndarray, part: Histograms) -> np.ndarray:
-    def of(rows: slice) -> np.ndarray:
-        dense = isinstance(part.values, np.ndarray)
-        masses = scale(part.dense(rows)) if dense else on_cells(scale, part.cells(rows))
-        return as_vectors(scale, masses @ axes)
-
-    return np.concatenate(list(thread_map(of, part.cell_blocks())))
-
-
-def _solve(
-    space: Space,
-    solver: Solver,
-    epsilon: Epsilon,
-    progress: bool,
-    a: Histograms,
-    b: Histograms | None,
-) -> np.ndarray:
-    from bayesda._transport import tables
-
-    left, right = space.scaled(a), None if b is None else space.scaled(b)
-    cost = _cost_for(space, tables.backend(left, right, solver))
-    return tables.distances(left, right, cost, solver, epsilon, progress=progress)
-
-
-def _indexed(space: Space, part: Histograms, _weights: object = None) -> "Searcher":
-    from bayesda._metric.search.searcher import Searcher
-
-    with track("Indexing"):
-        return Searcher.empty(space.cost).with_rows(space.scaled(part))
-
-
-def _query(
-    space: Space, wanted: Request, advance: Advance, searcher: "Searcher", queries: Histograms
-) -> Neighbours:
-    return searcher.query(space.scaled(queries), wanted.k, wanted.reach, advance)
+    bins = Bins(names or numbers, numbered=names in (None, numbers))
+    return MetricSpec(bins, Shares(), cost)

@@ -1,40 +1,49 @@
 """The optimal plan between two histograms, as a table of moves between named bins."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pandas as pd
 
-from bayesda._base.arrays import TableLike
-from bayesda._metric.space import Space
+from bayesda._metric.spec import MetricSpec
 from bayesda._tables.scales import PreparedRows
 
-#: One histogram: a user's, or one that an index has stored.
-Row: TypeAlias = TableLike | PreparedRows
 
+def plan_table(
+    spec: MetricSpec, a: PreparedRows, b: PreparedRows, *, closest: bool
+) -> pd.DataFrame:
+    """List the source, the target, the mass and the cost of each move from ``a`` to ``b``.
 
-def moves(space: Space, a: Row, b: Row, *, staying: bool = False) -> pd.DataFrame:
-    """Each move's source, target, mass and cost. With ``staying``, also what stays for free."""
+    The dearest moves come first. With ``closest``, the mass that stays is listed too, and the order
+    is by how much each move saves against going as far as the longest move does.
+    """
     from bayesda._transport.tables import check_planned
 
-    rows = [
-        x if isinstance(x, PreparedRows) else space.prepare(x, k) for k, x in (("a", a), ("b", b))
-    ]
-    check_planned(*map(len, rows))
-    before, after = (x.masses()[0] for x in rows)
-    plan = space.cost.moves(before, after, max(x.noise for x in rows)).tocoo()
-    (i, j), mass = plan.coords, plan.data
-    if staying:
-        left = before - np.bincount(i, mass, len(before))
-        kept = np.flatnonzero((left > 1e-9 * before) & (after > 0))
-        i, j, mass = np.append(i, kept), np.append(j, kept), np.append(mass, left[kept])
-    source, target = (np.array([space.bins.names[k] for k in x], object) for x in (i, j))
-    cost = mass * space.cost.between(i, j)
-    return pd.DataFrame({"source": source, "target": target, "mass": mass, "cost": cost})
+    check_planned(len(a), len(b))
+    before, after = a.masses()[0], b.masses()[0]
+    plan = spec.cost.moves(before, after, max(a.noise, b.noise)).tocoo()
+    sources, targets = plan.coords
+    mass = plan.data
+    if closest:
+        unmoved = before - np.bincount(sources, mass, len(before))
+        staying = np.flatnonzero((unmoved > 1e-9 * before) & (after > 0))
+        sources, targets = np.append(sources, staying), np.append(targets, staying)
+        mass = np.append(mass, unmoved[staying])
+    cost = mass * spec.cost.between(sources, targets)
+    if closest:
+        saving = mass * (cost / mass).max() - cost
+        order = np.lexsort((-mass, -saving))
+    else:
+        order = np.argsort(-cost, kind="stable")
 
-
-def closest_moves(space: Space, a: Row, b: Row) -> pd.DataFrame:
-    """The whole plan, first the moves that save most against going as far as the longest does."""
-    plan = moves(space, a, b, staying=True)
-    saved = plan["mass"] * (plan["cost"] / plan["mass"]).max() - plan["cost"]
-    return plan.iloc[np.lexsort((-plan["mass"], -saved))].reset_index(drop=True)
+    names = spec.bins.names
+    table = pd.DataFrame(
+        {
+            "source": np.array([names[k] for k in sources[order]], object),
+            "target": np.array([names[k] for k in targets[order]], object),
+            "mass": mass[order],
+            "cost": cost[order],
+        }
+    )
+    table.attrs["scale"] = spec.scale.name
+    if spec.scale.name != "shares":
+        table.columns.name = f"on the {spec.scale.name} scale"
+    return table

@@ -9,9 +9,12 @@ import numpy as np
 
 from bayesda._base.archive import read_archive, write_archive
 from bayesda._base.atomic import PathLike
-from bayesda._metric.ground_cost import read_cost
+from bayesda._metric.bins import Bins
+from bayesda._metric.coordinates import Coordinates
+from bayesda._metric.cost_matrix import CostMatrix
+from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.row_names import RowNames, as_names
-from bayesda._metric.space import Bins, Space
+from bayesda._metric.spec import MetricSpec
 from bayesda._tables.histograms import DOUBLE_NOISE
 from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import Shares, scale_arrays, scale_from
@@ -23,36 +26,50 @@ if TYPE_CHECKING:
 _TREE = ("anchors", "order", "points", "boxes", "starts", "bins", "shares")
 
 
-def write_metric(path: PathLike, space: Space) -> None:
+def write_metric(path: PathLike, spec: MetricSpec) -> None:
     """Write atomically."""
-    write_archive(path, "metric", _header(space), space_arrays(space, "cost"))
+    write_archive(path, "metric", _header(spec), spec_arrays(spec, "cost"))
 
 
-def write_index(path: PathLike, space: Space, searcher: "Searcher", names: RowNames) -> None:
+def write_index(path: PathLike, spec: MetricSpec, searcher: "Searcher", names: RowNames) -> None:
     """Write atomically. The live rows go in one tree, and any names that they came with as JSON.
 
     Nothing of a removed row may be left but its number, so no fingerprints of rows are saved.
     """
-    space = dataclasses.replace(space, tuned_on=space.tuned_on[:0], subjects=None)
-    arrays = space_arrays(space, "cost") | {"live": searcher.live}
-    if (tree := searcher.whole_tree()) is not None:
+    spec = dataclasses.replace(spec, tuned_on=spec.tuned_on[:0], subjects=None)
+    arrays = spec_arrays(spec, "cost") | {"live": searcher.live}
+    tree = searcher.whole_tree()
+    if tree is not None:
         arrays |= {name: getattr(tree, name) for name in _TREE}
     if names.given:
         kept = names.all.astype(object)
         kept[~searcher.live] = None
         arrays["ids"] = np.frombuffer(json.dumps(kept.tolist(), default=str).encode(), np.uint8)
-    write_archive(path, "index", _header(space) | {"noise": searcher.noise}, arrays)
+    write_archive(path, "index", _header(spec) | {"noise": searcher.noise}, arrays)
 
 
-def space_arrays(space: Space, name: str) -> dict[str, np.ndarray]:
-    """A space's arrays, in a file where the cost's matrix has this name."""
-    arrays = space.cost.arrays(name) | scale_arrays(space.scale) | {"tuned_on": space.tuned_on}
-    if space.cost.used is not None:
-        arrays["used"] = space.cost.used
-    if space.subjects:
-        arrays["subjects/name"] = np.frombuffer((space.subjects.name or "").encode(), np.uint8)
-        arrays |= {"subjects/rows": space.subjects.rows, "subjects/numbers": space.subjects.numbers}
+def spec_arrays(spec: MetricSpec, name: str) -> dict[str, np.ndarray]:
+    """A spec's arrays, in a file where the cost's matrix has this name."""
+    arrays = spec.cost.arrays(name) | scale_arrays(spec.scale) | {"tuned_on": spec.tuned_on}
+    if spec.bins.used is not None:
+        arrays["used"] = spec.bins.used
+    if spec.subjects:
+        arrays["subjects/name"] = np.frombuffer((spec.subjects.name or "").encode(), np.uint8)
+        arrays |= {"subjects/rows": spec.subjects.rows, "subjects/numbers": spec.subjects.numbers}
     return arrays
+
+
+def read_cost(
+    arrays: Mapping[str, np.ndarray], matrix_name: str, bins: int, *, is_metric: bool
+) -> GroundCost | None:
+    """Return the cost in a file's arrays, or ``None`` if it does not have so many bins."""
+    if "places" in arrays:
+        table = arrays["places"]
+        return Coordinates(table) if table.ndim == 2 and len(table) == bins else None
+    matrix = arrays[matrix_name]
+    if matrix.shape != (bins, bins):
+        return None
+    return CostMatrix(matrix, is_metric, arrays.get("used"))
 
 
 def read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
@@ -63,23 +80,22 @@ def read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
     return Subjects(name or None, arrays["subjects/rows"], arrays["subjects/numbers"])
 
 
-def read_space(
+def read_spec(
     path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> Space:
-    """The space in a metric's or an index's file, of any released version."""
+) -> MetricSpec:
+    """The spec in a metric's or an index's file, of any released version."""
     try:
-        names, closed = tuple(header["names"]), header.get("closed", False)
-        bins = Bins(names, tuple(header["unpooled"]), header.get("numbered", False))
+        names, unpooled = tuple(header["names"]), tuple(header["unpooled"])
+        bins = Bins(names, unpooled, header.get("numbered", False), arrays.get("used"))
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
-        cost = read_cost(arrays, "cost", len(names), closed=closed)
+        cost = read_cost(arrays, "cost", len(names), is_metric=header.get("closed", False))
         reading, subjects = read_record(header), read_subjects(arrays)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a metric") from error
     if cost is None:
         raise ValueError(f"{path} is damaged: its arrays do not fit together")
-    return Space(
-        bins, scale, cost, arrays.get("tuned_on", np.zeros(0, np.uint64)), reading, subjects
-    )
+    tuned_on = arrays.get("tuned_on", np.zeros(0, np.uint64))
+    return MetricSpec(bins, scale, cost, tuned_on, reading, subjects)
 
 
 def read_record(header: Mapping[str, Any]) -> ReadingRecord:
@@ -87,27 +103,29 @@ def read_record(header: Mapping[str, Any]) -> ReadingRecord:
     return ReadingRecord.from_json(header["reading"]) if "reading" in header else ReadingRecord()
 
 
-def read_index(path: PathLike, *, mapped: bool, verify: bool) -> tuple[Space, "Searcher", RowNames]:
+def read_index(
+    path: PathLike, *, mapped: bool, verify: bool
+) -> tuple[MetricSpec, "Searcher", RowNames]:
     """Open a file of any released version. Those before 3 have no names, and every row."""
     from bayesda._metric.search.box_tree import BoxTree
     from bayesda._metric.search.searcher import Searcher
 
     header, arrays = read_archive(path, "index", mapped=mapped, verify=verify)
-    space, tree = read_space(path, header, arrays), None
+    spec, tree = read_spec(path, header, arrays), None
     damaged = ValueError(f"{path} is damaged: its arrays do not fit together")
     if set(_TREE) <= arrays.keys():
-        if header["version"] == 1:  # it has int16
+        if header["version"] == 1:  # That version stored signed integers.
             arrays["bins"] = arrays["bins"].astype(np.uint16)
         tree = BoxTree(**{name: arrays[name] for name in _TREE})
-        if not tree.is_sound(len(space.cost)):
+        if not tree.is_sound(len(spec.cost)):
             raise damaged
     rows = 0 if tree is None else len(tree.starts) - 1
     live = np.array(arrays["live"], bool) if "live" in arrays else np.ones(rows, bool)
     names = _names(arrays["ids"]) if "ids" in arrays else np.arange(len(live))
     if not len(live) or names.shape != live.shape or live.sum() != rows:
         raise damaged
-    searcher = Searcher.of_tree(space.cost, tree, live, header.get("noise", DOUBLE_NOISE))
-    return space, searcher, RowNames.of(names, given="ids" in arrays)
+    searcher = Searcher.of_tree(spec.cost, tree, live, header.get("noise", DOUBLE_NOISE))
+    return spec, searcher, RowNames.of(names, given="ids" in arrays)
 
 
 def _names(text: np.ndarray) -> np.ndarray:
@@ -118,12 +136,12 @@ def _names(text: np.ndarray) -> np.ndarray:
     return np.fromiter(names, object, len(names))
 
 
-def _header(space: Space) -> dict[str, object]:
+def _header(spec: MetricSpec) -> dict[str, object]:
     return {
-        "names": space.bins.names,
-        "unpooled": space.bins.unpooled,
-        "numbered": space.bins.numbered,
-        "scale": space.scale.name,
-        "closed": space.cost.checked.metric,
-        "reading": space.reading.to_json(),
+        "names": spec.bins.names,
+        "unpooled": spec.bins.unpooled,
+        "numbered": spec.bins.numbered,
+        "scale": spec.scale.name,
+        "closed": spec.cost.checked.metric,
+        "reading": spec.reading.to_json(),
     }

@@ -6,7 +6,8 @@ from jaxtyping import Array, Float
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.precision import as_floats
-from bayesda._metric.space import Bins, Space
+from bayesda._metric.bins import Bins
+from bayesda._metric.spec import MetricSpec
 from bayesda._tables.pooling import destinations
 from bayesda._tables.scales import as_vectors
 
@@ -26,13 +27,13 @@ def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
     return x
 
 
-def prepare(space: Space, data: TableLike, name: str) -> Float[Array, "rows N"]:
+def prepare(spec: MetricSpec, data: TableLike, name: str) -> Float[Array, "rows N"]:
     """The histograms that are transported."""
-    return jnp.asarray(space.scale(align(space.bins, data, name)))  # type: ignore[arg-type]
+    return jnp.asarray(spec.scale(align(spec.bins, data, name)))  # type: ignore[arg-type]
 
 
-def embed(space: Space, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
+def embed(spec: MetricSpec, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
     """One matrix product."""
-    rows = prepare(space, data, "data")
+    rows = prepare(spec, data, "data")
     points = jnp.matmul(rows, jnp.asarray(axes, rows.dtype), precision="highest")
-    return jnp.asarray(as_vectors(space.scale, points))  # type: ignore[arg-type]
+    return jnp.asarray(as_vectors(spec.scale, points))  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ nᵢ = Σₘ rₘᵢ, Tᵢⱼ = Σₘ rₘᵢ log dₘⱼ and sᵢ = Σⱼ λᵢ
 ``statistics`` gives its first and second derivatives, or those of its form for counts.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,10 @@ import numpy as np
 from jax.scipy.special import digamma, polygamma
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from bayesda._mixture.density import dirichlet_log_probs, log_mean_exp, log_multiset
-from bayesda._mixture.encoding import Proportions
-from bayesda._mixture.xla_blocks import CountCells, CountRuns, sum_by_row
-
-DeviceBlock: TypeAlias = Proportions | CountRuns | CountCells
+from bayesda._mixture import xla_blocks
+from bayesda._mixture.density import cell_log_probs, dirichlet_log_probs, log_mean_exp
+from bayesda._mixture.encoding import Counts, Proportions
+from bayesda._mixture.xla_blocks import CountCells, CountRuns, DeviceBlock
 
 
 class Statistics(NamedTuple):
@@ -44,22 +43,22 @@ class Statistics(NamedTuple):
 
 
 def parameters(affinity: Float[Array, "N N"]) -> Float[Array, "N+1 N"]:
-    """Λ laid out like ``Statistics.gradient``."""
+    """Lay Λ out as ``Statistics.gradient`` is: a column for each component, ending in its sum."""
     return jnp.vstack([affinity.T, affinity.sum(axis=1)])
 
 
-@jax.jit
-def log_probs(affinity: Float[Array, "N N"], block: DeviceBlock) -> Float[Array, "_ N"]:
-    """Log-probability of each row under each component."""
+def log_probs(
+    affinity: Float[Array, "N N"], block: DeviceBlock | Counts, *, with_constant: bool = True
+) -> Float[Array, "_ N"]:
+    """Return the log-probability of each row under each component.
+
+    ``with_constant`` is that of ``dirichlet_log_probs``. Counts have no such constant.
+    """
     if isinstance(block, Proportions):
-        return dirichlet_log_probs(block.log_shares, affinity)
+        log_shares = jnp.asarray(block.log_shares)
+        return dirichlet_log_probs(log_shares, affinity, with_constant=with_constant)
     alpha = parameters(affinity)
-    if isinstance(block, CountRuns):
-        return sum_by_row(cell_terms(alpha, block.level_bin, block.level_count), block)
-    return block.fold(
-        lambda total, rows, bins, counts: total.at[rows].add(cell_terms(alpha, bins, counts)),
-        jnp.zeros((len(block.weights), len(affinity)), alpha.dtype),
-    )
+    return xla_blocks.sum_by_row(lambda bins, counts: _cell_terms(alpha, bins, counts), block)
 
 
 @jax.jit
@@ -69,58 +68,66 @@ def statistics(
     offsets: Float[ArrayLike, "..."] = 0.0,
     beta: Float[ArrayLike, ""] = 1.0,
 ) -> Statistics:
-    """One E-step. Responsibilities are normalised over components, not over samples.
+    """Take one E-step. Responsibilities are normalised over components, and not over samples.
 
-    ``offsets`` are added to the components' log-probabilities, so −∞ takes one out. ``beta`` is
-    an inverse temperature: below 1 it spreads each row over more components.
+    Args:
+        affinity: The current Λ.
+        block: The rows, and their weights.
+        offsets: These are added to the components' log-probabilities, so −∞ takes one out.
+        beta: An inverse temperature. Below 1, it spreads each row over more components.
     """
-    log_prob, alpha = (log_probs(affinity, block) + offsets) * beta, parameters(affinity)
+    log_prob = (log_probs(affinity, block) + offsets) * beta
     responsibility = jax.nn.softmax(log_prob, axis=1) * block.weights[:, None]
+    alpha = parameters(affinity)
     if isinstance(block, Proportions):
-        size = _signs(alpha) * responsibility.sum(axis=0)  # ±nᵢ
-        log_sums = jnp.matmul(block.log_shares.T, responsibility, precision="highest")  # Tᵢⱼ
-        gradient = jnp.pad(log_sums, ((0, 1), (0, 0))) - size * digamma(alpha)
-        curvature = size * polygamma(1, alpha)
-    elif isinstance(block, CountRuns):
-        size = block.by_level.sum(responsibility, len(block.level_bin))
-        gradient, curvature = _derivatives(alpha, block.level_bin, block.level_count, size)
+        gradient, curvature = _derivatives_for_proportions(alpha, block, responsibility)
     else:
-        gradient, curvature = block.fold(
-            lambda total, m, j, x: total + _derivatives(alpha, j, x, responsibility[m]),
-            jnp.zeros((2, *alpha.shape), alpha.dtype),
-        )
+        gradient, curvature = _derivatives_for_counts(alpha, block, responsibility)
     return Statistics(jnp.sum(block.weights * log_mean_exp(log_prob)) / beta, gradient, curvature)
 
 
 def by_pair(matrix: Float[ArrayLike, "_ N"]) -> Float[Array, "N N"]:
-    """The chain rule from ``Statistics.gradient``'s layout to the symmetric λᵢⱼ, as a matrix."""
+    """Turn derivatives in ``Statistics.gradient``'s layout into those in the symmetric λᵢⱼ."""
     matrix = jnp.asarray(matrix)
     one_way = matrix[:-1] + matrix[-1]
     return one_way + one_way.T
 
 
-def cell_terms(
-    alpha: Float[Array, "M N"], bins: Int[Array, " cells"], counts: Float[Array, " cells"]
-) -> Float[Array, "cells N"]:
-    """``log_multiset`` of each cell and component, negated for the totals."""
-    return _signs(alpha)[bins] * log_multiset(alpha[bins], counts[:, None])
+def _derivatives_for_proportions(
+    alpha: Float[Array, "M N"], block: Proportions, responsibility: Float[Array, "rows N"]
+) -> tuple[Array, Array]:
+    """Return the gradient of Q, and its second derivatives negated."""
+    # In Q, log Γ(λᵢⱼ) and log Γ(sᵢ) have opposite signs.
+    signs = jnp.ones((len(alpha), 1), alpha.dtype).at[-1].set(-1)
+    sizes = signs * responsibility.sum(axis=0)  # ±nᵢ
+    log_sums = jnp.matmul(block.log_shares.T, responsibility, precision="highest")  # Tᵢⱼ
+    gradient = jnp.pad(log_sums, ((0, 1), (0, 0))) - sizes * digamma(alpha)
+    return gradient, sizes * polygamma(1, alpha)
 
 
-def _derivatives(
+def _derivatives_for_counts(
     alpha: Float[Array, "M N"],
-    bins: Int[Array, " cells"],
-    counts: Float[Array, " cells"],
-    size: Float[Array, "cells N"],
-) -> Float[Array, "2 M N"]:
-    """The gradient and curvature of ``cell_terms``, weighted by ``size`` and summed by bin."""
+    block: CountRuns | CountCells,
+    responsibility: Float[Array, "rows N"],
+) -> tuple[Array, Array]:
+    """Differentiate each cell's term twice, weigh it by its responsibilities, and sum by bin."""
     ones = jnp.ones_like(alpha)
 
-    def derivative(alpha: Array) -> Array:
-        return jax.jvp(lambda alpha: cell_terms(alpha, bins, counts), (alpha,), (ones,))[1]
+    def of_cells(bins: Array, counts: Array, weights: Array) -> Array:
+        def slope(alpha: Array) -> Array:
+            return jax.jvp(lambda alpha: _cell_terms(alpha, bins, counts), (alpha,), (ones,))[1]
 
-    first, second = jax.jvp(derivative, (alpha,), (ones,))
-    return jnp.stack([jax.ops.segment_sum(size * x, bins, len(alpha)) for x in (first, -second)])
+        first, second = jax.jvp(slope, (alpha,), (ones,))
+        sums = [jax.ops.segment_sum(weights * x, bins, len(alpha)) for x in (first, -second)]
+        return jnp.stack(sums)
+
+    gradient, curvature = xla_blocks.sum_over_cells(of_cells, block, responsibility)
+    return gradient, curvature
 
 
-def _signs(alpha: Float[Array, "M N"]) -> Float[Array, "M 1"]:
-    return jnp.ones((len(alpha), 1), alpha.dtype).at[-1].set(-1)
+def _cell_terms(
+    alpha: Float[Array, "M N"], bins: Int[Array, " cells"], counts: Float[Array, " cells"]
+) -> Float[Array, "cells N"]:
+    """Return each cell's term under each component. A row's total is a cell in the last bin."""
+    is_total = bins == len(alpha) - 1
+    return cell_log_probs(alpha[bins], counts[:, None], is_total[:, None])

@@ -44,7 +44,7 @@ class Status(enum.IntEnum):
     STALLED = 3
 
 
-class Goal(NamedTuple):
+class Objective(NamedTuple):
     """The prior on θ, and when to stop. All of it may be traced."""
 
     centre: float | np.ndarray | Array
@@ -57,7 +57,7 @@ class Goal(NamedTuple):
 
 class _Point(NamedTuple):
     theta: Float[Array, " P"]
-    objective: Float[Array, ""]
+    value: Float[Array, ""]  # of the objective
     gradient: Float[Array, " P"]
     curvature: Float[Array, "N+1 N"]
 
@@ -87,9 +87,9 @@ class State(NamedTuple):
 
 
 @jax.jit
-def init(start: Float[Array, "N N"], goal: Goal) -> State:
+def init(start: Float[Array, "N N"], objective: Objective) -> State:
     """A state whose first trial is ``start``."""
-    ceiling = jnp.asarray(goal.ceiling).astype(start.dtype)
+    ceiling = jnp.asarray(objective.ceiling).astype(start.dtype)
     theta = jnp.clip(jnp.log(start[pairs(len(start))]), -_BOUND, ceiling)
     flat, blank = jnp.zeros_like(theta), jnp.zeros((_MEMORY, len(theta)), theta.dtype)
     curvature = jnp.zeros((len(start) + 1, len(start)), theta.dtype)
@@ -106,29 +106,29 @@ def trial_affinity(state: State) -> Float[Array, "N N"]:
 
 
 @jax.jit
-def step(state: State, statistics: Statistics, goal: Goal) -> State:
+def step(state: State, statistics: Statistics, objective: Objective) -> State:
     """Move to the trial if it is higher, and otherwise halve the step."""
-    trial = _point(state.trial, statistics, goal)
+    trial = _point(state.trial, statistics, objective)
     gain = _gain(state.point, trial)
     return jax.lax.cond(
         (gain > 0) | (state.halvings == _HALVINGS - 1),
-        lambda: _next_iteration(state, trial, jnp.where(gain > 0, gain, 0), goal),
+        lambda: _next_iteration(state, trial, jnp.where(gain > 0, gain, 0), objective),
         lambda: state._replace(halvings=state.halvings + 1),
     )
 
 
-def _point(theta: Float[Array, " P"], statistics: Statistics, goal: Goal) -> _Point:
+def _point(theta: Float[Array, " P"], statistics: Statistics, objective: Objective) -> _Point:
     by_affinity = by_pair(statistics.gradient)[pairs(statistics.gradient.shape[1])]
-    offset = jnp.where(goal.free, theta - goal.centre, 0)
-    gradient = jnp.exp(theta) * by_affinity - goal.precision * offset
-    pinned = ((jnp.abs(theta) >= _BOUND) & (theta * gradient > 0)) | jnp.logical_not(goal.free)
-    objective = statistics.log_likelihood - goal.precision * jnp.sum(offset**2) / 2
-    point = _Point(theta, objective, jnp.where(pinned, 0, gradient), statistics.curvature)  # type: ignore[arg-type]
+    offset = jnp.where(objective.free, theta - objective.centre, 0)
+    gradient = jnp.exp(theta) * by_affinity - objective.precision * offset
+    pinned = ((jnp.abs(theta) >= _BOUND) & (theta * gradient > 0)) | jnp.logical_not(objective.free)
+    value = statistics.log_likelihood - objective.precision * jnp.sum(offset**2) / 2
+    point = _Point(theta, value, jnp.where(pinned, 0, gradient), statistics.curvature)  # type: ignore[arg-type]
     return jax.tree.map(lambda x: x.astype(theta.dtype), point)
 
 
 def _noise(point: _Point) -> Float[Array, ""]:
-    return _ROUNDING * jnp.finfo(point.theta.dtype).eps * jnp.abs(point.objective)
+    return _ROUNDING * jnp.finfo(point.theta.dtype).eps * jnp.abs(point.value)
 
 
 def _gain(old: _Point, new: _Point) -> Float[Array, ""]:
@@ -136,23 +136,25 @@ def _gain(old: _Point, new: _Point) -> Float[Array, ""]:
 
     Single precision reaches that point long before Λ has settled.
     """
-    rise = new.objective - old.objective
+    rise = new.value - old.value
     integral = jnp.sum((old.gradient + new.gradient) * (new.theta - old.theta)) / 2
     return jnp.where(jnp.abs(rise) < _noise(new), integral, rise)
 
 
-def _next_iteration(state: State, trial: _Point, gain: Float[Array, ""], goal: Goal) -> State:
+def _next_iteration(
+    state: State, trial: _Point, gain: Float[Array, ""], objective: Objective
+) -> State:
     rose, first, n_iter = gain > 0, state.n_iter < 0, state.n_iter + 1
-    trial = trial._replace(objective=jnp.maximum(trial.objective, state.point.objective))
+    trial = trial._replace(value=jnp.maximum(trial.value, state.point.value))
     point = jax.tree.map(lambda new, old: jnp.where(rose, new, old), trial, state.point)
     history = _remember(state.history, state.point, point)
-    direction, promise = _propose_within(point, history, goal.precision, state.ceiling)
-    tolerance = jnp.maximum(goal.tolerance, 1e-14 * jnp.abs(point.objective))
+    direction, promise = _propose_within(point, history, objective.precision, state.ceiling)
+    tolerance = jnp.maximum(objective.tolerance, 1e-14 * jnp.abs(point.value))
     # A step that fails may be the correction's fault: try plain EM before giving up.
     stalled = ~rose & state.plain
     settled = jnp.maximum(gain, promise) <= jnp.where(stalled, tolerance + _noise(point), tolerance)
     status = jnp.select(
-        [settled & jnp.isfinite(point.objective), stalled, n_iter >= goal.max_iter],
+        [settled & jnp.isfinite(point.value), stalled, n_iter >= objective.max_iter],
         [Status.CONVERGED, Status.STALLED, Status.MAX_ITER],
         Status.RUNNING,
     ).astype(jnp.int32)
@@ -214,50 +216,54 @@ class Solution(NamedTuple):
     status: Status
 
 
-def make_goal(
+def make_objective(
     prior: Prior | None, tolerance: float | Array, max_iter: int, used: np.ndarray | None = None
-) -> Goal:
+) -> Objective:
     """The prior, and when to stop. A prior's matrix is already matched to the bins."""
     if prior is None:
-        return Goal(0.0, 0.0, tolerance, int(max_iter))
-    return Goal(log_medians(prior, used), float(prior.spread) ** -2, tolerance, int(max_iter))
+        return Objective(0.0, 0.0, tolerance, int(max_iter))
+    return Objective(log_medians(prior, used), float(prior.spread) ** -2, tolerance, int(max_iter))
 
 
 def in_jax(
-    statistics: Callable[[Array], Statistics], start: Float[Array, "N N"], goal: Goal
+    statistics: Callable[[Array], Statistics], start: Float[Array, "N N"], objective: Objective
 ) -> State:
     """The whole loop as one JAX operation."""
     with jax.default_matmul_precision("highest"):
         return jax.lax.while_loop(
             lambda state: state.status == Status.RUNNING,
-            lambda state: step(state, statistics(trial_affinity(state)), goal),
-            init(start, goal),
+            lambda state: step(state, statistics(trial_affinity(state)), objective),
+            init(start, objective),
         )
 
 
 def in_python(
     statistics: Callable[[np.ndarray], Statistics],
     start: np.ndarray,
-    goal: Goal,
+    objective: Objective,
     advance: Advance = silent,
     backend: str = "numba",
 ) -> Solution:
     """The loop in Python, so that the E-step can stream, run on a cluster and show progress."""
     trace: list[float] = []
     with working(backend), jax.core.eval_context():
-        state = init(start, goal)
-        while (status := Status(int(state.status))) == Status.RUNNING:
-            state = step(state, statistics(np.asarray(trial_affinity(state))), goal)
+        state = init(start, objective)
+        while int(state.status) == Status.RUNNING:
+            state = step(state, statistics(np.asarray(trial_affinity(state))), objective)
             if int(state.n_iter) > len(trace):
-                trace.append(float(state.point.objective))
+                trace.append(float(state.point.value))
                 advance(1)
-        return Solution(np.array(to_affinity(state.point.theta)), np.array(trace), status)
+        affinity = np.array(to_affinity(state.point.theta))
+    return Solution(affinity, np.array(trace), Status(int(state.status)))
 
 
-def complaint(status: Status, n_iter: int) -> str | None:
-    """Why an iteration did not converge, and the way on."""
-    return {
-        Status.MAX_ITER: f"the fit did not converge in {n_iter} iterations; raise max_iter, or tol",
-        Status.STALLED: f"the fit did not converge: after {n_iter} iterations no step raises the "
-        "objective. Some affinities are running off to 0 or infinity; use a prior",
-    }.get(status)
+def failure_message(status: Status, n_iter: int) -> str | None:
+    """Say why an iteration did not converge, and what to do. Return ``None`` if it converged."""
+    if status == Status.MAX_ITER:
+        return f"the fit did not converge in {n_iter} iterations; raise max_iter, or tol"
+    if status == Status.STALLED:
+        return (
+            f"the fit did not converge: after {n_iter} iterations no step raises the objective. "
+            "Some affinities are running off to 0 or infinity; use a prior"
+        )
+    return None

@@ -12,14 +12,14 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from bayesda._base.arrays import TableLike, any_jax, is_traced
 from bayesda._base.errors import ConvergenceWarning, check_between, check_choice, check_whole, warn
 from bayesda._base.precision import as_floats, in_double
-from bayesda._mixture import e_step, xla_blocks
+from bayesda._mixture import e_step
 from bayesda._mixture.density import to_affinity
-from bayesda._mixture.e_step import DeviceBlock
-from bayesda._mixture.em import Goal, Status, complaint, in_jax, make_goal
+from bayesda._mixture.em import Objective, Status, failure_message, in_jax, make_objective
 from bayesda._mixture.encoding import Encoding, Proportions
+from bayesda._mixture.encoding_traced import is_sound, log_shares
 from bayesda._mixture.parameters import FLOOR, first_affinity, matched, pairs
 from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior, check_prior
-from bayesda._mixture.xla_blocks import CountRuns, as_cells, as_runs
+from bayesda._mixture.xla_blocks import CountRuns, DeviceBlock, as_cells, as_runs
 from bayesda._tables.checks import check_entries, wrap
 from bayesda._tables.weights import as_weights
 
@@ -83,14 +83,16 @@ def em(
     given = [x for x in (data, weights, start) if any_jax(x)]
     *arrays, runs, bins = _checked(data, weights, start, likelihood)
     prior = prior and matched(prior, bins)
-    fit = functools.partial(_fit, goal=make_goal(prior, float(tol), max_iter), zeros=zeros)
+    fit = functools.partial(
+        _fit, objective=make_objective(prior, float(tol), max_iter), zeros=zeros
+    )
     if given:
         dtype = as_floats(*given)[0].dtype
         state, status = fit(*(jnp.asarray(x, dtype) for x in arrays), runs, likelihood)
     else:
         state, status = in_double(fit, *arrays, runs, likelihood)
     if not is_traced(status) and not state.converged:
-        warn(str(complaint(Status(int(status)), int(state.n_iter))), ConvergenceWarning)
+        warn(str(failure_message(Status(int(status)), int(state.n_iter))), ConvergenceWarning)
     return state
 
 
@@ -116,7 +118,9 @@ def _checked(
     w: np.ndarray | Array
     if weights is None or not is_traced(weights):
         w = np.ones(len(x)) if weights is None else as_weights(weights, len(x), table, "weights")
-    elif (w := jnp.asarray(weights)).shape != (len(x),):
+    else:
+        w = jnp.asarray(weights)
+    if w.shape != (len(x),):
         raise ValueError(f"weights has shape {w.shape}, but data has {len(x)} rows")
     if table is not None and not is_traced(w):
         check_entries(table.take(np.flatnonzero(w)), "data")
@@ -135,12 +139,12 @@ def _fit(
     runs: CountRuns | None,
     likelihood: str,
     *,
-    goal: Goal,
+    objective: Objective,
     zeros: Float[ArrayLike, ""] | None,
 ) -> tuple[EMState, Array]:
     counted = weights > 0
     used = ((x > 0) & counted[:, None]).any(axis=0)
-    sound = (xla_blocks.is_sound(x, likelihood == "counts") | ~counted).all()
+    sound = (is_sound(x, likelihood == "counts") | ~counted).all()
     sound &= ((weights >= 0) & (weights < jnp.inf)).all() & (counted.sum() > 1) & (used.sum() > 1)
     sound &= ((start > 0) & (start < jnp.inf)).all()
     block = _block(jnp.where(counted[:, None], x, used), weights, used, runs, likelihood, zeros)
@@ -150,16 +154,18 @@ def _fit(
     offsets = jnp.where(used, jnp.log(len(used) / used.sum()), -jnp.inf).astype(x.dtype)
     if likelihood == "proportions":
         offsets += (~used).sum() * gammaln(jnp.asarray(FLOOR, x.dtype))
-    goal = goal._replace(tolerance=goal.tolerance * weights.sum(), free=both[pairs(len(used))])
+    objective = objective._replace(
+        tolerance=objective.tolerance * weights.sum(), free=both[pairs(len(used))]
+    )
     state = in_jax(
         lambda affinity: e_step.statistics(affinity, block, offsets),
         jnp.where(both, start, FLOOR),
-        goal._replace(max_iter=jnp.where(sound, goal.max_iter, 0)),
+        objective._replace(max_iter=jnp.where(sound, objective.max_iter, 0)),
     )
     spoil = jnp.where(sound, 1, jnp.nan)
     converged = sound & (state.status == Status.CONVERGED)
-    affinity, objective = to_affinity(state.point.theta) * spoil, state.point.objective * spoil
-    return EMState(affinity, objective, state.n_iter, converged), state.status
+    affinity, value = to_affinity(state.point.theta) * spoil, state.point.value * spoil
+    return EMState(affinity, value, state.n_iter, converged), state.status
 
 
 def _block(
@@ -177,4 +183,4 @@ def _block(
     if zeros is None:
         shares = x / x.sum(axis=1, keepdims=True)
         zeros = shares.min(where=(shares > 0) & (weights > 0)[:, None], initial=1) / 2
-    return Proportions(xla_blocks.log_shares(x, zeros, used), weights)
+    return Proportions(log_shares(x, zeros, used), weights)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,28 +10,31 @@ from scipy import sparse
 from bayesda._mixture.sharpening import Sharpening
 from bayesda._tables.histograms import Histograms
 
+if TYPE_CHECKING:
+    import jax
+
 _LARGEST_COUNT = 2.0**53
 
 
 class Proportions(NamedTuple):
-    """Rows for density (8)."""
+    """A block of rows for density (8)."""
 
-    log_shares: Any  # (rows, N)
-    weights: Any  # (rows,)
+    log_shares: "np.ndarray | jax.Array"  # (rows, N)
+    weights: "np.ndarray | jax.Array"  # (rows,)
 
 
 class Counts(NamedTuple):
-    """Rows for the Dirichlet-multinomial, as lists of their non-zero cells.
+    """A block of rows for the Dirichlet-multinomial, as lists of their non-zero cells.
 
-    A cell's gamma terms depend only on its *level*, the pair (bin, count), so they are
-    tabulated once a level. A row's total is one more cell, in the extra bin N.
+    A cell's gamma terms depend only on its *level*, which is the pair (bin, count). So they are
+    worked out once for each level. A row's total is one more cell, in the extra bin N.
     """
 
-    level_bin: Any  # (levels,), ascending
-    level_count: Any  # (levels,), ascending within a bin
-    cells: Any  # (cells,): the level of each cell, row by row
-    starts: Any  # (rows + 1,): where each row's cells begin
-    weights: Any  # (rows,)
+    level_bin: np.ndarray  # (levels,), ascending
+    level_count: np.ndarray  # (levels,), ascending within a bin
+    cells: np.ndarray  # (cells,): the level of each cell, row by row
+    starts: np.ndarray  # (rows + 1,): where each row's cells begin
+    weights: np.ndarray  # (rows,)
 
 
 Block = Proportions | Counts
@@ -39,12 +42,18 @@ Block = Proportions | Counts
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
-    """How a model reads rows."""
+    """How the likelihood reads a table's rows."""
 
-    likelihood: str  # "counts", "proportions" or, for sharpened rows, "triples"
-    zeros: float | None = None  # the share that stands for a zero, in proportions
-    resolution: float | None = None  # the total that rows are rounded to, in counts
+    #: ``"counts"``, ``"proportions"`` or, for sharpened rows, ``"triples"``. Until a fit has seen
+    #: its table, it can also be ``"auto"``.
+    likelihood: str
+    #: For proportions, the share that stands for a zero.
+    zeros: float | None = None
+    #: For counts, the total that each row is rounded to.
+    resolution: float | None = None
+    #: For triples, how the rows are sharpened, and how many independent triples they are worth.
     sharpening: Sharpening | None = None
+    effective_triples: float = 0.0
 
     def read(self, table: Histograms, rows: slice, used: np.ndarray | None = None) -> np.ndarray:
         """Dense counts, logs of shares or sharpened shares, in the ``used`` bins."""
@@ -52,12 +61,11 @@ class Encoding:
         if self.sharpening:
             return self.sharpening(block)
         if self.likelihood == "counts" and self.resolution is None:
-            for row, column in np.argwhere((block != np.rint(block)) | (block > _LARGEST_COUNT))[
-                :1
-            ]:
-                place = table.place(
-                    rows.start + row, column if used is None else used.nonzero()[0][column]
-                )
+            is_bad = (block != np.rint(block)) | (block > _LARGEST_COUNT)
+            if is_bad.any():
+                row, column = np.argwhere(is_bad)[0]
+                in_table = column if used is None else np.flatnonzero(used)[column]
+                place = table.place(rows.start + row, in_table)
                 raise ValueError(
                     f"{place} is {block[row, column]:g}, but the counts likelihood needs whole "
                     "numbers below 2**53. Fit with a resolution, or with the proportions likelihood"
@@ -79,17 +87,18 @@ class Encoding:
             for rows in table.blocks():
                 yield Proportions(self.read(table, rows, used), weights[rows])
             return
-        waiting, done = sparse.csr_array((0, table.width if used is None else used.sum())), 0
-        width = waiting.shape[1]
+        width = table.width if used is None else int(used.sum())
+        waiting = sparse.csr_array((0, width))  # the rows that are read, but in no block yet
+        done = 0
         for rows in table.blocks():
-            waiting = sparse.vstack(
-                [waiting, sparse.csr_array(self.read(table, rows, used))], "csr"
-            )
-            while (size := waiting.shape[0]) > 0:
-                cells = waiting.indptr[1:] + np.arange(1, size + 1)
-                take = max(1, int(np.searchsorted(cells, budget // width, side="right")))
+            counts = sparse.csr_array(self.read(table, rows, used))
+            waiting = sparse.vstack([waiting, counts], "csr")
+            while waiting.shape[0]:
+                size = waiting.shape[0]
+                cells_so_far = waiting.indptr[1:] + np.arange(1, size + 1)  # with the totals
+                take = max(1, int(np.searchsorted(cells_so_far, budget // width, side="right")))
                 if take == size and rows.stop < len(table):
-                    break
+                    break  # The block has room for more rows.
                 yield _tabulate(waiting[:take], weights[done : done + take])
                 waiting, done = waiting[take:], done + take
 

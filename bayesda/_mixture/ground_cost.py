@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from bayesda._base.arrays import any_jax, as_doubles, is_traced
 from bayesda._base.errors import as_flag, check_choice
 from bayesda._base.limits import check_bins
-from bayesda._base.progress import track
 from bayesda._mixture.parameters import FLOOR
 from bayesda._tables.checks import in_one_order
+from bayesda._transport.shortest_paths import shortest_paths
 
 if TYPE_CHECKING:
     import jax
@@ -23,8 +23,6 @@ AboveOne: TypeAlias = Literal["rescale", "clip"]
 
 #: Rescaling leaves the largest affinity here, so that distinct bins stay a positive cost apart.
 CEILING = 0.99
-
-_MOST_IN_NUMPY = 320  # bins; up to here, a closure takes less time than loading a kernel
 
 
 def cost_of(
@@ -46,22 +44,6 @@ def direct_cost(affinity: np.ndarray, above_one: AboveOne) -> np.ndarray:
     if above_one == "rescale":
         cost += xp.maximum(0.0, -math.log(CEILING) - xp.where(diagonal, math.inf, cost).min())
     return xp.where(diagonal, 0.0, xp.maximum(cost, 0.0))
-
-
-def shortest_paths(cost: np.ndarray) -> np.ndarray:
-    """The largest metric that is nowhere above a non-negative cost, by Floyd–Warshall."""
-    closed, relax = np.array(cost, order="C"), _relax
-    if len(cost) > _MOST_IN_NUMPY:
-        from bayesda._kernels.shortest_paths import relax
-    with track("Shortest paths", len(cost)) as advance:
-        for via in range(len(cost)):
-            relax(closed, via, closed[via].copy())
-            advance(1)
-    return closed
-
-
-def _relax(cost: np.ndarray, via: int, onward: np.ndarray) -> None:
-    np.minimum(cost, cost[:, via, None] + onward, out=cost)
 
 
 def ground_cost(
@@ -112,7 +94,9 @@ def _check(affinity: "np.ndarray | jax.Array") -> None:
     check_bins(affinity.shape[-1])
     if not is_traced(affinity):
         values = np.asarray(affinity)
-        for at in np.argwhere(~np.isfinite(values) | (values < 0))[:1]:
+        is_bad = ~np.isfinite(values) | (values < 0)
+        if is_bad.any():
+            at = np.argwhere(is_bad)[0]
             raise ValueError(
                 f"affinity{at.tolist()} is {values[tuple(at)]}; it must be finite and not negative"
             )
@@ -124,12 +108,13 @@ def _in_jax() -> "Callable[[jax.Array, AboveOne, bool], jax.Array]":
     import jax
     import jax.numpy as jnp
 
-    from bayesda._transport import shortest_paths as in_jax
+    from bayesda._transport import jax_shortest_paths
 
     def cost(affinity: jax.Array, above_one: AboveOne, closure: bool) -> jax.Array:
         direct = jnp.asarray(direct_cost(affinity, above_one))  # type: ignore[arg-type]
         sound = ((affinity >= 0) & (affinity < jnp.inf)).all()
-        return (in_jax.shortest_paths(direct) if closure else direct) * jnp.where(sound, 1, jnp.nan)
+        closed = jax_shortest_paths.shortest_paths(direct) if closure else direct
+        return closed * jnp.where(sound, 1, jnp.nan)
 
     each = jnp.vectorize(cost, excluded={1, 2}, signature="(n,n)->(n,n)")
     return jax.jit(each, static_argnums=(1, 2))

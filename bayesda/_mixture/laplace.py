@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import linalg, optimize, special
 from scipy.linalg.blas import dsyrk
-from scipy.special import digamma, softmax
+from scipy.special import digamma
 
 from bayesda._base.threads import interruptible, spans
 from bayesda._mixture.e_step import by_pair
@@ -49,10 +49,10 @@ class Gaussian(NamedTuple):
 
 
 class Basin(NamedTuple):
-    """A mode, the Gaussian there, and its share of the posterior's mass."""
+    """A mode, the Gaussian there, and the posterior's mass around it."""
 
     gaussian: Gaussian
-    share: float
+    log_mass: float  # up to a constant
     peaked: bool  # the optimiser converged, where the posterior curves downward in every direction
 
 
@@ -63,20 +63,29 @@ def basins(
     *,
     dense: bool,
 ) -> list[Basin]:
-    """Weigh the modes by Laplace's integral, height times width. The heaviest comes first."""
-    kept: list[tuple[float, Gaussian, bool]] = []
-    for peak in sorted((find_mode(target, x) for x in starts), key=lambda peak: peak.potential):
-        if any(np.abs(peak.mode - other.mode).max() < _SAME for _, other, _ in kept):
+    """Climb to a mode from each start, and return the distinct ones, with the heaviest first.
+
+    A mode's mass is Laplace's integral, which is its height times its width.
+    """
+    kept: list[Basin] = []
+    peaks = sorted((find_mode(target, start) for start in starts), key=lambda peak: peak.potential)
+    for peak in peaks:
+        if any(np.abs(peak.mode - other.gaussian.mode).max() < _SAME for other in kept):
             continue
         gaussian, peaked = approximate(target, likelihood, peak.mode, dense=dense)
-        if peaked or not kept:  # a saddle has no mass of its own
-            kept.append(
-                (_log_width(gaussian, peaked) - peak.potential, gaussian, peaked and peak.converged)
-            )
-            kept.sort(key=lambda basin: -basin[0])
-            kept = [basin for basin in kept if basin[0] > kept[0][0] + np.log(_LEAST_SHARE)]
-    shares = special.softmax([basin[0] for basin in kept])
-    return [Basin(x[1], float(share), x[2]) for x, share in zip(kept, shares, strict=True)]
+        if kept and not peaked:  # A saddle has no mass of its own.
+            continue
+        log_mass = _log_width(gaussian, peaked) - peak.potential
+        kept.append(Basin(gaussian, log_mass, peaked and peak.converged))
+        kept.sort(key=lambda basin: -basin.log_mass)
+        lightest = kept[0].log_mass + np.log(_LEAST_SHARE)
+        kept = [basin for basin in kept if basin.log_mass > lightest]
+    return kept
+
+
+def shares(basins: list[Basin]) -> np.ndarray:
+    """Return each mode's share of the posterior's mass."""
+    return np.asarray(special.softmax([basin.log_mass for basin in basins]))
 
 
 def _log_width(gaussian: Gaussian, peaked: bool) -> float:
@@ -91,7 +100,7 @@ def sample(target: Target, basins: list[Basin], shape: tuple[int, int], seed: in
     """Independent draws of the free affinities, from each basin in proportion to its mass."""
     rng = np.random.default_rng(seed)
     values = rng.standard_normal((*shape, len(basins[0].gaussian.mode)))
-    homes = rng.choice(len(basins), shape, p=[basin.share for basin in basins])
+    homes = rng.choice(len(basins), shape, p=shares(basins))
     for k, basin in enumerate(basins):
         values[homes == k] = basin.gaussian.at(jax.device_put(values[homes == k]))
     return np.array(target.transform(values))
@@ -160,7 +169,7 @@ def information(likelihood: Likelihood, affinity: np.ndarray, *, dense: bool) ->
     bins, upper = len(affinity), pairs(len(affinity))
     size = len(upper[0])
     curvature = likelihood.statistics(affinity).curvature
-    responsibility = softmax(np.concatenate(list(likelihood.log_probs(affinity))), axis=1)
+    responsibility = np.concatenate(list(likelihood.responsibilities(affinity)))
     result = np.zeros((size, size) if dense else size, order="F")
     # What each component contributes among its own N parameters.
     own = np.zeros((bins,) * (3 if dense else 2))

@@ -96,7 +96,7 @@ def search(run_em: RunEM, start: np.ndarray, moves: int, seed: int) -> Modes:
     return Modes(rivals, ends, [_objective(x) - _objective(top) for x in annealed])
 
 
-def search_complaint(found: Modes, is_described: Callable[[np.ndarray], bool]) -> str | None:
+def search_failure(found: Modes, is_described: Callable[[np.ndarray], bool]) -> str | None:
     """Say why the best mode cannot be trusted, if it cannot, and the way on.
 
     Where the model describes the rows, the searches' agreement is enough. Elsewhere modes are so

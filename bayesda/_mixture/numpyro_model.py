@@ -1,6 +1,6 @@
 """The posterior as a NumPyro model, in plain JAX: any precision, and derivatives of any order.
 
-``posterior`` has the same density in the quicker form that our own sampler uses.
+It has the likelihood and the prior of ``posterior``, and leaves it to NumPyro to put them together.
 """
 
 import copy
@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution, constraints
 
 from bayesda._mixture import e_step, triples
-from bayesda._mixture.density import dirichlet_log_normaliser, log_mean_exp, symmetric
+from bayesda._mixture.density import log_mean_exp, symmetric
 from bayesda._mixture.encoding import Block, Proportions
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import FLOOR, from_pairs, pairs
@@ -43,9 +43,8 @@ def make_model(
         # JAX remembers the precision in which it first met a NumPy array, so it only meets copies.
         each = _Truncated(jax.tree.map(copy.copy, prior), support)
         values = jnp.asarray(numpyro.sample("pair_affinity", each.expand(free.shape).to_event(1)))
-        numpyro.deterministic(
-            "affinity", symmetric(jnp.full(len(i), FLOOR).at[free].set(values), 1.0)
-        )
+        of_all_pairs = jnp.full(len(i), FLOOR).at[free].set(values)
+        numpyro.deterministic("affinity", symmetric(of_all_pairs, 1.0))
         observe(symmetric(values, 1.0))
 
     return model
@@ -58,9 +57,12 @@ def _rows_observer(likelihood: Likelihood, bins: int) -> Callable[[Array], None]
     typical = likelihood.pointwise(from_pairs(np.full(len(pairs(bins)[0]), DEFAULT_MEDIAN)))
 
     def observe(affinity: Float[Array, "N N"]) -> None:
-        rows = jnp.concatenate([log_mean_exp(_log_probs(affinity, block)) for block in blocks])
+        copies = (_copy_as(affinity.dtype, block) for block in blocks)
+        log_probs = (e_step.log_probs(affinity, block, with_constant=False) for block in copies)
+        rows = jnp.concatenate([log_mean_exp(x) for x in log_probs])
+        # Where this precision could not resolve the total, each row loses its typical value.
         too_large = abs(weights @ typical) * jnp.finfo(affinity.dtype).eps > _RESOLVED
-        rows += (constants - too_large * typical).astype(rows.dtype)
+        rows += (constants - typical if too_large else constants).astype(rows.dtype)
         with numpyro.plate("row", len(weights)):
             numpyro.factor("histogram", rows * weights.astype(rows.dtype))
 
@@ -78,25 +80,18 @@ def _triples_observer(counts: Triples) -> Callable[[Array], None]:
 
 
 def _constants(block: Block) -> np.ndarray:
-    """The part of each row's log-likelihood that does not depend on Λ. It can dwarf the rest."""
-    is_density = isinstance(block, Proportions)
-    return -block.log_shares.sum(axis=1) if is_density else np.zeros(len(block.weights))  # type: ignore[union-attr]
-
-
-def _log_probs(affinity: Float[Array, "N N"], block: Block) -> Float[Array, "rows N"]:
-    """Each row's log-probability under each component, less its constant."""
+    """Return the part of each row's log-likelihood that does not depend on Λ."""
     if isinstance(block, Proportions):
-        products = jnp.matmul(
-            block.log_shares.astype(affinity.dtype), affinity, precision="highest"
-        )
-        return dirichlet_log_normaliser(affinity) + products
-    counts = jnp.asarray(block.level_count.astype(affinity.dtype))
-    terms = e_step.cell_terms(
-        e_step.parameters(affinity), jnp.asarray(block.level_bin.astype(np.int32)), counts
-    )
-    rows = np.repeat(np.arange(len(block.weights)), np.diff(block.starts))
-    return jax.ops.segment_sum(
-        terms[block.cells], rows, len(block.weights), indices_are_sorted=True
+        return -np.sum(block.log_shares, axis=1)
+    return np.zeros(len(block.weights))
+
+
+def _copy_as(dtype: np.dtype, block: Block) -> Block:
+    """Copy a block's numbers into the precision that the model is being run in."""
+    if isinstance(block, Proportions):
+        return block._replace(log_shares=block.log_shares.astype(dtype))
+    return block._replace(
+        level_bin=block.level_bin.astype(np.int32), level_count=block.level_count.astype(dtype)
     )
 
 

@@ -1,26 +1,20 @@
-"""NumPyro's NUTS, in coordinates where the posterior is nearly standard, and its diagnostics."""
+"""NumPyro's NUTS, in coordinates where the posterior is nearly standard."""
 
-import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Array
-from numpyro.diagnostics import effective_sample_size, gelman_rubin
 from numpyro.infer import NUTS
 from numpyro.infer.hmc import HMCState
-from scipy.sparse.csgraph import connected_components
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from bayesda._base.precision import devices_for, working
 from bayesda._base.progress import Advance
-from bayesda._base.threads import result_of, thread_count
+from bayesda._base.threads import thread_count, thread_map
 from bayesda._kernels.callback import lend_cores
-from bayesda._mixture.laplace import Basin, Gaussian
+from bayesda._mixture.laplace import Basin, Gaussian, shares
 from bayesda._mixture.posterior import Target
 
 #: Chains start this many of the Gaussian's standard deviations out, so that R-hat can see a
@@ -74,15 +68,14 @@ def sample(
                 advance(min(stride, total - done) * len(numbers))
         return jax.tree.map(lambda *x: np.concatenate(x, 1)[:, settings.warmup : total], *kept)
 
-    # Devices that set_host_device_count makes are no more cores.
+    # On a CPU, the extra devices that ``set_host_device_count`` makes bring no more cores.
     threads = min(len(groups), thread_count() if on_cpu else len(devices))
     lend_cores(threads)
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            runs = [pool.submit(run, group) for group in range(len(groups))]
-            return jax.tree.map(lambda *x: np.concatenate(x), *map(result_of, runs))
-        finally:
-            stop.set()
+    try:
+        runs = list(thread_map(run, range(len(groups)), threads=threads))
+    finally:
+        stop.set()  # After Ctrl-C, this ends the chains that are still running.
+    return jax.tree.map(lambda *x: np.concatenate(x), *runs)
 
 
 def _is_cpu(device: "jax.Device") -> bool:
@@ -90,16 +83,22 @@ def _is_cpu(device: "jax.Device") -> bool:
 
 
 def _centres(basins: list[Basin], chains: int) -> list[np.ndarray]:
-    """Share the chains among the modes by their mass, so that a close rival is noticed."""
-    gaussian, masses = basins[0].gaussian, np.cumsum([basin.share for basin in basins])
-    homes = np.searchsorted(masses, (np.arange(chains) + 0.5) / chains)
-    offsets = (basins[home].gaussian.mode - gaussian.mode for home in homes)
-    undo = (
-        (lambda x: x / gaussian.factor)
-        if gaussian.factor.ndim == 1
-        else functools.partial(np.linalg.solve, gaussian.factor)
-    )
-    return [undo(offset) if offset.any() else offset for offset in offsets]
+    """Return the mode that each chain starts near, in the heaviest mode's standard coordinates.
+
+    The chains are shared among the modes by their mass, so that a close rival is noticed.
+    """
+    gaussian = basins[0].gaussian
+    homes = np.searchsorted(np.cumsum(shares(basins)), (np.arange(chains) + 0.5) / chains)
+    centres = []
+    for home in homes:
+        offset = np.asarray(basins[home].gaussian.mode - gaussian.mode)
+        if not offset.any():
+            centres.append(offset)
+        elif gaussian.factor.ndim == 1:
+            centres.append(offset / np.asarray(gaussian.factor))
+        else:
+            centres.append(np.linalg.solve(gaussian.factor, offset))
+    return centres
 
 
 def _kernel(target: Target, gaussian: Gaussian, settings: NutsSettings) -> NUTS:
@@ -162,70 +161,3 @@ def _step(
         "n_steps": state.num_steps,
         "step_size": state.adapt_state.step_size,
     }
-
-
-MAX_RHAT = 1.02
-MIN_ESS_A_CHAIN = 100
-_APART = 4.0  # standard deviations between two chains' means that mark different modes
-
-
-def diagnose(affinity: np.ndarray, lp: np.ndarray, diverging: np.ndarray) -> dict[str, Any]:
-    """Summarise draws with axes (chain, draw, pair), as Vehtari et al. (2021) do.
-
-    It needs no ArviZ, which cannot be imported everywhere.
-    """
-    theta, half = np.log(affinity), affinity.shape[1] // 2
-    halves = np.concatenate([theta[:, :half], theta[:, -half:]])
-    bulk, tails = map(_normal_scores, (halves, np.abs(halves - np.median(halves, axis=(0, 1)))))
-    count = len(halves) * half
-    with np.errstate(all="ignore"):  # a stuck chain gives NaN, which fails the checks below
-        rhat = np.maximum(gelman_rubin(bulk), gelman_rubin(tails))
-        ess = count / np.maximum(count / effective_sample_size(bulk), 1 / np.log10(count))
-    return {
-        "max_rhat": float(rhat.max()),
-        "min_ess": float(ess.min()),
-        "divergences": int(diverging.sum()),
-        "modes": [
-            {"chains": chains, "mean_lp": float(lp[chains].mean())} for chains in _modes(theta)
-        ],
-    }
-
-
-def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    ranks = rankdata(draws.reshape(-1, draws.shape[2]), axis=0)
-    return np.asarray(ndtri((ranks - 0.375) / (len(ranks) + 0.25)).reshape(draws.shape))
-
-
-def _modes(theta: np.ndarray) -> list[list[int]]:
-    means, variances = theta.mean(axis=1), theta.var(axis=1)
-    gaps, scales = np.abs(means[:, None] - means), np.sqrt((variances[:, None] + variances) / 2)
-    count, labels = connected_components((gaps <= _APART * scales).all(axis=2))
-    return [np.flatnonzero(labels == mode).tolist() for mode in range(count)]
-
-
-def diagnosis_complaint(diagnostics: dict[str, Any], chains: int) -> str | None:
-    """One message with everything that is wrong, and what to do."""
-    faults, remedies = [], []
-    if len(modes := diagnostics["modes"]) > 1:
-        groups = (f"chains {m['chains']} at mean log-density {m['mean_lp']:.1f}" for m in modes)
-        faults.append(f"the chains settled in {len(modes)} different modes ({'; '.join(groups)})")
-        remedies.append(
-            "look at each group in fit.posterior, since the summaries pool them all, or narrow "
-            "the model with bounded=True or a tighter prior"
-        )
-    if not diagnostics["max_rhat"] < MAX_RHAT:
-        faults.append(f"R-hat reaches {diagnostics['max_rhat']:.3f} (aim: below {MAX_RHAT})")
-    if not diagnostics["min_ess"] >= MIN_ESS_A_CHAIN * chains:
-        faults.append(
-            f"the effective sample size falls to {diagnostics['min_ess']:.0f} "
-            f"(aim: {MIN_ESS_A_CHAIN * chains})"
-        )
-    if faults and not remedies:
-        remedies.append("raise warmup and draws")
-    if diagnostics["divergences"]:
-        faults.append(f"{diagnostics['divergences']} steps were divergent")
-        remedies.append("raise target_accept towards 0.99")
-    if not faults:
-        return None
-    wrong, advice = ", and ".join(faults), ", and ".join(remedies)
-    return f"the posterior is not yet reliable: {wrong}. To mend it, {advice}"

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,26 +16,23 @@ from bayesda._tables.matching import are_row_numbers, match
 FLOOR = 1e-12
 
 
-class Mixture(NamedTuple):
-    """The parameters of density (8). A bin that no fitted row held has no part in it."""
+def among_used(affinity: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Return Λ over the bins of a mask. A bin that no fitted row held has no part in the model."""
+    return affinity[np.ix_(used, used)]
 
-    affinity: np.ndarray  # Λ, over the used bins
-    used: np.ndarray  # a mask over all the bins
 
-    @classmethod
-    def within(cls, full: np.ndarray, used: np.ndarray) -> Self:
-        """The inverse of ``over_all_bins``."""
-        return cls(full[np.ix_(used, used)], used)
+def over_all_bins(affinity: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Undo ``among_used``. An unused bin gets the least affinity with all the others."""
+    return from_pairs(with_unused(affinity[pairs(len(affinity))], used))
 
-    def over_all_bins(self) -> np.ndarray:
-        """Λ with a row for every bin. An unused one has the least affinity with all others."""
-        return from_pairs(with_unused(self.affinity[pairs(len(self.affinity))], self.used))
 
-    def draw(self, rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of shares from density (8), and the component that made each."""
-        components = rng.integers(len(self.affinity), size=rows)
-        shares = rng.gamma(self.affinity[components])
-        return shares / shares.sum(axis=1, keepdims=True), components
+def draw_shares(
+    affinity: np.ndarray, rng: np.random.Generator, rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw rows of shares from density (8). Return them, and the component that made each."""
+    components = rng.integers(len(affinity), size=rows)
+    shares = rng.gamma(affinity[components])
+    return shares / shares.sum(axis=1, keepdims=True), components
 
 
 def pairs(bins: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,92 +1,43 @@
 """The log-posterior of the free affinities, as a JAX function of unconstrained values."""
 
-import dataclasses
 import itertools
 import weakref
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike, Float
 from numpyro import distributions
-from numpyro.distributions import constraints
+from numpyro.distributions import constraints, transforms
 
 from bayesda._base.derivatives import first_order_only
 from bayesda._kernels.callback import host_call
 from bayesda._mixture import e_step, triples
 from bayesda._mixture.density import log_mean_exp, symmetric
-from bayesda._mixture.likelihood import Likelihood, for_device
+from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import log_medians, pairs
 from bayesda._mixture.prior import Prior
-from bayesda._mixture.triples import TripleLikelihood, Triples
+from bayesda._mixture.triples import TripleLikelihood
+from bayesda._mixture.xla_blocks import DeviceBlock, for_device
 
+#: How often a draw from the prior is made again, while it is out of range.
 _REDRAWS = 1000
 
-# A compiled sampler finds its table by number, so a new table needs no new compilation.
+# A compiled sampler finds its table by number, so a new table needs no new compilation. The
+# numbers are small, so that single precision holds them.
 _TABLES: weakref.WeakValueDictionary[int, Likelihood] = weakref.WeakValueDictionary()
-_NUMBERS = itertools.count()  # small, so that single precision holds them
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class _Fused:
-    """The Numba pass, which gives the value and the gradient together."""
-
-    table: float | Array  # its number in ``_TABLES``
-
-    def __call__(self, affinity: Array) -> Array:
-        return _fused(affinity, jnp.asarray(self.table, affinity.dtype))
-
-
-@jax.custom_jvp
-def _fused(affinity: Array, table: Array) -> Array:
-    return _value_and_gradient(affinity, table)[0]
-
-
-@_fused.defjvp
-def _fused_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    refusal = "the Numba pass has first derivatives only; use bayesda.numpyro_model"
-    value, gradient = _value_and_gradient(*first_order_only(primals, refusal))
-    return value, jnp.sum(gradient * e_step.parameters(tangents[0]))
-
-
-def _value_and_gradient(affinity: Array, table: Array) -> list[Array]:
-    return host_call(_evaluate, [(), (len(affinity) + 1, len(affinity))], affinity, table)
-
-
-def _evaluate(affinity: np.ndarray, table: np.ndarray) -> tuple[Any, Any]:
-    with np.errstate(all="ignore"):  # a wild leapfrog step is a divergence, not an error
-        return _TABLES[int(table)].statistics(affinity.astype(np.float64))[:2]
-
-
-class _Autodiff(NamedTuple):
-    """The pure JAX pass, for accelerators and for proportions."""
-
-    blocks: list[Any]
-
-    def __call__(self, affinity: Array) -> Array:
-        parts = [
-            block.weights @ log_mean_exp(e_step.log_probs(affinity, block)) for block in self.blocks
-        ]
-        return jnp.sum(jnp.stack(parts))
-
-
-class _OfTriples(NamedTuple):
-    """The likelihood of a sharpened table, in pure JAX."""
-
-    counts: Triples
-
-    def __call__(self, affinity: Array) -> Array:
-        return triples.log_likelihood(affinity, self.counts)
+_NUMBERS = itertools.count()
 
 
 class Target(NamedTuple):
     """A likelihood, a prior on each λ, and the map from the real line onto its range."""
 
-    log_likelihood: _Fused | _Autodiff | _OfTriples
-    prior: Any
-    transform: Any
+    log_likelihood: Callable[[Array], Array]  # of Λ; it is a pytree, which holds the table
+    prior: distributions.Distribution
+    transform: transforms.Transform
 
     def log_prior(self, u: Float[Array, " P"]) -> Float[Array, ""]:
         """The prior's density in the unconstrained values."""
@@ -132,14 +83,15 @@ def make_target(
 ) -> Target:
     """Build the target. Call this under ``working``, and keep ``likelihood`` alive."""
     distribution, support = as_distribution(prior, likelihood.used, bins, bounded=bounded)
-    evaluate: _Fused | _Autodiff | _OfTriples
     if isinstance(likelihood, TripleLikelihood):
-        evaluate = _OfTriples(jax.device_put(likelihood.counts))
+        evaluate = Partial(triples.log_likelihood, counts=jax.device_put(likelihood.counts))
     elif likelihood.fused:
-        _TABLES[number := next(_NUMBERS)] = likelihood
-        evaluate = _Fused(float(number))
+        number = next(_NUMBERS)
+        _TABLES[number] = likelihood
+        evaluate = Partial(_log_likelihood_in_numba, table=float(number))
     else:
-        evaluate = _Autodiff(jax.device_put([for_device(block) for block in likelihood.blocks()]))
+        blocks = [for_device(block) for block in likelihood.blocks()]
+        evaluate = Partial(_log_likelihood_in_jax, blocks=jax.device_put(blocks))
     return Target(evaluate, distribution, distributions.biject_to(support))
 
 
@@ -167,6 +119,39 @@ def as_distribution(
             f"the prior is on λ itself, so it needs one positive range, not {low[0]} to {high[-1]}"
         )
     least, most = float(low[0]), float(high[0])
-    return prior, constraints.interval(least, most) if most < np.inf else constraints.greater_than(
-        least
-    )
+    if most < np.inf:
+        return prior, constraints.interval(least, most)
+    return prior, constraints.greater_than(least)
+
+
+def _log_likelihood_in_jax(affinity: Array, blocks: list[DeviceBlock]) -> Array:
+    """Sum the log-likelihood over blocks of rows, for an accelerator or for proportions."""
+    parts = [block.weights @ log_mean_exp(e_step.log_probs(affinity, block)) for block in blocks]
+    return jnp.sum(jnp.stack(parts))
+
+
+def _log_likelihood_in_numba(affinity: Array, table: float | Array) -> Array:
+    """Call EM's own pass over counts, which gives the value and the gradient together."""
+    return _fused(affinity, jnp.asarray(table, affinity.dtype))
+
+
+@jax.custom_jvp
+def _fused(affinity: Array, table: Array) -> Array:
+    return _value_and_gradient(affinity, table)[0]
+
+
+@_fused.defjvp
+def _fused_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    refusal = "the Numba pass has first derivatives only; use bayesda.numpyro_model"
+    value, gradient = _value_and_gradient(*first_order_only(primals, refusal))
+    return value, jnp.sum(gradient * e_step.parameters(tangents[0]))
+
+
+def _value_and_gradient(affinity: Array, table: Array) -> list[Array]:
+    return host_call(_on_host, [(), (len(affinity) + 1, len(affinity))], affinity, table)
+
+
+def _on_host(affinity: np.ndarray, table: np.ndarray) -> tuple[ArrayLike, ArrayLike]:
+    with np.errstate(all="ignore"):  # A wild leapfrog step is a divergence, and not an error.
+        statistics = _TABLES[int(table)].statistics(affinity.astype(np.float64))
+    return statistics.log_likelihood, statistics.gradient

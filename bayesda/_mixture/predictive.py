@@ -1,6 +1,5 @@
 """Compare a table with tables drawn from the fitted model."""
 
-import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy.special import entr
 
 from bayesda._base.errors import check_seed, listing, warn
 from bayesda._mixture.encoding import Encoding
-from bayesda._mixture.parameters import Mixture
+from bayesda._mixture.parameters import draw_shares
 from bayesda._tables.histograms import Histograms
 
 _MOST_CELLS = 200_000  # larger tables are checked on a random sample of their rows
@@ -17,14 +16,18 @@ _ALARM = 0.01
 
 
 def predictive_check(
-    table: Histograms, encoding: Encoding, mixtures: Iterable[Mixture], seed: int
+    table: Histograms,
+    encoding: Encoding,
+    used: np.ndarray,
+    affinities: Iterable[np.ndarray],
+    seed: int,
 ) -> pd.DataFrame:
-    """Compare a table's statistics with those of one replicate from each mixture."""
+    """Compare a table's statistics with those of one replicate under each Λ of the used bins."""
     check_seed(seed)
-    rng, first = np.random.default_rng(seed), next(mixtures := iter(mixtures))
-    chosen = rng.permutation(len(table))[: max(_MOST_CELLS // len(first.affinity), 200)]
-    x = as_modelled(table.take(np.sort(chosen)), encoding, first.used, rng)
-    tables = (replicate(x, encoding, y, rng) for y in itertools.chain([first], mixtures))
+    rng = np.random.default_rng(seed)
+    chosen = rng.permutation(len(table))[: max(_MOST_CELLS // used.sum(), 200)]
+    x = as_modelled(table.take(np.sort(chosen)), encoding, used, rng)
+    tables = (replicate(x, encoding, affinity, rng) for affinity in affinities)
     observed = pd.Series(_statistics(x, encoding))
     replicas = pd.DataFrame([_statistics(y, encoding) for y in tables])
     tails = np.minimum((replicas <= observed).mean(), (replicas >= observed).mean())
@@ -47,9 +50,12 @@ def as_modelled(
     are drawn from each.
     """
     values = table.dense()
-    for row in np.flatnonzero(~values[:, used].any(axis=1))[:1]:
-        raise ValueError(f"{table.place(row)} holds only bins that no fitted row used")
-    if (strays := values.any(axis=0) & ~used).any():
+    is_empty = ~values[:, used].any(axis=1)
+    if is_empty.any():
+        place = table.place(int(is_empty.argmax()))
+        raise ValueError(f"{place} holds only bins that no fitted row used")
+    strays = values.any(axis=0) & ~used
+    if strays.any():
         names = np.array(table.names, object)[strays]
         warn(f"no fitted row used the bins {listing(names)}, so their mass is left out")
     x = encoding.read(table, slice(0, len(table)), used)
@@ -60,13 +66,13 @@ def as_modelled(
 
 
 def replicate(
-    x: np.ndarray, encoding: Encoding, mixture: Mixture, rng: np.random.Generator
+    x: np.ndarray, encoding: Encoding, affinity: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """A table from the mixture, with the size of ``x`` and, for counts, its totals."""
-    shares = mixture.draw(rng, len(x))[0]
-    return (
-        shares if encoding.likelihood == "proportions" else rng.multinomial(x.sum(axis=1), shares)
-    )
+    shares, _ = draw_shares(affinity, rng, len(x))
+    if encoding.likelihood == "proportions":
+        return shares
+    return rng.multinomial(x.sum(axis=1), shares)
 
 
 def _statistics(x: np.ndarray, encoding: Encoding) -> dict[str, float]:

@@ -20,7 +20,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesda._tables.scales import LogRatios, close, log_presence, log_ratios_from, scale_arrays
+from bayesda._tables.scales import LogRatios, log_presence, log_ratios_from, scale_arrays, to_shares
 
 #: The least mean of Σq² over sharpened rows q: the chance that two tokens fall in one bin.
 _CONCENTRATION = 0.4
@@ -131,7 +131,7 @@ class Sharpening:
 def _logs(rows: np.ndarray, ranks: Ranks | None) -> np.ndarray:
     """The logs of the rows after step 1. An empty cell has −∞."""
     xp, present = rows.__array_namespace__(), rows > 0
-    logs = xp.log(xp.where(present, close(rows), 1))
+    logs = xp.log(xp.where(present, to_shares(rows), 1))
     if ranks:  # A trace has the rank of a zero, and fades as it does on the scale.
         logs = ranks.normal_scores(rows) + log_presence(logs, ranks.scale.floor)
     return xp.where(present, logs, -xp.inf)
@@ -139,7 +139,7 @@ def _logs(rows: np.ndarray, ranks: Ranks | None) -> np.ndarray:
 
 def _softmax(logs: np.ndarray) -> np.ndarray:
     xp = logs.__array_namespace__()
-    return close(xp.exp(logs - logs.max(axis=1, keepdims=True)))
+    return to_shares(xp.exp(logs - logs.max(axis=1, keepdims=True)))
 
 
 def _fit_power(logs: np.ndarray, weights: np.ndarray, target: float) -> tuple[float, np.ndarray]:

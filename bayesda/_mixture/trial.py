@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from bayesda._mixture.em import in_python, make_goal
+from bayesda._mixture.em import in_python, make_objective
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.modes import signs_of_clustering
-from bayesda._mixture.parameters import Mixture
 from bayesda._mixture.predictive import predictive_check
 from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR
 from bayesda._tables.histograms import Histograms
@@ -20,9 +19,9 @@ _TOLERATED_MISFIT = 0.05  # as a share of the statistic, beyond what chance expl
 def trial_fit(table: Histograms, encoding: Encoding, used: np.ndarray, backend: str) -> np.ndarray:
     """Run EM briefly on whole rows, and return Λ."""
     likelihood = Likelihood(table, np.ones(len(table)), encoding, used, backend)
-    goal = make_goal(DEFAULT_PRIOR, _TOLERANCE, _MOST_ITERATIONS)
+    objective = make_objective(DEFAULT_PRIOR, _TOLERANCE, _MOST_ITERATIONS)
     start = np.full((used.sum(), used.sum()), DEFAULT_MEDIAN)
-    return in_python(likelihood.statistics, start, goal, backend=likelihood.backend).affinity
+    return in_python(likelihood.statistics, start, objective, backend=likelihood.backend).affinity
 
 
 def misfit(
@@ -33,7 +32,7 @@ def misfit(
     The rows are compared with tables drawn from the model. The size of the difference decides, and
     not its p-value, because a large table shows even a difference that does no harm.
     """
-    check = predictive_check(table, encoding, [Mixture(affinity, used)] * _REPLICATES, seed=0)
+    check = predictive_check(table, encoding, used, [affinity] * _REPLICATES, seed=0)
     observed, expected = check["observed"], (check["lower"] + check["upper"]) / 2
     chance = check["upper"] - check["lower"]  # about four standard deviations
     excess = (observed - expected).abs() - chance

@@ -6,17 +6,17 @@ import jinja2
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike, check_target, replacing
-from bayesda._base.errors import listing
+from bayesda._base.errors import listing, noting_warnings
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
-from bayesda._draws.pair_tests import PASS
-from bayesda._fitting.findings import independent_units, why_no_pair
-from bayesda._fitting.methods import method_of
-from bayesda._fitting.result import Fit, estimate_of
+from bayesda._fitting.methods import METHODS_OF_FITS
+from bayesda._fitting.pair_tests import PASS
+from bayesda._fitting.result import Fit
+from bayesda._fitting.retesting import allow_for_subjects
 from bayesda._metric.metric import Metric
 from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
-from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find, with_subjects
+from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
 from bayesda._study import comparison
 from bayesda._study.covariates import Covariates
 from bayesda._study.design import ALPHA
@@ -69,7 +69,7 @@ def report(
         write_page(path, fit, Request(table, labels, strata, covariates, rarefy, reference), origin)
 
 
-def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Provenance) -> None:
+def write_page(path: PathLike, fit: Metric, request: Request, origin: Provenance) -> None:
     """``report``, with what the command line knows of the table."""
     if not isinstance(fit, Fit):
         raise ValueError(
@@ -77,9 +77,15 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
             "Use compare, evaluate and ordinate"
         )
     check_target(path)
-    fit, request = with_subjects(fit, request)
-    strata_name = label_name(request.strata) or request.strata_name or "the strata"
-    options, method = fit.options, method_of(fit.method)
+    strata_name = label_name(request.strata)
+    if request.strata is None and fit.options.get("strata"):
+        strata_name = fit.options["strata"]["name"]
+    if request.table is not None:
+        with noting_warnings() as warnings:
+            fit, strata = allow_for_subjects(fit, request.table, request.strata)
+        request = request._replace(strata=strata)
+        origin = origin._replace(warnings=(*origin.warnings, *warnings))
+    options, method = fit.options, METHODS_OF_FITS[fit.method]
     source, reading = options.pop("source", {}), options.pop("reading", {})
     if request.table is None:
         origin = origin._replace(
@@ -109,13 +115,10 @@ def write_page(path: PathLike, fit: Fit | Metric, request: Request, origin: Prov
         name=origin.name or source.get("name"),
         fitted_on=source.get("name"),
         commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
-        strata=None if request.strata is None else strata_name,
+        strata=None if request.strata is None else strata_name or "the strata",
         **_about(found.comparison),
         rarefy=request.rarefy,
-        units=independent_units(estimate_of(fit)),
-        no_pair=why_no_pair(estimate_of(fit)),
         posterior=method.has_posterior,
-        has_draws=estimate_of(fit).draws is not None,
         iterative=method.fits_likelihood,
         pictures=drawn,
         contrasts=contrasts,

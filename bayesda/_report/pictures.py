@@ -9,7 +9,7 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from bayesda import plots
-from bayesda._draws.pair_tests import PASS
+from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit
 from bayesda._report.findings import Findings, Request
 from bayesda._study.comparison import clear_bins

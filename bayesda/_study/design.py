@@ -174,7 +174,11 @@ def p_value(statistics: np.ndarray) -> float:
 
 
 def false_discovery(p: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's adjustment."""
+    """Turn p-values into q-values, by Benjamini and Hochberg's adjustment.
+
+    This equals ``scipy.stats.false_discovery_control``. But every fit tests its pairs, and to
+    import ``scipy.stats`` takes about 0.9 s, which would add two thirds to a small fit's command.
+    """
     order, q = np.argsort(-p), np.empty(len(p))
     q[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
     return q

@@ -160,10 +160,10 @@ class Histograms:
 
     def map(
         self, function: Callable[["Histograms", np.ndarray], _T], weights: np.ndarray | None = None
-    ) -> "HeldHere[_T]":
+    ) -> "LocalResults[_T]":
         """See ``Table.map``."""
         weights = np.broadcast_to(1.0, len(self)) if weights is None else weights
-        return HeldHere((function(self, weights),))
+        return LocalResults((function(self, weights),))
 
     def rowwise(self, function: Callable[["Histograms"], Matrix], width: int) -> Matrix:
         """See ``Table.rowwise``."""
@@ -177,20 +177,20 @@ class Histograms:
 
 
 @dataclasses.dataclass(frozen=True)
-class HeldHere(Generic[_T]):
-    """The ``Held`` of a local table. With one part, there is nothing to merge."""
+class LocalResults(Generic[_T]):
+    """The ``PartResults`` of a local table. With one part, there is nothing to merge."""
 
     values: tuple[_T]
 
-    def merged(self, merge: Callable[[_T, _T], _T]) -> _T:
-        """See ``Held.merged``."""
+    def reduce(self, merge: Callable[[_T, _T], _T]) -> _T:
+        """See ``PartResults.reduce``."""
         return self.values[0]
 
-    def ask(
+    def map_reduce(
         self,
         function: Callable[[_T, _Argument], _Answer],
         merge: Callable[[_Answer, _Answer], _Answer],
         arguments: Sequence[_Argument],
     ) -> list[_Answer]:
-        """See ``Held.ask``."""
+        """See ``PartResults.map_reduce``."""
         return [function(self.values[0], argument) for argument in arguments]

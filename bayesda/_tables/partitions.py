@@ -74,7 +74,7 @@ class Partitioned:
         """See ``Table.take``."""
         chosen = np.zeros(len(self), bool)
         chosen[rows] = True
-        values = self.map(_chosen_rows, chosen).merged(operator.add)
+        values = self.map(_chosen_rows, chosen).reduce(operator.add)
         return Histograms(np.concatenate(values), self.names, rows.tolist(), self.unpooled)
 
     def place(self, row: int) -> str:
@@ -94,7 +94,7 @@ class Partitioned:
 
     def map(
         self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None
-    ) -> "HeldOnCluster[_T]":
+    ) -> "ClusterResults[_T]":
         """See ``Table.map``."""
         import dask
 
@@ -103,7 +103,7 @@ class Partitioned:
             _task(_map)(sent, part, None if weights is None else weights[rows])
             for part, rows in zip(self.parts, self.rows, strict=True)
         ]
-        return HeldOnCluster(dask.persist(*tasks))
+        return ClusterResults(dask.persist(*tasks))
 
     def rowwise(self, function: Callable[[Histograms], Matrix], width: int) -> "da.Array":
         """See ``Table.rowwise``."""
@@ -144,22 +144,22 @@ class Partitioned:
 
 
 @dataclasses.dataclass(frozen=True)
-class HeldOnCluster(Generic[_T]):
-    """The ``Held`` of a partitioned table. Only arguments and merged answers travel."""
+class ClusterResults(Generic[_T]):
+    """The ``PartResults`` of a partitioned table. Only arguments and merged answers travel."""
 
     values: Sequence[Any]  # each a delayed ``_T``
 
-    def merged(self, merge: Callable[[_T, _T], _T]) -> _T:
-        """See ``Held.merged``."""
+    def reduce(self, merge: Callable[[_T, _T], _T]) -> _T:
+        """See ``PartResults.reduce``."""
         return _combine(merge, self.values).compute()
 
-    def ask(
+    def map_reduce(
         self,
         function: Callable[[_T, _Argument], _Answer],
         merge: Callable[[_Answer, _Answer], _Answer],
         arguments: Sequence[_Argument],
     ) -> list[_Answer]:
-        """See ``Held.ask``."""
+        """See ``PartResults.map_reduce``."""
         import dask
 
         call, sent = _task(_call), _send(function)

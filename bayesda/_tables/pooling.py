@@ -25,7 +25,7 @@ def keep_top(table: Table, top: int, weights: np.ndarray | None = None) -> Table
         return table
     weights = np.ones(len(table)) if weights is None else weights.copy()
     weights[shallow_rows(table)] *= 1e-12  # they only break ties
-    abundance = table.map(_abundance, weights).merged(operator.add)
+    abundance = table.map(_abundance, weights).reduce(operator.add)
     chosen = np.sort(np.argsort(-abundance[:rivals], kind="stable")[:top])
     pool_name = table.names[-1] if table.unpooled else "other"
     while pool_name in table.names[:rivals]:
@@ -72,7 +72,7 @@ SHALLOWER = 50
 
 def shallow_rows(table: Table) -> np.ndarray:
     """Their positions. Only a table of whole numbers has any."""
-    totals = np.concatenate(table.map(_totals).merged(operator.add))
+    totals = np.concatenate(table.map(_totals).reduce(operator.add))
     return np.flatnonzero(SHALLOWER * totals < np.median(totals))
 
 

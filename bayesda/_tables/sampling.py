@@ -1,6 +1,6 @@
 """Order and sample a table's rows by what they hold, so that their given order plays no part."""
 
-from typing import NamedTuple
+import operator
 
 import numpy as np
 
@@ -10,19 +10,14 @@ from bayesda._tables.table import Table
 _TURNS = 1e5  # of the unit circle, so that rows which differ at all get unrelated keys
 
 
-class Sample(NamedTuple):
-    """Some rows' numbers, in ascending order, and their weights."""
-
-    rows: np.ndarray
-    weights: np.ndarray
-
-
 def row_keys(table: Table) -> np.ndarray:
     """For each row, a number in [0, 1) that looks random, but depends only on the row's shares."""
-    return np.concatenate(table.map(_keys).merged(lambda first, second: first + second))
+    return np.concatenate(table.map(_keys).reduce(operator.add))
 
 
-def sample_rows(table: Table, weights: np.ndarray | None, most: int) -> Sample:
+def sample_rows(
+    table: Table, weights: np.ndarray | None, most: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows of positive weight or, if there are more than ``most``, a fixed sample of them."""
     weights = np.ones(len(table)) if weights is None else weights
     rows = np.flatnonzero(weights)
@@ -33,7 +28,7 @@ def sample_rows(table: Table, weights: np.ndarray | None, most: int) -> Sample:
         copy = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
         spread = (keys[order] + copy * (np.sqrt(5) - 1) / 2) % 1
         rows = np.sort(rows[order[np.argsort(spread, kind="stable")[:most]]])
-    return Sample(rows, weights[rows])
+    return rows, weights[rows]
 
 
 def _keys(part: Histograms, _weights: np.ndarray) -> list[np.ndarray]:

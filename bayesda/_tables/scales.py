@@ -57,7 +57,7 @@ class Shares:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Weigh rows."""
-        return close(rows)
+        return to_shares(rows)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -68,8 +68,8 @@ class Roots:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Weigh rows."""
-        xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
-        return close(xp.where(present, shares, 1) ** (1 / 3) * present)
+        xp, present = rows.__array_namespace__(), _is_present(shares := to_shares(rows))
+        return to_shares(xp.where(present, shares, 1) ** (1 / 3) * present)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -143,9 +143,9 @@ class TfIdf:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Weigh rows."""
-        xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
+        xp, present = rows.__array_namespace__(), _is_present(shares := to_shares(rows))
         roots = xp.sqrt(xp.where(present, shares, 1)) * present
-        return close(roots * xp.asarray(self.word_weights, dtype=roots.dtype))
+        return to_shares(roots * xp.asarray(self.word_weights, dtype=roots.dtype))
 
 
 Scale: TypeAlias = Shares | Roots | LogRatios | TfIdf
@@ -178,7 +178,7 @@ def _is_present(shares: np.ndarray) -> np.ndarray:
 
 def log_shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The log of each share, or zero for an empty bin; and a 1 for each bin that is not empty."""
-    xp, present = rows.__array_namespace__(), _is_present(shares := close(rows))
+    xp, present = rows.__array_namespace__(), _is_present(shares := to_shares(rows))
     return xp.log(xp.where(present, shares, 1)), present.astype(rows.dtype)
 
 
@@ -241,7 +241,7 @@ def log_ratios_from(arrays: Mapping[str, np.ndarray]) -> LogRatios:
     return LogRatios(centre, spread, weight, max(lowest, _NEGLIGIBLE))
 
 
-def close(rows: np.ndarray) -> np.ndarray:
+def to_shares(rows: np.ndarray) -> np.ndarray:
     """Divide each row by its total."""
     return rows / rows.sum(axis=-1, keepdims=True)
 

@@ -29,7 +29,7 @@ class Subjects(NamedTuple):
 
 def fingerprints(table: Table) -> np.ndarray:
     """One number a row, from its shares, so that it is known again in another table."""
-    return np.frombuffer(table.map(_digests).merged(bytes.__add__), "<u8")
+    return np.frombuffer(table.map(_digests).reduce(bytes.__add__), "<u8")
 
 
 def _digests(part: Histograms, _weights: np.ndarray) -> bytes:

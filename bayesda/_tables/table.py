@@ -23,17 +23,17 @@ _Argument = TypeVar("_Argument")
 _Answer = TypeVar("_Answer")
 
 
-class Held(Protocol[_T]):
+class PartResults(Protocol[_T]):
     """One value for each part of a table, kept where the part is. Merges go in row order."""
 
     @property
     def values(self) -> Sequence[_T]:
         """The values or, on a cluster, stand-ins for them."""
 
-    def merged(self, merge: Callable[[_T, _T], _T]) -> _T:
+    def reduce(self, merge: Callable[[_T, _T], _T]) -> _T:
         """Bring the values here, as one."""
 
-    def ask(
+    def map_reduce(
         self,
         function: Callable[[_T, _Argument], _Answer],
         merge: Callable[[_Answer, _Answer], _Answer],
@@ -75,7 +75,7 @@ class Table(Protocol):
 
     @property
     def parts(self) -> Sequence[Histograms]:
-        """The parts, or stand-ins for them that are good only as arguments of ``Held.ask``."""
+        """The parts. On a cluster they are stand-ins, which only ``map_reduce`` can take."""
 
     def place(self, row: int) -> str:
         """Name a row for a message."""
@@ -88,7 +88,7 @@ class Table(Protocol):
 
     def map(
         self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None
-    ) -> Held[_T]:
+    ) -> PartResults[_T]:
         """Call a function with each part and its rows' weights, which by default are 1."""
 
     def rowwise(self, function: Callable[[Histograms], Matrix], width: int) -> "Matrix | da.Array":

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from bayesda._base.arrays import choose_backend
 from bayesda._kernels.callback import host_call
 from bayesda._tables.histograms import Histograms, noise_of
-from bayesda._tables.scales import PreparedRows, close
+from bayesda._tables.scales import PreparedRows, to_shares
 from bayesda._transport import jax_simplex
 from bayesda._transport.cost import check_cost, is_hollow
 from bayesda._transport.simplex import pairs
@@ -191,7 +191,7 @@ def _on_host(
         prepared = check_cost(cost[index], metric=solver.metric, sources=int(np.count_nonzero(p)))
         prepared = prepared.for_rows(solver.noise, noise_of(cost))  # Rows share the cost's type.
         if whole:
-            found = pairs.plans(close(p), close(q), prepared)
+            found = pairs.plans(to_shares(p), to_shares(q), prepared)
         else:
             found = (
                 pairs.aligned(PreparedRows(Histograms(p)), PreparedRows(Histograms(q)), prepared),

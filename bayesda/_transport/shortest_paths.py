@@ -1,35 +1,36 @@
-"""Shortest paths through a cost matrix, as a differentiable JAX function."""
+"""The shortest paths through a cost matrix, by the Floyd–Warshall algorithm.
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+Replacing each cost by the length of the shortest path is called the *closure* of the cost. It
+gives the largest cost that obeys the triangle inequality and is nowhere above the original.
+"""
+
+import numpy as np
+
+from bayesda._base.progress import track
+
+#: Up to this many bins, the whole closure takes less time than loading its Numba twin does.
+_MOST_IN_NUMPY = 320
 
 
-def shortest_paths(cost: Float[Array, "N N"]) -> Float[Array, "N N"]:
-    """The closure. Its derivative runs along each shortest path.
+def relax(lengths: np.ndarray, via: int, **output: np.ndarray) -> np.ndarray:
+    """Take one round of the algorithm: let every path pass through the bin ``via``.
 
-    Differentiating Floyd–Warshall itself would keep N matrices for the backward pass.
+    It works on NumPy and JAX arrays. With NumPy, ``out=lengths`` makes the change in place.
     """
-    fixed = jax.lax.stop_gradient(cost)
-    lengths, before = _floyd_warshall(fixed)
-    return lengths + _along_paths(cost - fixed, before)  # zero, but carries the derivative
+    detours = lengths[:, via, None] + lengths[via]
+    return lengths.__array_namespace__().minimum(lengths, detours, **output)
 
 
-def _floyd_warshall(cost: Float[Array, "N N"]) -> tuple[Float[Array, "N N"], Int[Array, "N N"]]:
-    """Each path's length, and the bin that it visits just before its end."""
+def shortest_paths(cost: np.ndarray) -> np.ndarray:
+    """Return the closure of a matrix of non-negative costs."""
+    lengths = np.array(cost, order="C")
+    with track("Shortest paths", len(cost)) as advance:
+        for via in range(len(cost)):
+            if len(cost) <= _MOST_IN_NUMPY:
+                relax(lengths, via, out=lengths)
+            else:
+                from bayesda._kernels import shortest_paths as in_numba
 
-    def relax(via: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        lengths, before = state
-        detour = lengths[:, via, None] + lengths[via]
-        return jnp.minimum(lengths, detour), jnp.where(detour < lengths, before[via], before)
-
-    return jax.lax.fori_loop(0, len(cost), relax, (cost, jnp.indices(cost.shape)[0]))
-
-
-def _along_paths(values: Float[Array, "N N"], before: Int[Array, "N N"]) -> Float[Array, "N N"]:
-    """Sum a matrix with a zero diagonal over each path's moves, doubling the reach each round."""
-    start, end = jnp.indices(values.shape)
-    sums = values[before, end]
-    for _ in range((len(values) - 1).bit_length()):
-        sums, before = sums + sums[start, before], before[start, before]
-    return sums
+                in_numba.relax(lengths, via, lengths[via].copy())
+            advance(1)
+    return lengths

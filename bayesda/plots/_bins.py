@@ -10,8 +10,8 @@ from matplotlib.typing import ColorType
 from scipy.cluster import hierarchy
 
 from bayesda._base.errors import check_whole
-from bayesda._draws.pair_tests import FEWEST_BINS, PASS
 from bayesda._fitting.methods import no_draws
+from bayesda._fitting.pair_tests import FEWEST_BINS, PASS
 from bayesda._fitting.result import Fit
 from bayesda._mixture.parameters import FLOOR
 from bayesda.plots import _layout

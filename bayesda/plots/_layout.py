@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesda._draws.groups import ward
+from bayesda._fitting.groups import ward
 from bayesda._study.ordination import principal_coordinates
 
 

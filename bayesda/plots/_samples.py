@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 
 from bayesda._base.arrays import TableLike, evenly_spaced
 from bayesda._base.errors import check_whole
-from bayesda._fitting.result import Fit, as_metric
-from bayesda._metric.metric import Metric, closest_moves
+from bayesda._metric.metric import Metric, check_metric
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_sets
@@ -32,9 +31,9 @@ class Map(NamedTuple):
 
 
 def samples(
-    fit: Fit | Metric,
-    data: Any,
-    labels: Any = None,
+    fit: Metric,
+    data: TableLike,
+    labels: Labels | None = None,
     ax: Axes | None = None,
     *,
     most: int = _MOST_POINTS,
@@ -44,6 +43,7 @@ def samples(
     At most ``most`` rows are drawn, evenly spaced. The ten commonest labels get a colour.
     """
     check_whole("most", most, least=2)
+    check_metric(fit)
     return labelled(map_of(fit, as_histograms(data), most), labels, ax)
 
 
@@ -92,7 +92,7 @@ def depths(placed: Map, ax: Axes) -> Axes:
 
 
 def transport(
-    fit: Fit | Metric,
+    fit: Metric,
     a: TableLike,
     b: TableLike,
     ax: Axes | None = None,
@@ -106,10 +106,10 @@ def transport(
     for words, it draws those that bring them close, among which is the mass that stays.
     """
     check_whole("top", top)
-    if closest := as_metric(fit).scale == "tf-idf" if closest is None else closest:
-        plan = closest_moves(as_metric(fit), a, b)
-    else:
-        plan = fit.transport_plan(a, b)
+    check_metric(fit)
+    if closest is None:
+        closest = fit.scale == "tf-idf"
+    plan = pd.DataFrame(fit.transport_plan(a, b, closest=closest))
     moves, short = plan.head(top), _short(fit, plan)
     ax, heights = axis(ax, 9, list_height(2 * len(moves))), {}
     for end, x, align in (("source", -0.02, "right"), ("target", 1.02, "left")):
@@ -137,7 +137,7 @@ def transport(
     return ax
 
 
-def map_of(fit: Fit | Metric, table: Histograms, most: int = _MOST_POINTS) -> Map:
+def map_of(fit: Metric, table: Histograms, most: int = _MOST_POINTS) -> Map:
     """Place at most so many rows, evenly spaced."""
     if len(table) < 2:
         raise ValueError("it takes at least two samples to draw their distances")
@@ -155,12 +155,11 @@ def _titled(placed: Map, ax: Axes | None) -> Axes:
     return ax
 
 
-def _short(fit: Fit | Metric, plan: pd.DataFrame) -> dict[str, str]:
+def _short(fit: Metric, plan: pd.DataFrame) -> dict[str, str]:
     """A metric with numbered bins takes its names from the rows."""
     names = list(dict.fromkeys([*fit.bins, *plan["source"], *plan["target"]]))
     return dict(zip(names, short_names(names), strict=True))
 
 
-def _scale_note(fit: Fit | Metric) -> str:
-    scale = as_metric(fit).scale
-    return "" if scale == "shares" else f", masses on the {scale} scale"
+def _scale_note(fit: Metric) -> str:
+    return "" if fit.scale == "shares" else f", masses on the {fit.scale} scale"

@@ -101,6 +101,14 @@ class Searcher:
         shape = len(self.live), len(self.bounds.ground)
         return sparse.csr_array((shares, bins, starts.cumsum()), shape)
 
+    def row(self, number: int) -> PreparedRows:
+        """Return one live row, exactly as it was stored."""
+        part = next(part for part in self.segments if number <= part.numbers[-1])
+        position = np.searchsorted(part.numbers, number)
+        start, stop = part.tree.starts[position : position + 2]
+        parts = part.tree.shares[start:stop], part.tree.bins[start:stop], [0, stop - start]
+        return already_prepared(Histograms(sparse.csr_array(parts, (1, len(self.bounds.ground)))))
+
     def query(
         self,
         queries: PreparedRows,

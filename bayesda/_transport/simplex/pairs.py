@@ -33,7 +33,7 @@ def pad(rows: np.ndarray) -> np.ndarray:
 
 
 def padded_shares(row: np.ndarray) -> np.ndarray:
-    """``pad(close(row))`` for a table of one row, in fewer steps."""
+    """``pad(to_shares(row))`` for a table of one row, in fewer steps."""
     out = np.zeros((1, padded_size(row.size)))
     shares = out[0, : row.size]
     shares[:] = row

@@ -1,1 +1,0 @@
-"""From draws of a cost, by a sampler or by resampling, to intervals, tested pairs and ArviZ."""

@@ -1,0 +1,106 @@
+"""Read a table for a model or an index: as its own table was read, and in its bins."""
+
+import dataclasses
+import textwrap
+from collections.abc import Collection, Sequence
+from itertools import compress
+from typing import TypeAlias
+
+from bayesda._base.atomic import PathLike
+from bayesda._base.errors import listing, warn
+from bayesda._files import memory
+from bayesda._files.documents import count_words
+from bayesda._files.layout import Layout
+from bayesda._files.tables import Contents, naming
+from bayesda._metric.index import Index
+from bayesda._metric.metric import Metric
+from bayesda._tables.histograms import Histograms
+
+Model: TypeAlias = Metric | Index
+
+#: A table that shares this many bins with a model of words was read as that model's table was.
+_MANY_BINS = 100
+
+
+def layout_for(model: Model, layout: Layout, given: Collection[str]) -> Layout:
+    """Add the options that the model remembers, apart from those that the user has ``given``."""
+    return memory.recalled(layout, given, model._spec.reading, model._spec.bins.names)
+
+
+def usual_label(model: Model) -> str | None:
+    """Return the column of labels that the model's own table was read with, if it had one."""
+    label = model._spec.reading.options.get("label")
+    return str(label) if label else None
+
+
+def in_bins_of(
+    model: Model, path: PathLike, read: Contents, absent_as_zero: bool | None
+) -> tuple[Contents, str | None]:
+    """Put a table in a model's bins, if it is of a kind that has bins of its own.
+
+    Documents and long tables are of that kind. So is any table if ``absent_as_zero`` is true, or if
+    it is ``None`` and the model remembers that option.
+
+    Returns:
+        The table, and a sentence on what was done to it. That is ``None`` if it was left as it is.
+    """
+    table, record = read.values, read.values.reading
+    assert record is not None  # The table came from a file.
+    options = dict(record.options)
+    is_remembered = bool(options.pop("absent_as_zero", False))
+    if absent_as_zero or (absent_as_zero is None and is_remembered):
+        options["absent_as_zero"] = True
+    elif read.listed or table.words or model._spec.is_for_words:
+        _check_overlap(model, path, read)
+    else:
+        return read, None
+    table, sentence = _aligned(model, table)
+    table = dataclasses.replace(table, reading=dataclasses.replace(record, options=options))
+    return dataclasses.replace(read, values=table, account=(*read.account, sentence)), sentence
+
+
+def typed_queries(model: Model, texts: Sequence[str]) -> tuple[Histograms, str]:
+    """Count the words of some queries, and return their rows with a sentence on the new words."""
+    with naming("--query"):
+        counts, words = count_words(texts)
+    ids = [textwrap.shorten(text, 60, placeholder="…") for text in texts]
+    known = set(model._spec.bins.names)
+    has_known_word = counts @ [word in known for word in words] > 0
+    if not has_known_word.all():
+        message = f"the model knows no word of the query {listing(compress(ids, ~has_known_word))}"
+        if not has_known_word.any():
+            raise ValueError(message)
+        warn(f"{message}, so only the others are answered")
+    table = Histograms(counts, tuple(words), ids, words=True)
+    return _aligned(model, table.take(has_known_word.nonzero()[0]))
+
+
+def _aligned(model: Model, table: Histograms) -> tuple[Histograms, str]:
+    """Put a table in a model's bins, and say how the two differed."""
+    aligned, difference = model._spec.align_other_cohort(table, "data")
+    if difference:
+        return aligned, difference[0].upper() + difference[1:]
+    if table.words:
+        return aligned, "The model knows all its words"
+    return aligned, "It has exactly the model's bins"
+
+
+def _check_overlap(model: Model, path: PathLike, read: Contents) -> None:
+    """Refuse a table that has so little in common with the model that it was probably misread."""
+    table, spec = read.values, model._spec
+    if table.words:
+        return
+    bins = spec.bins.names
+    known, share = spec.named_after(table).bins.overlap(table)
+    if spec.is_for_words:  # A new corpus may be mostly new words, but it shares many.
+        is_enough = read.listed or known >= min(len(bins) / 2, _MANY_BINS)
+    else:
+        is_enough = share >= 1 / 2
+    if not is_enough:
+        raise ValueError(
+            f"{path} matches few of the model's {len(bins):,} bins. Of its {table.width:,}, "
+            f"the model knows {known:,}, which hold {share:.0%} of the mean sample. Its bins are "
+            f"{listing(table.names, 3)}, and the model's are {listing(bins, 3)}. Give the "
+            "options that the model's table was read with, such as --text or --rank. If it was "
+            "read rightly, pass --absent-as-zero"
+        )

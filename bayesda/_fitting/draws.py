@@ -1,0 +1,173 @@
+"""Carry the draws of a fit through to its affinities, its distances and its neighbours."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike, evenly_spaced
+from bayesda._base.errors import check_between, check_whole
+from bayesda._base.limits import check_memory
+from bayesda._fitting.affinities import Affinities
+from bayesda._fitting.estimate import Estimate
+from bayesda._metric.measuring import exact_distances
+from bayesda._metric.search.neighbours import request
+from bayesda._metric.spec import MetricSpec
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.scales import scale_arrays, scale_from
+
+#: The mean that centring takes out is that of this many draws.
+_CENTRING_DRAWS = 100
+#: A resample lacks a third of the rows, so it can overstate the bias by far. Widening is capped.
+_MOST_WIDENING = 2.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draws:
+    """The draws of a fit's affinities, and of its scale if that was fitted again."""
+
+    #: Each array has the axes (chain, draw, ...).
+    arrays: Mapping[str, np.ndarray]
+    #: The whole fit's own metric and affinities.
+    spec: MetricSpec
+    estimate: Affinities
+    #: Whether the draws of a distance are centred on the whole fit's value.
+    centres_distances: bool
+    #: Whether the draws of an affinity are.
+    centres_affinities: bool
+    #: Whether the bias that centring takes out of a distance is added to its spread.
+    widens_distances: bool
+
+    @classmethod
+    def of(cls, spec: MetricSpec, estimate: Estimate) -> Self:
+        """Gather the draws of a fit, which must have some."""
+        is_centred = estimate.options.get("centred_draws", False)
+        is_resampled = bool(estimate.options.get("resamples"))
+        return cls(
+            estimate.draws,
+            spec,
+            estimate.affinities,
+            centres_distances=is_centred,
+            centres_affinities=is_centred and is_resampled,
+            widens_distances=is_centred and is_resampled and estimate.sharpening is None,
+        )
+
+    def __len__(self) -> int:
+        return math.prod(self._shape)
+
+    def of_pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """Return the affinities of some pairs of different bins, with axes (chain, draw, pair)."""
+        check_memory(16 * len(self) * len(i), f"The draws of {len(i):,} pairs", "Pass top=")
+        draws = self.estimate.between_in_draws(self.arrays, i, j)
+        if not (self.centres_affinities and draws.size):
+            return draws
+        # Resampling adds noise, which pulls the strongest affinities down.
+        estimates = self.estimate.between(i, j)
+        centred = draws / np.median(draws, axis=(0, 1)) * estimates
+        highest = np.maximum(np.maximum(draws.max(axis=(0, 1)), estimates), 1)
+        return np.asarray(np.minimum(centred, highest))
+
+    def thinned(self, count: int | None) -> Self:
+        """Keep at most ``count`` of the draws, evenly spaced, as one chain."""
+        if count is None:
+            return self
+        check_whole("draws", count)
+        at = np.unravel_index(evenly_spaced(len(self), count)[None], self._shape)
+        return dataclasses.replace(self, arrays={k: x[at] for k, x in self.arrays.items()})
+
+    def mixtures(self) -> Iterator[np.ndarray]:
+        """Yield each draw of Λ over the used bins, which defines a mixture, chain by chain."""
+        used = np.flatnonzero(self.spec.bins.is_used)
+        return (self.estimate.from_draw(draw).among(used) for draw in self._each())
+
+    def specs(self) -> Iterator[MetricSpec]:
+        """Yield the metric that each draw defines, chain by chain."""
+        spec = self.spec
+        of_whole_fit = scale_arrays(spec.scale)  # It supplies whatever a draw does not hold.
+        for draw in self._each():
+            scale = scale_from(spec.scale.name, of_whole_fit | draw)
+            cost = self.estimate.from_draw(draw).ground_cost(spec.bins.used)
+            yield dataclasses.replace(spec, scale=scale, cost=cost)
+
+    def distances(self, a: TableLike, b: TableLike | None, count: int | None) -> np.ndarray:
+        """Return a matrix of distances for each of at most ``count`` draws."""
+        left = self.spec.align(a, "a")
+        right = None if b is None else self.spec.align(b, "b")
+        chosen = self.thinned(count)
+        shape = len(chosen), len(left), len(right or left)
+        size = " × ".join(f"{length:,}" for length in shape)
+        check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
+        matrices = self._matrices(left, right, chosen)
+        return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
+
+    def neighbour_probabilities(
+        self, queries: TableLike, database: TableLike, k: int, count: int | None
+    ) -> np.ndarray:
+        """Return the share of the draws in which each row is among each query's ``k`` nearest."""
+        a, b = self.spec.align(queries, "queries"), self.spec.align(database, "database")
+        k = request(k, None, len(a), len(b)).k
+        check_memory(40 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
+        chosen, votes = self.thinned(count), np.zeros((len(a), len(b)))
+        for distances in self._matrices(a, b, chosen):
+            nearest = np.argsort(distances, kind="stable")[:, :k]
+            votes[np.arange(len(a))[:, None], nearest] += 1
+        return votes / len(chosen)
+
+    def _matrices(
+        self, a: Histograms, b: Histograms | None, chosen: "Draws"
+    ) -> Iterator[np.ndarray]:
+        """Yield the distances under each chosen draw, centred if this fit centres them.
+
+        Distances under noisy draws are biased. Transport takes whichever route a draw happens to
+        make cheap, and a resample lacks some rare bins altogether. Centring multiplies each pair's
+        draws by the one factor that brings their mean to the fit's own distance.
+
+        A resample's bias against the fit is also a sign of the fit's bias against the population.
+        Widening stretches the centred draws, until their variance is the mean squared error.
+        """
+
+        def under(spec: MetricSpec) -> np.ndarray:
+            return exact_distances(spec, a, b)
+
+        if not self.centres_distances:
+            return map(under, chosen.specs())
+        estimate, reference = under(self.spec), self.thinned(_CENTRING_DRAWS)
+        mean, squared_error = np.zeros((2, *estimate.shape))
+        for distances in map(under, reference.specs()):
+            mean += distances / len(reference)
+            squared_error += (distances - estimate) ** 2 / len(reference)
+        power = np.ones(())
+        if self.widens_distances:
+            variance = squared_error - (mean - estimate) ** 2
+            power = np.sqrt(_ratio(squared_error, variance)).clip(1, _MOST_WIDENING)
+        return (estimate * _ratio(under(spec), mean) ** power for spec in chosen.specs())
+
+    def _each(self) -> Iterator[dict[str, np.ndarray]]:
+        """Yield the arrays of each draw, chain by chain."""
+        for at in np.ndindex(self._shape):
+            yield {name: array[at] for name, array in self.arrays.items()}
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        """The number of chains, and the number of draws in each."""
+        return next(iter(self.arrays.values())).shape[:2]
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """The quotient, or 1 where the denominator is not positive."""
+    return np.divide(numerator, denominator, out=np.ones_like(numerator), where=denominator > 0)
+
+
+def spread_over(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Fill a (chain, draw) grid with the values in order, repeating or skipping them evenly."""
+    count = math.prod(shape)
+    return np.asarray(values[(np.arange(count) * len(values) // count).reshape(shape)])
+
+
+def interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of a central interval along the first axis, whose order is not kept."""
+    check_between("level", level, 0, 1)
+    ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, overwrite_input=True)
+    return ends[0], ends[1]

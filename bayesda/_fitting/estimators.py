@@ -1,0 +1,78 @@
+"""The third step of a fit: run the method, which estimates the affinities."""
+
+import math
+
+import numpy as np
+
+from bayesda._base.errors import check_whole
+from bayesda._closed_forms.coordinates import MOST_AXES, coordinates
+from bayesda._closed_forms.correlation import correlation_affinity
+from bayesda._closed_forms.moments import profile_affinity
+from bayesda._fitting.affinities import AffinityMatrix, PointAffinities
+from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.settings import Settings
+from bayesda._fitting.training_set import TrainingSet
+from bayesda._metric.coordinates import Coordinates
+from bayesda._mixture.parameters import among_used
+
+
+def run_method(training: TrainingSet, settings: Settings) -> Estimate:
+    """Estimate the affinities. No "auto" may be left in the settings."""
+    if settings.method in _CLOSED_FORMS:
+        return _CLOSED_FORMS[settings.method](training, settings)
+    # This import brings JAX, which the closed forms do not need.
+    from bayesda._fitting.mixture_methods import MIXTURE_METHODS
+
+    return MIXTURE_METHODS[settings.method](training, settings)
+
+
+def _correlation(training: TrainingSet, settings: Settings) -> Estimate:
+    affinity = among_used(correlation_affinity(training.log_ratios), training.used)
+    return Estimate(
+        AffinityMatrix.of_used_bins(affinity, training.used, settings),
+        options={"unrelated": math.exp(-1)},
+    )
+
+
+def _profiles(training: TrainingSet, settings: Settings) -> Estimate:
+    return Estimate(
+        AffinityMatrix.of_used_bins(profile_affinity(training.moments()), training.used, settings)
+    )
+
+
+def _moments(training: TrainingSet, settings: Settings) -> Estimate:
+    return Estimate(AffinityMatrix.of_used_bins(training.moments(), training.used, settings))
+
+
+def _coordinates(training: TrainingSet, settings: Settings) -> Estimate:
+    dimensions = settings.options["dimensions"]
+    if dimensions is not None:
+        check_whole("dimensions", dimensions)
+        most = min(MOST_AXES, len(training.used))
+        if dimensions > most:
+            raise ValueError(f"dimensions can be at most {most} here, not {dimensions}")
+    affinities = _points(training, settings, dimensions)
+    return Estimate(affinities, options={"dimensions": affinities.cost.points.shape[1]})
+
+
+def _constant(training: TrainingSet, settings: Settings) -> Estimate:
+    """Set every cost to 1, so that the distance is half of L1."""
+    if training.survey.wide:
+        return Estimate(_points(training, settings, dimensions=0))
+    affinity = np.exp(np.eye(training.used.sum()) - 1)
+    return Estimate(AffinityMatrix.of_used_bins(affinity, training.used, settings))
+
+
+def _points(training: TrainingSet, settings: Settings, dimensions: int | None) -> PointAffinities:
+    scale = training.scale(settings.scale)
+    table, commonest = coordinates(training.table, training.weights, scale, dimensions)
+    return PointAffinities(Coordinates(table), commonest)
+
+
+_CLOSED_FORMS = {
+    "correlation": _correlation,
+    "profiles": _profiles,
+    "moments": _moments,
+    "coordinates": _coordinates,
+    "constant": _constant,
+}

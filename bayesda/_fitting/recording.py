@@ -1,0 +1,134 @@
+"""The last step of a fit: make its metric, test its pairs, and record how it was made."""
+
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from bayesda._base.errors import ConvergenceWarning, warn
+from bayesda._base.progress import track
+from bayesda._fitting.affinities import Affinities
+from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.pair_tests import test_pairs
+from bayesda._fitting.result import Fit
+from bayesda._fitting.settings import Settings
+from bayesda._fitting.training_set import TrainingSet
+from bayesda._metric.bins import Bins
+from bayesda._metric.spec import MetricSpec
+from bayesda._tables.labels import label_name, subject_numbers
+from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.subjects import Subjects, fingerprints
+
+Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
+
+
+def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit:
+    """Give the method's warnings, and put everything together as a ``Fit``."""
+    table, affinities = training.table, estimate.affinities
+    with track("Making the ground cost", show=settings.progress):
+        spec = metric_spec(affinities, training, settings)
+    strata = settings.subjects_for_labels
+    if strata is not None:
+        numbers = subject_numbers(strata, table, "strata")
+        subjects = Subjects(label_name(strata), fingerprints(table), numbers)
+        spec = dataclasses.replace(spec, subjects=subjects)
+    with track("Testing the pairs", show=settings.progress):
+        pair_tests = test_pairs(table, training.weights, training.subjects, affinities.tested)
+
+    for message in estimate.warnings:
+        warn(message)
+    if estimate.failure:
+        warn(estimate.failure, ConvergenceWarning)
+    estimate = dataclasses.replace(
+        estimate,
+        warnings=(*training.warnings, *estimate.warnings),
+        options=_json_dict(_all_options(estimate, training, settings)),
+        diagnostics=_json_dict(estimate.diagnostics),
+        method=settings.method,
+        reason=settings.reason,
+        n_samples=len(table),
+        sharpening=settings.encoding.sharpening,
+        pair_tests=pair_tests,
+    )
+    return Fit(spec, estimate)
+
+
+def metric_spec(affinities: Affinities, training: TrainingSet, settings: Settings) -> MetricSpec:
+    """Define the metric that follows from some affinities, on the table's bins and scale."""
+    table = training.table
+    return MetricSpec(
+        Bins(table.names, table.unpooled, used=training.used),
+        training.scale(settings.scale),
+        affinities.ground_cost(training.used),
+        tuned_on=settings.tuned_on,
+        reading=table.reading or ReadingRecord(),
+    )
+
+
+def _all_options(
+    estimate: Estimate, training: TrainingSet, settings: Settings
+) -> dict[str, object]:
+    """List every choice that shaped the fit. These names are in saved files."""
+    encoding, strata, resample_by = settings.encoding, None, None
+    if training.subjects is not None:
+        strata = {"name": label_name(settings.subjects_for_labels)}
+        name = label_name(settings.subjects_for_draws)
+        resample_by = {"name": name, "groups": training.subjects.max() + 1}
+    options: dict[str, object] = {
+        "scale": settings.scale,
+        "tuning": settings.tuning,
+        "strata": strata,
+        "resamples": settings.resamples or None,
+        "resample_by": resample_by,
+        "likelihood": encoding.likelihood,
+        "zeros": encoding.zeros,
+        "resolution": encoding.resolution,
+        "weighted": training.weights is not None,
+        "top": settings.top,
+        "above_one": settings.above_one,
+        "closure": settings.closure,
+        "seed": settings.seed,
+        **settings.options,
+        **estimate.options,
+    }
+    if encoding.sharpening:
+        options["effective_triples"] = encoding.effective_triples
+    if estimate.draws and (encoding.sharpening or settings.resamples):
+        options["centred_draws"] = True
+    source = training.table.source
+    if source:
+        options["source"] = {"name": source.name, "left_out": source.left_out}
+        options["reading"] = {"account": source.account, "command": source.command}
+    return options
+
+
+def as_json(value: object) -> Json:
+    """Copy a value into JSON's types, so that it can be saved and is shared with no caller."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return _json_dict(value)
+    if isinstance(value, list | tuple):
+        return [as_json(x) for x in value]
+    if hasattr(value, "arg_constraints") or type(value).__module__.startswith("numpyro"):
+        return _numpyro_as_json(value)
+    if dataclasses.is_dataclass(value):
+        return _json_dict(vars(value))
+    return np.asarray(value).tolist()
+
+
+def _json_dict(mapping: Mapping[str, object]) -> dict[str, Json]:
+    return {str(name): as_json(value) for name, value in mapping.items()}
+
+
+def _numpyro_as_json(value: object) -> Json:
+    """Describe a distribution, a transform or a constraint by its type and its arguments."""
+    arguments = inspect.signature(type(value).__init__).parameters
+    names = [*getattr(value, "arg_constraints", ()), *arguments]
+    # NumPyro keeps this one argument under another name.
+    names = ["base_dist" if name == "base_distribution" else name for name in names]
+    parts = {name: as_json(getattr(value, name)) for name in names if hasattr(value, name)}
+    kind = "distribution" if hasattr(value, "log_prob") else "type"
+    return {kind: type(value).__name__, **parts}

@@ -1,0 +1,49 @@
+"""Make a fit agree with what a report is told of the samples' subjects."""
+
+import dataclasses
+
+from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.pair_tests import test_pairs
+from bayesda._fitting.result import Fit
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import Labels, label_name, subject_numbers
+
+_NO_INTERVALS = (
+    "the model was fitted without the subjects, so its intervals would be too narrow, and are not "
+    "shown. For intervals, give the subjects to the fit"
+)
+
+
+def allow_for_subjects(
+    fit: Fit, table: Histograms, strata: Labels | None
+) -> tuple[Fit, Labels | None]:
+    """Return a fit and the subjects of a table's rows, whichever of the two sides knew them.
+
+    Without ``strata``, the subjects are those that the fit remembers, if any. A fit that took its
+    rows as independent has its pairs tested again over the subjects, and loses its intervals, which
+    would be too narrow. Tests from before format version 4 are made again too.
+    """
+    spec, estimate = fit._spec, fit._estimate
+    if strata is None:
+        strata = spec.subjects_of(table)
+    if not _needs_new_tests(estimate, has_strata=strata is not None):
+        return fit, strata
+    subjects = None if strata is None else subject_numbers(strata, table, "strata")
+    if subjects is not None and not estimate.options.get("resample_by"):
+        resample_by = {"name": label_name(strata), "groups": int(subjects.max()) + 1}
+        estimate = dataclasses.replace(
+            estimate,
+            options={**estimate.options, "resample_by": resample_by, "resamples": None},
+            warnings=(*estimate.warnings, _NO_INTERVALS) if estimate.draws else estimate.warnings,
+            draws={},
+        )
+    tests = test_pairs(spec.align(table, "data"), None, subjects, estimate.affinities.tested)
+    return Fit(spec, dataclasses.replace(estimate, pair_tests=tests)), strata
+
+
+def _needs_new_tests(estimate: Estimate, *, has_strata: bool) -> bool:
+    is_outdated = estimate.current_pair_tests is None
+    if estimate.options.get("resample_by"):
+        # Without strata, old tests over the subjects are better than new ones that ignore them.
+        return is_outdated and has_strata
+    return is_outdated or has_strata

@@ -1,0 +1,177 @@
+"""The first step of a fit: check its arguments, before the table is read."""
+
+import dataclasses
+from typing import Literal, cast, get_args
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import as_flag, check_choice, check_seed, check_whole
+from bayesda._fitting.methods import METHODS, MethodOptions
+from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.ground_cost import AboveOne
+from bayesda._tables.labels import Labels
+from bayesda._tables.scales import ScaleName
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    """Every choice that shapes a fit. The fields begin as the arguments of ``bayesda.fit``.
+
+    The second step replaces each "auto" with a choice, and completes ``options`` with the method's
+    defaults. So an estimator never has to choose.
+    """
+
+    method: str
+    options: MethodOptions
+    encoding: Encoding
+    scale: ScaleName | Literal["auto"] | None = None
+    labels: Labels | None = None
+    strata: Labels | None = None
+    resample_by: Labels | None = None
+    resamples: int | None = None
+    sample_weight: TableLike | None = None
+    top: int | None = None
+    above_one: AboveOne = "rescale"
+    closure: bool = True
+    seed: int = 0
+    progress: bool = False
+    #: Whether the table is known to hold documents, so that its bins are words.
+    holds_words: bool = False
+
+    # These explain the choices that were left to the fit.
+    reason: str = ""
+    #: The evidence, if labels chose the method and the scale, and their rows' fingerprints.
+    tuning: dict[str, object] | None = None
+    tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
+
+    @property
+    def is_for_words(self) -> bool:
+        """Whether "auto" is to use the recipe for words, whatever the table looks like."""
+        is_known = self.scale == "tf-idf" or (self.scale == "auto" and self.holds_words)
+        return self.method == "auto" and is_known
+
+    @property
+    def subjects_for_draws(self) -> Labels | None:
+        """The subjects that the resamples, a posterior and the tests of pairs allow for."""
+        return self.strata if self.resample_by is None else self.resample_by
+
+    @property
+    def subjects_for_labels(self) -> Labels | None:
+        """The subjects that the tuning allows for, and that the fit remembers for ``compare``."""
+        return self.resample_by if self.strata is None else self.strata
+
+    @property
+    def most_in_matrix(self) -> float:
+        """Past this many bins, each is to get coordinates, and no N × N matrix is built."""
+        if self.is_for_words or "dimensions" in self.options:
+            return 0
+        return METHODS[self.method].most_in_matrix
+
+
+def check(settings: Settings) -> Settings:
+    """Refuse arguments that are unusable or that conflict. Let ``None`` stand for a default."""
+    method = settings.method
+    check_choice("method", method, METHODS)
+    options = _without_nones(settings.options)
+    has_dimensions = method == "auto" and "dimensions" in options
+    _check_options("coordinates" if has_dimensions else method, options)
+    if settings.scale is not None:
+        check_choice("scale", settings.scale, ("auto", *get_args(ScaleName)))
+    check_choice("above_one", settings.above_one, get_args(AboveOne))
+    check_seed(settings.seed)
+    if settings.labels is not None and method != "auto":
+        raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
+    if settings.labels is not None and has_dimensions:
+        raise ValueError("labels are for choosing the method, so dimensions cannot also be given")
+    if settings.resamples is not None:
+        check_whole("resamples", settings.resamples, least=0)
+    if settings.resamples and METHODS[method].has_posterior:
+        raise ValueError(f"method {method!r} has draws of its own; for resamples, use method 'em'")
+    settings = dataclasses.replace(
+        settings,
+        options=options,
+        scale="auto" if method == "auto" and settings.scale is None else settings.scale,
+        closure=as_flag("closure", settings.closure, default=True),
+    )
+    return _reconcile_sharpen(settings) if "sharpen" in METHODS[method].defaults else settings
+
+
+def _without_nones(options: MethodOptions) -> MethodOptions:
+    """Leave out the options that are ``None``, apart from ``prior``, where that means no prior.
+
+    A name that no method knows stays in, so that it is refused.
+    """
+    optional = MethodOptions.__annotations__.keys() - {"prior"}
+    given = {name: x for name, x in options.items() if x is not None or name not in optional}
+    return cast(MethodOptions, given)
+
+
+def _check_options(method: str, options: MethodOptions) -> None:
+    """Refuse an option that the method does not take, and a flag that is not true or false."""
+    defaults = METHODS[method].defaults
+    for name, value in options.items():
+        if name not in defaults:
+            raise ValueError(f"method {method!r} has no option {name!r}; {_advice(method, name)}")
+        if isinstance(defaults.get(name), bool):
+            as_flag(name, value)
+
+
+def _advice(method: str, option: str) -> str:
+    """Say what a method does take or, if it takes nothing, which method has this option."""
+    if METHODS[method].defaults:
+        return f"it takes {', '.join(METHODS[method].defaults)}"
+    for name, other in METHODS.items():
+        if option in other.defaults:
+            return f"try method {name!r}"
+    return "nor has any other"
+
+
+def _reconcile_sharpen(settings: Settings) -> Settings:
+    """Settle ``sharpen``, where other arguments allow only whole rows or only sharpened ones.
+
+    It stays ``"auto"`` if only the table can decide.
+    """
+    sharpen = settings.options.get("sharpen", "auto")
+    is_auto = isinstance(sharpen, str) and sharpen == "auto"
+    if not is_auto and (np.ndim(sharpen) or sharpen not in (True, False)):
+        raise ValueError(f"sharpen must be 'auto', True or False, not {sharpen!r}")
+    is_forced = not is_auto and bool(sharpen)
+    for_whole_rows = _argument_for_whole_rows(settings, is_forced)
+    if is_forced and for_whole_rows:
+        raise ValueError(
+            f"{for_whole_rows} is for rows that are read whole, and sharpen=True reads three "
+            "tokens from each row. Leave one of the two out"
+        )
+    # Resamples allow for subjects under either encoding. Without them, only sharpening does.
+    has_subjects = settings.subjects_for_draws is not None and not settings.resamples
+    if has_subjects and (for_whole_rows or not sharpen):
+        raise ValueError(
+            "the likelihood of whole rows takes them to be independent, so subjects (strata or "
+            f"resample_by) cannot go with {for_whole_rows or 'sharpen=False'}. Leave that out, or "
+            "use method 'em' with resamples=200"
+        )
+
+    reason = ""
+    if not is_auto:
+        sharpen = is_forced
+    elif for_whole_rows:
+        sharpen, reason = False, f"{for_whole_rows} was given, so the rows were read whole"
+    elif has_subjects:
+        sharpen, reason = True, "subjects were given, so the rows were sharpened to allow for them"
+    options = settings.options | MethodOptions(sharpen=sharpen)
+    return dataclasses.replace(settings, options=options, reason=reason)
+
+
+def _argument_for_whole_rows(settings: Settings, is_sharpened: bool) -> str | None:
+    """Name the first argument that was given, of those that concern only whole rows."""
+    encoding = settings.encoding
+    # Sharpening starts from proportions, so asking for both is no conflict.
+    is_harmless = is_sharpened and encoding.likelihood == "proportions"
+    if encoding.likelihood != "auto" and not is_harmless:
+        return "likelihood"
+    if encoding.zeros is not None:
+        return "zeros"
+    if encoding.resolution is not None:
+        return "resolution"
+    return "log_likelihood" if settings.options.get("log_likelihood") else None

@@ -1,0 +1,188 @@
+"""Turn the user's table into the one that is fitted: checked, pooled, weighted and surveyed."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import listing
+from bayesda._base.limits import check_bins, check_memory
+from bayesda._closed_forms.coordinates import tf_idf, wide_log_ratios
+from bayesda._closed_forms.correlation import LogRatioFit, fit_log_ratios
+from bayesda._closed_forms.moments import moments
+from bayesda._fitting.methods import METHODS
+from bayesda._fitting.settings import Settings
+from bayesda._tables.checks import as_histograms, wrap
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import Labels, subject_numbers
+from bayesda._tables.pooling import SHALLOWER, keep_top, shallow_rows
+from bayesda._tables.scales import LogRatios, Roots, Scale, Shares, TfIdf, floor_below
+from bayesda._tables.survey import Survey, survey
+from bayesda._tables.table import Table, as_table
+from bayesda._tables.weights import as_weights
+
+#: With fewer subjects than this, their spread is hardly known.
+_FEWEST_SUBJECTS = 8
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """A table that is ready to be fitted, and the statistics of it that several steps share."""
+
+    table: Table
+    #: A weight for each row, or ``None`` if every row counts once.
+    weights: np.ndarray | None
+    survey: Survey
+    #: The number of each row's subject, if subjects were given. A row of no weight has −1.
+    subjects: np.ndarray | None = None
+    #: What the user should know of this table.
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def used(self) -> np.ndarray:
+        """A mask of the bins that ever hold mass. The others are left out of the fit."""
+        return self.survey.used
+
+    def moments(self) -> np.ndarray:
+        """Return the Λ of the method ``"moments"``, over the used bins."""
+        return moments(self.survey.gram[np.ix_(self.used, self.used)])
+
+    @functools.cached_property
+    def log_ratios(self) -> LogRatioFit:
+        """The log-ratio scale, and the correlations between the bins on it."""
+        return fit_log_ratios(self.table, self.weights, floor_below(self.survey.smallest))
+
+    @functools.cached_property
+    def log_ratio_scale(self) -> LogRatios:
+        """The log-ratio scale alone. A wide table's is fitted without the correlations."""
+        if self.survey.wide:
+            return wide_log_ratios(self.table, self.weights, floor_below(self.survey.smallest))
+        return self.log_ratios.scale
+
+    @functools.cached_property
+    def tf_idf_scale(self) -> TfIdf:
+        """The scale for words."""
+        return tf_idf(self.table, self.weights)
+
+    def scale(self, name: str | None) -> Scale:
+        """Return the named scale, fitted to this table if it has parameters."""
+        if name == LogRatios.name:
+            return self.log_ratio_scale
+        if name == TfIdf.name:
+            return self.tf_idf_scale
+        return Roots() if name == Roots.name else Shares()
+
+    def reweighted(self, weights: np.ndarray) -> Self:
+        """Return the same rows under other weights, with a new survey."""
+        return type(self)(self.table, weights, _survey(self.table, weights, self.survey.wide))
+
+
+def training_set(data: TableLike, settings: Settings) -> TrainingSet:
+    """Check a table, pool its rare bins if asked to, and survey it."""
+    # A table that will be pooled may have any width. Another is refused before it is read.
+    width_first = functools.partial(_check_width_then_entries, settings.most_in_matrix)
+    table = as_table(data, "data", width_first if settings.top is None else as_histograms)
+    method = METHODS[settings.method]
+    if not (table.local or method.runs_on_dask):
+        raise ValueError(
+            f"method {settings.method!r} runs on one machine; compute the Dask table first"
+        )
+    weights = None
+    if settings.sample_weight is not None:
+        weights = as_weights(settings.sample_weight, len(table), table, "sample_weight")
+    warnings = list(_shallow_rows_warning(table))
+    if settings.top is not None:
+        table = keep_top(table, settings.top, weights)
+
+    is_wide = len(table.names) > settings.most_in_matrix
+    _check_width(len(table.names), is_wide)
+    training = TrainingSet(table, weights, _survey(table, weights, is_wide))
+    if training.survey.rows < 2:
+        raise ValueError("data has one row; it takes at least two to see which bins go together")
+    if training.used.sum() < 2:
+        name = table.names[training.used.argmax()]
+        raise ValueError(f"only the bin {name!r} is used; we need two bins")
+    warnings += _degeneracy_warnings(training)
+
+    subjects = None
+    if settings.subjects_for_draws is not None:
+        argument = "strata" if settings.resample_by is None else "resample_by"
+        subjects = _numbered_subjects(training, settings.subjects_for_draws, argument)
+        count = subjects.max() + 1
+        if count < _FEWEST_SUBJECTS and (settings.resamples or method.has_posterior):
+            warnings.append(
+                f"there are only {count} subjects, so the intervals are rough, and may be too "
+                "narrow"
+            )
+    return dataclasses.replace(training, subjects=subjects, warnings=tuple(warnings))
+
+
+def number_units(labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Number the rows' distinct labels from 0, in their own order. A row of no weight gets −1."""
+    is_counted = np.ones(len(labels), bool) if weights is None else weights > 0
+    numbers = np.full(len(labels), -1)
+    numbers[is_counted] = np.unique(labels[is_counted], return_inverse=True)[1]
+    return numbers
+
+
+def _numbered_subjects(training: TrainingSet, subjects: Labels, argument: str) -> np.ndarray:
+    numbers = number_units(subject_numbers(subjects, training.table, argument), training.weights)
+    if numbers.max() < 1:
+        raise ValueError(f"{argument} has one group, and it takes at least two to compare subjects")
+    return numbers
+
+
+def _survey(table: Table, weights: np.ndarray | None, wide: bool) -> Survey:
+    return table.map(functools.partial(survey, wide=wide), weights).reduce(Survey.merge)
+
+
+def _check_width_then_entries(most_in_matrix: float, data: TableLike, name: str) -> Histograms:
+    table = wrap(data, name)
+    _check_width(table.width, table.width > most_in_matrix)
+    return as_histograms(table, name)
+
+
+def _check_width(bins: int, wide: bool) -> None:
+    if bins < 2:
+        raise ValueError("data has one bin; affinities need at least two bins")
+    check_bins(bins, wide=wide)
+    if not wide:
+        check_memory(8 * 10 * bins**2, f"A fit of {bins:,} bins", "Pool rare bins (top=, --top)")
+
+
+def _shallow_rows_warning(table: Table) -> Iterator[str]:
+    """Yield a warning if some rows have far fewer counts than the others."""
+    rows = shallow_rows(table)
+    if len(rows):
+        names = rows if table.ids is None else [table.ids[row] for row in rows]
+        yield (
+            f"the samples {listing(names)} have under 1/{SHALLOWER} of the median sample's counts, "
+            "so their shares are mostly noise. They do not decide which bins top= keeps, but they "
+            "are fitted; consider leaving them out"
+        )
+
+
+def _degeneracy_warnings(training: TrainingSet) -> Iterator[str]:
+    """Yield a warning for each feature of the table that makes part of any fit meaningless."""
+    names, used, survey = np.array(training.table.names, object), training.used, training.survey
+    if not used.all():
+        yield (
+            f"no row uses the bins {listing(names[~used], 20)}; they stay in the model, "
+            "and go with no other bin"
+        )
+    if np.allclose(survey.lowest, survey.highest, rtol=1e-12, atol=0):
+        yield "all rows are identical once scaled, so they cannot show which bins go together"
+    elif not survey.wide:
+        twins = np.argwhere(np.triu(training.moments() > 1 - 1e-12, 1))
+        if len(twins):
+            equations = (" = ".join(pair) for pair in names[used][twins])
+            yield f"some bins duplicate each other, up to a factor: {listing(equations, 3)}"
+    if survey.rows < used.sum() and not survey.wide:
+        yield (
+            f"the table has fewer rows ({survey.rows}) than bins ({used.sum()}), so "
+            "many affinities are poorly determined. Pool rare bins (top=, --top), "
+            "or check that the samples are in rows"
+        )

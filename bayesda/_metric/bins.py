@@ -1,0 +1,162 @@
+"""A metric's bins, and how the columns of a new table are matched to them."""
+
+import dataclasses
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import listing, warn
+from bayesda._tables.checks import as_histograms, reorder
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.matching import match
+from bayesda._tables.pooling import pool
+
+_ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bins:
+    """The bins of a metric, in the order of its ground cost."""
+
+    names: tuple[str, ...]
+    #: If the last bin is a pool of rare ones, these are all the names from before the pooling.
+    unpooled: tuple[str, ...] = ()
+    #: Whether the names are only the numbers of an unnamed cost. A table may then bring its own.
+    numbered: bool = False
+    #: A mask of the bins that some fitted row held, or ``None`` if nothing was fitted.
+    used: np.ndarray | None = None
+
+    @property
+    def pooled(self) -> tuple[str, ...]:
+        """The bins that went into the pool."""
+        kept = set(self.names)
+        return tuple(name for name in self.unpooled if name not in kept)
+
+    @property
+    def is_used(self) -> np.ndarray:
+        """The mask ``used`` or, if nothing was fitted, one that includes every bin."""
+        return np.ones(len(self.names), bool) if self.used is None else self.used
+
+    def match_all(self, data: TableLike, name: str) -> Histograms:
+        """Check a table, pool it as the model's was, and put its columns in the model's order.
+
+        The table must have every bin. ``name`` is what messages call it.
+        """
+        table = as_histograms(data, name)
+        if self.unpooled and table.bins is None and table.width == len(self.unpooled):
+            table = dataclasses.replace(table, bins=self.unpooled)
+        if table.bins is None or table.bins == self.names:
+            return reorder(table, self.names, name)
+        if not self.unpooled:
+            try:
+                return reorder(table, self.names, name)
+            except ValueError as error:
+                raise ValueError(f"{error}. {_ANOTHER_COHORT}") from None
+        missing = self._absent_from(table)
+        if missing:
+            raise ValueError(f"{name} lacks the bins {listing(missing)}. {_ANOTHER_COHORT}")
+        is_unknown = ~self._knows(table)
+        if is_unknown.any():
+            warn(f"{_describe_unseen(table, is_unknown)}; they join {self.names[-1]!r}")
+        return pool(table, self.names)
+
+    def match_some(self, data: TableLike, name: str) -> tuple[Histograms, str]:
+        """Match the table of another cohort, which need not have the same bins.
+
+        The bins that it lacks are zero. Those that the model does not know join the pool or, if
+        there is none, are left out.
+
+        Returns:
+            The table in the model's bins, and a sentence on the difference. The sentence is empty
+            if there is no difference.
+        """
+        table = as_histograms(data, name)
+        if table.bins is None:
+            return self.match_all(table, name), ""
+        is_unknown = ~self._knows(table)
+        if is_unknown.all():
+            raise ValueError(
+                f"{name} has none of the model's bins, such as {listing(self.names, 3)}"
+            )
+        clauses = []
+        absent = self._absent_from(table)
+        if absent:
+            clauses.append(
+                f"{len(absent):,} of the model's {len(self.names):,} bins are absent, and count as "
+                "zero"
+            )
+        if is_unknown.any():
+            fate = f"join {self.names[-1]!r}" if self.unpooled else "are left out"
+            clauses.append(f"{_describe_unseen(table, is_unknown)}; they {fate}")
+        if self.unpooled:
+            return pool(table, self.names), "; ".join(clauses)
+        # The unknown bins are pooled into a spare last column, which is then dropped.
+        spare = pool(table, (*self.names, ""))
+        kept = dataclasses.replace(spare, values=spare.values[:, :-1], bins=self.names, unpooled=())
+        return as_histograms(kept, f"{name}, in the model's bins"), "; ".join(clauses)
+
+    def match_words(self, data: TableLike, name: str) -> tuple[Histograms, str]:
+        """Do as ``match_some`` does, for a corpus.
+
+        No corpus has every word, so absent words are not worth a mention. The sentence is instead
+        on the corpus's words that no fitted row held, whether or not they have a bin.
+        """
+        if self.unpooled or self.used is None:
+            return self.match_some(data, name)
+        table = as_histograms(data, name)
+        if table.bins in (None, self.names):
+            matched = table = self.match_all(table, name)
+            positions = np.arange(table.width)
+        else:
+            matched, _ = self.match_some(table, name)
+            positions = match(table.names, self.names)
+        has_bin = positions >= 0
+        is_unseen = (~has_bin | ~self.used[positions]) & _has_mass(table)
+        if not is_unseen.any():
+            return matched, ""
+        fates = []
+        if (is_unseen & ~has_bin).any():
+            fates.append("are left out")
+        if (is_unseen & has_bin).any():
+            fates.append("go with no other word")
+        return matched, f"{_describe_unseen(table, is_unseen, 'words')}; they {', or '.join(fates)}"
+
+    def overlap(self, table: Histograms) -> tuple[int, float]:
+        """Return how many of a table's bins are known, and their share of its mean sample."""
+        is_known = self._knows(table)
+        return int(is_known.sum()), float(_shares_in(table, is_known).mean())
+
+    def _knows(self, table: Histograms) -> np.ndarray:
+        """Return a mask of the table's columns that are bins, or that went into the pool."""
+        known = {*self.unpooled, *self.names}
+        return np.array([name in known for name in table.names])
+
+    def _absent_from(self, table: Histograms) -> list[str]:
+        """Return the bins that a table lacks. It need not have the pool."""
+        present = set(table.names)
+        needed = self.names[:-1] if self.unpooled else self.names
+        return [name for name in needed if name not in present]
+
+
+def _has_mass(table: Histograms) -> np.ndarray:
+    """Return a mask of the columns in which some row is not zero."""
+    has_mass = np.zeros(table.width, bool)
+    for rows in table.cell_blocks():
+        has_mass[table.cells(rows).indices] = True
+    return has_mass
+
+
+def _shares_in(table: Histograms, chosen: np.ndarray) -> np.ndarray:
+    """Return the share of each row that lies in the columns of a mask."""
+    blocks = map(table.cells, table.cell_blocks())
+    return np.concatenate([cells @ chosen / cells.sum(axis=1) for cells in blocks])
+
+
+def _describe_unseen(table: Histograms, is_unseen: np.ndarray, noun: str = "bins") -> str:
+    """Name some columns that are new to the model, and say how much of the mass they hold."""
+    shares = _shares_in(table, is_unseen)
+    names = listing((table.names[k] for k in np.flatnonzero(is_unseen)), 3)
+    return (
+        f"the model has not seen the {noun} {names}, which hold {shares.mean():.1%} of the mean "
+        f"sample, and {shares.max():.1%} of {table.place(int(shares.argmax()))}"
+    )

@@ -1,0 +1,85 @@
+"""A ground cost that is the distance between the bins' points, and so needs no matrix."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from bayesda._base.limits import MAX_BINS, check_memory
+from bayesda._metric.ground_cost import LARGEST_BOUND, GroundCost
+from bayesda._transport.cost import CheckedCost, check_cost, from_points
+
+_MOST_POTENTIALS = 64
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Coordinates(GroundCost):
+    """The metric cost(i, j)² = |xᵢ − xⱼ|² + sᵢ + sⱼ, for two different bins i and j.
+
+    Bin i has the point xᵢ. A fit also moves it a distance √sᵢ along an axis that no other bin
+    shares, so that no two bins coincide. For a user's points, every sᵢ is zero.
+    """
+
+    #: A row for each bin, which holds sᵢ and then xᵢ.
+    table: np.ndarray
+
+    @property
+    def points(self) -> np.ndarray:
+        """The xᵢ. No two of them are further apart than their bins' cost."""
+        return self.table[:, 1:]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """Work out some entries, an axis at a time so that little memory is needed."""
+        squares = self.table[i, 0].astype(float) + self.table[j, 0]
+        for axis in self.points.T:
+            squares += (axis[i] - axis[j]) ** 2
+        return np.where(i == j, 0.0, np.sqrt(squares))
+
+    def among(self, bins: np.ndarray) -> np.ndarray:
+        """Work out the matrix of some bins, if it fits in memory."""
+        from scipy.spatial.distance import cdist
+
+        size = len(bins)
+        check_memory(
+            24 * size**2,
+            f"A matrix of {size:,} × {size:,} bins",
+            "Exact distances on a CPU, search, embed and pairs(top=) need no matrix",
+        )
+        table = self.table[bins].astype(float)
+        squares = table[:, 0] + table[:, :1]
+        if table.shape[1] > 1:
+            squares += cdist(table[:, 1:], table[:, 1:], "sqeuclidean")
+        np.fill_diagonal(squares, 0)
+        return np.asarray(np.sqrt(squares, out=squares))
+
+    @functools.cached_property
+    def checked(self) -> CheckedCost:
+        """The points, from which the CPU's simplex works out each problem's own costs."""
+        return from_points(self.table)
+
+    @functools.cached_property
+    def checked_matrix(self) -> CheckedCost:
+        """The whole matrix, if there are few enough bins for one."""
+        if len(self) > MAX_BINS:
+            raise ValueError(
+                f"the JAX solvers need the cost's matrix, and {len(self):,} bins is past its limit "
+                f"of {MAX_BINS:,}. Use the exact solver on the CPU, outside jit, or use embed"
+            )
+        return check_cost(self.matrix, metric=True)
+
+    def lower_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first few coordinates, each of which is a potential, and no matrix."""
+        axes = self.points[:, :_MOST_POTENTIALS] if self.points.size else np.zeros((len(self), 1))
+        return np.clip(axes - axes.mean(axis=0), -LARGEST_BOUND, LARGEST_BOUND), np.zeros((0, 0))
+
+    @functools.cached_property
+    def embedding(self) -> np.ndarray:
+        """The points themselves."""
+        return np.ascontiguousarray(self.points)
+
+    def arrays(self, matrix_name: str) -> dict[str, np.ndarray]:
+        """Return the table of points."""
+        return {"places": self.table}

@@ -1,0 +1,126 @@
+"""The plain data that defines a metric."""
+
+import dataclasses
+import math
+from typing import Self
+
+import numpy as np
+
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import warn
+from bayesda._metric.bins import Bins
+from bayesda._metric.ground_cost import GroundCost
+from bayesda._tables.checks import column_names, plain_row
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.scales import PreparedRows, Scale, TfIdf, already_prepared
+from bayesda._tables.subjects import Subjects, fingerprints
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MetricSpec:
+    """The bins, the scale on which a row is weighed, and the cost of moving that weight.
+
+    A ``Metric``, a ``Fit`` and an ``Index`` each hold one. It is what they save, and all that a
+    Dask worker is sent of them.
+    """
+
+    bins: Bins
+    scale: Scale
+    cost: GroundCost
+
+    # The rest describes the table that the metric came from. No distance depends on it.
+
+    #: The fingerprints of the rows whose labels helped to choose the scale and the cost.
+    tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
+    #: How the table was read from its file.
+    reading: ReadingRecord = dataclasses.field(default_factory=ReadingRecord)
+    #: The subjects of the fitted rows, if the user named them.
+    subjects: Subjects | None = None
+
+    @property
+    def is_for_words(self) -> bool:
+        """Whether the bins are words, of which each corpus has a different set."""
+        return isinstance(self.scale, TfIdf)
+
+    def named_after(self, *tables: object) -> Self:
+        """Give numbered bins the names of the first table that has any.
+
+        The other tables of the same call are then matched to that one by name.
+        """
+        if not self.bins.numbered:
+            return self
+        names = next(filter(None, map(column_names, tables)), ())
+        if len(names) != len(self.bins.names) or set(names) == set(self.bins.names):
+            return self
+        return dataclasses.replace(self, bins=Bins(names))
+
+    def align(self, data: TableLike, name: str) -> Histograms:
+        """Check a table, and put it in these bins. Unless it holds words, it must have them all."""
+        is_matched = isinstance(data, Histograms) and data.bins == self.bins.names
+        if is_matched or not self.is_for_words:
+            return self.bins.match_all(data, name)
+        table, difference = self.bins.match_words(data, name)
+        if difference:
+            warn(f"{name}: {difference}")
+        return table
+
+    def align_other_cohort(self, data: TableLike, name: str) -> tuple[Histograms, str]:
+        """Put a table with other bins in these, and return it with a sentence on the difference."""
+        bins = self.named_after(data).bins
+        return bins.match_words(data, name) if self.is_for_words else bins.match_some(data, name)
+
+    def scaled(self, table: Histograms) -> PreparedRows:
+        """Put a table that is already in these bins on the scale."""
+        return PreparedRows(table, self.scale)
+
+    def prepare(self, data: TableLike, name: str) -> PreparedRows:
+        """Check a local table, put it in these bins, and put it on the scale."""
+        masses = self.plain_masses(data)
+        if masses is None:
+            return self.scaled(self.align(data, name))
+        return already_prepared(Histograms(masses, given_as=getattr(data, "dtype", None)))
+
+    def plain_masses(self, *rows: object) -> np.ndarray | None:
+        """Put some single, unnamed rows on the scale, in far fewer steps than ``prepare`` takes.
+
+        Return ``None`` if any is not such a row, or might deserve a warning or an error. The
+        caller then takes the long way, which can say what is wrong.
+        """
+        width = len(self.bins.names)
+        if isinstance(self.scale, TfIdf) or width == len(self.bins.unpooled):
+            return None
+        values = np.empty((len(rows), width))
+        for k, row in enumerate(map(plain_row, rows)):
+            if row is None or row.size != width:
+                return None
+            values[k] = row
+        masses = self.scale(values)
+        has_nan = math.isnan(masses.flat[masses.argmax()])  # argmax stops at the first NaN.
+        return None if has_nan else masses
+
+    def count_tuned_rows(self, table: Histograms) -> int:
+        """Count the rows of a table whose labels helped to choose this metric."""
+        if not len(self.tuned_on):
+            return 0
+        return int(np.isin(fingerprints(self.align(table, "data")), self.tuned_on).sum())
+
+    def subjects_of(self, table: Histograms) -> np.ndarray | None:
+        """Return a number for the subject that the fit was given for each of these rows.
+
+        A row that the fit does not know is taken as a subject of its own, with a warning. The
+        result is ``None`` if the fit was given no subjects, or knows none of the rows.
+        """
+        if self.subjects is None:
+            return None
+        numbers = self.subjects.of(self.align(table, "data"))
+        is_unknown = numbers < 0
+        if is_unknown.any():
+            warn(
+                f"the model was fitted with subjects, but does not know those of "
+                f"{is_unknown.sum():,} of these {len(table):,} rows, so it takes them as "
+                "independent. Name their subjects (strata=, --strata)"
+            )
+        if is_unknown.all():
+            return None
+        return np.where(is_unknown, -1 - np.arange(len(table)), numbers)

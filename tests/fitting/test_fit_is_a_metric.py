@@ -1,0 +1,54 @@
+"""A fit is a metric, and what its likelihood means where no mixture was fitted."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracles import component_logpmf, mixture
+from scipy.special import softmax
+
+import bayesda
+
+
+def test_a_fit_has_the_methods_of_a_metric_and_forwards_none(model, words):
+    assert isinstance(model, bayesda.Metric)
+    overridden = {name for name in vars(bayesda.Fit) if name in vars(bayesda.Metric)}
+    assert {name for name in overridden if not name.startswith("_")} == {"save"}
+    assert (model.scale, model.symmetric) == ("shares", True)
+    assert type(model.metric) is bayesda.Metric
+    assert_array_equal(model.metric.distances(words[:4]), model.distances(words[:4]))
+
+
+def test_a_fit_can_be_passed_to_another_process(model, words):
+    copy = pickle.loads(pickle.dumps(model))
+    assert repr(copy) == repr(model)
+    assert_array_equal(copy.distances(words[:4]), model.distances(words[:4]))
+
+
+def test_the_summary_is_what_is_printed_before_the_warnings(words):
+    with pytest.warns(bayesda.BayesdaWarning, match="no row uses"):
+        fit = bayesda.fit(words.assign(never=0))
+    assert "warning" not in fit.summary()
+    assert repr(fit) == f"{fit.summary()}\n  warning: {fit.warnings[0]}"
+
+
+def test_a_table_of_pairs_says_what_was_tested(words):
+    assert bayesda.fit(words).pairs().attrs == {"units": "300 samples"}
+    few = bayesda.fit(words, strata=np.arange(300) % 3).pairs(max_q=0.05)
+    assert few.empty
+    assert few.attrs["why_empty"] == "3 subjects are too few to tell which bins go together"
+
+
+@pytest.mark.parametrize("method", ["auto", "correlation", "moments", "constant"])
+def test_a_closed_form_warns_that_it_fitted_no_mixture(words, method):
+    fit, rows = bayesda.fit(words, method), words.to_numpy()[:9]
+    scores = component_logpmf(rows, fit.affinity)
+    with pytest.warns(bayesda.BayesdaWarning, match="closed form, which fits no mixture"):
+        assert_allclose(fit.log_likelihood(rows), mixture(scores))
+    with pytest.warns(bayesda.BayesdaWarning, match="closed form, which fits no mixture"):
+        assert_allclose(fit.responsibilities(rows), softmax(scores, axis=1))
+    with pytest.warns(bayesda.BayesdaWarning, match="score of a later step"):
+        bayesda.DirichletAggregation(method).fit(words).score(words)
+    # The user's own Λ is meant for the mixture, so the same numbers then need no warning.
+    assert_allclose(fit.with_affinity(fit.affinity).log_likelihood(rows), mixture(scores))

@@ -1,0 +1,34 @@
+"""What ``lint-imports`` cannot see of the layers."""
+
+import ast
+from pathlib import Path
+
+import bayesda
+
+PACKAGE = Path(bayesda.__file__).parent
+
+
+def nodes(*patterns):
+    paths = [path for pattern in patterns for path in PACKAGE.glob(pattern)]
+    assert paths
+    for path in paths:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            yield path.name, node
+
+
+def test_the_shells_use_no_private_attribute_of_a_fit_a_metric_or_an_index():
+    private = {"_spec", "_estimate", "_searcher", "_names", "_from_spec", "_draws", "_mixture"}
+    shells = nodes("_estimator.py", "_cli/*.py", "_report/*.py", "plots/*.py")
+    found = [(name, x.attr) for name, x in shells if getattr(x, "attr", None) in private]
+    assert not found
+
+
+def test_the_metric_layer_has_no_name_for_affinities_or_draws():
+    names = {
+        getattr(node, field, None)
+        for _, node in nodes("_metric/**/*.py")
+        for field in ("id", "attr", "name", "arg")
+    }
+    assert "GroundCost" in names
+    words = ("affinit", "draw", "mixture", "resampl")
+    assert not [name for name in filter(None, names) if any(x in name.lower() for x in words)]
