@@ -34,7 +34,10 @@ _ROWS_FOR_GAMMA = 200
 
 @dataclasses.dataclass(frozen=True)
 class _FittedRows:
-    """What each ``output`` needs is made on first use, so ``output`` can change after ``fit``."""
+    """The fitted rows, and what each kind of ``output`` needs of them.
+
+    That is made on first use, so ``output`` can change after ``fit``.
+    """
 
     model: Metric
     rows: Histograms
@@ -173,7 +176,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         return self
 
     def transform(self, X: TableLike) -> np.ndarray | sparse.csr_matrix:
-        """Each row's distances or kernel to the fitted rows, or its vector."""
+        """Return each row's distances or kernel to the fitted rows, or its vector."""
         check_is_fitted(self)
         return self._transformed(self._checked(X, reset=False))
 
@@ -184,13 +187,13 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         return self.fit(X, sample_weight=sample_weight)._transformed(self._fitted.rows)
 
     def score_samples(self, X: TableLike) -> np.ndarray:
-        """The log-likelihood of each row."""
+        """Return each row's log-likelihood, as ``Fit.log_likelihood`` does."""
         check_is_fitted(self)
         model = self._learned("a likelihood", ValueError)
         return np.asarray(model.log_likelihood(self._checked(X, reset=False)))
 
     def score(self, X: TableLike, y: object = None) -> float:
-        """The mean log-likelihood of the rows.
+        """Return the mean log-likelihood of the rows.
 
         It compares fits of the same rows over the same bins and likelihood. Across values of
         ``top``, ``likelihood``, ``zeros`` or ``resolution`` its units differ, and it is blind to
@@ -205,11 +208,13 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         return tags
 
     def _learned(self, wanted: str, error: type[Exception]) -> Fit:
+        """Return the ``Fit``, or raise if the estimator was given a plain metric."""
         if not isinstance(self.model_, Fit):
             raise error(f"{wanted} needs a fitted Λ, and this estimator was given a metric")
         return self.model_
 
     def _options(self, sample_weight: TableLike | None) -> dict[str, Any]:
+        """Return the arguments for ``bayesda.fit`` that differ from its defaults."""
         defaults = DirichletAggregation().get_params()
         values = {name: getattr(self, name) for name in _GENERAL}
         given = {name: value for name, value in values.items() if value != defaults[name]}
@@ -233,15 +238,21 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         return distances if gamma is None else np.exp(-gamma * distances)
 
     def _checked(self, X: TableLike, *, reset: bool) -> Histograms:
-        """scikit-learn knows only names that are text, and would read others by position."""
+        """Validate a table as scikit-learn does, but keep the names of its bins.
+
+        scikit-learn knows only names that are text, and would read any others by position.
+        """
         bins, ids, marks = None, None, {}
         if isinstance(X, pd.DataFrame):
             fitted = None if reset else self._fitted.rows.bins
             if fitted and self._fitted.rows.words:  # Every corpus has words of its own.
                 return as_histograms(X, "X")
-            bins, ids, marks = tuple(map(str, X.columns)), X.index, X.attrs
+            bins = tuple(map(str, X.columns))
+            ids = X.index
+            marks = X.attrs
             if fitted and sorted(bins) == sorted(fitted):
-                X, bins = X.iloc[:, match(fitted, bins)], fitted
+                X = X.iloc[:, match(fitted, bins)]
+                bins = fitted
         least = 2 if reset else 1
         values = validate_data(
             self,

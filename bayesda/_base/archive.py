@@ -24,11 +24,12 @@ _ZIP64_FIELD, _PADDING_FIELD = 20, 0xD935
 def write_archive(
     path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> None:
-    """Write atomically."""
+    """Write a header and some arrays to one file, atomically. ``kind`` says what they define."""
     stamp = {"format": f"bayesda-{kind}", "version": VERSION, "arrays": list(arrays)}
     with replacing(path) as scratch:
         if is_stream(scratch):  # a zip is written with seeks
-            _write(whole := io.BytesIO(), {**stamp, **header}, arrays)
+            whole = io.BytesIO()
+            _write(whole, {**stamp, **header}, arrays)
             scratch.write_bytes(whole.getvalue())
         else:
             _write(scratch, {**stamp, **header}, arrays)
@@ -45,7 +46,7 @@ def _write(
 
 
 def is_archive(path: PathLike) -> bool:
-    """Whether a file starts as one of ours does, and not as a workbook or a zipped table."""
+    """Return whether a file starts as one of ours does, and not as a workbook or a zipped table."""
     if not Path(path).is_file():
         return False
     with open(path, "rb") as file:
@@ -54,7 +55,7 @@ def is_archive(path: PathLike) -> bool:
 
 
 def is_index(path: PathLike) -> bool:
-    """Whether a file says that it is one. Our headers start with their format."""
+    """Return whether a file is a saved index. Our headers begin with the name of their format."""
     if not is_archive(path):
         return False
     with open(path, "rb") as file:
@@ -92,12 +93,14 @@ def read_archive(
 
 
 def _header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    """Return an archive's header, which is empty if the zip is not one of ours."""
     return dict(
         json.loads(archive.read("header.json")) if "header.json" in archive.namelist() else {}
     )
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """Read one array into memory."""
     with archive.open(f"{name}.npy") as member:
         array = np.lib.format.read_array(member, allow_pickle=False)
         if member.read(1):  # zipfile checks a member only at its end
@@ -106,6 +109,7 @@ def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
 
 
 def _verify(archive: zipfile.ZipFile) -> None:
+    """Read every member to its end, which makes ``zipfile`` compare its checksum."""
     with track("Checking bytes", sum(x.file_size for x in archive.infolist())) as advance:
         for info in archive.infolist():
             with archive.open(info) as member:
@@ -122,6 +126,7 @@ def _aligned(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
 
 
 def _mapped(path: PathLike, archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """Map one array into memory, straight from its place in the zip."""
     with open(path, "rb") as file:
         file.seek(archive.getinfo(f"{name}.npy").header_offset)
         file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)

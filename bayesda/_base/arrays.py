@@ -26,7 +26,7 @@ TableLike: TypeAlias = _Shaped | Sequence[object] | ArrayLike
 
 
 def is_traced(*arrays: object) -> bool:
-    """Whether any argument is being traced, so that its values cannot be read."""
+    """Return whether JAX is tracing any of the arguments, so that its values cannot be read."""
     if "jax" not in sys.modules or {np.ndarray, type(None)}.issuperset(map(type, arrays)):
         return False
     import jax
@@ -35,7 +35,7 @@ def is_traced(*arrays: object) -> bool:
 
 
 def any_jax(*arrays: object) -> bool:
-    """Whether the caller is working in JAX."""
+    """Return whether any of the arguments is a JAX array, or holds a traced value."""
     if "jax" not in sys.modules:
         return False
     import jax
@@ -44,7 +44,7 @@ def any_jax(*arrays: object) -> bool:
 
 
 def platform_of(array: object) -> str:
-    """Where a concrete array lives: ``"cpu"``, or the name of an accelerator."""
+    """Return where a concrete array lives: ``"cpu"``, or the name of an accelerator."""
     if not any_jax(array):
         return "cpu"
     import jax
@@ -53,32 +53,33 @@ def platform_of(array: object) -> str:
 
 
 def on_device(array: object) -> bool:
-    """Whether an array is to be left where it is: it is being traced, or is on an accelerator."""
+    """Return whether an array must stay where it is, being traced or on an accelerator."""
     return is_traced(array) or platform_of(array) != "cpu"
 
 
 def preferred(backend: str) -> str:
-    """Check a backend. ``BAYESDA_BACKEND`` stands in for ``"auto"``."""
+    """Check the name of a backend, and let ``BAYESDA_BACKEND`` stand in for ``"auto"``."""
     check_choice("backend", backend, get_args(Backend))
     if backend == "auto":
-        check_choice(PREFERENCE, backend := os.environ.get(PREFERENCE) or "auto", get_args(Backend))
+        backend = os.environ.get(PREFERENCE) or "auto"
+        check_choice(PREFERENCE, backend, get_args(Backend))
     return backend
 
 
 def choose_backend(backend: str, platform: str) -> Literal["numba", "jax"]:
-    """The one rule for ``"auto"``: Numba for data on the CPU, JAX for data on an accelerator."""
+    """Settle a backend. ``"auto"`` is Numba for data on the CPU, and JAX for any other."""
     backend = preferred(backend)
     return "numba" if backend == "numba" or (backend, platform) == ("auto", "cpu") else "jax"
 
 
 def has_mask(array: object) -> bool:
-    """Whether an array, or one of a list of rows, has masked entries."""
+    """Return whether an array, or any of a list of rows, has masked entries."""
     rows = array if isinstance(array, list | tuple) else [array]
     return any(np.ma.isMaskedArray(row) and np.ma.is_masked(row) for row in rows)
 
 
 def as_doubles(array: object, masked: float = float("nan")) -> np.ndarray:
-    """A NumPy copy in double precision.
+    """Copy an array into NumPy, in double precision.
 
     A masked entry becomes ``masked``, and not its hidden value. A missing date becomes NaN, and not
     the huge number that stands for it.
@@ -100,5 +101,5 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def evenly_spaced(count: int, most: int) -> np.ndarray:
-    """At most ``most`` positions below ``count``, from the first to the last."""
+    """Return at most ``most`` positions below ``count``, spread from the first to the last."""
     return np.linspace(0, count - 1, min(most, count)).astype(int)

@@ -25,7 +25,7 @@ def check_target(path: PathLike) -> None:
 
 
 def is_stream(path: PathLike) -> bool:
-    """Whether a path is a pipe, or a device such as /dev/null, which must not be replaced."""
+    """Return whether a path is a pipe or a device, such as /dev/null, which must stay in place."""
     return Path(path).exists() and not Path(path).is_file()
 
 

@@ -8,7 +8,10 @@ _T = TypeVar("_T")
 
 
 def first_order_only(primals: _T, refusal: str) -> _T:
-    """The identity, for use inside a JVP rule whose own derivative would be wrong."""
+    """Return the values unchanged, but raise ``refusal`` if they are differentiated.
+
+    Call this inside a JVP rule whose own derivative would be wrong.
+    """
     identity = jax.custom_jvp(lambda x: x)
 
     @identity.defjvp

@@ -5,6 +5,7 @@ import contextvars
 import importlib
 import inspect
 import numbers
+import os
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -27,9 +28,10 @@ class ConvergenceError(RuntimeError):
 
 def warn(message: str, category: type[BayesdaWarning] = BayesdaWarning) -> None:
     """Warn, pointing at the first line outside this package."""
-    if (noted := _NOTED.get()) is not None:
+    noted = _NOTED.get()
+    if noted is not None:
         noted.append(message)
-    package = str(Path(__file__).parents[1] / "_")[:-1]
+    package = f"{Path(__file__).parents[1]}{os.sep}"
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
@@ -52,6 +54,11 @@ def listing(names: Iterable[object], limit: int = 5) -> str:
     quoted = [repr(str(name)) for name in names]
     more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 bin" and "2,000 bins"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -89,7 +96,7 @@ def check_seed(seed: object) -> None:
 
 
 def require(module: str, extra: str) -> Any:
-    """Return the module that an extra brings."""
+    """Import an optional module, or say which extra of this package installs it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

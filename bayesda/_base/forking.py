@@ -1,4 +1,4 @@
-"""JAX's threads do not survive a fork, and a child that waits for them hangs."""
+"""Guard against running JAX after a fork, since a child that waits for JAX's threads hangs."""
 
 import os
 import sys
@@ -17,6 +17,7 @@ def check_not_forked() -> None:
 
 
 def _after_fork() -> None:
+    """Note, in a new child process, whether its parent had started JAX."""
     global _inherited
     # JAX has no public way to ask whether it has started that does not also start it. If the
     # private way has gone, a JAX that was imported counts as started.

@@ -14,13 +14,16 @@ MAX_POINTS = 2_000_000
 #: Sources and sinks in one transport problem. Each has three 16-bit places in the solver's tree.
 MAX_NODES = 21_000
 
-_TRIFLE = 2**24  # bytes, which are not worth asking the system about
-_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For fewer bytes than this, the system is not asked how much memory is free.
+_NEGLIGIBLE_BYTES = 2**24
+_CGROUPS = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 def check_bins(count: int, *, wide: bool = False) -> None:
-    """Refuse more bins than we can serve."""
-    if count > (limit := MAX_WIDE_BINS if wide else MAX_BINS):
+    """Refuse more bins than a fit can take. A ``wide`` fit has no N × N matrix, and takes more."""
+    limit = MAX_WIDE_BINS if wide else MAX_BINS
+    if count > limit:
         way = "" if wide else f" for an N × N matrix; method='auto' takes {MAX_WIDE_BINS:,}"
         raise ValueError(
             f"{count:,} bins is past the limit of {limit:,}{way}. Keep the most abundant and "
@@ -40,8 +43,14 @@ def check_cost_shape(sources: int, sinks: int) -> None:
 
 
 def check_memory(size: float, what: str, way_round: str) -> None:
-    """Refuse to allocate ``size`` bytes where they would not fit."""
-    if size > _TRIFLE and size > (free := free_memory()):
+    """Refuse to allocate ``size`` bytes if they would not fit.
+
+    The message says that ``what`` needs them, and ends with the advice in ``way_round``.
+    """
+    if size <= _NEGLIGIBLE_BYTES:
+        return
+    free = free_memory()
+    if size > free:
         raise ValueError(
             f"{what} needs {size / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} GiB is "
             f"free. {way_round}"
@@ -49,13 +58,14 @@ def check_memory(size: float, what: str, way_round: str) -> None:
 
 
 def free_memory() -> int:
-    """Bytes that this process may still allocate, given ``ulimit`` and its control groups."""
+    """Return how many bytes this process may still allocate, under all its limits."""
     process = psutil.Process()
     used = process.memory_info()
     room = [psutil.virtual_memory().available]
     if psutil.LINUX:
         for resource, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (cap := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+            cap = process.rlimit(resource)[0]
+            if cap != psutil.RLIM_INFINITY:
                 room.append(cap - taken)
         room += [cap - used.rss for cap in _cgroup_caps()]
     return max(int(min(room)), 0)
@@ -72,7 +82,8 @@ def _cgroup_caps() -> Iterator[int]:
         if not controllers:  # version 2
             root, name = _CGROUPS, "memory.max"
         elif "memory" in controllers.split(","):
-            root, name = _CGROUPS / "memory", "memory.limit_in_bytes"
+            root = _CGROUPS / "memory"
+            name = "memory.limit_in_bytes"
         else:
             continue
         own = Path(path.lstrip("/"))

@@ -25,7 +25,11 @@ def as_floats(*arrays: Any) -> list[jax.Array]:
 
 
 def devices_for(backend: str) -> "list[jax.Device]":
-    """Numba's company stays on the CPU, even where JAX would choose an accelerator."""
+    """Return the devices for a backend's JAX work.
+
+    The JAX work that goes with the Numba backend stays on the CPU, even where JAX would choose an
+    accelerator.
+    """
     check_not_forked()
     if backend == "jax":
         return jax.local_devices()
@@ -54,7 +58,7 @@ def working(backend: str = "numba") -> Iterator[None]:
 
 
 def on_backend(backend: str, function: Callable[..., Any], *args: Any) -> Any:
-    """Run a JAX function on concrete arguments, under ``working``, and return NumPy."""
+    """Run a JAX function on concrete arguments, under ``working``, and return NumPy arrays."""
     with working(backend), jax.core.eval_context():
         return jax.tree.map(np.asarray, function(*args))
 

@@ -51,7 +51,8 @@ def showing() -> Iterator["_Display"]:
     if display is not None:
         yield display
         return
-    display, stop = _Display(), threading.Event()
+    display = _Display()
+    stop = threading.Event()
 
     def keep_drawing() -> None:
         while not stop.wait(_SECONDS_BETWEEN_FRAMES):

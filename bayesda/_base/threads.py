@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -15,9 +17,15 @@ _share = threading.local()
 
 
 def thread_count() -> int:
-    """All cores, unless ``NUMBA_NUM_THREADS`` or ``numba.set_num_threads`` says fewer."""
+    """Return how many threads the caller may use.
+
+    That is all the cores, unless ``NUMBA_NUM_THREADS`` or ``numba.set_num_threads`` says fewer, or
+    the caller is itself one of several threads.
+    """
     if getattr(_share, "count", 0):
         return int(_share.count)
+    if "numba" not in sys.modules:  # It is slow to import, and reading a file does not need it.
+        return int(os.environ.get("NUMBA_NUM_THREADS", _usable_cores()))
     import numba
 
     try:
@@ -27,9 +35,16 @@ def thread_count() -> int:
     return int(numba.get_num_threads())
 
 
+def _usable_cores() -> int:
+    """Return the number of cores that this process may run on, as Numba counts them."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 @contextlib.contextmanager
 def limited_to(count: int) -> Iterator[None]:
-    """Set this thread's share of the cores."""
+    """Let this thread use only so many cores, while the block runs."""
     before, _share.count = getattr(_share, "count", 0), max(count, 1)
     try:
         yield
@@ -73,7 +88,11 @@ def thread_map(
 
 
 def interruptible(function: Callable[[], _Out]) -> _Out:
-    """Make a long call into compiled code on another thread, so that this one hears Ctrl-C."""
+    """Make a long call into compiled code on another thread, so that this one hears Ctrl-C.
+
+    It cannot use the pool. Python waits for a pool's threads before it exits, so an interrupted
+    script would still sit out the whole call.
+    """
     future: Future[_Out] = Future()
 
     def run() -> None:
@@ -87,7 +106,7 @@ def interruptible(function: Callable[[], _Out]) -> _Out:
 
 
 def _result_of(future: Future[_Out]) -> _Out:
-    """Wait in short spells, since on Windows Ctrl-C cannot end a wait that has no timeout."""
+    """Wait for a result in short spells, since on Windows Ctrl-C cannot end an endless wait."""
     while not future.done():
         wait([future], timeout=0.1)
     return future.result()

@@ -1,4 +1,4 @@
-"""``bayesda compare``."""
+"""The command ``bayesda compare``."""
 
 from pathlib import Path
 from typing import Annotated

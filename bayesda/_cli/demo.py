@@ -1,4 +1,4 @@
-"""``bayesda demo``."""
+"""The command ``bayesda demo``."""
 
 from typing import Annotated
 
@@ -24,10 +24,12 @@ def demo(seed: Annotated[int, option("Seeds the synthetic table.", min=0)] = 0) 
     print(f"EM {'converged' if fit.converged else 'stopped'} after {fit.n_iter} iterations.\n")
     print(f"{'Closest bins':<24}{'fitted':>8}{'true':>8}")
     for pair in fit.pairs().head(8).to_dict("records"):
-        names, true = f"{pair['bin']} ~ {pair['other']}", truth.at[pair["bin"], pair["other"]]
+        names = f"{pair['bin']} ~ {pair['other']}"
+        true = truth.at[pair["bin"], pair["other"]]
         print(f"  {names:<22}{pair['affinity']:>8.2f}{true:>8.2f}")
 
-    shares, themes = table.div(table.sum(axis=1), axis=0), labels.to_numpy()
+    shares = table.div(table.sum(axis=1), axis=0)
+    themes = labels.to_numpy()
     print("\nRetrieval of documents on the same theme (mean average precision)")
     for name, matrix in (
         ("learned distance", fit.distances(table[:200], table)),

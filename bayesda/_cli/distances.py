@@ -1,4 +1,4 @@
-"""``bayesda distances``."""
+"""The command ``bayesda distances``."""
 
 import tempfile
 from collections.abc import Iterable
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 SolverName = Literal["exact", "sinkhorn"]
 
-_MOST_IN_MEMORY = 2**24  # distances
+# The most distances that are held in memory at once.
+_MOST_IN_MEMORY = 2**24
 _MOST_PRINTED = 10**10
 _TEXT_BYTES = {"square": 20, "long": 50}
 
@@ -68,13 +69,16 @@ def distances(
     reading.refuse_idle_labels()
     fit = bayesda.load(model)
     first, second = reading.open_two(table, other, fit)
-    a, b = first.values, second.values if second else None
+    a = first.values
+    b = second.values if second else None
     if not b and not fit.symmetric:
         b = a  # so that both directions are written
     if exact_ids and format == "square" and not b:
         a = _without_leading_comment(a)
-    columns, target = b.row_names if b else None, Destination(output, exact_ids)
-    shape, write = (len(a), len(b or a)), write_long if format == "long" else write_square
+    columns = b.row_names if b else None
+    target = Destination(output, exact_ids)
+    shape = (len(a), len(b or a))
+    write = write_long if format == "long" else write_square
     if not output and shape[0] * shape[1] > _MOST_PRINTED:
         raise ValueError(
             f"a {shape[0]:,} × {shape[1]:,} matrix is too large to print. Write it to a .npy file "
@@ -85,12 +89,14 @@ def distances(
         left, right = place(a), place(b)
 
         def streamed() -> Iterable[np.ndarray]:
+            """Yield the matrix row by row, solving a strip at a time."""
             with track("Rows", len(a)) as advance:
                 for rows in strips(*shape):
                     yield from np.asarray(fit.distances(left.part(rows), right or left, solver))
                     advance(rows.stop - rows.start)
 
         def through(numbers: Path) -> None:
+            """Solve into a file of numbers, which can be resumed, and then write that as text."""
             fit.write_distances(numbers, left, right, solver)
             write(target, a.row_names, columns, rows_of(numbers, *shape))
             numbers.unlink()
@@ -114,7 +120,10 @@ def distances(
 
 
 def _without_leading_comment(table: "Histograms") -> "Histograms":
-    """scikit-bio skips a header whose first id starts with ``#``, so let another sample lead."""
+    """Let another sample lead, if the first one's id starts with ``#``.
+
+    scikit-bio would take such a header for a comment.
+    """
     import numpy as np
 
     first = next((k for k, name in enumerate(table.row_names) if not name.startswith("#")), 0)

@@ -1,4 +1,4 @@
-"""``bayesda embed``."""
+"""The command ``bayesda embed``."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""``bayesda evaluate``."""
+"""The command ``bayesda evaluate``."""
 
 from pathlib import Path
 from typing import Annotated, Literal

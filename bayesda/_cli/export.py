@@ -1,4 +1,4 @@
-"""``bayesda export``."""
+"""The command ``bayesda export``."""
 
 from typing import Annotated
 
@@ -24,7 +24,8 @@ def export(
     check_choice("--what", what, ("affinity", "ground-cost", "pairs", "groups"))
     if what != "pairs":
         refuse({"--top": top, "--max-q": max_q}, "only --what pairs writes pairs")
-    fit, target = bayesda.load(model), Destination(output, exact_ids)
+    fit = bayesda.load(model)
+    target = Destination(output, exact_ids)
     if not isinstance(fit, bayesda.Fit):
         if what != "ground-cost":
             raise ValueError(f"{model} is a metric, with no fit; it has only --what ground-cost")

@@ -1,4 +1,4 @@
-"""``bayesda fit``."""
+"""The command ``bayesda fit``."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -127,6 +127,7 @@ def fit(
 
 
 def _prior(text: str) -> "bayesda.Prior | None":
+    """Read the value of ``--prior``."""
     if text.lower() == "none":
         return None
     try:

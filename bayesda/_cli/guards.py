@@ -48,19 +48,19 @@ class GuardedCommand(TyperCommand):
             return super().invoke(ctx)
 
     def annotations(self) -> dict[str, object]:
-        """How each parameter was declared. Typer's own record of that differs between releases."""
+        """Return each parameter's annotation. Typer's own record varies by release."""
         assert self.callback is not None
         parameters = inspect.signature(self.callback).parameters
         return {name: parameter.annotation for name, parameter in parameters.items()}
 
 
 def holds_paths(annotation: object) -> bool:
-    """Whether a parameter is a path, or a list of them."""
+    """Return whether a parameter is a path, or a list of them."""
     return annotation is Path or any(map(holds_paths, get_args(annotation)))
 
 
 def is_output(annotation: object) -> bool:
-    """Whether a parameter was declared with ``options.output_option``."""
+    """Return whether a parameter was declared with ``options.output_option``."""
     return any(isinstance(x, OptionInfo) and x.writable for x in get_args(annotation))
 
 
@@ -94,7 +94,7 @@ def _check_is_no_input(output: Path, flag: str, inputs: Mapping[Path, str]) -> N
 
 
 def _identity(path: Path) -> object:
-    """A value that is equal for any two spellings of one file, or links to it."""
+    """Return a value that is equal for any two spellings of one file, or links to it."""
     if not path.exists():
         return os.path.normcase(path.resolve())
     status = path.stat()

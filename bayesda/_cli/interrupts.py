@@ -12,7 +12,11 @@ _GRACE = 1.0  # seconds, in which Python may stop by itself and tidy up
 
 
 def exit_on_ctrl_c() -> None:
-    """Python runs a handler only between its own steps, but it reports a signal at once."""
+    """Start a thread that ends the process soon after Ctrl-C, if Python itself has not.
+
+    Python runs a signal's handler only between its own steps, but it writes to the wake-up socket
+    at once.
+    """
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)

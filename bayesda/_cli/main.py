@@ -50,7 +50,8 @@ def _top(
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit."""
     typed = sys.argv[1:] if arguments is None else arguments
-    if arguments is None:  # the process is ours, and sweeping the libraries' objects is wasted
+    # The process is our own, so the garbage collector need not sweep the libraries' objects.
+    if arguments is None:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         exit_on_ctrl_c()
@@ -87,6 +88,6 @@ def _fail(message: object, code: int = 1) -> int:
 
 
 def _warning_printer() -> Callable[..., None]:
-    """Print each message once, however many strips of a table give rise to it."""
+    """Return a printer that shows each warning once, however often it is given."""
     once = functools.cache(say)
     return lambda message, *_, **__: once(f"warning: {message}")

@@ -1,4 +1,4 @@
-"""``bayesda metric``."""
+"""The command ``bayesda metric``."""
 
 from pathlib import Path
 from typing import Annotated
@@ -36,7 +36,8 @@ def metric(
     if word_vectors:
         for_tables = {"--header": header is not None, "--sep": sep, "--decimal": decimal}
         refuse(for_tables | {"--sheet": sheet}, "word vectors have one fixed layout")
-        table, coordinates = read_word_vectors(costs, encoding), True
+        table = read_word_vectors(costs, encoding)
+        coordinates = True
     else:
         table = read_costs(costs, layout, square=not coordinates)
     say(

@@ -14,17 +14,17 @@ from bayesda._fitting.methods import METHODS, MethodName
 
 
 def option(help: str, *names: str, **settings: Any) -> OptionInfo:
-    """A Typer option."""
+    """Declare a Typer option."""
     return typer.Option(*names, help=help, **settings)
 
 
 def output_option(help: str, *names: str) -> OptionInfo:
-    """An option that names a file to write. ``guards`` knows it by its being writable."""
+    """Declare an option that names a file to write. ``guards`` finds it by ``writable``."""
     return option(help, *names, writable=True, readable=False)
 
 
 def choice(help: str) -> OptionInfo:
-    """An option whose value the library checks, so that a mistake gets the library's message."""
+    """Declare an option whose value the library checks, so that a mistake gets its message."""
     return option(help, parser=str, metavar="NAME")
 
 
@@ -68,13 +68,13 @@ ScaleChoice = Annotated[
 
 
 def names_in(lists: list[str] | None) -> list[str]:
-    """The names in some lists with commas, each once."""
+    """Split some lists with commas into their names, and keep each name once."""
     names = (name.strip() for text in lists or () for name in text.split(","))
     return list(dict.fromkeys(filter(None, names)))
 
 
 def depth_in(text: str) -> int | bool:
-    """What ``--rarefy`` means."""
+    """Read the value of ``--rarefy``."""
     if text.lower() not in ("auto", "no") and not text.isdecimal():
         raise ValueError(f"--rarefy takes auto, no or a whole number, not {text!r}")
     return int(text) if text.isdecimal() else text.lower() == "auto"

@@ -1,4 +1,4 @@
-"""``bayesda ordinate``."""
+"""The command ``bayesda ordinate``."""
 
 from typing import Annotated
 

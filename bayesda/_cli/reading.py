@@ -86,7 +86,8 @@ class Reading:
         for_other = dataclasses.replace(
             self.layout, label=None, metadata=None, where=(), notes=roles, lenient=True
         )
-        first, second = self._read(path, self.layout, model), self._read(other, for_other, model)
+        first = self._read(path, self.layout, model)
+        second = self._read(other, for_other, model)
         refuse_unused(self.layout, [first.kind, second.kind])
         return first, second
 
@@ -101,7 +102,7 @@ class Reading:
             refuse({"--labels": self.labels}, "this command uses it only for --where")
 
     def sourced(self, path: Path, read: "Contents") -> "Histograms":
-        """A table that tells its fit where it came from."""
+        """Return a table that records its file and this command, for a fit to remember."""
         from bayesda._tables.reading import Source
 
         source = Source(path.name, read.left_out, read.account, self.command)
@@ -116,6 +117,7 @@ class Reading:
         return (bayesda.load(first), table) if table or is_archive(first) else (None, first)
 
     def _read(self, path: Path, layout: Layout, model: "Model | None") -> "Contents":
+        """Read one table. With a model, read it as the model's was, and put it in its bins."""
         from bayesda._files import memory, with_model
 
         uses_metadata = layout.label or layout.usual_label or layout.notes or layout.where
@@ -145,6 +147,7 @@ class Reading:
 
 
 def _opened(path: Path, layout: Layout) -> "Contents":
+    """Read a table, say what was read, and check its entries."""
     from bayesda._files.memory import explanation
     from bayesda._files.tables import open_table
     from bayesda._tables.checks import check_entries
@@ -193,7 +196,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextlib.contextmanager
 def _preferring(backend: str | None) -> Iterator[None]:
-    """Choose for every step of a command, on whichever thread it runs."""
+    """Set the backend for every step of a command, on whichever thread it runs."""
     from bayesda._base.arrays import PREFERENCE, preferred
 
     before = os.environ.get(PREFERENCE, "")
@@ -205,7 +208,7 @@ def _preferring(backend: str | None) -> Iterator[None]:
 
 
 def _flags() -> Iterator[inspect.Parameter]:
-    """One for each reading option. Its default is ``None``, so that a model's can stand in."""
+    """Yield a parameter for each reading option. Its default, ``None``, lets a model's stand in."""
     for name, hint in get_type_hints(ReadOptions, include_extras=True).items():
         if hasattr(hint, "__metadata__"):
             kind, flag = get_args(hint)

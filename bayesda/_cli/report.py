@@ -1,4 +1,4 @@
-"""``bayesda report``."""
+"""The command ``bayesda report``."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""``bayesda search``."""
+"""The command ``bayesda search``."""
 
 import contextlib
 from collections import Counter
@@ -122,7 +122,7 @@ def search(
 
 
 class _Table:
-    """Samples in a table, with their model."""
+    """The samples of a table, to be searched under a model."""
 
     def __init__(
         self,
@@ -148,7 +148,8 @@ class _Table:
         """Search the table. Without queries, each sample asks about the others."""
         import pandas as pd
 
-        rows, queries = self._rows, asked or self._rows
+        rows = self._rows
+        queries = asked or self._rows
         if k is None:
             k = 10 if radius is None else len(rows)
         most = k if asked else k + 1  # A sample finds itself too, and is then dropped.
@@ -170,7 +171,7 @@ class _Table:
 
 
 class _Saved:
-    """Samples in an index."""
+    """The samples of a saved index."""
 
     def __init__(
         self,

@@ -29,14 +29,21 @@ from bayesda._tables.table import Table
 from bayesda._tables.weights import weighted_cells
 
 MOST_AXES = 256
-_AXES = 32  # that are searched, unless more are asked for
-_ROWS_AN_AXIS, _WORD_AXES = 20, (16, 100)  # for words: one for so many rows, within these
-_USUAL_ROWS = 2  # of usual burstiness, which are added to each word's own
+# How many principal axes are computed, unless the caller asks for more.
+_AXES = 32
+# A table of words gets one axis for every 20 rows, but no fewer than 16 and no more than 100.
+_ROWS_AN_AXIS, _WORD_AXES = 20, (16, 100)
+# A word's burstiness is shrunk toward the usual one, as if that had been seen in this many rows.
+_USUAL_ROWS = 2
 _SPARE_AXES, _PASSES = 8, 6
-_KEPT = 0.99  # of the axes' squared weights
-_STEEP, _FLAT = 0.01, 1.0  # each bin's sᵢ before scaling, on shares and on the other scales
-_OWN_MEANING = 0.1  # and a word's
-_UNUSED = 25.0  # and that of a bin that no row holds
+# The axes that are kept hold this share of the squared weights.
+_KEPT = 0.99
+# The length sᵢ of each bin's own axis, before scaling: on plain shares, and on the other scales.
+_STEEP, _FLAT = 0.01, 1.0
+# The length of a word's own axis.
+_OWN_MEANING = 0.1
+# What stands in for the squared length of the own axis of a bin that no row holds.
+_UNUSED = 25.0
 _MOST_COMMON = 1000
 _TRACE = 1e-20  # a row with less mass than this in a bin does not hold that bin
 
@@ -45,17 +52,17 @@ Multiply = Callable[[np.ndarray], np.ndarray]  # a matrix, times some vectors
 
 
 def wide_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> LogRatios:
-    """The log-ratio scale, without the weights that would need every correlation."""
+    """Fit the log-ratio scale, without the bins' weights, which need every correlation."""
     held = table.map(functools.partial(_Rows, Shares()), weights)
     log_sums = functools.partial(_Rows.log_sums, floor=floor)
     return standardise(lambda x: held.map_reduce(log_sums, operator.add, [x])[0], floor)[0]
 
 
 def tf_idf(table: Table, weights: np.ndarray | None) -> TfIdf:
-    """The scale. A word weighs scikit-learn's smoothed idf, times its burstiness.
+    """Fit the scale for words. A word weighs scikit-learn's smoothed idf, times its burstiness.
 
-    That is its mean count in the rows that hold it. A document repeats the words that it is about,
-    and uses others, however rare, only once (Church and Gale, 1995).
+    Its burstiness is its mean count in the rows that hold it. A document repeats the words that it
+    is about, and uses others, however rare, only once (Church and Gale, 1995).
     """
     held = table.map(functools.partial(_Rows, Shares()), weights)
     ((total, support, counts),) = held.map_reduce(_Rows.counts, operator.add, [None])
@@ -94,7 +101,7 @@ def coordinates(
 
 
 def searched_axes(scale: str | None, rows: float, rank: int | None) -> int:
-    """How many axes are worked out. No fit keeps more."""
+    """Return how many axes are worked out for a table. No fit keeps more than these."""
     usual = np.clip(rows // _ROWS_AN_AXIS, *_WORD_AXES) if scale == TfIdf.name else _AXES
     return max(int(usual), rank or 0)
 
@@ -107,12 +114,14 @@ def _of_correlations(
     on_shares: bool,
     rank: int | None,
 ) -> np.ndarray:
-    """The rank is by default the least that holds most of the axes' weight.
+    """Place the bins by the leading eigenvectors of their correlations.
 
-    On shares, as in ``profiles``, bins are close if they keep the same company. On other scales,
-    as in ``correlation``, they are close if they vary together, and the cost is nearly flat.
+    By default the rank is the least that holds most of the axes' weight. On shares, as in
+    ``profiles``, bins are close if they keep the same company. On other scales, as in
+    ``correlation``, they are close if they vary together, and the cost is nearly flat.
     """
-    believed, variance = trust(support), mean_square - mean**2
+    believed = trust(support)
+    variance = mean_square - mean**2
     factors = (believed / np.sqrt(np.where(variance > 1e-12 * mean**2, variance, np.inf)))[:, None]
 
     def correlate(vectors: np.ndarray) -> np.ndarray:
@@ -133,12 +142,13 @@ def _of_correlations(
 def _of_words(
     mean_product: Multiply, mass: np.ndarray, searched: int, rank: int | None
 ) -> np.ndarray:
-    """Each word's direction in latent semantic analysis (Deerwester and others, 1990).
+    """Place each word at its direction in latent semantic analysis (Deerwester and others, 1990).
 
     The origin is the mean row's point. A word that no row holds lies there, and as far out on its
     own axis as the others are from there, so that it is like a word that goes with no other.
     """
-    leads, vectors = _leading(mean_product, used := mass > 0, searched)
+    used = mass > 0
+    leads, vectors = _leading(mean_product, used, searched)
     rank = rank or max(int(np.sum(leads > 1e-12)), 1)  # a few rows have only a few axes
     directions = _at_unit_length((vectors * np.sqrt(leads))[:, :rank])
     points = (directions - mass @ directions) * used[:, None]
@@ -153,17 +163,19 @@ def _at_unit_length(rows: np.ndarray) -> np.ndarray:
 
 
 def _in_units(rest: np.ndarray, points: np.ndarray, own: float) -> np.ndarray:
-    """Scale so that two directions at right angles cost 1."""
+    """Build a ``Coordinates.table``, scaled so that two directions at right angles cost 1."""
     unit = 2 + 2 * own
     return np.column_stack([rest / unit, points / np.sqrt(unit)])
 
 
 def _leading(multiply: Multiply, used: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first eigenvalues' leads over the next, which is mostly noise; and their vectors.
+    """Return the largest eigenvalues, less the next one, and their eigenvectors.
 
-    They come from subspace iteration, in which a few passes do not forget the start. So its rows
-    are dealt to the bins in the order of their summed products, which does not depend on how the
-    table's rows or columns are ordered.
+    The next eigenvalue is taken off because it is mostly noise.
+
+    They come from subspace iteration, in which a few passes do not forget the random start. So the
+    start's rows are dealt to the bins in the order of their summed products, which does not depend
+    on how the table's rows or columns are ordered.
     """
     size = len(used)
     image = np.empty((size, min(count + _SPARE_AXES, size)))
@@ -171,10 +183,12 @@ def _leading(multiply: Multiply, used: np.ndarray, count: int) -> tuple[np.ndarr
     image[order] = np.random.default_rng(0).normal(size=image.shape)
     with track("Passes", _PASSES) as advance:
         for _ in range(_PASSES):
-            image = multiply(basis := np.linalg.qr(image)[0])
+            basis = np.linalg.qr(image)[0]
+            image = multiply(basis)
             advance(1)
     values, turn = np.linalg.eigh(basis.T @ image)
-    vectors = (image @ turn)[:, ::-1]  # one more multiplication, for nothing
+    # The image is already at hand, so one more step of the power method costs nothing.
+    vectors = (image @ turn)[:, ::-1]
     vectors /= np.linalg.norm(vectors, axis=0) + np.finfo(float).tiny
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), range(len(turn))])
     noise = values[-count - 1] if len(values) > count else 0.0
@@ -182,7 +196,7 @@ def _leading(multiply: Multiply, used: np.ndarray, count: int) -> tuple[np.ndarr
 
 
 class _Rows:
-    """One part's rows on a scale. They are kept from pass to pass, if there is room."""
+    """One part of a table, on a scale. Its rows are kept from pass to pass, if there is room."""
 
     def __init__(self, scale: Scale, part: Histograms, weights: np.ndarray) -> None:
         self._scale, self._part, self._weights = scale, part, weights
@@ -190,7 +204,7 @@ class _Rows:
         self._kept = list(self._read()) if cells < 2**20 or 48 * cells < free_memory() else None
 
     def log_sums(self, scale: LogRatios | None, floor: float) -> np.ndarray:
-        """What ``standardise`` takes: each bin's weight of rows, and its sums of x and x²."""
+        """Return each bin's weight of rows, and its sums of x and x², for ``standardise``."""
 
         def of(rows: sparse.csr_array, w: np.ndarray) -> np.ndarray:
             x = np.log(rows.data)
@@ -202,12 +216,12 @@ class _Rows:
         return self._summed(of, (3, self._part.width))
 
     def sums(self, _: None) -> np.ndarray:
-        """The weight of all rows, and of those that hold each bin; its sums of x and x²."""
+        """Return four numbers a bin: all rows' weight, that of those that hold it, Σx and Σx²."""
         sums = self._summed(lambda rows, w: _moments(rows, rows.data, w), (3, self._part.width))
         return np.vstack([np.full(self._part.width, self._weights.sum()), sums])
 
     def counts(self, _: None) -> np.ndarray:
-        """As ``sums``, without x², and with each row's least amount taken as one count."""
+        """Return the first three of ``sums``, with each row's least amount taken as one count."""
 
         def of(rows: sparse.csr_array, w: np.ndarray) -> np.ndarray:
             least = np.minimum.reduceat(rows.data, rows.indptr[:-1])
@@ -217,11 +231,11 @@ class _Rows:
         return np.vstack([np.full(self._part.width, self._weights.sum()), sums])
 
     def product(self, vectors: np.ndarray) -> np.ndarray:
-        """Xᵀ W X times some vectors."""
+        """Multiply some vectors by Xᵀ W X, where X holds the rows and W their weights."""
         return self._summed(lambda rows, w: rows.T @ (rows @ vectors * w[:, None]), vectors.shape)
 
     def unit_product(self, vectors: np.ndarray) -> np.ndarray:
-        """The same, with each row at unit length."""
+        """Do as ``product`` does, with each row first scaled to unit length."""
 
         def of(rows: sparse.csr_array, w: np.ndarray) -> np.ndarray:
             squares = np.add.reduceat(rows.data**2, rows.indptr[:-1])
@@ -232,6 +246,7 @@ class _Rows:
     def _summed(
         self, of: Callable[[sparse.csr_array, np.ndarray], np.ndarray], shape: tuple[int, ...]
     ) -> np.ndarray:
+        """Add up a function of each block of rows and its weights."""
         blocks = self._read() if self._kept is None else self._kept
         return sum(thread_map(lambda block: of(*block), blocks), np.zeros(shape))
 
@@ -242,6 +257,7 @@ class _Rows:
 
 
 def _moments(rows: sparse.csr_array, x: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """Return each bin's weight of the rows that hold it, and its weighted sums of x and x²."""
     return _bin_sums(rows, [1.0 * (x > _TRACE), x, x**2], w)
 
 

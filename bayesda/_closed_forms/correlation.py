@@ -13,15 +13,19 @@ from bayesda._tables.scales import LogRatios, log_shares, presence
 from bayesda._tables.table import Table
 from bayesda._tables.weights import weighted_blocks
 
-_ROUNDS = 3  # of finding the rows' levels from the bins' spreads, and the reverse
+# The rows' levels and the bins' spreads depend on each other, and are refined this many times.
+_ROUNDS = 3
 _LEAST_SPREAD = 1e-3
-_UNSHARED = 0.1  # what a bin that shares nothing with the others is credited with
-_UNUSED = 0.025  # a bin that no row used costs some twenty times the others to move
-_HALF_TRUST = 5.0  # rows that must hold a bin for its correlations to count half
+# The shared variation that is credited to a bin which shares nothing with the others.
+_UNSHARED = 0.1
+# With this in its place, a bin that no row holds costs some twenty times as much to move.
+_UNUSED = 0.025
+# A bin's correlations count half when this many rows hold it.
+_HALF_TRUST = 5.0
 
 
 class LogRatioFit(NamedTuple):
-    """What the passes found."""
+    """The log-ratio scale of a table, and how its bins vary together on that scale."""
 
     scale: LogRatios
     correlation: np.ndarray  # (N, N), zero for a bin that never varies
@@ -29,7 +33,7 @@ class LogRatioFit(NamedTuple):
 
 
 def fit_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> LogRatioFit:
-    """Five passes over the table."""
+    """Fit the scale and the correlations, in five passes over the table."""
     held = table.map(functools.partial(_Logs, floor), weights)
     scale, support = standardise(
         lambda x: held.map_reduce(_Logs.bin_sums, operator.add, [x])[0], floor
@@ -46,7 +50,11 @@ def fit_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> Lo
 def standardise(
     bin_sums: Callable[[LogRatios | None], np.ndarray], floor: float
 ) -> tuple[LogRatios, np.ndarray]:
-    """The scale with equal weights, and the bins' support, from four passes like ``_Logs``'s."""
+    """Fit the scale with equal weights for the bins, and return it with each bin's support.
+
+    ``bin_sums`` makes one pass over the table, as ``_Logs.bin_sums`` does. It is called four times,
+    since the rows' levels and the bins' spreads depend on each other.
+    """
     sums = bin_sums(None)
     scale = _standardised(np.zeros(sums.shape[1]), *sums, floor=floor)
     for _ in range(_ROUNDS):
@@ -55,15 +63,16 @@ def standardise(
 
 
 def trust(support: np.ndarray) -> np.ndarray:
-    """How much of a bin's correlations to believe."""
+    """Return the share of a bin's correlations to believe, given how many rows hold the bin."""
     return np.asarray(np.sqrt(support / (support + _HALF_TRUST)))
 
 
 def correlation_affinity(found: LogRatioFit) -> np.ndarray:
-    """Λ = exp(−(1 − ρ)^¼). The cost is the root of a chord between columns, and so a metric.
+    """Return Λ = exp(−(1 − ρ)^¼), where ρ is the correlation of two bins.
 
-    A bin that few rows hold has its correlations shrunk, or two that share their only row would
-    be the closest pair of all.
+    The cost is the square root of the chord between two standardised columns, and so is a metric. A
+    bin that few rows hold has its correlations shrunk, or two that share their only row would be
+    the closest pair of all.
     """
     kept = trust(found.support)
     affinity = np.exp(-((1 - found.correlation * np.outer(kept, kept)) ** 0.25))
@@ -72,13 +81,13 @@ def correlation_affinity(found: LogRatioFit) -> np.ndarray:
 
 
 def products(masses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted products of the columns, after a first column of ones."""
+    """Return the weighted products of the columns, after a first column of ones is added."""
     columns = np.column_stack([np.ones(len(masses)), masses]) * np.sqrt(weights)[:, None]
     return np.asarray(columns.T @ columns)
 
 
 def correlations(gram: np.ndarray) -> np.ndarray:
-    """Pearson's, from ``products``."""
+    """Return Pearson's correlations between the columns, given their ``products``."""
     moments = gram / gram[0, 0]
     covariance = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])
     variance = covariance.diagonal()
@@ -90,7 +99,10 @@ def correlations(gram: np.ndarray) -> np.ndarray:
 def _standardised(
     centre: np.ndarray, count: np.ndarray, total: np.ndarray, squares: np.ndarray, *, floor: float
 ) -> LogRatios:
-    """Each bin gets one more row's worth of the pooled variance, so a rare one has a spread."""
+    """Return the scale whose centres and spreads follow from one pass's sums.
+
+    Each bin gets one more row's worth of the pooled variance, so that a rare one has a spread.
+    """
     used = count > 0
     shift = total / np.where(used, count, 1)
     scatter = np.maximum(squares - shift * total, 0)
@@ -101,14 +113,17 @@ def _standardised(
 
 
 class _Logs:
-    """One part's logs of shares. Those of a small part are kept from pass to pass."""
+    """The logs of the shares in one part of a table. A small part's are kept from pass to pass."""
 
     def __init__(self, floor: float, part: Histograms, weights: np.ndarray) -> None:
         self._floor, self._part, self._weights = floor, part, weights
         self._kept = list(self._read()) if len(part.blocks()) == 1 else None
 
     def bin_sums(self, scale: LogRatios | None) -> np.ndarray:
-        """Over the rows that hold each bin: their weight, and the sums of x and x²."""
+        """Sum the weight, x and x² over the rows that hold each bin.
+
+        x is a cell's deviation on the given scale or, with no scale, the log of its share.
+        """
         sums = np.zeros((3, self._part.width))
         for logs, present, w in self._kept or self._read():
             x = logs if scale is None else scale.deviations(logs, present)
@@ -117,7 +132,7 @@ class _Logs:
         return sums
 
     def products(self, scale: LogRatios) -> np.ndarray:
-        """What ``correlations`` takes."""
+        """Return the ``products`` of the rows' masses on a scale."""
         blocks = self._kept or self._read()
         return np.asarray(sum(products(scale.masses(x, present), w) for x, present, w in blocks))
 

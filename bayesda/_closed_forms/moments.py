@@ -8,7 +8,7 @@ from bayesda._mixture.parameters import FLOOR
 
 
 def moments(gram: np.ndarray) -> np.ndarray:
-    """λᵢⱼ = Σ dᵢdⱼ / √(Σ dᵢ² Σ dⱼ²): the cosine between two bins' columns."""
+    """Return λᵢⱼ = Σ dᵢdⱼ / √(Σ dᵢ² Σ dⱼ²), which is the cosine between two bins' columns."""
     norms = np.sqrt(np.maximum(gram.diagonal(), np.finfo(float).tiny))
     affinity = np.clip((gram + gram.T) / 2 / np.outer(norms, norms), FLOOR, 1.0)
     np.fill_diagonal(affinity, 1.0)
@@ -20,7 +20,7 @@ _EMPHASIS = 1.25
 
 
 def profile_affinity(moments: np.ndarray) -> np.ndarray:
-    """Λ from the moments' Λ.
+    """Return a Λ under which bins are close if they keep the same company.
 
     A bin's profile is its row of the moments cost, doubly centred so that being rare, or far
     from everything, does not count. The new cost is the chord between two profiles'

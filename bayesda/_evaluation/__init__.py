@@ -1,1 +1,1 @@
-"""Does a distance retrieve rows of the same kind?"""
+"""Judge whether a distance retrieves rows of the same kind, beside the usual fixed distances."""

@@ -17,11 +17,12 @@ from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match, only_counts_rows
 from bayesda._tables.scales import log_shares
 
-_LSI = 32, 100  # dimensions
+# The numbers of dimensions at which LSI is tried.
+_LSI = 32, 100
 
 
 def baselines(shares: np.ndarray) -> dict[str, Distances]:
-    """The nine fixed distances within a table of shares."""
+    """Return the nine fixed distances within a table of shares, by name."""
 
     def between(points: np.ndarray, metric: str) -> Distances:
         return lambda rows: cdist(points[rows], points, metric)
@@ -46,7 +47,10 @@ def baselines(shares: np.ndarray) -> dict[str, Distances]:
 
 
 def word_baselines(counts: sparse.csr_array) -> dict[str, Distances]:
-    """TF-IDF cosine and latent semantic indexing; then ``baselines``, worked out on sparse rows."""
+    """Return TF-IDF cosine, latent semantic indexing and the nine ``baselines``, by name.
+
+    All are worked out on the sparse rows.
+    """
     from sklearn.feature_extraction.text import TfidfTransformer
     from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
@@ -67,8 +71,10 @@ def word_baselines(counts: sparse.csr_array) -> dict[str, Distances]:
         found[f"LSI {rank}"] = functools.partial(lambda x, rows: 1 - x[rows] @ x.T, points)
 
     shares = like(counts.data / by_row(np.add, counts.data))
-    logs, by_bin = np.log(shares.data), shares.tocsc()
-    raised = like(logs - logs.min() + np.log(2))  # over the half of the least that stands for zero
+    logs = np.log(shares.data)
+    by_bin = shares.tocsc()
+    # Zero counts as half of the least value, and each cell becomes its log-ratio to that.
+    raised = like(logs - logs.min() + np.log(2))
 
     def on_own_bins(measure: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Distances:
         return lambda rows: np.array(
@@ -99,9 +105,13 @@ def _products(
     measure: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray],
     centred: bool = False,
 ) -> Distances:
-    """A measure of x·y, x·x and y·y, perhaps after each row has lost its mean."""
+    """Return a distance that is a function of x·y, x·x and y·y.
+
+    If ``centred``, each row first loses its mean.
+    """
     means = points.sum(axis=1) / np.sqrt(points.shape[1]) * centred
-    squares, turned = points.power(2).sum(axis=1) - means**2, points.T.tocsr()
+    squares = points.power(2).sum(axis=1) - means**2
+    turned = points.T.tocsr()
 
     def distances(rows: np.ndarray) -> np.ndarray:
         dot = (points[rows] @ turned).toarray() - np.outer(means[rows], means)
@@ -111,13 +121,16 @@ def _products(
 
 
 def own_matrix(matrix: TableLike, name: str, table: Histograms, kept: np.ndarray) -> Distances:
-    """A user's distances between the ``kept`` rows, by id if both they and the table have ids."""
+    """Return a user's distances between the ``kept`` rows, matched by id if both sides have ids."""
     if hasattr(matrix, "to_data_frame"):  # scikit-bio's
         matrix = matrix.to_data_frame()
     if isinstance(matrix, pd.DataFrame) and _is_named(matrix.index, table):
-        ids, owner = table.row_names[kept], f"the matrix of the distances {name!r}"
-        rows, columns = match(ids, matrix.index, owner), match(ids, matrix.columns, owner)
-        if (is_missing := (rows < 0) | (columns < 0)).any():
+        ids = table.row_names[kept]
+        owner = f"the matrix of the distances {name!r}"
+        rows = match(ids, matrix.index, owner)
+        columns = match(ids, matrix.columns, owner)
+        is_missing = (rows < 0) | (columns < 0)
+        if is_missing.any():
             raise ValueError(f"the distances {name!r} lack the samples {listing(ids[is_missing])}")
         values = matrix.iloc[rows, columns].to_numpy(float)
     else:
@@ -128,7 +141,9 @@ def own_matrix(matrix: TableLike, name: str, table: Histograms, kept: np.ndarray
                 f"the distances {name!r} have shape {values.shape}, but data has {len(table)} rows"
             )
         values = values[np.ix_(kept, kept)]
-    for i, j in kept[np.argwhere(~(values >= 0))[:1]]:
+    bad = ~(values >= 0)
+    if bad.any():
+        i, j = kept[np.argwhere(bad)[0]]
         raise ValueError(
             f"the distance {name!r} from {table.place(i)} to {table.place(j)} is negative or NaN"
         )
@@ -142,7 +157,10 @@ def _is_named(index: pd.Index, table: Histograms) -> bool:
 
 
 def _jeffrey(a: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Puzicha's divergence, as in the paper. Off ``a``'s bins, each unit of mass adds log 2."""
+    """Return Puzicha's divergence from one row to each of a table, as in the paper.
+
+    Only ``a``'s own bins are visited. In the others, each unit of mass adds log 2.
+    """
     a, b = a[a > 0], table[:, a > 0]
     middle = (a + b) / 2
     return np.sum(rel_entr(a, middle) + rel_entr(b, middle), axis=1) + np.log(2) * (1 - b.sum(1))

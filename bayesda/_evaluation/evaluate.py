@@ -1,4 +1,4 @@
-"""Does the learned metric help on this table?"""
+"""``bayesda.evaluate``: find out whether the learned metric helps on a labelled table."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -61,7 +61,7 @@ class Evaluation:
     _remarks: str = ""  # on which rows were ranked
 
     def summary(self) -> pd.DataFrame:
-        """``scores`` and ``chance`` as text, for reading."""
+        """Return ``scores`` and ``chance`` as one table of text, for reading."""
         table = self.scores[list(MEASURES)].map("{:.3f}".format)
         table.columns = ["area (mAP)", f"precision at {self.k}", f"{self.k}-NN accuracy"]
         gain = "{gain:+.3f} [{gain_lower:+.3f}, {gain_upper:+.3f}]"
@@ -125,7 +125,8 @@ def evaluate(
     members = membership(label_sets(labels, whole))
     labelled = np.flatnonzero(members.sum(axis=1))
     kept = labelled if unlabelled == "omit" else np.arange(len(whole))
-    table, members = whole.take(kept), members[kept]
+    table = whole.take(kept)
+    members = members[kept]
     fits = _by_name(fit)
     if strata is None and fits:
         strata = next(iter(fits.values()))._spec.subjects_of(whole)
@@ -189,6 +190,7 @@ def _learned(model: Metric, table: Histograms) -> Distances:
 
 
 def _fixed(table: Histograms, words: bool) -> dict[str, Distances]:
+    """Return the fixed distances that suit a table."""
     if words or table.words or _looks_like_words(table):
         return word_baselines(table.cells())
     check_memory(
@@ -208,9 +210,14 @@ def _looks_like_words(table: Histograms) -> bool:
 def _verdict(
     scores: pd.DataFrame, fixed: list[str], informative: pd.Index, chance: float
 ) -> tuple[str | None, str]:
-    """A winner has to beat chance too: where labels are noise, ties alone part the scores."""
+    """Name the winner, if there is one, and say why.
+
+    A winner has to beat chance too. Where the labels are noise, the way that ties fall is enough to
+    part the scores.
+    """
     areas = scores["mean_average_precision"]
-    first, rival = scores.index[0], areas[fixed].idxmax()
+    first = scores.index[0]
+    rival = areas[fixed].idxmax()
     ours, theirs = areas[first], areas[rival]
     if informative.empty:
         return None, (

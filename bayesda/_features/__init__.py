@@ -1,1 +1,1 @@
-"""From documents and images to histograms."""
+"""Turn documents and images into histograms."""

@@ -1,4 +1,4 @@
-"""Images → grey SIFT descriptors → k-means words → counts, or LDA topics."""
+"""Turn images into SIFT descriptors, those into k-means words, and perhaps those into topics."""
 
 import os
 from pathlib import Path
@@ -17,7 +17,8 @@ from bayesda._base.progress import track
 from bayesda._features.sources import Empty, Items, read_all
 from bayesda._features.topics import Topics, fit_topics
 
-_CLUSTERED = 200_000  # descriptors, at most
+# At most this many descriptors are clustered.
+_CLUSTERED = 200_000
 _NO_KEYPOINT = np.empty((0, 128), np.uint8)
 
 
@@ -87,19 +88,22 @@ class VisualWords(BaseEstimator):
         return items.table(counts, names, self.empty, "keypoint")
 
     def transform(self, images: Any) -> pd.DataFrame:
-        """The histograms of new images."""
+        """Return the histograms of new images."""
         check_is_fitted(self)
         items, found = self._describe(images)
         counts, names = self._count(found)
         if self.topics_ is not None:
-            counts, names = self.topics_.encode(sparse.csr_array(counts), names), self.topics_.names
+            counts = self.topics_.encode(sparse.csr_array(counts), names)
+            names = self.topics_.names
         return items.table(counts, names, self.empty, "keypoint")
 
     def _describe(self, images: Any) -> tuple[Items, list[np.ndarray]]:
+        """Return the images' names, and the SIFT descriptors of each."""
         require("cv2", "images")
         return read_all(images, _sift, _NO_KEYPOINT, strings_are_paths=True, progress=self.progress)
 
     def _count(self, found: list[np.ndarray]) -> tuple[np.ndarray, list[str]]:
+        """Count each image's descriptors by their nearest word, and name the words."""
         size = len(self.centres_)
         counts = np.zeros((len(found), size), int)
         with track("Counting words", len(found), show=self.progress) as advance:

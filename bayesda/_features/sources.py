@@ -24,14 +24,18 @@ class Items(NamedTuple):
     def table(
         self, counts: np.ndarray, columns: Sequence[str], empty: Empty, lacking: str
     ) -> pd.DataFrame:
-        """Name the rows of counts, and deal with those that are empty."""
+        """Name the rows of counts, and deal with the empty ones as ``empty`` says.
+
+        ``lacking`` names what an empty item has none of.
+        """
         check_choice("empty", empty, ("flat", "skip", "error"))
         blank = ~counts.any(axis=1)
         bare = [self.names[k] for k in np.flatnonzero(blank) if k not in self.faults]
         messages = [
             f"{str(self.names[k])!r} could not be read: {x}" for k, x in self.faults.items()
         ]
-        messages += [f"there is no {lacking} in {listing(bare, 20)}"] * bool(bare)
+        if bare:
+            messages.append(f"there is no {lacking} in {listing(bare, 20)}")
         for message in messages:
             if empty == "error":
                 raise ValueError(f"{message}; leave it out, or pass empty='flat'")

@@ -1,4 +1,4 @@
-"""Documents → word counts → LDA topics."""
+"""Turn documents into counts of words, and those into LDA topics."""
 
 import os
 from pathlib import Path
@@ -75,7 +75,7 @@ class TextTopics(BaseEstimator):
         return items.table(table, self.topics_.names, self.empty, _LACKING)
 
     def transform(self, documents: Any) -> pd.DataFrame:
-        """The histograms of new documents."""
+        """Return the histograms of new documents."""
         check_is_fitted(self)
         items, texts = self._read(documents)
         table = self.topics_.encode(*self._count(texts))

@@ -1,4 +1,4 @@
-"""LDA by Gibbs sampling, with tomotopy."""
+"""Fit latent Dirichlet allocation (LDA) by Gibbs sampling, with tomotopy."""
 
 import hashlib
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Topics(NamedTuple):
     fitted: dict[bytes, np.ndarray]  # each fitted document's row, by its digest
 
     def encode(self, counts: sparse.csr_array, words: Sequence[str]) -> np.ndarray:
-        """Tokens per topic in rows of word counts. A row's result ignores the other rows.
+        """Count the tokens of each topic in rows of word counts. Each row is treated alone.
 
         Sampling a fitted document's topics again would give another row, so it gets its own.
         """
@@ -44,7 +44,10 @@ def fit_topics(
     seed: int,
     progress: bool,
 ) -> tuple[Topics, np.ndarray]:
-    """Fit, on one thread so that the seed fixes the result. Also return tokens per topic."""
+    """Fit the topics, and return them with each document's count of tokens in each.
+
+    It runs on one thread, so that the seed fixes the result.
+    """
     model = require("tomotopy", "lda").LDAModel(k=topics, seed=seed)
     documents = list(filter(None, _tokens(counts, words)))
     for tokens in documents:
@@ -63,6 +66,7 @@ def fit_topics(
 
 
 def _tokens(counts: sparse.csr_array, words: Sequence[str]) -> list[list[str]]:
+    """Write each row of counts out as a list of words."""
     tokens = np.repeat(np.array(words, dtype=object)[counts.indices], counts.data)
     return [list(row) for row in np.split(tokens, np.cumsum(counts.sum(axis=1))[:-1])]
 
@@ -72,5 +76,5 @@ def _digest(tokens: list[str]) -> bytes:
 
 
 def _tokens_per_topic(assigned: Sequence[int], topics: int) -> np.ndarray:
-    """A word that the model does not know has topic −1."""
+    """Count a document's tokens by topic, without the unknown words, which have topic −1."""
     return np.bincount(np.asarray(assigned, int) + 1, minlength=topics + 1)[1:]

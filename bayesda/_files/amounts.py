@@ -1,4 +1,4 @@
-"""From cells to numbers, or to an error that names the cell."""
+"""Turn cells into numbers, or raise an error that names the cell at fault."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from bayesda._files.columns import as_text, coded, is_numeric
 
 
 class Amounts(NamedTuple):
-    """Three arrays of the cells' shape."""
+    """What some cells hold. Each of the three arrays has the cells' shape."""
 
     values: np.ndarray  # NaN for what is no number
     below: np.ndarray  # below detection
@@ -19,8 +19,9 @@ class Amounts(NamedTuple):
 
 
 def to_numbers(cells: pd.DataFrame, decimal: str | None) -> np.ndarray:
-    """``convert`` and ``check``."""
-    check(cells, amounts := convert(cells, decimal))
+    """Convert some cells, and refuse any that is not an amount."""
+    amounts = convert(cells, decimal)
+    check(cells, amounts)
     return amounts.values
 
 
@@ -33,7 +34,7 @@ def convert(
     limits: list[str] | None = None,
     bins: np.ndarray | None = None,
 ) -> Amounts:
-    """Read what can be read.
+    """Convert every cell that can be read as a number, and leave NaN for the others.
 
     With ``limits``, one a column and empty where none is stated, a cell below detection becomes
     half its limit: its own, else the stated one, else the least limit or amount of its bin. A bin
@@ -47,7 +48,8 @@ def convert(
         decimal = numbers.decimal_mark(
             spellings, points_seen=points_seen, decimal_points=decimal_points
         )
-    values, blank = np.empty(cells.shape, order="F"), 0.0 if blank_as_zero else np.nan
+    values = np.empty(cells.shape, order="F")
+    blank = 0.0 if blank_as_zero else np.nan
     percent, below = np.zeros((2, *cells.shape), dtype=bool)
     for k, column in enumerate(columns):
         if k not in texts:
@@ -77,12 +79,13 @@ def check(
     reads_limits: bool = False,
     place: Callable[[int], str] | None = None,
 ) -> None:
-    """Refuse the first cell that is no amount. In a long table, ``place`` names a row."""
+    """Refuse the first cell that is not an amount. In a long table, ``place`` names a line."""
     values, below, percent = amounts
     bad = ~np.isfinite(values) | (values < 0)
     if percent.any():
         bad |= ~percent & ~below & (values != 0)
-    for row, k in np.argwhere(bad)[:1]:
+    if bad.any():
+        row, k = np.argwhere(bad)[0]
         cause = _cause(as_text(cells.iloc[[row], k]).iloc[0], values[row, k], reads_limits)
         where = f"sample {str(cells.index[row])!r}, column {cells.columns[k]!r}"
         raise ValueError(
@@ -94,6 +97,7 @@ def check(
 def _halve_limits(
     values: np.ndarray, below: np.ndarray, stated: float, bins: np.ndarray | None
 ) -> None:
+    """Replace each cell of a column that is below detection with half its limit."""
     bins = np.zeros(len(values), int) if bins is None else bins
     least = np.full(bins.max() + 1, np.inf)
     np.minimum.at(least, bins[values > 0], values[values > 0])
@@ -102,6 +106,7 @@ def _halve_limits(
 
 
 def _cause(cell: str, value: float, reads_limits: bool) -> str:
+    """Say what is wrong with a cell, and how to mend it."""
     if cell == "":
         return "is empty. If that means zero, say so (blank_as_zero=, --blank-as-zero)"
     if numbers.is_below_detection(cell):

@@ -1,4 +1,4 @@
-"""AnnData, whose ``X`` often holds logs or standard scores, and not amounts."""
+"""Read AnnData, whose ``X`` often holds logs or standard scores, and not amounts."""
 
 import warnings
 from pathlib import Path
@@ -11,17 +11,19 @@ from bayesda._files.layout import Layout
 from bayesda._files.sheet import Sheet
 from bayesda._tables.histograms import Histograms, Matrix
 
-_ROWS = 100  # that are looked at
+# This many rows are inspected to tell whether the values are amounts.
+_ROWS = 100
 _LARGEST_LOG = 30
 
 
 def read_anndata(path: Path, layout: Layout) -> Sheet:
-    """``sheet`` names a layer, ``X`` or ``raw``."""
+    """Read ``X``, or the layer or the ``raw`` matrix that the option ``sheet`` names."""
     anndata = require("anndata", "anndata")
     path.stat()  # so that a missing file is called that
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* names are not unique")  # we say so ourselves
+            # Repeated names are reported later, with advice.
+            warnings.filterwarnings("ignore", ".* names are not unique")
             data = anndata.read_h5ad(path)
     except (OSError, KeyError, TypeError) as error:
         raise ValueError(f"it is not a readable AnnData file ({error})") from None
@@ -42,8 +44,8 @@ def read_anndata(path: Path, layout: Layout) -> Sheet:
     if not state or (layout.sheet == "X" and "logs" in state):
         return sheet
     if not counts:
-        return sheet.doubting(f"its {name} {state}, and not amounts, and it holds no counts")
-    return sheet.doubting(
+        return sheet.with_warnings(f"its {name} {state}, and not amounts, and it holds no counts")
+    return sheet.with_warnings(
         f"its {name} {state}, and not amounts. It has counts in {listing(counts)} "
         f"(sheet=, --sheet {counts[0]})"
     )
@@ -63,7 +65,11 @@ def _is_whole(values: np.ndarray) -> bool:
 
 
 def _state(head: np.ndarray, *, noted: bool, beside_counts: bool) -> str:
-    """How some rows were transformed, if they were. ``noted`` says that scanpy took logs."""
+    """Say how some rows were transformed, or return "" if they were not.
+
+    ``noted`` says that scanpy recorded taking logs. ``beside_counts`` says that the file also has a
+    matrix of counts.
+    """
 
     def is_level(rows: np.ndarray) -> bool:
         totals = rows.sum(axis=1)[rows.any(axis=1)]

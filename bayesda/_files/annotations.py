@@ -1,4 +1,4 @@
-"""Rows or columns that describe the bins: their units, detection limits and taxonomy."""
+"""Recognise the rows or columns that describe the bins: units, detection limits and taxonomy."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,41 +26,43 @@ _TAXONOMY = re.compile(r"taxon(omy)?|(consensus ?)?lineage", re.I)
 
 
 def is_units(cells: Iterable[str]) -> bool:
-    """Whether a line of cells is mostly units, and holds no number."""
+    """Return whether a line of cells is mostly units, and holds no number."""
     filled = [cell for cell in cells if cell.strip("-–")]
     units = sum(bool(_UNIT.fullmatch(cell)) for cell in filled)
     return units > max(len(filled) / 2, 1) and not any(map(numbers.is_number, filled))
 
 
 def names_limits(name: str) -> bool:
-    """Whether a sample's name says that it holds detection limits."""
+    """Return whether a sample's name says that it holds detection limits."""
     return bool(_LIMITS.fullmatch(name))
 
 
 def names_lineages(name: str) -> bool:
-    """Whether a column's name says that it holds whole lineages."""
+    """Return whether a column's name says that it holds whole lineages."""
     return bool(_TAXONOMY.fullmatch(name)) and name.lower() != "taxon"
 
 
 def names_taxonomy(name: str) -> bool:
-    """Whether a column beside bins in rows holds their lineage, a rank of it, or its confidence."""
+    """Return whether a column's name says that it holds a lineage, a rank or a confidence."""
     return bool(_TAXONOMY.fullmatch(name)) or name.lower() in (*RANKS, "confidence", "consensus")
 
 
 def lineages(about: pd.DataFrame) -> list[str] | None:
-    """Each bin's lineage, from one column or from a column a rank."""
+    """Return each bin's lineage, from one column or from a column for each rank."""
     text = {str(name).lower(): as_text(column) for name, column in about.items()}
-    for name in filter(_TAXONOMY.fullmatch, text):
-        return list(text[name])
+    whole = [name for name in text if _TAXONOMY.fullmatch(name)]
+    if whole:
+        return list(text[whole[0]])
     ranks = [f"{name[0]}__" + text[name] for name in RANKS[:-1] if name in text]
     return list(map("; ".join, zip(*ranks, strict=True))) or None
 
 
 def mixed_units(bins: Sequence[str], about: pd.DataFrame) -> str | None:
-    """A message, if the bins' units differ: those in a column about them, or in their names."""
+    """Return a warning if the bins' units differ, by a column about them or by their names."""
     texts = (list(as_text(column)) for _, column in about.items())
-    if (units := next(filter(is_units, texts), None)) is None:
-        units = [found[1] if (found := _UNIT_IN_NAME.fullmatch(name)) else "" for name in bins]
+    units = next(filter(is_units, texts), None)
+    if units is None:
+        units = [found[1] if found else "" for found in map(_UNIT_IN_NAME.fullmatch, bins)]
     plain = [re.sub(r"[ .()\[\]]", "", unit.lower()) for unit in units]
     first: dict[str, str] = {}
     for name, unit, key in zip(bins, units, plain, strict=True):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import check_choice, listing
+from bayesda._base.errors import check_choice, counted, listing
 from bayesda._files import columns
 from bayesda._files.layout import Layout
 from bayesda._files.metadata import joined
@@ -16,7 +16,7 @@ from bayesda._files.sheet import Sheet, adder
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """Masks of what is kept, and a sentence on each loss of samples."""
+    """The samples and the bins that are kept, as masks, and a sentence on each loss of samples."""
 
     rows: np.ndarray
     bins: np.ndarray
@@ -47,12 +47,14 @@ def choose(
     dropped: set[str] = set()
     samples: set[str] = set()
     for option, may_be_bin in ((layout.drop, True), (layout.drop_samples, False)):
-        for part in columns.parts([*bins, *others, *ids], option) if option else ():
-            if may_be_bin and (found := columns.meant([*bins, *others], part)):
-                dropped.update(found)
-            elif found := columns.meant(ids, part):
-                samples.update(found)
-            elif not layout.lenient:
+        if not option:
+            continue
+        for part in columns.parts([*bins, *others, *ids], option):
+            named_bins = columns.meant([*bins, *others], part) if may_be_bin else []
+            named_samples = [] if named_bins else columns.meant(ids, part)
+            dropped.update(named_bins)
+            samples.update(named_samples)
+            if not (named_bins or named_samples or layout.lenient):
                 raise ValueError(
                     f"it has no column {part!r}, and no such sample. Its columns are "
                     f"{listing(bins, 12)}, and its samples {listing(ids, 3)}"
@@ -63,7 +65,7 @@ def choose(
     roles = layout.roles
     kept = [name in wanted and name.lower() not in roles for name in bins]
     rows = ~notes.index.isin(samples)
-    account = [lost(notes.index[~rows], "by name")] * bool(samples)
+    account = [lost(notes.index[~rows], "by name")] if samples else []
     about = None if metadata is None else joined(metadata, notes, layout)
     for column, keeps, values in layout.conditions:
         if about is not None and not columns.meant(list(about), column):
@@ -80,18 +82,18 @@ def choose(
 
 
 def note(notes: pd.DataFrame, name: str, bins: Sequence[str] = ()) -> pd.Series:
-    """One column about the samples, as text."""
+    """Return one of the columns that describe the samples, as text."""
     return columns.as_text(notes.iloc[:, columns.locate(list(notes.columns), name, bins)])
 
 
 def lost(names: Sequence[str] | pd.Index, why: str, what: str = "sample") -> str:
-    """A sentence on what was left out."""
-    count = f"{len(names):,} {what}{'s' * (len(names) != 1)}"
-    return f"Left out {count} {why}" + f": {listing(names)}" * bool(len(names))
+    """Return a sentence that counts and names what was left out."""
+    said = f"Left out {counted(len(names), what)} {why}"
+    return f"{said}: {listing(names)}" if len(names) else said
 
 
 def for_repeats(layout: Layout) -> str | None:
-    """What the user wants done with repeated names, checked."""
+    """Check the option ``repeats``, which says what to do with repeated names, and return it."""
     if layout.repeats is not None:
         check_choice("repeats", layout.repeats, ("sum", "number", "label"))
     return layout.repeats
@@ -100,19 +102,22 @@ def for_repeats(layout: Layout) -> str | None:
 def without_repeats(sheet: Sheet, layout: Layout, bin: str = "bin") -> Sheet:
     """Sum or number repeated names, or make the samples' into labels, as the user says."""
     how = for_repeats(layout)
-    if bins := _repeated(sheet.bins, bin, how):
+    bins = _repeated(sheet.bins, bin, how)
+    if bins:
         numbered = dataclasses.replace(sheet, bins=_numbered(sheet.bins))
         sheet = sheet.summed(sheet.bins) if how == "sum" else numbered
         sheet = sheet.saying(
             f"{'Summed' if how == 'sum' else 'Numbered'} the repeated bins {listing(bins)}"
         )
-    if not (ids := _repeated(sheet.ids, "sample", how)) and how != "label":
+    ids = _repeated(sheet.ids, "sample", how)
+    if not ids and how != "label":
         return sheet
     notes, values, metadata = sheet.notes, sheet.values, sheet.metadata
     if how == "sum":
         values = adder(pd.factorize(notes.index)[0]).T.tocsr() @ values
         is_first = ~notes.index.duplicated()
-        notes, metadata = notes[is_first], None if metadata is None else metadata[is_first]
+        notes = notes[is_first]
+        metadata = None if metadata is None else metadata[is_first]
     else:
         notes = notes.assign(label=sheet.ids) if how == "label" else notes
         notes = notes.set_axis(_numbered(sheet.ids))
@@ -123,12 +128,13 @@ def without_repeats(sheet: Sheet, layout: Layout, bin: str = "bin") -> Sheet:
 
 
 def is_among(cells: pd.Series, values: str) -> np.ndarray:
-    """Which cells match one of the values in a condition."""
+    """Return which cells match one of the values that a condition lists."""
     lower = cells.str.lower()
     wanted = [values] if (lower == values.lower()).any() else map(str.strip, values.split(","))
     found = np.zeros(len(cells), bool)
     for value in wanted:
-        if not (same := (lower == value.lower()).to_numpy()).any():
+        same = (lower == value.lower()).to_numpy()
+        if not same.any():
             raise ValueError(
                 f"no sample has {value!r} in {cells.name!r}, which holds "
                 + listing(cells.unique(), 12)
@@ -138,22 +144,31 @@ def is_among(cells: pd.Series, values: str) -> np.ndarray:
 
 
 def _repeated(names: list[str], what: str, how: str | None) -> list[str]:
+    """Return the names that repeat. That is an error, unless the user has said what to do."""
     if "" in names:
         raise ValueError(f"{what} number {names.index('') + 1} has no name")
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated and how is None:
-        labels = ", make them the labels (label)" * (what == "sample")
-        raise ValueError(
+        labels = ", make them the labels (label)" if what == "sample" else ""
+        message = (
             f"duplicate {what} names: {listing(repeated)}. Add them up (repeats=, --repeats sum), "
             f"keep them apart (number){labels}, or leave them out (drop=, --drop)"
-            + ". If it has a line for each sample and bin, name the columns of those and of the "
-            "amounts (long=, --long SAMPLE,BIN,AMOUNT)" * (what == "sample")
         )
+        if what == "sample":
+            message += (
+                ". If it has a line for each sample and bin, name the columns of those and of the "
+                "amounts (long=, --long SAMPLE,BIN,AMOUNT)"
+            )
+        raise ValueError(message)
     return repeated
 
 
 def _numbered(names: list[str]) -> list[str]:
-    counts, seen, taken, numbered = Counter(names), Counter[str](), set(names), []
+    """Make repeated names distinct, as "a.1" and "a.2"."""
+    counts = Counter(names)
+    seen = Counter[str]()
+    taken = set(names)
+    numbered = []
     for name in names:
         new = name
         while counts[name] > 1 and new in taken:

@@ -3,12 +3,12 @@
 import operator
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import listing
+from bayesda._base.threads import thread_map
 from bayesda._files import numbers
 
 _MANY_LINES = 10_000
@@ -18,13 +18,18 @@ _ID_NAME = re.compile(
     re.I,
 )
 _SAMPLE_NAME = re.compile(r"#?(sample|specimen)([ _.-]*(id|name|no\.?|number))?", re.I)
-_ENOUGH_ROWS = 8  # for distinct cells to be more than chance
+# With fewer rows than this, a column's cells may all differ by chance.
+_ENOUGH_ROWS = 8
 
 
 def coded(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """A number for each cell, and the distinct texts: stripped, with missing cells empty."""
+    """Return a number for each cell, and the distinct texts that those numbers stand for.
+
+    The texts are stripped, and that of a missing cell is empty.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, values = column.cat.codes.to_numpy(), column.cat.categories
+        codes = column.cat.codes.to_numpy()
+        values = column.cat.categories
     else:
         codes, values = pd.factorize(column)
     texts = np.array([*map(str.strip, map(str, values.tolist())), ""], dtype=object)
@@ -37,36 +42,35 @@ def coded(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def with_categories(cells: pd.DataFrame, at: Sequence[int]) -> pd.DataFrame:
-    """In a long table, number some columns' cells once, and not each time that they are read."""
+    """Number the cells of some columns of a long table once, to save doing so at each use."""
     if len(cells) < _MANY_LINES:
         return cells
-    with ThreadPoolExecutor() as pool:
-        found = list(pool.map(pd.factorize, (cells.iloc[:, k] for k in at)))
+    found = list(thread_map(pd.factorize, [cells.iloc[:, k] for k in at]))
     for k, (codes, values) in zip(at, found, strict=True):
         cells.isetitem(k, pd.Categorical.from_codes(codes, values, validate=False))
     return cells
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    """A column's cells as stripped text, with missing ones empty."""
+    """Return a column's cells as stripped text, in which the missing ones are empty."""
     codes, texts = coded(column)
     return pd.Series(texts[codes], index=column.index, dtype=object, name=column.name)
 
 
 def passing(column: pd.Series, test: Callable[[str], object]) -> np.ndarray:
-    """Which cells' texts pass a test."""
+    """Return which cells' texts pass a test."""
     codes, texts = coded(column)
     passes = np.array([bool(test(text)) for text in texts], bool)
     return passes[codes] if passes.any() else np.zeros(len(codes), bool)
 
 
 def is_numeric(column: pd.Series) -> bool:
-    """Whether a column already holds numbers."""
+    """Return whether a column already holds numbers."""
     return column.dtype.kind in "iuf"
 
 
 def locate(names: Sequence[str], wanted: str, others: Sequence[str] = ()) -> int:
-    """The position of a column, whatever the letter case if that leaves no doubt."""
+    """Return the position of a column. Letter case is ignored, if that leaves no doubt."""
     found = [k for k, name in enumerate(names) if name == wanted]
     found = found or [k for k, name in enumerate(names) if name.lower() == wanted.lower()]
     if not found:
@@ -79,7 +83,7 @@ def locate(names: Sequence[str], wanted: str, others: Sequence[str] = ()) -> int
 
 
 def select(names: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
-    """The columns meant by a list of names, of ``A,B`` lists and of ``FIRST:LAST`` ranges."""
+    """Return the columns that some names, ``A,B`` lists and ``FIRST:LAST`` ranges stand for."""
     chosen: list[str] = []
     for part in parts(names, wanted):
         chosen += meant(names, part) or [names[locate(names, x)] for x in part.split(":", 1)]
@@ -87,13 +91,17 @@ def select(names: Sequence[str], wanted: str | Sequence[str]) -> list[str]:
 
 
 def parts(names: Sequence[str], wanted: str | Sequence[str]) -> Iterator[str]:
-    """Single names and ranges. A comma within a name is no separator."""
-    for item in [wanted] if isinstance(wanted, str) else map(str, wanted):
-        yield from [item] if meant(names, item) else map(str.strip, item.split(","))
+    """Split lists at their commas, into names and ranges. A column's own name may hold a comma."""
+    items = [wanted] if isinstance(wanted, str) else [str(item) for item in wanted]
+    for item in items:
+        if meant(names, item):
+            yield item
+        else:
+            yield from (part.strip() for part in item.split(","))
 
 
 def meant(names: Sequence[str], part: str) -> list[str]:
-    """What a name or a range stands for, if anything. Its ends may hold colons too."""
+    """Return the names that one name or range stands for. A range's ends may hold colons too."""
     known = {name.lower() for name in names}
     if part.lower() in known:
         return [part if part in names else names[locate(names, part)]]
@@ -107,7 +115,8 @@ def meant(names: Sequence[str], part: str) -> list[str]:
 
 def trim(cells: pd.DataFrame) -> pd.DataFrame:
     """Drop the rows that are wholly empty, and such columns if they have no name."""
-    empty_rows, kept = np.ones(len(cells), bool), np.ones(cells.shape[1], bool)
+    empty_rows = np.ones(len(cells), bool)
+    kept = np.ones(cells.shape[1], bool)
     for k, (_, column) in sorted(enumerate(cells.items()), key=lambda x: not is_numeric(x[1][1])):
         if empty_rows.any() or column.name == "":
             blank = (
@@ -119,7 +128,7 @@ def trim(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def comments(cells: pd.DataFrame, is_content: Callable[[str], object] | None) -> np.ndarray:
-    """The rows that start with ``#``, unless one of their other cells has content."""
+    """Return which rows start with ``#``, apart from those with content in another cell."""
     if is_numeric(cells.iloc[:, 0]):
         return np.zeros(len(cells), bool)
     found = passing(cells.iloc[:, 0], lambda text: text.startswith("#"))
@@ -130,12 +139,12 @@ def comments(cells: pd.DataFrame, is_content: Callable[[str], object] | None) ->
 
 
 def names_ids(name: str) -> bool:
-    """Whether a header cell is one that people put above ids."""
+    """Return whether a heading is one that people put above ids."""
     return bool(_ID_NAME.fullmatch(name))
 
 
 def names_samples(name: str) -> bool:
-    """Whether a header cell is one that people put only above the ids of samples."""
+    """Return whether a heading is one that people put only above the ids of samples."""
     return bool(_SAMPLE_NAME.fullmatch(name))
 
 
@@ -164,8 +173,11 @@ def find_id(
     for k in others:
         if names_ids(names[k]):
             return k
-    for k in others if len(cells) >= _ENOUGH_ROWS else []:
-        if not passing(cells.iloc[:, k], lambda text: " " in text).any():  # or it is prose
+    if len(cells) < _ENOUGH_ROWS:
+        return None
+    for k in others:
+        # A column with spaces in it is prose, and not ids.
+        if not passing(cells.iloc[:, k], lambda text: " " in text).any():
             return k
     return None
 
@@ -173,7 +185,10 @@ def find_id(
 def chosen_id(
     names: Sequence[str], found: int | None, wanted: str | None, is_remembered: bool
 ) -> int | None:
-    """The column that was named. A name that is only remembered gives way to this file's own."""
+    """Return the position of the column of ids: the one that is ``wanted``, or else ``found``.
+
+    A name that is only remembered from a model gives way, if this file has ids of its own.
+    """
     if not wanted:
         return found
     if is_remembered and found is not None and not meant(names, wanted):
@@ -182,6 +197,7 @@ def chosen_id(
 
 
 def _is_first_column_of_ids(first: pd.Series) -> bool:
+    """Return whether a first column is distinct words, padded numbers or a count."""
     if not first.is_unique:
         return False
     padded = first.str.fullmatch(r"0\d+").any()
@@ -192,7 +208,7 @@ def _is_first_column_of_ids(first: pd.Series) -> bool:
 
 
 def could_be_ids(name: str, column: pd.Series) -> bool:
-    """Whether a column names each row differently, in words or under a heading like ``sample``.
+    """Return whether a column names each row differently, in words or under "sample".
 
     "sample" is also a word that a table may count, so numbers need enough rows to be told apart.
     """
@@ -208,7 +224,7 @@ def could_be_ids(name: str, column: pd.Series) -> bool:
 
 
 def is_note(column: pd.Series) -> bool:
-    """Whether a column is empty or text, and not numbers with a few stray words."""
+    """Return whether a column is empty or text, and not numbers with a few stray words."""
     if is_numeric(column):
         return False
     codes, texts = coded(column)

@@ -20,11 +20,12 @@ _FORBIDDEN = ("inf", "+inf", "infinity")
 
 
 def read_costs(path: PathLike, layout: Layout, *, square: bool) -> pd.DataFrame:
-    """A row for each bin, indexed by its name. Unlike amounts, the numbers may be negative."""
+    """Read a table with a row for each bin, indexed by name. The numbers may be negative."""
     if layout.decimal is not None:
         check_choice("decimal", layout.decimal, (".", ","))
     with naming(path):
-        if sheet := read_matrix(path, layout):
+        sheet = read_matrix(path, layout)
+        if sheet:
             if sparse.issparse(sheet.values):
                 raise ValueError("it is sparse, so its missing entries would count as zero")
             kinds.refuse_unused(layout, [kinds.of_matrix(sheet.takes)])
@@ -46,7 +47,7 @@ def read_costs(path: PathLike, layout: Layout, *, square: bool) -> pd.DataFrame:
 
 
 def read_word_vectors(path: PathLike, encoding: str) -> pd.DataFrame:
-    """A word and its coordinates on each line, between spaces. Any character can be a word.
+    """Read a word and its coordinates from each line. Any character can be a word.
 
     word2vec and fastText put the table's shape on a first line, and GloVe does not.
     """
@@ -63,12 +64,13 @@ def read_word_vectors(path: PathLike, encoding: str) -> pd.DataFrame:
             na_filter=False,
         )
         ends_in_space = (cells.iloc[:, -1] == "").all()
-        words, cells = list(cells[0]), cells.iloc[:, 1 : -1 if ends_in_space else None]
+        words = list(cells[0])
+        cells = cells.iloc[:, 1 : -1 if ends_in_space else None]
         return pd.DataFrame(_to_numbers(cells, words, ".", decimal_points=True), words)
 
 
 def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:
-    """The first column holds the names. In a square table it may be left to the header."""
+    """Read the names from the first column. A square table may have them only in its header."""
     cells, _, decimal_points = read_cells(path, layout)
     if not square and layout.header is None and any(map(numbers.is_number, cells.columns[1:])):
         counted = [[str(k + first) for k in range(cells.shape[1] - 1)] for first in (0, 1)]
@@ -114,7 +116,8 @@ def _to_numbers(
     values = np.empty(cells.shape)
     for k, part in enumerate(parts):
         values[:, k] = part if columns.is_numeric(part) else part.map(number)
-    for row, k in np.argwhere(np.isnan(values))[:1]:
+    if np.isnan(values).any():
+        row, k = np.argwhere(np.isnan(values))[0]
         cell = columns.as_text(cells.iloc[:, k]).iloc[row]
         raise ValueError(
             f"the cell of bin {ids[row]!r}, column {cells.columns[k]!r} "

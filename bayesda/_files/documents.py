@@ -24,16 +24,17 @@ from bayesda._files.text import open_text, separator
 
 _WORD = r"(?u)\b[^\W\d_]{2,}\b"  # two or more letters
 _SUFFIXES = ("", ".txt", ".text", ".md", ".rst")
-_HEADER_LINES = 200  # within which the header is looked for
+# The header is looked for within this many lines.
+_HEADER_LINES = 200
 
 
 def holds_documents(path: PathLike, layout: Layout) -> bool:
-    """Whether a path is to be read here. A folder with a matrix in it is 10x's."""
+    """Return whether a path is to be read as documents. A folder with a matrix is 10x's."""
     return not any(Path(path).glob("*.mtx*")) if Path(path).is_dir() else bool(layout.text)
 
 
 def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
-    """A row for each document that has a word, and a bin for each word."""
+    """Return a row for each document that has a word, and a bin for each word."""
     texts, found = texts_in(path, layout)
     choice = choose(
         found.notes, [], dataclasses.replace(layout, columns=(), lenient=True), metadata
@@ -42,18 +43,19 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
     # A model's vocabulary is applied later, so that the share of the words that it lacks is told.
     most = None if layout.model_bins else MAX_WIDE_BINS
     counts, words = count_words(itertools.compress(texts, choice.rows), most)
-    sheet = dataclasses.replace(kept, values=counts, bins=words).saying(
-        "Counted words of two or more letters, in lower case, less English stop words"
-        + f", and kept the {MAX_WIDE_BINS:,} commonest" * (len(words) == most)
-    )
+    said = "Counted words of two or more letters, in lower case, less English stop words"
+    if len(words) == most:
+        said += f", and kept the {MAX_WIDE_BINS:,} commonest"
+    sheet = dataclasses.replace(kept, values=counts, bins=words).saying(said)
     of_words = choose(found.notes, words, dataclasses.replace(layout, where=()), None)
     is_role = pd.Index(words).isin(layout.roles)  # A column's name, such as 'label', is a word too.
     is_wanted = of_words.bins | (is_role & ~pd.Index(words).isin(of_words.dropped))
     choice = dataclasses.replace(choice, picked=of_words.picked, dropped=of_words.dropped)
     sheet = choice.noted_on(sheet).with_bins(is_wanted)
     known = pd.Index(sheet.bins).isin(layout.model_bins or words)
-    if (blank := sheet.values @ known == 0).any():
-        why = "with no word" + " that the model knows" * bool(layout.model_bins)
+    blank = sheet.values @ known == 0
+    if blank.any():
+        why = "with no word that the model knows" if layout.model_bins else "with no word"
         sheet = sheet.with_rows(~blank).saying(lost(sheet.notes.index[blank], why, "document"))
     return without_repeats(sheet, layout)
 
@@ -61,7 +63,7 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
 def count_words(
     texts: Iterable[str], most: int | None = None
 ) -> tuple[sparse.csr_array, list[str]]:
-    """Each text's counts, and the words that they are of, which are at most so many."""
+    """Return each text's counts of words, and the words, of which at most ``most`` are kept."""
     from sklearn.feature_extraction.text import CountVectorizer
 
     counter = CountVectorizer(token_pattern=_WORD, stop_words="english", max_features=most)
@@ -75,7 +77,7 @@ def count_words(
 
 
 def texts_in(path: PathLike, layout: Layout) -> tuple[Iterable[str], Sheet]:
-    """The documents, and a sheet with no bins that describes them. Files are read on demand."""
+    """Return the documents, and a sheet with no bins that describes them. Files are read lazily."""
     if Path(path).is_dir():
         return _in_folder(Path(path), layout.encoding)
     if format_of(path) in NOT_TEXT:
@@ -95,7 +97,7 @@ def texts_in(path: PathLike, layout: Layout) -> tuple[Iterable[str], Sheet]:
 
 
 def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The paths from a folder to its documents, and to its other files that are not hidden."""
+    """Return the paths from a folder to its documents, and to its other visible files."""
     documents, others = [], []
     for path in sorted(x.relative_to(folder) for x in folder.rglob("*") if x.is_file()):
         if any(part.startswith((".", "__MACOSX")) for part in path.parts):
@@ -108,7 +110,7 @@ def files_in(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
-    """A file's id is its path from the folder, and its label is the first folder on that path."""
+    """Read a folder. A file's id is its path, and its label is the first folder on that path."""
 
     def read(name: Path) -> str:
         try:
@@ -124,7 +126,8 @@ def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
             "nor a 10x matrix.mtx"
         )
     notes = pd.DataFrame(index=[x.as_posix() for x in files])
-    if any(labels := [x.parts[0] if len(x.parts) > 1 else "" for x in files]):
+    labels = [x.parts[0] if len(x.parts) > 1 else "" for x in files]
+    if any(labels):
         notes["label"] = labels
     passed_over = [x.as_posix() for x in others]
     account = (lost(passed_over, "not named as plain text", "file"),) if others else ()
@@ -132,7 +135,10 @@ def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
 
 
 def _cells_of_text(path: PathLike, layout: Layout) -> pd.DataFrame:
-    """Prose holds every separator, so the header is the line that names the column of text."""
+    """Read a text table that has a column of documents.
+
+    Prose holds every separator, so the header is taken to be the line that names that column.
+    """
     with open_text(path, layout.encoding) as file:
         lines = file.readlines()
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
@@ -153,12 +159,13 @@ def _cells_of_text(path: PathLike, layout: Layout) -> pd.DataFrame:
 def _header(
     lines: Sequence[str], separators: str, wanted: str | Sequence[str]
 ) -> tuple[int, str, list[str]]:
-    """The first line that names the columns: its number, its separator, and its names."""
+    """Return the number, the separator and the names of the first line that names the columns."""
     headers = []
     for at, line in enumerate(lines):
         cuts = {x: next(csv.reader([line], delimiter=x, skipinitialspace=True)) for x in separators}
         sep = max(cuts, key=lambda x: len(cuts[x]))
-        headers.append(names := [name.strip() for name in cuts[sep]])
+        names = [name.strip() for name in cuts[sep]]
+        headers.append(names)
         if all(columns.meant(names, x) for x in columns.parts(names, wanted)):
             return at, sep, names
     if not headers:
@@ -171,12 +178,14 @@ def _header(
 
 
 def _rows(lines: Sequence[str], first: int, sep: str, width: int) -> list[list[str]]:
-    """Quoting is strict, since a stray quotation mark would swallow the rows below it.
+    """Split the lines below the header into cells.
 
-    Programs that write tabs often quote nothing, so there such a mark is taken as text.
+    Quoting is strict, since a stray quotation mark would swallow the rows below it. But programs
+    that write tabs often quote nothing, so with tabs such a mark is taken as text.
     """
     for mark in ('"', None)[: 1 + (sep == "\t")]:
-        reader, rows = csv.reader(lines[first:], delimiter=sep, quotechar=mark, strict=True), []
+        reader = csv.reader(lines[first:], delimiter=sep, quotechar=mark, strict=True)
+        rows = []
         line = first + 1
         with contextlib.suppress(csv.Error):
             for row in reader:

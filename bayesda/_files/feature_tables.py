@@ -1,4 +1,4 @@
-"""BIOM tables, alone or inside a QIIME 2 artifact."""
+"""Read BIOM tables, alone or inside a QIIME 2 artifact."""
 
 import io
 import json
@@ -15,7 +15,7 @@ from bayesda._files.sheet import Sheet
 
 
 def biom(content: bytes, name: str = "a BIOM table") -> Sheet:
-    """JSON or HDF5."""
+    """Read a BIOM table, in JSON or in HDF5."""
     library = require("biom", "biom")
     try:
         if content.startswith(b"\x89HDF"):
@@ -41,7 +41,7 @@ def biom(content: bytes, name: str = "a BIOM table") -> Sheet:
 
 
 def _flat(record: Mapping[str, object] | None) -> dict[str, object]:
-    """A list becomes one text. A collapsed table nests its members' records, which are skipped."""
+    """Flatten one record of metadata. A list becomes one text, and a nested record is skipped."""
     return {
         key: "; ".join(map(str, x)) if isinstance(x, list | tuple) else x
         for key, x in (record or {}).items()
@@ -50,11 +50,12 @@ def _flat(record: Mapping[str, object] | None) -> dict[str, object]:
 
 
 def artifact(path: PathLike) -> Sheet:
-    """A zip with one folder, which holds ``metadata.yaml`` and ``data``."""
+    """Read a QIIME 2 artifact, a zip whose one folder holds ``metadata.yaml`` and ``data``."""
     try:
         with zipfile.ZipFile(path) as archive:
             root = archive.namelist()[0].partition("/")[0]
-            if (table := f"{root}/data/feature-table.biom") in archive.namelist():
+            table = f"{root}/data/feature-table.biom"
+            if table in archive.namelist():
                 return biom(archive.read(table), "a QIIME 2 feature table")
             kinds = re.findall(r"(?m)^type: *(.*)", archive.read(f"{root}/metadata.yaml").decode())
     except (zipfile.BadZipFile, LookupError) as error:

@@ -9,25 +9,29 @@ from bayesda._files.sheet import Sheet
 
 
 def filtered(sheet: Sheet, layout: Layout) -> tuple[Sheet, list[str]]:
-    """Samples by their totals, then bins by their prevalence. Also return the bins that went."""
+    """Filter the samples by total, and then the bins by prevalence. Also return the lost bins."""
     if layout.min_total:
         check_between("min_total", layout.min_total)
         sheet = _without(
             sheet, sheet.totals() < layout.min_total, f"with a total under {layout.min_total:,g}"
         )
-    rare, why = np.isin(sheet.bins, layout.record.filtered), "as in the fit"
-    if least := layout.min_prevalence:
+    rare = np.isin(sheet.bins, layout.record.filtered)
+    why = "as in the fit"
+    least = layout.min_prevalence
+    if least:
         check_between("min_prevalence", least)
         count = int(np.ceil(least * len(sheet.notes) - 1e-9 if least < 1 else least))
-        rare, why = sheet.prevalence() < count, f"found in under {count:,} samples"
+        rare = sheet.prevalence() < count
+        why = f"found in under {count:,} samples"
     if rare.all() or not len(sheet.notes):
-        raise ValueError(
-            f"nothing is left. {'. '.join(sheet.account)}"
-            + ". Every bin is too rare" * bool(rare.all())
-        )
+        message = f"nothing is left. {'. '.join(sheet.account)}"
+        if rare.all():
+            message += ". Every bin is too rare"
+        raise ValueError(message)
     if not rare.any():
         return sheet, []
-    gone, before = [name for name, x in zip(sheet.bins, rare, strict=True) if x], sheet.totals()
+    gone = [name for name, x in zip(sheet.bins, rare, strict=True) if x]
+    before = sheet.totals()
     sheet = sheet.with_bins(~rare)
     after = sheet.totals()
     share = 1 - np.mean(after[before > 0] / before[before > 0])

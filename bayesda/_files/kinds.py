@@ -1,4 +1,4 @@
-"""Which options mean something for each kind of file, so that none is ignored in silence."""
+"""Say which options apply to each kind of file, so that none is ignored in silence."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -21,12 +21,12 @@ class FileKind(NamedTuple):
     holds_documents: bool = False
 
     def takes(self, option: str) -> bool:
-        """Whether an option has any meaning for such a file."""
+        """Return whether an option has any meaning for such a file."""
         return option in self.options or option not in _PARTICULAR
 
 
 def of_cells(path: PathLike) -> FileKind:
-    """The kind of a file that holds numbers under a header."""
+    """Return the kind of a file that holds numbers under a header."""
     if format_of(path) in EXCEL:
         return FileKind("a workbook", _FOR_CELLS | {"header", "sheet"})
     if format_of(path) in PARQUET:
@@ -35,7 +35,7 @@ def of_cells(path: PathLike) -> FileKind:
 
 
 def of_documents(path: PathLike) -> FileKind:
-    """The kind of a folder of documents, or of a file that has a column of them."""
+    """Return the kind of a folder of documents, or of a file that has a column of them."""
     if Path(path).is_dir():
         return FileKind("a folder of documents", frozenset({"encoding"}), holds_documents=True)
     for_file = of_cells(path).options & {"sep", "encoding", "sheet"}
@@ -45,7 +45,7 @@ def of_documents(path: PathLike) -> FileKind:
 
 
 def of_matrix(further_options: Collection[str]) -> FileKind:
-    """The kind of a file that holds a matrix, whose reader may take some options of its own."""
+    """Return the kind of a file that holds a matrix, whose reader may take further options."""
     return FileKind("a matrix in this format", _FOR_ANY_TABLE.union(further_options))
 
 
@@ -64,7 +64,7 @@ def refuse_unused(layout: Layout, kinds: Sequence[FileKind]) -> None:
 
 
 def _states_a_fact(option: str, value: object) -> bool:
-    """Whether an option only says what is so of every file that does not take it."""
+    """Return whether an option only says what is true of every file that does not take it."""
     if option == "header":
         return value is True
     return option in ("transpose", "long") and str(value).lower() in ("false", "no")

@@ -13,7 +13,11 @@ _SHARE = r"[01]?\.\d+(e-?\d+)?|\d(\.\d+)?e-\d+|[01]"
 
 
 class Known(NamedTuple):
-    """``pattern`` matches the start of a line whose cells are joined by tabs, in any case."""
+    """A layout that some tool writes.
+
+    ``pattern`` matches the start of one of its lines, with the cells joined by tabs, and in any
+    letter case. ``line`` says which line that is.
+    """
 
     name: str
     pattern: str
@@ -78,9 +82,11 @@ _KNOWN = (
 
 
 def recognise(rows: Sequence[Sequence[str]], *, header: bool | None) -> tuple[Known, int] | None:
-    """The layout of a file that starts with these rows, and the row that shows it."""
+    """Return the layout of a file that starts with these rows, and the row that shows it."""
+    if header is False:
+        return None
     lines = [(k, "\t".join(row).rstrip("\t")) for k, row in enumerate(rows) if any(row)]
-    for known in _KNOWN if header is not False else ():
+    for known in _KNOWN:
         for place, (k, line) in enumerate(lines):
             if not re.match(known.pattern, line, re.I):
                 continue
@@ -89,19 +95,23 @@ def recognise(rows: Sequence[Sequence[str]], *, header: bool | None) -> tuple[Kn
                     f"it is {known.name}, which bayesda does not read; {known.instead}"
                 )
             if known.line == "first, with no header":
-                if (
-                    not place
-                    and not header
-                    and abs(sum(map(float, line.split("\t")[2:])) - 1) < 0.02
-                ):
-                    return known, k
-            elif (known.line != "below the header" or place) and (
-                known.line != "header" or not _has_data(rows[:k])
-            ):
+                fits = place == 0 and not header and _sums_to_one(line)
+            elif known.line == "below the header":
+                fits = place > 0
+            elif known.line == "header":
+                fits = not _has_data(rows[:k])
+            else:
+                fits = True
+            if fits:
                 return known, k
     return None
 
 
+def _sums_to_one(line: str) -> bool:
+    """Return whether the fields of a line, after its number and its name, are shares."""
+    return abs(sum(map(float, line.split("\t")[2:])) - 1) < 0.02
+
+
 def _has_data(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether a table has begun, so that a later line is no header, whatever its first cell."""
+    """Return whether a table has already begun, so that no later line can be its header."""
     return any(sum(map(numbers.is_number, row[1:4])) > 1 and row[0][:1] != "#" for row in rows)

@@ -1,4 +1,4 @@
-"""How a file is to be read. ``read_table`` and the commands both take their options from here."""
+"""The options that say how a file is read, which ``read_table`` and the commands share."""
 
 import dataclasses
 import functools
@@ -15,7 +15,8 @@ HEADER_IN_DOUBT = (
     "(header=, --header or --no-header)"
 )
 
-EXCEL, PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
+EXCEL = (".xlsx", ".xlsm", ".xls")
+PARQUET = (".parquet", ".pq")
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _Keywords = ParamSpec("_Keywords")
@@ -43,7 +44,7 @@ class ReadOptions:
         ),
     ] = None
     id: Annotated[str | None, Flag("The column of sample ids.")] = None
-    label: Annotated[str | None, Flag("The column of labels, which is no bin.")] = None
+    label: Annotated[str | None, Flag("The column of labels, which is not a bin.")] = None
     text: Annotated[
         str | Sequence[str],
         Flag("The column of documents, whose words become the bins; or A,B.", kind=list[str]),
@@ -93,7 +94,7 @@ class ReadOptions:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Layout(ReadOptions):
-    """The user's options, and what a command knows besides."""
+    """The user's options, together with what a command or a model adds to them."""
 
     weights: str | None = None
     notes: tuple[str, ...] = ()  # further columns that describe the samples, if they are there
@@ -105,7 +106,7 @@ class Layout(ReadOptions):
     remembered: frozenset[str] = frozenset()  # the options that come from it, and not the user
 
     def swaps(self, ids: Sequence[str], bins: Sequence[str]) -> bool:
-        """Whether to swap a table's axes. The model's bins overrule what is only remembered."""
+        """Return whether to swap a table's axes. The model's bins overrule a remembered option."""
         if "transpose" in self.remembered:
             known = set(self.model_bins)
             down, across = (len(known & set(x)) / len(known | set(x)) for x in (ids, bins))
@@ -114,7 +115,10 @@ class Layout(ReadOptions):
         return bool(self.transpose)
 
     def header_in(self, rows: Sequence[Sequence[str]]) -> bool | None:
-        """``header``, unless it is only remembered and this file starts with the model's bins."""
+        """Return the option ``header`` for a file that starts with these rows.
+
+        A remembered "no header" gives way, if the first row holds the model's bins.
+        """
         if "header" not in self.remembered or self.header:
             return self.header
         first_row = next(filter(any, rows), [])
@@ -122,9 +126,10 @@ class Layout(ReadOptions):
 
     @property
     def conditions(self) -> list[tuple[str, bool, str]]:
-        """Each of ``where``: its column, whether it keeps or excludes, and its values."""
+        """The conditions of ``where``: each one's column, whether it keeps, and its values."""
         found = []
-        for condition in [self.where] if isinstance(self.where, str) else self.where:
+        conditions = [self.where] if isinstance(self.where, str) else self.where
+        for condition in conditions:
             column, equals, values = condition.partition("=")
             if not equals:
                 raise ValueError(f"where takes COLUMN=VALUE or COLUMN!=VALUE, not {condition!r}")
@@ -133,19 +138,19 @@ class Layout(ReadOptions):
 
     @property
     def roles(self) -> set[str]:
-        """The columns that are no bins and no ids, in lower case."""
+        """The names, in lower case, of the columns that have a use other than as bins or ids."""
         names = [self.label, *self.notes, *(column for column, *_ in self.conditions)]
         names = [] if self.metadata else names
         return {x.lower() for x in (*names, self.weights, None if any(names[:1]) else "label") if x}
 
 
 def flag_of(option: str) -> str:
-    """An option as the command line spells it."""
+    """Return an option's name as the command line spells it."""
     return "--labels" if option == "metadata" else "--" + option.replace("_", "-")
 
 
 def format_of(path: PathLike) -> str:
-    """The lower-case suffix that names a file's format, under any compression."""
+    """Return the lower-case suffix that names a file's format, under any compression."""
     name = Path(str(path).lower())
     return name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix
 
@@ -164,7 +169,8 @@ def spelled_out(
             given = vars(options(*args, **kwargs))
             return read(path, Layout(**{name: x for name, x in given.items() if x is not None}))
 
-        own, hints = inspect.signature(read), get_type_hints(options)
+        own = inspect.signature(read)
+        hints = get_type_hints(options)
         keywords = inspect.signature(options).parameters.values()
         parameters = [
             own.parameters["path"],

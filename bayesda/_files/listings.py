@@ -1,4 +1,4 @@
-"""Text formats that list a sparse matrix's cells. Each is known by how it starts."""
+"""Read the text formats that list a sparse matrix's cells. Each is recognised by how it starts."""
 
 import dataclasses
 import re
@@ -20,7 +20,7 @@ _SVMLIGHT = (".svmlight", ".svm", ".libsvm")
 
 
 def read_listing(path: Path, layout: Layout) -> Sheet | None:
-    """``None`` if it is none of them."""
+    """Read a file in one of these formats, or return ``None`` if it is in none of them."""
     if format_of(path) in _SVMLIGHT:
         return _svmlight(path, layout)
     with open_text(path, layout.encoding) as file:
@@ -30,7 +30,7 @@ def read_listing(path: Path, layout: Layout) -> Sheet | None:
 
 
 def _svmlight(path: Path, layout: Layout) -> Sheet:
-    """A label, and then ``bin:amount`` pairs. Bins keep the file's numbers."""
+    """Read lines of a label and then ``bin:amount`` pairs. The bins keep the file's numbers."""
     from sklearn.datasets import load_svmlight_file
 
     try:
@@ -46,7 +46,11 @@ def _svmlight(path: Path, layout: Layout) -> Sheet:
 
 
 def _uci(path: Path, layout: Layout) -> Sheet:
-    """Three lines count the documents, words and entries. Then: document, word, count, from 1."""
+    """Read a UCI bag of words.
+
+    Three lines count the documents, the words and the entries. Each further line holds a document,
+    a word and a count. Documents and words are numbered from 1.
+    """
     with open_text(path, layout.encoding) as file:
         lines = filter(None, (x.strip("\ufeff \t\n") for x in iter(file.readline, "")))
         rows, width, count = (int(next(lines)) for _ in range(3))
@@ -64,7 +68,7 @@ def _uci(path: Path, layout: Layout) -> Sheet:
 
 
 def _numbered(values: sparse.sparray, *, first: int) -> Sheet:
-    """Drop the column 0 of a file that counts from 1."""
+    """Name the bins by their numbers. A file whose ``first`` bin is 1 has no column 0."""
     if values.shape[1] > MAX_POINTS + first:
         raise ValueError(f"it has {values.shape[1]:,} bins, past the limit of {MAX_POINTS:,}")
     sheet = unnamed(values, listed=True)
@@ -72,7 +76,10 @@ def _numbered(values: sparse.sparray, *, first: int) -> Sheet:
 
 
 def vocabularies_beside(path: Path) -> list[Path]:
-    """UCI has ``vocab.NAME.txt`` beside ``docword.NAME.txt``, and gensim ``NAME.vocab``."""
+    """Return the paths at which a file's list of words may be.
+
+    UCI has ``vocab.NAME.txt`` beside ``docword.NAME.txt``, and gensim has ``NAME.vocab``.
+    """
     plain = path.name.removesuffix(".gz")
     names = (
         f"{plain}.vocab",
@@ -83,7 +90,8 @@ def vocabularies_beside(path: Path) -> list[Path]:
 
 
 def _with_vocabulary(sheet: Sheet, path: Path, layout: Layout) -> Sheet:
-    if (vocabulary := next(filter(Path.is_file, vocabularies_beside(path)), None)) is None:
+    vocabulary = next(filter(Path.is_file, vocabularies_beside(path)), None)
+    if vocabulary is None:
         return sheet
     with open_text(vocabulary, layout.encoding) as file:
         words = file.read().removeprefix("\ufeff").rstrip("\n").split("\n")
@@ -96,12 +104,18 @@ def _with_vocabulary(sheet: Sheet, path: Path, layout: Layout) -> Sheet:
 
 
 def _mothur(path: Path, layout: Layout) -> Sheet:
-    """The second line numbers the groups. A row has its total, and then ``group,count`` pairs."""
+    """Read mothur's compressed count table.
+
+    The second line numbers the groups. Each row has a name, a total, and then ``group,count``
+    pairs.
+    """
     with open_text(path, layout.encoding) as file:
         lines = filter(None, map(str.split, file))
         _, numbered, *_ = next(lines), next(lines, []), next(lines, [])
         groups = dict(x.lstrip("#").partition(",")[::2] for x in numbered)
-        row_of, bins, cells = {x: k for k, x in enumerate(groups)}, list[str](), []
+        row_of = {x: k for k, x in enumerate(groups)}
+        bins = list[str]()
+        cells = []
         for name, *rest in lines:
             pairs = [x.partition(",")[::2] for x in rest[1:]]
             is_sound = all(x in row_of and y.isdecimal() for x, y in pairs)

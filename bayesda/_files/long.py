@@ -1,4 +1,4 @@
-"""Tables with a line for each sample and bin. They are never made dense."""
+"""Read tables that have a line for each sample and bin. They are never made dense."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -19,26 +19,28 @@ from bayesda._files.text import Cells
 
 
 class _Axis(NamedTuple):
-    """The samples, or the bins."""
+    """The samples of a long table, or its bins."""
 
     codes: np.ndarray  # by line
     about: pd.DataFrame  # the other columns that describe them, indexed by their names
 
 
 def notes_of(cells: pd.DataFrame, keys: Keys) -> pd.DataFrame:
-    """The columns that describe the samples."""
+    """Return the columns that describe the samples."""
     return _axis(cells, keys.sample, keys).about
 
 
 def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
-    """Samples and bins come in the order of their names, so that of the lines does not matter."""
+    """Read a long table. Samples and bins are sorted by name, so the lines' order is no matter."""
     sums_repeats = for_repeats(layout) == "sum"
     if _is_swapped(read.cells, keys, layout):
         keys = Keys(keys.bin, keys.sample, keys.amount)
     _check_id(list(map(str, read.cells.columns)), keys, layout)
     cells, layout, account = _chosen_lines(read.cells, keys, layout)
-    samples, bins = _axis(cells, keys.sample, keys), _axis(cells, keys.bin, keys)
-    names, spoken_for = list(map(str, cells.columns)), {*keys.sample, *keys.bin, keys.amount}
+    samples = _axis(cells, keys.sample, keys)
+    bins = _axis(cells, keys.bin, keys)
+    names = list(map(str, cells.columns))
+    spoken_for = {*keys.sample, *keys.bin, keys.amount}
     others = tuple(name for k, name in enumerate(names) if k not in spoken_for)
     choice = choose(samples.about, bins.about.index.tolist(), layout, metadata, others)
     if not (choice.rows.all() and choice.bins.all()):
@@ -47,7 +49,8 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         samples, bins = (x._replace(codes=x.codes[kept]) for x in (samples, bins))
     for axis, mask, what in ((samples, choice.rows, "sample"), (bins, choice.bins, "bin")):
         if axis.about.index[0] == "":  # it sorts first
-            for line in np.flatnonzero(axis.codes == 0)[:1]:
+            if (axis.codes == 0).any():
+                line = int(np.argmax(axis.codes == 0))
                 raise ValueError(
                     f"the line {listing(columns.as_text(cells.iloc[line]), 8)} names no {what}. "
                     "Correct it, or leave out what it does name (drop=, --drop)"
@@ -74,7 +77,8 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
     account.insert(0, f"Read a long table of {names[keys.amount]!r}, by {sample!r} and {bin!r}")
     if found.below.any():
         account.append(f"Read {found.below.sum():,} cells below detection as half their limit")
-    if repeats := len(cells) - values.nnz:
+    repeats = len(cells) - values.nnz
+    if repeats:
         if not sums_repeats:
             line = pd.DataFrame({0: samples.codes, 1: bins.codes}).duplicated().argmax()
             apart = [x for x in others if x and x not in samples.about and x not in bins.about]
@@ -83,19 +87,21 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
             )
         account.append(f"Summed {repeats:,} lines that repeat a sample and a bin")
     values.eliminate_zeros()
+    about_bins = bins.about.drop(columns=bin) if bin.lower() == "taxon" else bins.about
     sheet = Sheet(
         values,
         bins.about.index.tolist(),
         samples.about,
-        annotations.lineages(bins.about.drop(columns=[bin] * (bin.lower() == "taxon"))),
+        annotations.lineages(about_bins),
         others,
         (*account, *choice.account),
         listed=True,
     )
-    if message := annotations.mixed_units(sheet.bins, bins.about):
-        sheet = sheet.doubting(message)
+    message = annotations.mixed_units(sheet.bins, bins.about)
+    if message:
+        sheet = sheet.with_warnings(message)
     sheet = choice.noted_on(sheet.with_rows(choice.rows).with_bins(choice.bins))
-    return sheet.doubting(
+    return sheet.with_warnings(
         *_spellings(sheet.ids, sheet.values.T, "samples"),
         *_spellings(sheet.bins, sheet.values, "bins"),
     )
@@ -135,7 +141,9 @@ def _chosen_lines(
     cells: pd.DataFrame, keys: Keys, layout: Layout
 ) -> tuple[pd.DataFrame, Layout, list[str]]:
     """Apply each condition on a column that varies within a sample. Leave the others for later."""
-    names, rest, account = [str(x).lower() for x in cells.columns], [], []
+    names = [str(x).lower() for x in cells.columns]
+    rest = []
+    account = []
     for column, keeps, values in layout.conditions:
         condition = f"{column}{'=' if keeps else '!='}{values}"
         cell = cells.iloc[:, names.index(column.lower())] if column.lower() in names else None
@@ -152,6 +160,7 @@ def _chosen_lines(
 
 
 def _axis(cells: pd.DataFrame, at: list[int], keys: Keys) -> _Axis:
+    """Number the lines by the columns ``at``, and gather the other columns that go with those."""
     codes, names = _named(cells, at)
     index = pd.Index(names, name="+".join(str(cells.columns[k]) for k in at))
     keyed = {*keys.sample, *keys.bin, keys.amount}
@@ -166,7 +175,7 @@ def _axis(cells: pd.DataFrame, at: list[int], keys: Keys) -> _Axis:
 
 
 def _named(cells: pd.DataFrame, at: list[int]) -> tuple[np.ndarray, list[str]]:
-    """Each line's place among the sorted names that some columns give together."""
+    """Join some columns into names. Return each line's code, and the sorted names."""
     codes, names = columns.coded(cells.iloc[:, at[0]])
     for more, parts in (columns.coded(cells.iloc[:, k]) for k in at[1:]):
         codes, pairs = pd.factorize(codes * np.int64(len(parts)) + more)
@@ -179,6 +188,7 @@ def _named(cells: pd.DataFrame, at: list[int]) -> tuple[np.ndarray, list[str]]:
 
 
 def _on_repeats(place: str, apart: list[str], keys: tuple[str, str, str]) -> str:
+    """Return the message for a sample and a bin that have more than one line."""
     message = f"it has more than one line for {place}. Add them up (repeats=, --repeats sum)"
     if not apart:
         return message

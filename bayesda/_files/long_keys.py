@@ -1,4 +1,4 @@
-"""Whether a table is long, with a line for each sample and bin, and which columns say what.
+"""Decide whether a table is long, with a line for each sample and bin, and what its columns hold.
 
 It is if two columns repeat, name each line together, and leave one column of amounts. That is
 *clear* if their names or cells also show which holds the samples. Otherwise the user is asked.
@@ -46,7 +46,7 @@ _WIDEST, _HEAD, _MOST_KEYS, _MOST_MEASURES = 1_000, 100_000, 8, 8
 
 
 class Keys(NamedTuple):
-    """Positions of columns. Several may name a sample, or a bin, together."""
+    """The positions of a long table's columns. Several may together name a sample, or a bin."""
 
     sample: list[int]
     bin: list[int]
@@ -54,8 +54,9 @@ class Keys(NamedTuple):
 
 
 def likely_keys(names: Sequence[str], layout: Layout) -> list[int]:
-    """From the header alone: the columns that would name samples and bins, if it is long."""
-    if given := _given(names, layout):
+    """Guess, from the header alone, which columns would name samples and bins in a long table."""
+    given = _given(names, layout)
+    if given:
         return [*given.sample, *given.bin]
     if len(names) > _WIDEST or not (len(names) == 3 or any(map(_AMOUNT.fullmatch, names))):
         return []
@@ -63,9 +64,13 @@ def likely_keys(names: Sequence[str], layout: Layout) -> list[int]:
 
 
 def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | None:
-    """The keys of a long table, or ``None``. If it only seems long, raise and ask."""
+    """Return the key columns of a long table, or ``None`` for a wide one.
+
+    If the table only seems to be long, raise an error that asks the user.
+    """
     names = list(map(str, cells.columns))
-    if (given := _given(names, layout)) or _is_refused(layout):
+    given = _given(names, layout)
+    if given or _is_refused(layout):
         return given
     picked = {
         x for part in columns.parts(names, layout.columns) for x in columns.meant(names, part)
@@ -90,7 +95,7 @@ def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | Non
 
 
 def follows(column: pd.Series, codes: np.ndarray) -> bool:
-    """Whether the lines that share a code all have the same cell."""
+    """Return whether the lines that share a code all have the same cell."""
     for size in sorted({min(_HEAD, len(codes)), len(codes)}):
         part, keys = column[:size], codes[:size]
         is_plain = isinstance(part.dtype, np.dtype) and columns.is_numeric(part)
@@ -107,6 +112,7 @@ def _is_refused(layout: Layout) -> bool:
 
 
 def _given(names: Sequence[str], layout: Layout) -> Keys | None:
+    """Return the keys that the option ``long`` names, if it names any."""
     if layout.long is None or isinstance(layout.long, bool) or _is_refused(layout):
         return None
     if "long" in layout.remembered and _is_wide_for_model(names, layout):
@@ -126,11 +132,12 @@ def _given(names: Sequence[str], layout: Layout) -> Keys | None:
 
 
 def _is_wide_for_model(names: Sequence[str], layout: Layout) -> bool:
-    """Whether most of the columns are the model's bins."""
+    """Return whether most of the columns are the model's bins."""
     return 2 * len(set(layout.model_bins).intersection(names)) > len(names)
 
 
 def _rank(patterns: Sequence[re.Pattern[str]], name: str) -> int:
+    """Return how surely a heading is of some kind: 0 if surely, 1 if usually, else ``_UNNAMED``."""
     return next((k for k, x in enumerate(patterns) if x.fullmatch(name)), _UNNAMED)
 
 
@@ -139,6 +146,8 @@ def _best_rank(name: str) -> int:
 
 
 class _Key(NamedTuple):
+    """A column that could name the samples, or the bins."""
+
     at: int
     codes: np.ndarray
     distinct: int
@@ -147,7 +156,7 @@ class _Key(NamedTuple):
 
 
 def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys | None, bool]:
-    """The likeliest keys, and whether they are clear."""
+    """Return the likeliest keys, and whether they are clear."""
     is_text = [columns.is_note(column) for _, column in cells[:200].items()]
     # R and SQL number the lines, in a first column that would pass for ids.
     numbered = columns.names_ids(names[0]) and not is_text[0] and _rank(_SAMPLE, names[0]) > 0
@@ -175,7 +184,10 @@ def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys 
 def _among(
     keys: list[_Key], cells: pd.DataFrame, numeric: list[int], named: list[int]
 ) -> tuple[Keys | None, bool]:
-    """The best pair of keys, if it leaves amounts. ``named`` are the columns called such."""
+    """Return the best pair of keys that leaves a column of amounts, and whether it is clear.
+
+    ``named`` lists the numeric columns whose headings say that they are amounts.
+    """
     pairs = [(s, b) for s, b in itertools.permutations(keys, 2) if _may_pair(s, b)]
     if not pairs:
         return None, False
@@ -185,13 +197,13 @@ def _among(
     )
     certain = pairs[0][0].as_sample + pairs[0][1].as_bin == 0
     sample, bin = pairs[0] if certain else next(filter(_name_each_line, pairs), pairs[0])
-    if len(amounts := numeric) > 1:  # some may only describe the samples, or the bins
+    amounts = numeric
+    if len(amounts) > 1:  # some may only describe the samples, or the bins
         varying = [
             k for k in numeric if not any(follows(cells.iloc[:, k], x.codes) for x in (sample, bin))
         ]
-        amounts = [
-            k for k in varying or named if k in named and cells.columns[k] != "N"
-        ]  # not nitrogen
+        # A column called "N" may be nitrogen, so its name does not mark it as the amounts.
+        amounts = [k for k in varying or named if k in named and cells.columns[k] != "N"]
         if not amounts or len(varying) > (_MOST_MEASURES if certain else len(amounts)):
             return None, False
         if len(amounts) > 1 and max(sample.as_sample, bin.as_bin) == _UNNAMED:
@@ -203,10 +215,11 @@ def _among(
 
 
 def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_Key]:
-    """Those that repeat. There are none if one holds a wide table's ids."""
+    """Return the candidates whose cells repeat. There are none if one holds a wide table's ids."""
     keys = []
     for k in candidates:
-        name, (codes, texts) = str(cells.columns[k]), columns.coded(cells.iloc[:, k])
+        name = str(cells.columns[k])
+        (codes, texts) = columns.coded(cells.iloc[:, k])
         as_sample = 0 if layout.id and name.lower() == layout.id.lower() else _rank(_SAMPLE, name)
         if len(texts) == len(cells) and (k == 0 or as_sample == 0):
             return []
@@ -217,13 +230,17 @@ def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_K
 
 
 def _may_pair(sample: _Key, bin: _Key) -> bool:
-    """Unless its name says that it holds bins, a column with one cell for each sample does not."""
+    """Return whether two columns could name the samples and the bins.
+
+    A column that has one value for each sample does not name bins, unless its heading says so.
+    """
     if not sample.as_bin or not bin.as_sample:
         return False
     return not bin.as_bin or not follows(pd.Series(bin.codes), sample.codes)
 
 
 def _name_each_line(pair: tuple[_Key, _Key]) -> bool:
+    """Return whether two columns together name every line differently."""
     sample, bin = pair
     return bool(
         pd.Index(sample.codes[:_HEAD] * np.int64(bin.distinct) + bin.codes[:_HEAD]).is_unique
@@ -231,12 +248,12 @@ def _name_each_line(pair: tuple[_Key, _Key]) -> bool:
 
 
 def _is_grid(keys: pd.DataFrame) -> bool:
-    """Whether two columns each repeat often, and yet never together."""
+    """Return whether two columns each repeat often, and yet never together."""
     return len(keys) >= 8 and 2 * keys.nunique().max() <= len(keys) and not keys.duplicated().any()
 
 
 def _are_triplets(cells: pd.DataFrame) -> bool:
-    """Whether it is three columns of numbers that list a matrix's non-zero cells, in order."""
+    """Return whether three columns of numbers list a matrix's non-zero cells, in order."""
     if cells.shape[1] != 3 or len(cells) < 8:
         return False
     row, column, value = (

@@ -1,4 +1,4 @@
-"""Formats that hold a matrix. None is made dense."""
+"""Read the formats that hold a matrix. A sparse one is never made dense."""
 
 import dataclasses
 import zipfile
@@ -31,8 +31,9 @@ _NOT_READ = {
 
 
 def read_matrix(path: PathLike, layout: Layout) -> Sheet | None:
-    """Read a file of one of these formats, and swap its axes if asked. ``None`` for any other."""
-    if (sheet := _by_format(path, layout)) is None:
+    """Read a matrix, and swap its axes if asked. For any other format, return ``None``."""
+    sheet = _by_format(path, layout)
+    if sheet is None:
         return None
     values = as_csr(sheet.values) if sparse.issparse(sheet.values) else sheet.values
     if values.ndim != 2:
@@ -52,7 +53,7 @@ def right_way_round(sheet: Sheet, layout: Layout) -> Sheet:
     verdict = orientation.of_matrix(sheet.values, sheet.ids, sheet.bins)
     if verdict.sure and is_numbered and not len(sheet.notes.columns):
         return _swapped(sheet).saying(*verdict.account)
-    return sheet.doubting(*verdict._replace(sure=False).doubts)
+    return sheet.with_warnings(*verdict._replace(sure=False).warnings)
 
 
 def _swapped(sheet: Sheet) -> Sheet:
@@ -65,7 +66,8 @@ def _swapped(sheet: Sheet) -> Sheet:
 
 def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
     """Apply the choice of samples and bins, and check those that are kept."""
-    notes, roles = sheet.notes.copy(), layout.roles
+    notes = sheet.notes.copy()
+    roles = layout.roles
     for k, name in enumerate(sheet.bins):
         if name.lower() in roles:
             notes[name] = Histograms(sheet.values[:, [k]]).dense()[:, 0]
@@ -78,11 +80,12 @@ def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet
     try:
         check_entries(wrap(table, "it"), "it", allow_empty=True)
     except ValueError as error:
-        raise ValueError("; ".join([str(error), *sheet.doubts])) from None
+        raise ValueError("; ".join([str(error), *sheet.warnings])) from None
     return without_repeats(sheet, layout)
 
 
 def _by_format(path: PathLike, layout: Layout) -> Sheet | None:
+    """Hand a file to the reader of its format."""
     suffix = format_of(path)
     if suffix in _NOT_READ:
         raise ValueError(f"bayesda does not read this format. It is {_NOT_READ[suffix]}")
@@ -96,7 +99,8 @@ def _by_format(path: PathLike, layout: Layout) -> Sheet | None:
         return feature_tables.artifact(path)
     if suffix in (".biom", ".json", ".h5", ".hdf5", "") and (suffix or Path(path).is_file()):
         with open_bytes(path) as file:
-            if file.read(64).lstrip().startswith((b"{", b"\x89HDF")):  # else text
+            # BIOM is JSON or HDF5. Any other file with this suffix is text.
+            if file.read(64).lstrip().startswith((b"{", b"\x89HDF")):
                 file.seek(0)
                 content = file.read()
                 return tenx.hdf5(content, layout) or feature_tables.biom(content)

@@ -79,7 +79,7 @@ def fitted_to(path: PathLike, layout: Layout) -> Layout:
 
 
 def explanation(layout: Layout, kind: FileKind | None = None) -> str:
-    """The flags that a table was read with although the user did not type them."""
+    """Return the flags that a table was read with, although the user did not type them."""
     flags = []
     for name in (x for x in INHERITED if x in layout.remembered):
         if kind is not None and not kind.takes(name):
@@ -95,7 +95,10 @@ def explanation(layout: Layout, kind: FileKind | None = None) -> str:
 
 
 def _prevalence_left_to_apply(layout: Layout, record: ReadingRecord) -> float | None:
-    """A model's bins are fixed, so its own filter can be repeated, but not changed."""
+    """Return the ``min_prevalence`` to apply to a table that is read for a model.
+
+    The model's bins are fixed, so its own filter can be repeated, but not changed.
+    """
     earlier = record.options.get("min_prevalence")
     if layout.min_prevalence is None or (earlier is None and not record.filtered):
         return layout.min_prevalence
@@ -120,7 +123,7 @@ def _is_utf_8(path: Path) -> bool:
 
 
 def _family(path: PathLike) -> str:
-    """Formats of one family mean the same by ``sheet``."""
+    """Name a file's family of formats. Within one, the option ``sheet`` means the same."""
     if format_of(path) in EXCEL:
         return "Excel"
     return "10x" if format_of(path) in (".mtx", ".h5") or Path(path).is_dir() else format_of(path)
@@ -135,4 +138,5 @@ def _as_json(value: object) -> OptionValue:
 
 
 def _united(*runs: Sequence[str]) -> tuple[str, ...]:
+    """Join some lists of names, and keep each name once."""
     return tuple(dict.fromkeys(str(name) for run in runs for name in run))

@@ -43,6 +43,8 @@ class _Key(NamedTuple):
 
 
 class _Join(NamedTuple):
+    """One way to match the table's samples to the rows of the metadata."""
+
     ours: _Key  # the table's
     theirs: _Key  # the metadata's
     rows: np.ndarray  # for each sample, its row of the metadata or −1
@@ -59,6 +61,7 @@ def joined(metadata: pd.DataFrame, notes: pd.DataFrame, layout: Layout) -> pd.Da
 
 
 def _find_join(metadata: pd.DataFrame, notes: pd.DataFrame, layout: Layout) -> _Join:
+    """Find the columns by which the two files match, or raise if there are none."""
     ids, *other_columns = _keys(notes, columns.could_be_ids)
     theirs = list(_keys(metadata, functools.partial(_may_match_ids, ids)))
     strong = [key for key in theirs if not key.is_weak]
@@ -67,8 +70,10 @@ def _find_join(metadata: pd.DataFrame, notes: pd.DataFrame, layout: Layout) -> _
         return by_ids
 
     # The table's ids may be only row numbers, or match nothing. Another column may be the real one.
-    for key in [] if layout.id else other_columns:
-        if by_column := _best_join(key, strong, layout):
+    candidates = [] if layout.id else other_columns
+    for key in candidates:
+        by_column = _best_join(key, strong, layout)
+        if by_column:
             if by_ids:
                 _check_agreement(by_ids, by_column, layout)
             return by_column
@@ -97,14 +102,17 @@ def _keys(
 
 
 def _may_match_ids(ids: _Key, heading: str, column: pd.Series) -> bool:
-    """Ages and the like can equal ids by chance, so numbers need a heading that says ids."""
+    """Return whether a column of the metadata is worth trying against the table's ids.
+
+    Ages and the like can equal ids by chance, so numbers need a heading that says they are ids.
+    """
     if columns.names_ids(heading) or heading.lower() == (ids.heading or "").lower():
         return True
     return not _Key(heading, pd.Index(columns.as_text(column))).is_numbers
 
 
 def _roles(metadata: pd.DataFrame, layout: Layout) -> list[str]:
-    """The columns that the user has named for some use, and which are therefore no ids."""
+    """Return the columns that the user has named for some use, and which therefore are not ids."""
     named = {name.lower() for name in (layout.label or "label", *layout.notes)}
     return [heading for heading in metadata if str(heading).lower() in named]
 
@@ -113,7 +121,8 @@ def _best_join(ours: _Key, theirs: list[_Key], layout: Layout) -> _Join | None:
     """Find the column that holds a key's values: the one of the same name, or that holds most."""
     scored = []
     for key in theirs:
-        if matched := np.count_nonzero(match(ours.cells, key.cells) >= 0):
+        matched = np.count_nonzero(match(ours.cells, key.cells) >= 0)
+        if matched:
             same_heading = (
                 bool(key.heading) and str(key.heading).lower() == str(ours.heading).lower()
             )
@@ -142,7 +151,7 @@ def _check_agreement(first: _Join, second: _Join, layout: Layout) -> None:
 
 
 def _is_sure(join: _Join, table_has_ids: bool, metadata_has_ids: bool) -> bool:
-    """Whether numbers that may only count the rows can be trusted to join two files."""
+    """Return whether numbers that may only count the rows can be trusted to join two files."""
     ours, theirs = join.ours, join.theirs
     if theirs.is_made_up:
         has_ids = table_has_ids or metadata_has_ids or ours.heading

@@ -20,33 +20,34 @@ _UNDETECTED = re.compile(
 
 
 def _bare(cell: str) -> str:
+    """Take a percent sign and any spaces between thousands off a cell."""
     return _SPACED.sub("", cell.removesuffix("%").rstrip()).replace("\u2212", "-")
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell is a number under either decimal mark."""
+    """Return whether a cell is a number, under either decimal mark."""
     bare = _bare(cell)
     return any(form.fullmatch(bare) for form in _FORMS.values())
 
 
 def is_unmeasured(cell: str) -> bool:
-    """Whether a cell is a usual stand-in for a number, such as ``NA`` or ``<0.01``."""
+    """Return whether a cell is a usual stand-in for a number, such as ``NA`` or ``<0.01``."""
     return bool(_UNMEASURED.fullmatch(cell)) or is_below_detection(cell)
 
 
 def is_below_detection(cell: str) -> bool:
-    """Whether a cell is like ``<0.1``, ``LOD``, ``b.d.l.`` or ``ND``."""
+    """Return whether a cell is like ``<0.1``, ``LOD``, ``b.d.l.`` or ``ND``."""
     bounded = cell.startswith(("<", "≤")) and is_number(cell[1:].strip())
     return bounded or bool(_UNDETECTED.fullmatch(re.sub(r"[\s./_-]", "", cell.lower())))
 
 
 def without_bound(cell: str) -> str:
-    """``0.1`` from ``<0.1``."""
+    """Take the sign off an upper bound, so that ``<0.1`` becomes ``0.1``."""
     return cell.lstrip("<≤ ")
 
 
 def decimal_mark(cells: Iterable[str], *, points_seen: bool, decimal_points: bool) -> str:
-    """The decimal mark that the cells show.
+    """Return the decimal mark that some cells show.
 
     ``points_seen`` says that other cells had a decimal point. ``decimal_points`` says that in
     this kind of file ``1.234`` is no thousand.
@@ -70,7 +71,7 @@ def decimal_mark(cells: Iterable[str], *, points_seen: bool, decimal_points: boo
 
 
 def to_number(cell: str, mark: str) -> float:
-    """The value of a cell, or NaN. A percentage becomes a share."""
+    """Return the value of a cell, or NaN if it has none. A percentage becomes a share."""
     bare = _bare(cell)
     if not _FORMS[mark].fullmatch(bare):
         return np.nan

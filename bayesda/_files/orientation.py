@@ -1,4 +1,4 @@
-"""Which way round a table is, where neither the user, a model nor a known layout says."""
+"""Decide which way round a table is, where neither the user, a model nor a known layout says."""
 
 import re
 from collections.abc import Sequence
@@ -21,12 +21,14 @@ _HEADS_BINS = re.compile(
     re.I,
 )
 _HEADS_SAMPLES = re.compile(r"#?\s*(sample|specimen).*", re.I)
-_SUMMED = 40  # rows, and columns
-_MOST = 0.6  # of the columns; the rest may describe the bins
+# This many rows, and this many columns, are summed to see which way round the table is.
+_SUMMED = 40
+# This share of the columns must sum to a whole. The rest may describe the bins.
+_MOST = 0.6
 
 
 class Verdict(NamedTuple):
-    """Why the bins seem to be in rows. With no reasons, they do not."""
+    """The reasons to think that a table's bins are in its rows. There may be none."""
 
     reasons: tuple[str, ...] = ()
     sure: bool = False
@@ -34,24 +36,24 @@ class Verdict(NamedTuple):
 
     @property
     def account(self) -> list[str]:
-        """What is said when the table is turned."""
+        """The sentence that explains why the table was turned, if it was."""
         undo = "--no-transpose or transpose=False undoes this"
         return [
             f"Took its rows as the bins, since {' and '.join(self.reasons)}; {undo}"
         ] * self.sure
 
     @property
-    def doubts(self) -> list[str]:
-        """And the warning, when it is not."""
+    def warnings(self) -> list[str]:
+        """The warning to give if there are reasons, but not enough to turn the table."""
         message = (
             f"its rows are read as samples, but may be bins, since {' and '.join(self.reasons)}. "
             "If so, pass transpose=True (--transpose); if not, transpose=False (--no-transpose)"
         )
-        return [message] * bool(self.reasons and not self.sure)
+        return [message] if self.reasons and not self.sure else []
 
 
 def names_bins(column: pd.Series, verdict: Verdict) -> bool:
-    """Whether a turned table's first column holds the bins' names, even if they are numbers."""
+    """Return whether a turned table's first column names the bins, even if it holds numbers."""
     if columns.is_note(column) or _HEADS_BINS.fullmatch(str(column.name)):
         return True
     total = pd.to_numeric(columns.as_text(column), errors="coerce").sum()
@@ -59,7 +61,7 @@ def names_bins(column: pd.Series, verdict: Verdict) -> bool:
 
 
 def strays(ids: pd.Index, values: np.ndarray, verdict: Verdict) -> list[str]:
-    """A warning, if a table was turned for its sums, and some of its columns lack them."""
+    """Return a warning if a table was turned for its sums, and some of its columns lack them."""
     if not (verdict.sure and verdict.whole):
         return []
     totals = values.sum(axis=1)
@@ -68,15 +70,17 @@ def strays(ids: pd.Index, values: np.ndarray, verdict: Verdict) -> list[str]:
         f"{listing(odd)} will count as samples, but do not sum to {verdict.whole} as most do; "
         "if they describe the bins, leave them out (drop=, --drop)"
     )
-    return [message] * bool(len(odd))
+    return [message] if len(odd) else []
 
 
 def of_cells(read: Cells, layout: Layout) -> Verdict:
-    """One strong sign is enough, and so are two weak ones."""
-    cells, header = read.cells, list(map(str, read.cells.columns))
+    """Judge a table of cells. One strong sign is enough to turn it, and so are two weak ones."""
+    cells = read.cells
+    header = list(map(str, read.cells.columns))
     at = columns.chosen_id(header, 0, layout.id, "id" in layout.remembered) or 0
     some = cells.iloc[evenly_spaced(len(cells), 200)]
-    names, others = list(columns.as_text(some.iloc[:, at])), header[:at] + header[at + 1 :]
+    names = list(columns.as_text(some.iloc[:, at]))
+    others = header[:at] + header[at + 1 :]
     about_samples = layout.roles & {x.lower() for x in header} or any(
         columns.meant(header, x) for x in columns.parts(header, layout.columns)
     )
@@ -109,7 +113,7 @@ def of_cells(read: Cells, layout: Layout) -> Verdict:
 
 
 def of_matrix(values: Matrix, ids: Sequence[str], bins: Sequence[str]) -> Verdict:
-    """By its names or, failing those, by its sums."""
+    """Judge a matrix by its names or, failing those, by its sums."""
     if evidence.are_bins(ids) and not evidence.are_bins(bins):
         return Verdict((f"they have names such as {ids[0][:40]!r}",), True)
     if min(values.shape) < 3 or values.dtype.kind not in "iuf":
@@ -124,7 +128,10 @@ def of_matrix(values: Matrix, ids: Sequence[str], bins: Sequence[str]) -> Verdic
 
 
 def _sums(read: Cells, layout: Layout, at: int) -> tuple[int | None, int | None]:
-    """What its columns sum to, and its rows, if that is 1 or 100. A few of each are enough."""
+    """Return what the columns sum to, and what the rows do, where that is 1 or 100.
+
+    A few of each are enough to tell.
+    """
     cells = read.cells
     totals = columns.passing(cells.iloc[:, at], evidence.is_total)
     cells = cells[~totals] if totals.any() else cells

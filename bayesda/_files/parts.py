@@ -1,4 +1,4 @@
-"""Columns of numbers that are no part of the composition, such as a time or a p-value."""
+"""Find the columns of numbers that are not part of the composition, such as a time or a p-value."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,8 @@ _TAXON = re.compile(
     re.I,
 )
 _ROWS, _MOST_SOLVED = 200, 100
-_FAR = 1e4  # stands for a cell that is missing or negative, and so cannot be a part
+# This stands for a cell that is missing or negative, so that its column cannot be a part.
+_FAR = 1e4
 
 
 class Parts(NamedTuple):
@@ -25,38 +26,49 @@ class Parts(NamedTuple):
 
     kept: np.ndarray
     account: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def find(names: Sequence[str], values: np.ndarray, *, turned: bool) -> Parts:
-    """If the rest are lineages, or sum to 1 or 100 without it, a column is no bin."""
+    """Find which columns are bins.
+
+    A column is not a bin if the others are lineages, or if they sum to 1 or 100 without it.
+    """
     everything = Parts(np.ones(len(names), bool))
     rows = values[evenly_spaced(len(values), _ROWS)]
     rows = np.where((rows >= 0) & (rows < _FAR), rows, _FAR)
     if evidence.whole_of(rows):
         return everything
-    if (kept := _among_lineages(names, turned)) is not None:
+    kept = _among_lineages(names, turned)
+    if kept is not None:
         totals = values.sum(axis=1)
-        if kept.all() or (len(totals) > 2 and not np.ptp(totals)):  # it was rarefied with them
+        # Equal totals show that the table was rarefied with all of its columns.
+        if kept.all() or (len(totals) > 2 and not np.ptp(totals)):
             return everything
         why, sure = "the other bins are lineages", True
-    elif found := _summing(rows):
-        kept, why = found[0], f"the others sum to {found[1]} without them"
-        sure = 2 * kept.sum() > len(kept)
     else:
-        return everything
+        found = _summing(rows)
+        if found is None:
+            return everything
+        kept, whole = found
+        why = f"the other columns sum to {whole} without {'it' if (~kept).sum() == 1 else 'them'}"
+        sure = 2 * kept.sum() > len(kept)
     odd = listing(x for x, is_part in zip(names, kept, strict=True) if not is_part)
     if sure:
-        return Parts(kept, (f"Left out {odd} as no bins, since {why}; --columns picks the bins",))
-    doubt = (
+        said = f"Left out {odd}, because {why}. To choose the bins yourself, pass --columns"
+        return Parts(kept, (said,))
+    warning = (
         f"{odd} will count as bins, although {why}. Pick the bins (columns=, --columns), or leave "
         "these out (drop=, --drop)"
     )
-    return everything._replace(doubts=(doubt,))
+    return everything._replace(warnings=(warning,))
 
 
 def _among_lineages(names: Sequence[str], turned: bool) -> np.ndarray | None:
-    """Which are taxa, if the bins are lineages. In rows, what describes the samples comes first."""
+    """Return which names are taxa, if the bins are lineages, and otherwise ``None``.
+
+    In a table that was turned, whatever describes the samples comes before the first lineage.
+    """
     is_lineage = np.array(list(map(evidence.is_lineage, names)), bool)
     deep = [x for x, y in zip(names, is_lineage, strict=True) if y and re.search(r"[;|]|\..__", x)]
     if len(deep) < 2 and not (is_lineage.sum() > 1 and any(x[:3] in ("k__", "d__") for x in names)):
@@ -70,27 +82,31 @@ def _among_lineages(names: Sequence[str], turned: bool) -> np.ndarray | None:
 
 
 def _summing(rows: np.ndarray) -> tuple[np.ndarray, int] | None:
-    """The most columns that sum to 1 or 100 about as well as any do, and which of the two."""
+    """Return the most columns that sum to 1 or 100 about as well as any do, and that total."""
     if len(rows) < 3 or rows.shape[1] < 3:
         return None
     for whole in (1, 100):
         choices = [x for x in _candidates(rows, whole) if x.sum() > 1]
         misfits = [evidence.misfit(rows @ x, whole) for x in choices]
-        if not choices or (best := min(misfits)) > 0.03:
+        best = min(misfits, default=np.inf)
+        if best > 0.03:
             continue
         kept = max(
             (x for x, y in zip(choices, misfits, strict=True) if y <= 2 * best + 1e-9), key=sum
         )
-        allowed, with_all = evidence.tolerance(rows[:, kept], whole), rows.sum(axis=1) / whole
-        varies = np.ptp(rows[:, kept], axis=0).max() > 0.03 * whole  # as a column of 100s does not
+        allowed = evidence.tolerance(rows[:, kept], whole)
+        with_all = rows.sum(axis=1) / whole
+        # A column that is 100 in every row sums to 100 too, but is no composition.
+        varies = np.ptp(rows[:, kept], axis=0).max() > 0.03 * whole
         if varies and best <= allowed and np.median(with_all) - 1 > max(5 * best, allowed):
             return kept, whole
     return None
 
 
 def _candidates(rows: np.ndarray, whole: int) -> Iterator[np.ndarray]:
-    """Masks to try: all but one column, a run of columns, and what least squares suggests."""
-    count, columns = rows.shape[1], np.arange(rows.shape[1])
+    """Yield masks to try: all but one column, runs of columns, and the least-squares choice."""
+    count = rows.shape[1]
+    columns = np.arange(rows.shape[1])
     totals = rows.sum(axis=1, keepdims=True)
     yield columns != np.median(np.abs(totals - rows - whole), axis=0).argmin()
     sums = np.append(0, rows.mean(axis=0, where=totals > 0).cumsum()) if totals.any() else [0]

@@ -39,8 +39,9 @@ def at_one_rank(sheet: Sheet, layout: Layout) -> Sheet:
 
 
 def _parents(names: list[str]) -> np.ndarray:
-    """The position of each bin's nearest ancestor in the table, or −1."""
-    position, parents = {name: k for k, name in enumerate(names)}, np.full(len(names), -1)
+    """Return the position of each bin's nearest ancestor in the table, or −1 if it has none."""
+    position = {name: k for k, name in enumerate(names)}
+    parents = np.full(len(names), -1)
     for k, name in enumerate(names):
         if "__" in name or name.endswith("|unclassified") or ("|" in name and _PREFIX.match(name)):
             above = (name[: cut.start()] for cut in reversed(list(re.finditer(r"[|;]", name))))
@@ -49,18 +50,26 @@ def _parents(names: list[str]) -> np.ndarray:
 
 
 def _is_nested(sheet: Sheet, parents: np.ndarray) -> bool:
-    """Bars always nest. Semicolons do only if the clades are their children's sums."""
-    if not len(children := np.flatnonzero(parents >= 0)):
+    """Return whether a clade's amount includes those of its children.
+
+    In a name such as ``a|b``, the bar always separates a parent from a child that it includes. With
+    semicolons that is so only if the clades' amounts are the sums of their children's.
+    """
+    children = np.flatnonzero(parents >= 0)
+    if not len(children):
         return False
     if all("|" in sheet.bins[k] for k in children):
         return True
-    totals, clades = np.asarray(sheet.values.sum(axis=0, dtype=float)), np.unique(parents[children])
-    own, below = totals[clades], np.bincount(parents[children], totals[children])[clades]
+    totals = np.asarray(sheet.values.sum(axis=0, dtype=float))
+    clades = np.unique(parents[children])
+    own = totals[clades]
+    below = np.bincount(parents[children], totals[children])[clades]
     equal = np.isclose(own, below, rtol=1e-3)
     return bool((equal | (own > below)).all() and equal[own > 0].sum() > (own > 0).sum() / 3)
 
 
 def _stratum(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
+    """Keep HUMAnN's totals for the community, or else their parts by organism."""
     level = (rank or "community").lower()
     if level not in ("community", "stratified", "species"):
         raise ValueError(f"it has no rank {rank!r}, only 'community' and 'stratified'")
@@ -70,6 +79,7 @@ def _stratum(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
 
 
 def _level(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
+    """Keep the clades of one rank in a nested table."""
     lineages = list(map(_parsed, sheet.bins))
     own = np.array([lineage[-1][0] if lineage else "" for lineage in lineages])
     # A row such as UNKNOWN belongs to every level.
@@ -81,7 +91,9 @@ def _level(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
 
 
 def _picked(sheet: Sheet, parents: np.ndarray, kept: np.ndarray, level: str, why: str) -> Sheet:
-    picked, whole = sheet.with_bins(kept), sheet.with_bins(parents < 0).totals().sum()
+    """Keep some bins, and say how much of the mass that leaves out."""
+    picked = sheet.with_bins(kept)
+    whole = sheet.with_bins(parents < 0).totals().sum()
     return picked.saying(
         f"Kept the {level} level ({kept.sum():,} of {len(kept):,}), so that nothing counts twice"
         + left_behind(picked.totals().sum(), whole, why)
@@ -89,6 +101,7 @@ def _picked(sheet: Sheet, parents: np.ndarray, kept: np.ndarray, level: str, why
 
 
 def _collapsed(sheet: Sheet, rank: str) -> Sheet:
+    """Sum the bins up to a rank."""
     names = sheet.lineages or sheet.bins
     if sheet.lineages is None and not any(re.search(r"[;|]|__", name) for name in names):
         raise ValueError(f"it has no taxonomy, so it cannot be collapsed to the rank {rank!r}")
@@ -107,7 +120,10 @@ def _collapsed(sheet: Sheet, rank: str) -> Sheet:
 
 
 def _parsed(text: str) -> Lineage:
-    """A part's rank is its prefix's or, without one, its position's. Confidences are cut."""
+    """Split a lineage into its ranks, and drop any confidences.
+
+    A part's rank is that of its prefix or, if it has none, that of its position.
+    """
     joint = "|" if "|" in text else "; " if "; " in text else ";"
     parts = [x.strip() for x in re.split(r"[|;]", re.sub(r"\([\d.]+\)", "", text))]
     parts = parts[parts[0].lower() == "root" :]
@@ -121,7 +137,7 @@ def _parsed(text: str) -> Lineage:
 
 
 def _named(rank: str | None, present: set[str]) -> str:
-    """A rank from its name or its letter. By default species, or the deepest above it."""
+    """Return the rank that a name or a letter means. By default, the deepest down to species."""
     ranks = [x for x in RANKS if x in present]
     if rank is None:
         return [x for x in ranks if x != "strain"][-1]

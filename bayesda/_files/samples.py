@@ -1,4 +1,4 @@
-"""From a file's cells to samples by bins."""
+"""Turn a file's cells into a table of samples by bins."""
 
 import dataclasses
 from collections.abc import Collection, Iterator
@@ -28,7 +28,7 @@ from bayesda._files.tidying import CATEGORIES, LEVEL, LOST, declared_categories
 
 @dataclasses.dataclass(frozen=True)
 class Oriented:
-    """Cells with a sample in each row, and what described the bins, a bin in each row."""
+    """Cells with a sample in each row, and a table of what describes the bins."""
 
     cells: pd.DataFrame
     about: pd.DataFrame
@@ -42,33 +42,33 @@ def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None
     known = read.known
     cells = known.tidy(read.cells, layout) if known else read.cells
     marks, cells.attrs = cells.attrs, {}
-    level = marks.get(LEVEL)
-    said = (
-        [f"Recognised {known.name}" + f", at the level {level}" * bool(level) + marks.get(LOST, "")]
-        if known
-        else []
-    )
+    said = []
+    if known:
+        at_level = f", at the level {marks[LEVEL]}" if marks.get(LEVEL) else ""
+        said.append(f"Recognised {known.name}{at_level}{marks.get(LOST, '')}")
     is_comment = columns.comments(cells, None if known else numbers.is_number)
     read = read._replace(cells=_without(cells, is_comment, said))
-    if not (known and known.bins_in_rows) and (keys := long_keys.find(read.cells, layout)):
+    keys = None if known and known.bins_in_rows else long_keys.find(read.cells, layout)
+    if keys:
         sheet = long.from_lines(read, keys, layout, metadata)
     else:
         sheet = _from_wide(read, layout, metadata, marks.get(CATEGORIES, ()))
     return dataclasses.replace(
         sheet,
         account=(*said, *sheet.account),
-        at_rank=bool(level),
+        at_rank=bool(marks.get(LEVEL)),
         categories=tuple(marks.get(CATEGORIES, ())),
     )
 
 
 def notes_in(read: Cells, layout: Layout) -> pd.DataFrame:
-    """Every column that describes the samples, indexed by their ids.
+    """Return every column that describes the samples, indexed by their ids.
 
     The names of those that are declared to be categorical are in ``attrs[CATEGORIES]``.
     """
     cells = _without(read.cells, columns.comments(read.cells, None if read.known else bool), [])
-    if keys := long_keys.find(cells, layout, ask=False):
+    keys = long_keys.find(cells, layout, ask=False)
+    if keys:
         return long.notes_of(cells, keys)
     by_sample = dataclasses.replace(layout, transpose=False)
     notes = _oriented(read._replace(cells=cells), by_sample).cells
@@ -77,11 +77,12 @@ def notes_in(read: Cells, layout: Layout) -> pd.DataFrame:
 
 
 def _without(cells: pd.DataFrame, comments: np.ndarray, account: list[str]) -> pd.DataFrame:
+    """Drop the rows that are comments, and add a sentence on them to the account."""
     if not comments.any():
         return cells
     account.append(lost(columns.as_text(cells[comments].iloc[:, 0]), "starting with #", "row"))
     if comments.all():
-        raise ValueError("it has no rows, but for comments")
+        raise ValueError("it has only comments, and no rows")
     return columns.trim(cells[~comments])
 
 
@@ -90,9 +91,11 @@ def _from_wide(
 ) -> Sheet:
     """Find the ids, turn the cells if their bins are in rows, and convert those that are kept."""
     found = _oriented(read, layout)
-    names, about = list(found.cells.columns), found.about
+    names = list(found.cells.columns)
+    about = found.about
     choice = choose(found.cells, names, layout, metadata, list(about.columns))
-    cells, is_bin = found.cells[choice.rows], choice.bins
+    cells = found.cells[choice.rows]
+    is_bin = choice.bins
     if not layout.columns:  # a column that the user picked is never quietly left out
         for k, (name, column) in enumerate(cells.items()):
             # Beside a first column of row numbers, the real ids may be numbers too.
@@ -124,8 +127,11 @@ def _from_wide(
         converted = amounts.Amounts(*(x[:, sifted.kept] for x in converted))
         bins = [x for x, kept in zip(bins, sifted.kept, strict=True) if kept]
     amounts.check(cells.loc[:, is_bin], converted, reads_limits=layout.below_detection)
-    notes, about, (values, below, _) = cells.loc[:, ~is_bin], about[is_bin], converted
-    if message := annotations.mixed_units(bins, about):
+    notes = cells.loc[:, ~is_bin]
+    about = about[is_bin]
+    (values, below, _) = converted
+    message = annotations.mixed_units(bins, about)
+    if message:
         warn(message)
     account = [*found.verdict.account, *found.account, *choice.account, *sifted.account]
     sheet = Sheet(
@@ -136,10 +142,10 @@ def _from_wide(
         left_out=(*notes.columns, *(about.columns if found.turned else ())),
         account=(*account, *_below_detection(values, below, cells.index, bins)),
         lost_samples=tuple(found.cells.index[~choice.rows]),
-        doubts=(
-            *found.verdict.doubts,
+        warnings=(
+            *found.verdict.warnings,
             *orientation.strays(cells.index, values, found.verdict),
-            *sifted.doubts,
+            *sifted.warnings,
         ),
     )
     return without_repeats(choice.noted_on(sheet), layout, "bin" if found.turned else "column")
@@ -148,7 +154,7 @@ def _from_wide(
 def _parts(
     read: Cells, layout: Layout, bins: list[str], values: np.ndarray, turned: bool
 ) -> parts.Parts:
-    """Where the user, a model or a tool's layout has named the bins, they are not questioned."""
+    """Find the columns that are not bins, unless the user, a model or a tool has named the bins."""
     everything = parts.Parts(np.ones(len(bins), bool))
     if (
         layout.columns
@@ -160,7 +166,7 @@ def _parts(
     found = parts.find(bins, values, turned=turned)
     needed = set(layout.model_bins)
     is_needed = (x in needed for x, kept in zip(bins, found.kept, strict=True) if not kept)
-    return everything if any(is_needed) or (needed and found.doubts) else found
+    return everything if any(is_needed) or (needed and found.warnings) else found
 
 
 def _oriented(read: Cells, layout: Layout) -> Oriented:
@@ -174,7 +180,8 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
         account.append("Set aside a row of units")
         cells = cells.drop(cells.index[unit_row])
     verdict = Verdict()
-    if (turned := _said_to_be_turned(read._replace(cells=cells), layout)) is None:
+    turned = _said_to_be_turned(read._replace(cells=cells), layout)
+    if turned is None:
         verdict = orientation.of_cells(read._replace(cells=cells), layout)
         turned = verdict.sure
     ids, id_columns = _ids(cells, layout, turned, bool(read.known), verdict)
@@ -190,10 +197,12 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
             ],
             bool,
         )
-        about, cells = cells.loc[:, asides], cells.loc[:, ~asides].T
+        about = cells.loc[:, asides]
+        cells = cells.loc[:, ~asides].T
     elif unit_row is not None:
         about["units"] = top[unit_row].to_numpy()[rest]
-    if (limits := np.array([annotations.names_limits(x) for x in cells.index], bool)).any():
+    limits = np.array([annotations.names_limits(x) for x in cells.index], bool)
+    if limits.any():
         account.append(f"Set aside the detection limits in {listing(cells.index[limits])}")
         about = about.assign(**{x: row.to_numpy() for x, row in cells[limits].iterrows()})
         cells = cells[~limits]
@@ -203,7 +212,7 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
 def _ids(
     cells: pd.DataFrame, layout: Layout, turned: bool, known: bool, verdict: Verdict
 ) -> tuple[pd.Index, list[int]]:
-    """The rows' names, or else their numbers, and the columns that they came from."""
+    """Return the rows' names, or else their numbers, and the columns that the names came from."""
     at = 0 if known else columns.find_id(cells, layout.roles, first_only=turned)
     at = columns.chosen_id(list(cells.columns), at, layout.id, "id" in layout.remembered)
     if at is None and turned and orientation.names_bins(cells.iloc[:, 0], verdict):
@@ -213,8 +222,10 @@ def _ids(
     ids = columns.as_text(cells.iloc[:, at])
     if turned and at == 0 and not ids.is_unique and cells.shape[1] > 2 and layout.repeats is None:
         second = cells.iloc[:, 1]  # two columns may name a bin together
-        if columns.is_note(second) and (both := ids + " " + columns.as_text(second)).is_unique:
-            return pd.Index(list(both)), [0, 1]
+        if columns.is_note(second):
+            both = ids + " " + columns.as_text(second)
+            if both.is_unique:
+                return pd.Index(list(both)), [0, 1]
     ranks = [k for k, name in enumerate(cells.columns) if str(name).lower() in annotations.RANKS]
     if turned and at in ranks and not layout.id and not ids.is_unique:  # the lineage is the name
         levels = (columns.as_text(cells.iloc[:, k]) for k in ranks)
@@ -223,7 +234,7 @@ def _ids(
 
 
 def _said_to_be_turned(read: Cells, layout: Layout) -> bool | None:
-    """Whether the bins are in rows, if the user, a model or a known layout says."""
+    """Return whether the bins are in rows, if the user, a model or a known layout says."""
     if layout.transpose is not None and "transpose" not in layout.remembered:
         return layout.transpose
     cells, known = read.cells, read.known
@@ -240,7 +251,7 @@ def _said_to_be_turned(read: Cells, layout: Layout) -> bool | None:
 
 
 def _is_numbered(layout: Layout) -> bool:
-    """Whether the model's bins have only numbers, which cannot be told from the samples'."""
+    """Return whether the model's bins have only numbers, as samples often do too."""
     return set(layout.model_bins) == set(map(str, range(len(layout.model_bins))))
 
 
@@ -249,17 +260,19 @@ def _holds_ids(name: str, column: pd.Series) -> bool:
 
 
 def _is_text(column: pd.Series, layout: Layout) -> bool:
-    """An empty column is one of zeros, if that is what empty cells are."""
+    """Return whether a column is text. An empty one is not, if empty cells are read as zeros."""
     if not columns.is_note(column):
         return False
     return not layout.blank_as_zero or bool(columns.passing(column, bool).any())
 
 
 def _is_note(column: pd.Series, layout: Layout) -> bool:
+    """Return whether a column is text. Warn if only one word keeps it from being a bin."""
     if not _is_text(column, layout):
         return False
     spellings = set(columns.as_text(column)) - {""}
-    if len(words := [x for x in spellings if not numbers.is_number(x)]) == 1 < len(spellings):
+    words = [x for x in spellings if not numbers.is_number(x)]
+    if len(words) == 1 < len(spellings):
         warn(
             f"the column {column.name!r} is left out as text, but apart from {words[0]!r} it holds "
             "numbers. If it is a bin, replace that word; if not, name it (drop=, --drop)"
@@ -271,18 +284,21 @@ def _below_detection(
     values: np.ndarray, below: np.ndarray, ids: pd.Index, bins: list[str]
 ) -> Iterator[str]:
     """Say what was read. A sample with nothing but such cells was not measured, and is emptied."""
-    if (unmeasured := below.all(axis=1)).any():
+    unmeasured = below.all(axis=1)
+    if unmeasured.any():
         values[unmeasured], below = 0, below[~unmeasured]
         yield f"Found nothing detected in the samples {listing(ids[unmeasured])}, so they are empty"
     if below.any():
         mostly = [name for name, share in zip(bins, below.mean(axis=0), strict=True) if share > 0.5]
-        yield (
-            f"Read {below.sum():,} cells below detection ({below.mean():.1%}) as half their limit"
-            + f", which are most of {listing(mostly)}" * bool(mostly)
-        )
+        said = f"Read {below.sum():,} cells below detection ({below.mean():.1%})"
+        said += " as half their limit"
+        if mostly:
+            said += f", which are most of {listing(mostly)}"
+        yield said
 
 
 def _check_header(names: list[str], of_amounts: list[str], layout: Layout, found: Oriented) -> None:
+    """Ask whether the first row is a header, if it holds only numbers and nothing else tells."""
     if (
         found.turned
         and evidence.are_bins(list(found.cells.columns))

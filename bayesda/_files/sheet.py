@@ -14,7 +14,7 @@ from bayesda._tables.histograms import Matrix
 
 @dataclasses.dataclass(frozen=True)
 class Sheet:
-    """Samples by bins. Names may still repeat, and bins may still contain each other."""
+    """A table of samples by bins, in which names may still repeat and bins contain each other."""
 
     values: Matrix
     bins: list[str]
@@ -24,7 +24,7 @@ class Sheet:
     account: tuple[str, ...] = ()  # what was recognised and done, a sentence each
     at_rank: bool = False  # the layout has already applied ``rank``
     lost_samples: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()  # warnings, which wait until the rest has been read
+    warnings: tuple[str, ...] = ()  # warnings, which wait until the rest has been read
     listed: bool = False  # the file lists only what is not zero, and so may not name every bin
     metadata: pd.DataFrame | None = None  # from a second file, with a row for each sample
     picked: tuple[str, ...] = ()  # the bins that ``columns`` named
@@ -38,19 +38,19 @@ class Sheet:
         return list(self.notes.index.tolist())
 
     def saying(self, *sentences: str) -> Self:
-        """Add to the account."""
+        """Return the sheet with more sentences in its account."""
         return dataclasses.replace(self, account=(*self.account, *sentences))
 
     def taking(self, *options: str) -> Self:
-        """Note that the reader has obeyed some options."""
+        """Return the sheet with a note that its reader has obeyed some options."""
         return dataclasses.replace(self, takes=self.takes.union(options))
 
-    def doubting(self, *messages: str) -> Self:
-        """Add warnings."""
-        return dataclasses.replace(self, doubts=(*self.doubts, *messages))
+    def with_warnings(self, *messages: str) -> Self:
+        """Return the sheet with more warnings."""
+        return dataclasses.replace(self, warnings=(*self.warnings, *messages))
 
     def with_rows(self, kept: np.ndarray) -> Self:
-        """The samples under a mask. A mapped file stays mapped if all are kept."""
+        """Keep the samples of a mask. A mapped file stays mapped if all are kept."""
         if kept.all():
             return self
         rows = np.flatnonzero(kept)
@@ -64,7 +64,7 @@ class Sheet:
         )
 
     def with_bins(self, kept: np.ndarray) -> Self:
-        """The bins under a mask, likewise."""
+        """Keep the bins of a mask. A mapped file stays mapped if all are kept."""
         if kept.all():
             return self
         at = np.flatnonzero(kept)
@@ -81,17 +81,17 @@ class Sheet:
         return dataclasses.replace(self, values=values, bins=list(names), lineages=lineages)
 
     def prevalence(self) -> np.ndarray:
-        """How many samples hold each bin."""
+        """Return how many samples hold each bin."""
         blocks = spans(len(self.notes), 2**22 // max(len(self.bins), 1))
         return np.asarray(sum((self.values[rows] > 0).sum(axis=0) for rows in blocks))
 
     def totals(self) -> np.ndarray:
-        """Each sample's total."""
+        """Return each sample's total."""
         return np.asarray(self.values.sum(axis=1, dtype=np.float64))
 
 
 def unnamed(values: Matrix, *, listed: bool = False) -> Sheet:
-    """Samples and bins that go by their numbers."""
+    """Make a sheet whose samples and bins go by their numbers."""
     rows, width = (*tuple(values.shape), 0, 0)[:2]
     check_memory(200 * (rows + width), f"Naming {rows:,} samples and {width:,} bins", "Use fewer")
     ids, bins = (list(map(str, range(size))) for size in (rows, width))
@@ -99,8 +99,9 @@ def unnamed(values: Matrix, *, listed: bool = False) -> Sheet:
 
 
 def left_behind(kept: float, whole: float, why: str) -> str:
-    """The end of a sentence, if some of the mass is not kept."""
-    if not (short := 1 - kept / whole if whole else 0) > 1e-6:
+    """Return a clause on the mass that is not kept, or "" if all of it is."""
+    short = 1 - kept / whole if whole else 0
+    if not short > 1e-6:
         return ""
     return (
         f"; {'under 0.1%' if short < 5e-4 else f'{short:.1%}'} of the mass {why}, and is left out"
@@ -108,5 +109,5 @@ def left_behind(kept: float, whole: float, why: str) -> str:
 
 
 def adder(codes: np.ndarray) -> sparse.csr_array:
-    """The matrix that sums columns by their codes."""
+    """Return the matrix that sums the columns which share a code."""
     return sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))

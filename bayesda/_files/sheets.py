@@ -1,4 +1,4 @@
-"""Formats that hold cells under a header: text, Excel and Parquet."""
+"""Read the formats that hold cells under a header: text, Excel and Parquet."""
 
 import warnings
 import zipfile
@@ -16,8 +16,9 @@ NOT_TEXT = EXCEL + PARQUET
 
 
 def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> Cells:
-    """The cells of a file's non-empty rows."""
-    if (suffix := format_of(path)) in EXCEL:
+    """Return the cells of a file's non-empty rows."""
+    suffix = format_of(path)
+    if suffix in EXCEL:
         read = _excel(path, layout, "calamine" if suffix == ".xls" else "openpyxl", all_text)
     elif suffix in PARQUET:
         read = _parquet(path, layout)

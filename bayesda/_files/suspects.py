@@ -1,4 +1,4 @@
-"""Rows and columns that read as numbers, but are probably not samples or bins."""
+"""Warn of rows and columns that read as numbers, but are probably not samples or bins."""
 
 import re
 from collections.abc import Iterator
@@ -23,40 +23,47 @@ _UNPLACED = ("UNMAPPED", "READS_UNMAPPED", "UNINTEGRATED", "UNGROUPED")
 
 
 def suspects(table: Histograms, *, picked: bool) -> Iterator[str]:
-    """Messages about totals, a column that swamps the rest, and names like those of notes."""
+    """Yield warnings on totals, on a column that swamps the rest, and on names like notes'."""
     head = table.dense(slice(0, min(100, table.blocks()[0].stop)))
     halves = _is_half(head.T, head.sum(axis=1)) & (len(head) > 3) & (table.width > 3)
-    if found := [x for x, half in zip(table.names, halves, strict=True) if half or is_total(x)]:
+    found = [x for x, half in zip(table.names, halves, strict=True) if half or is_total(x)]
+    if found:
         yield (
             f"the column {listing(found)} looks like a total, which would swamp every other bin; "
             "leave it out (drop=, --drop)"
         )
-    ids, ends = table.row_names.tolist(), [0, len(table) - 1]
+    ids = table.row_names.tolist()
+    ends = [0, len(table) - 1]
     sums = table.values.sum(axis=0, dtype=np.float64)
     halves = _is_half(table.dense(ends), np.asarray(sums)) & (len(table) > 3)
     found = [ids[row] for row, half in zip(ends, halves, strict=True) if half]
-    if found := found or [name for name in ids if is_total(name)]:
+    found = found or [name for name in ids if is_total(name)]
+    if found:
         yield f"the sample {listing(found)} looks like a total; leave it out (drop=, --drop)"
-    if found := [x for x in ids if _ABOUT_BINS.fullmatch(x) or _PLACE.fullmatch(x)]:
+    found = [x for x in ids if _ABOUT_BINS.fullmatch(x) or _PLACE.fullmatch(x)]
+    if found:
         yield (
             f"{listing(found)} will count as samples, but may be annotations; if so, leave them "
             "out (drop=, --drop)"
         )
     if picked:
         return
-    if found := [x for x in table.names if x in _UNPLACED]:
+    found = [x for x in table.names if x in _UNPLACED]
+    if found:
         yield (
             f"{listing(found)} hold what HUMAnN could not place, and may swamp the rest; "
             "consider leaving them out (drop=, --drop)"
         )
     notes = [x for x in table.names if _NOTE.fullmatch(x)]
     found = notes * (len(notes) < table.width / 3) + list(filter(_PLACE.fullmatch, table.names))
-    if found := list(dict.fromkeys(found)):
+    found = list(dict.fromkeys(found))
+    if found:
         yield (
             f"{listing(found)} will count as bins, but may describe the samples; if so, pick the "
             "bins (columns=, --columns) or leave these out (drop=, --drop)"
         )
-    if (swamping := _swamping(table)) and swamping[0] not in (*found, *_UNPLACED):
+    swamping = _swamping(table)
+    if swamping and swamping[0] not in (*found, *_UNPLACED):
         yield (
             f"the column {swamping[0]!r} holds {swamping[1]} of a typical sample, so the others "
             "will hardly count. If it is no part of the samples, leave it out (drop=, --drop); if "
@@ -65,7 +72,7 @@ def suspects(table: Histograms, *, picked: bool) -> Iterator[str]:
 
 
 def _swamping(table: Histograms) -> tuple[str, str] | None:
-    """A bin that holds nearly all of nearly every row, and its median share."""
+    """Return a bin that holds nearly all of nearly every row, if any does, and its median share."""
     rows = table.dense(evenly_spaced(len(table), min(200, table.blocks()[0].stop)))
     rows = rows[rows.sum(axis=1) > 0]
     if len(rows) < 3 or table.width < 2:
@@ -77,4 +84,5 @@ def _swamping(table: Histograms) -> tuple[str, str] | None:
 
 
 def _is_half(lines: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Return which lines are half of the sums over all lines, as a line of totals is."""
     return np.asarray(np.isclose(2 * lines, sums, rtol=1e-3, atol=0).all(axis=1))

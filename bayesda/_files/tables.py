@@ -1,4 +1,4 @@
-"""From a file of any format to a table of samples by bins."""
+"""Read a file of any format as a table of samples by bins."""
 
 import contextlib
 import dataclasses
@@ -37,7 +37,7 @@ _FOR_LABELS = ("id", "long", "text", "sep", "encoding", "header", "sheet", "repe
 
 @dataclasses.dataclass(frozen=True)
 class Contents:
-    """What a file held."""
+    """What a file held, and how it was read."""
 
     values: Histograms
     notes: pd.DataFrame  # about its samples, from the metadata file if there is one
@@ -57,24 +57,26 @@ class Contents:
         return None if self.labels is None else self._as_declared(self.labels)
 
     def note(self, column: str | None) -> pd.Series | None:
-        """One column about the samples, as text."""
+        """Return one of the columns that describe the samples, as text."""
         return note(self.notes, column, self.values.names) if column else None
 
     def covariates(self, columns: list[str]) -> dict[str, pd.Series]:
-        """Some such columns, as numbers where that is what they hold."""
+        """Return some columns about the samples, as numbers where they hold numbers."""
         return {name: from_text(self._as_declared(self.note(name))) for name in columns}
 
     def _as_declared(self, column: pd.Series) -> pd.Series:
         return column.astype("category") if column.name in self.categories else column
 
     def describe(self) -> str:
-        """One line on what was read."""
+        """Say in one line what was read."""
         table, held, whole = self.values, 0, True
         for x, _ in table.entries():
-            held, whole = held + int(np.count_nonzero(x)), whole and bool(np.all(x == np.rint(x)))
+            held = held + int(np.count_nonzero(x))
+            whole = whole and bool(np.all(x == np.rint(x)))
         if table.words:
             return f"{len(table):,} documents × {table.width:,} words"
-        kind, share = "counts" if whole else "proportions", 1 - held / len(table) / table.width
+        kind = "counts" if whole else "proportions"
+        share = 1 - held / len(table) / table.width
         line = f"{len(table):,} samples × {table.width:,} bins of {kind}, {share:.0%} zeros"
         return line + (f"; left out {listing(self.left_out, 12)}" if self.left_out else "")
 
@@ -147,14 +149,16 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
 
 
 def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
-    """One column of a table or a metadata file, as text indexed by sample id.
+    """Read one column of a table or of a metadata file, as text indexed by sample id.
 
     ``options`` are ``read_table``'s ``id``, ``long``, ``text``, ``sep``, ``encoding``, ``header``,
     ``sheet`` and ``repeats``. A folder of documents has the column ``"label"``, if it has
     subfolders.
     """
-    for name in options.keys() - _FOR_LABELS:
-        raise ValueError(f"read_labels has no option {name!r}; it takes {', '.join(_FOR_LABELS)}")
+    unknown = [name for name in options if name not in _FOR_LABELS]
+    if unknown:
+        known = ", ".join(_FOR_LABELS)
+        raise ValueError(f"read_labels has no option {unknown[0]!r}; it takes {known}")
     given = {name: value for name, value in options.items() if value is not None}
     layout = Layout(label=column, **given)  # type: ignore[arg-type]
     notes = _read_notes(path, layout).rename_axis(None)
@@ -164,7 +168,7 @@ def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
 
 
 def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
-    """A matrix of distances, with the samples' ids on both sides."""
+    """Read a matrix of distances, which has the samples' ids on both sides."""
     layout = Layout(encoding=encoding, header=True, transpose=False, long=False, as_it_stands=True)
     with naming(path):
         sheet = samples.from_cells(read_cells(path, layout), layout)
@@ -172,7 +176,7 @@ def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
 
 
 def open_table(path: PathLike, layout: Layout) -> Contents:
-    """``read_table``, with the labels, and without making the values dense."""
+    """Read a file as ``read_table`` does, but keep its labels, and do not make it dense."""
     if layout.decimal is not None:
         check_choice("decimal", layout.decimal, (".", ","))
     metadata = None
@@ -187,8 +191,9 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         ids = sheet.notes.index.rename(None)
         table = wrap(Histograms(sheet.values, tuple(sheet.bins), ids, words=words), "it")
     picked = bool(layout.columns or layout.model_bins)
-    for message in () if words else (*sheet.doubts, *suspects(table, picked=picked)):
-        warn(f"{path}: {message}")
+    if not words:
+        for message in (*sheet.warnings, *suspects(table, picked=picked)):
+            warn(f"{path}: {message}")
 
     notes = _notes_of(sheet, layout).set_axis(ids)
     other_columns = sheet.bins if metadata is None and not words else []
@@ -215,13 +220,14 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
 
 
 def files_behind(path: Path) -> list[Path]:
-    """Every file that reading a path could open: itself, those in it, and names beside it."""
+    """Return every file that reading a path could open: itself, and those in or beside it."""
     if str(path) == "-":
         return [Path("/dev/stdin")]
     if not path.is_dir():
         names = tenx.lists_beside(path, "barcodes", "features", "genes")
         return [path, *vocabularies_beside(path), *(names if ".mtx" in path.name else [])]
-    if matrices := list(path.glob("*.mtx*")):
+    matrices = list(path.glob("*.mtx*"))
+    if matrices:
         return [file for matrix in matrices for file in files_behind(matrix)]
     return [path / name for name in files_in(path)[0]]
 
@@ -229,7 +235,8 @@ def files_behind(path: Path) -> list[Path]:
 def _read_sheet(
     path: PathLike, layout: Layout, metadata: pd.DataFrame | None
 ) -> tuple[Sheet, FileKind]:
-    if matrix := _as_matrix(path, layout):
+    matrix = _as_matrix(path, layout)
+    if matrix:
         sheet = chosen(right_way_round(matrix, layout), layout, metadata)
         return at_one_rank(sheet, layout), kinds.of_matrix(matrix.takes)
     if holds_documents(path, layout):
@@ -244,7 +251,7 @@ def _as_matrix(path: PathLike, layout: Layout) -> Sheet | None:
 
 
 def _for_metadata(layout: Layout) -> Layout:
-    """How to read the second file. Of the table's options, it shares only the encoding."""
+    """Return the layout of the file of metadata, which shares only the table's encoding."""
     about = Layout(
         label=layout.label,
         encoding=layout.encoding,
@@ -255,9 +262,10 @@ def _for_metadata(layout: Layout) -> Layout:
 
 
 def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:
-    """Every column of a file, indexed by sample id."""
+    """Read every column of a file, indexed by sample id."""
     with naming(path):
-        if matrix := _as_matrix(path, layout):
+        matrix = _as_matrix(path, layout)
+        if matrix:
             return matrix.notes
         if holds_documents(path, layout):
             return texts_in(path, layout)[1].notes
@@ -265,7 +273,7 @@ def _read_notes(path: PathLike, layout: Layout) -> pd.DataFrame:
 
 
 def _notes_of(sheet: Sheet, layout: Layout) -> pd.DataFrame:
-    """What is known of the samples: from the metadata if there is any, or else from the table."""
+    """Return what is known of the samples, from the metadata if given, or else from the table."""
     if sheet.metadata is None:
         return sheet.notes
     is_missing = sheet.metadata.isna().all(axis=1).to_numpy()
@@ -276,7 +284,7 @@ def _notes_of(sheet: Sheet, layout: Layout) -> pd.DataFrame:
 
 
 def _usual_label(notes: pd.DataFrame, layout: Layout) -> str | None:
-    """The column of labels, where the user has named none."""
+    """Return the column of labels, where the user has named none."""
     for wanted in (layout.usual_label, "label"):
         if wanted and wanted.lower() in (str(name).lower() for name in notes):
             return wanted
@@ -284,7 +292,7 @@ def _usual_label(notes: pd.DataFrame, layout: Layout) -> str | None:
 
 
 def _weights(sheet: Sheet, notes: pd.DataFrame, layout: Layout) -> np.ndarray:
-    """The column of weights, from the table itself or else from the metadata."""
+    """Read the column of weights, from the table itself or else from the metadata."""
     name = str(layout.weights)
     if sheet.metadata is None or columns.meant(list(map(str, sheet.notes)), name):
         return to_numbers(note(sheet.notes, name, sheet.bins).to_frame(), layout.decimal)[:, 0]

@@ -1,4 +1,4 @@
-"""What 10x Genomics' Cell Ranger writes: Matrix Market beside two lists of names, or HDF5."""
+"""Read what 10x Genomics' Cell Ranger writes: Matrix Market beside two lists of names, or HDF5."""
 
 import codecs
 import io
@@ -18,11 +18,12 @@ _GENES = "Gene Expression"
 
 
 def matrix_market(path: Path, layout: Layout) -> Sheet:
-    """The matrix, or its folder. With no names beside it, its rows are the samples."""
+    """Read a matrix, or its folder. With no names beside it, its rows are the samples."""
     from scipy.io import mmread
 
     if path.is_dir():
-        if len(found := list(path.glob("*matrix.mtx*"))) != 1:
+        found = list(path.glob("*matrix.mtx*"))
+        if len(found) != 1:
             raise ValueError("it is a folder, and not one with a single 10x matrix.mtx")
         (path,) = found
     try:
@@ -31,19 +32,24 @@ def matrix_market(path: Path, layout: Layout) -> Sheet:
         values = mmread(io.BytesIO(content), spmatrix=False)
     except (ValueError, OverflowError, EOFError) as error:
         raise ValueError(f"it is not a whole Matrix Market file ({error})") from None
-    barcodes, features = _beside(path, "barcodes"), _beside(path, "features", "genes")
+    barcodes = _beside(path, "barcodes")
+    features = _beside(path, "features", "genes")
     if barcodes is None and features is None:
         return unnamed(values, listed=format_of(path) != ".mtx").saying(
             "Recognised Matrix Market, with no 10x names beside it, so its rows are the samples"
         )
     if barcodes is None or features is None or {*values.shape} != {len(features), len(barcodes)}:
         raise ValueError("its features.tsv and barcodes.tsv are missing, or do not match its shape")
-    values = values.T if values.shape[0] == len(features) else values  # Cell Ranger's way, or not
+    # Cell Ranger puts the features in rows, but other tools put them in columns.
+    values = values.T if values.shape[0] == len(features) else values
     return _sheet(sparse.csr_array(values), features, list(barcodes[0]), layout)
 
 
 def hdf5(content: bytes, layout: Layout) -> Sheet | None:
-    """Version 3 has one group, and earlier ones one a genome. ``None`` if it is not 10x."""
+    """Read 10x's HDF5, or return ``None`` for another file.
+
+    Version 3 has one group. Earlier versions have one for each genome.
+    """
     if not content.startswith(b"\x89HDF"):
         return None
     import h5py
@@ -71,7 +77,7 @@ def hdf5(content: bytes, layout: Layout) -> Sheet | None:
 
 
 def lists_beside(matrix: Path, *kinds: str) -> list[Path]:
-    """Where a matrix's lists of names may be. Files from an archive such as GEO share a prefix."""
+    """Return where a matrix's lists of names may be. Files from GEO share a prefix."""
     prefix = matrix.name.partition("matrix.mtx")[0]
     return [matrix.with_name(f"{prefix}{x}.tsv{end}") for x in kinds for end in (".gz", "")]
 
@@ -82,7 +88,10 @@ def _beside(matrix: Path, *kinds: str) -> pd.DataFrame | None:
 
 
 def _sheet(values: sparse.sparray, features: pd.DataFrame, ids: list[str], layout: Layout) -> Sheet:
-    """Features have an id, then perhaps a symbol, which may repeat, a type, and a genome."""
+    """Name the bins, and keep one type of feature or one genome.
+
+    Each feature has an id. It may also have a symbol, which can repeat, a type, and a genome.
+    """
     symbols = features.get(1, features[0])
     bins = symbols.where(~symbols.duplicated(keep=False), symbols + " (" + features[0] + ")")
     sheet = Sheet(as_csr(values), list(bins), pd.DataFrame(index=ids))
@@ -92,7 +101,8 @@ def _sheet(values: sparse.sparray, features: pd.DataFrame, ids: list[str], layou
     choices = [*kinds.unique(), *filter(None, genomes.unique())]
     if layout.sheet is None and kinds.nunique() == 1:
         return sheet
-    if (wanted := layout.sheet or _GENES) not in choices:
+    wanted = layout.sheet or _GENES
+    if wanted not in choices:
         raise ValueError(
             f"it has no {wanted!r}; its feature types and genomes are {listing(choices, 9)}. Name "
             "one (sheet=, --sheet)"

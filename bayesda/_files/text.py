@@ -39,7 +39,8 @@ class Cells(NamedTuple):
 
     cells: pd.DataFrame
     known: Known | None
-    decimal_points: bool = True  # in this kind of file, 1.234 is no thousand
+    # Whether this kind of file always has decimal points, so that 1.234 cannot mean 1,234.
+    decimal_points: bool = True
 
 
 def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
@@ -67,21 +68,25 @@ def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
         try:
             cells = _body(source, sep, names, text, skipped)
         except ValueError:
-            if not (spare := _overhang(file, sep, len(names), skipped, any_line=bool(known))):
+            spare = _overhang(file, sep, len(names), skipped, any_line=bool(known))
+            if not spare:
                 raise
             cells = _body(file, sep, names + [""] * spare, text, skipped)
         return Cells(cells, known, sep != ";")
 
 
 def _survives(cells: list[str]) -> bool:
-    """Whether a column that starts so keeps its spelling: it is words, or plain whole numbers."""
+    """Return whether pandas would keep the spelling of a column that starts with these cells.
+
+    It does if they are words, or plain whole numbers.
+    """
     return not any(map(_NUMERIC.fullmatch, cells)) or all(
         re.fullmatch(r"[1-9]\d*|0", x) for x in cells
     )
 
 
 def _first_lines(file: IO[str]) -> list[str]:
-    """Enough to find the header in, below however many comments."""
+    """Read enough lines to find the header in, below any number of comments."""
     lines = [file.readline().removeprefix("\ufeff")]
     while lines[-1].startswith("#") and len(lines) < _MOST_COMMENTS:
         lines.append(file.readline())
@@ -92,7 +97,10 @@ def _first_lines(file: IO[str]) -> list[str]:
 
 
 def _overhang(file: IO[str], sep: str, width: int, skipped: int, *, any_line: bool) -> int:
-    """How many cells reach past the header. Unless ``any_line``, only a comment's may be filled."""
+    """Return how many cells reach past the header, or 0 if a row of data has any that do.
+
+    With ``any_line``, rows of data may have them too.
+    """
     file.seek(0)
     most = width
     for line in itertools.islice(file, skipped, None):
@@ -106,7 +114,7 @@ def _overhang(file: IO[str], sep: str, width: int, skipped: int, *, any_line: bo
 
 @contextlib.contextmanager
 def open_text(path: PathLike, encoding: str) -> Iterator[IO[str]]:
-    """``open_bytes`` as text, with a plain message for whatever goes wrong in reading it."""
+    """Open a file as text, with a plain message for whatever goes wrong in reading it."""
     try:
         with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding=encoding) as file:
             yield file
@@ -129,14 +137,15 @@ def open_text(path: PathLike, encoding: str) -> Iterator[IO[str]]:
 
 
 def separator(given: str) -> str:
-    """The character that a user means."""
-    if len(sep := "\t" if given == r"\t" else given) != 1:
+    """Return the character that a user means as the separator."""
+    sep = "\t" if given == r"\t" else given
+    if len(sep) != 1:
         raise ValueError(f"the separator must be one character, not {sep!r}")
     return sep
 
 
 def find_body(rows: list[list[str]], *, header: bool | None) -> tuple[Known | None, int, list[str]]:
-    """A known layout, the row at which the cells begin, and a name for every column."""
+    """Return any known layout, the row at which the cells begin, and a name for every column."""
     known, at = recognise(rows, header=header) or (None, 0)
     if known is None:
         at, names = _find_header(rows, header=header is not False)
@@ -150,7 +159,7 @@ def find_body(rows: list[list[str]], *, header: bool | None) -> tuple[Known | No
 
 
 def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]]:
-    """The position of the header under any title lines, and a name for every column."""
+    """Return the position of the header, under any titles, and a name for every column."""
     spans = [max((k + 1 for k, cell in enumerate(row) if cell), default=0) for row in rows]
     filled = [sum(map(bool, row)) for row in rows]
     if not any(spans):
@@ -167,7 +176,8 @@ def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]
         comment = first.startswith("# ") or (first == "#" and filled[at] < width)
         comment |= first[:1] == "#" and not columns.names_ids(first) and below.lower() in _ID_HEADS
         is_data = any(map(_NUMERIC.fullmatch, rows[after])) or annotations.is_units(rows[after])
-        if comment:  # unless it heads the numbers below it
+        # A line that starts with # is skipped, unless it is the header of the numbers below it.
+        if comment:
             if is_data and filled[at] >= width and not columns.names_ids(below):
                 break
         elif is_data or filled[at] >= filled[after]:
@@ -195,12 +205,13 @@ def open_bytes(path: PathLike) -> IO[bytes]:
 
 @contextlib.contextmanager
 def rereadable(path: PathLike) -> Iterator[PathLike]:
-    """A pipe can be read only once, so copy it to a file."""
+    """Yield a path that can be read many times. A pipe is first copied to a file."""
     if not _is_pipe(path):
         yield path
         return
     with tempfile.TemporaryDirectory() as folder, open_bytes(path) as pipe:
-        (copy := Path(folder, "piped" + Path(path).name)).write_bytes(pipe.read())
+        copy = Path(folder, "piped" + Path(path).name)
+        copy.write_bytes(pipe.read())
         yield copy
 
 
@@ -213,7 +224,7 @@ def _commonest(lengths: list[int]) -> int:
 
 
 def _split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
-    """Cells of each row, and the number of the line on which it ends."""
+    """Return the cells of each row, and the number of the line on which it ends."""
     text = (line.replace("\t", " ").strip() for line in lines) if sep == " " else lines
     reader = csv.reader(text, delimiter=sep, skipinitialspace=True)
     parsed = [([cell.strip() for cell in row], reader.line_num) for row in reader]
@@ -221,7 +232,10 @@ def _split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
 
 
 def _chosen_separator(lines: list[str], layout: Layout) -> str:
-    """The user's separator. A remembered one gives way to a file that clearly has another."""
+    """Return the user's separator, or else find one.
+
+    A separator that is only remembered gives way, if this file clearly has another.
+    """
     if layout.sep is None:
         return _separator(lines)
     sep = separator(layout.sep)
@@ -231,7 +245,7 @@ def _chosen_separator(lines: list[str], layout: Layout) -> str:
 
 
 def _separator(lines: list[str]) -> str:
-    """The one that cuts the most lines to the same length, into the most numbers."""
+    """Return the separator that cuts the most lines to one length, and into the most numbers."""
 
     def measure(sep: str) -> tuple[int, float]:
         try:
@@ -253,6 +267,7 @@ def _separator(lines: list[str]) -> str:
 def _body(
     file: IO[str] | Path, sep: str, names: list[str], text: set[int], skipped: int
 ) -> pd.DataFrame:
+    """Read the cells below the header with pandas, keeping the columns in ``text`` as text."""
     if not isinstance(file, Path):
         file.seek(0)
         for _ in range(skipped):
@@ -274,7 +289,8 @@ def _body(
     except pd.errors.ParserWarning:
         raise ValueError(f"line {skipped + 1} has more cells than the header") from None
     except pd.errors.ParserError as error:
-        if found := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
+        found = re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error))
+        if found:
             expected, line, seen = map(int, found.groups())
             line += 0 if isinstance(file, Path) else skipped
             raise ValueError(

@@ -1,4 +1,4 @@
-"""Reduce a known layout to a column of names, then the amounts."""
+"""Reduce each known layout to a column of names, followed by the amounts."""
 
 import re
 
@@ -18,12 +18,12 @@ LEVEL, LOST, CATEGORIES = "level", "lost", "categories"
 
 
 def as_it_is(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """For a layout that needs nothing."""
+    """Leave alone a layout that needs no tidying."""
     return cells
 
 
 def mothur_shared(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Each level has its own OTUs, and in later versions its own header."""
+    """Keep one level. Each has its own OTUs and, in later versions, its own header."""
     labels = as_text(cells.iloc[:, 0])
     is_header = labels.str.lower() == "label"
     level = _one_of(list(labels[~is_header].unique()), layout)
@@ -31,12 +31,13 @@ def mothur_shared(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     if is_header[:first].any():
         cells = cells.set_axis(as_text(cells[:first][is_header[:first]].iloc[-1]), axis=1)
     chosen = cells[labels == level]
-    filled = [k for k in range(3, chosen.shape[1]) if pd.notna(x := chosen.iat[0, k]) and x != ""]
+    first_row = chosen.iloc[0].tolist()
+    filled = [k for k, cell in enumerate(first_row) if k >= 3 and pd.notna(cell) and cell != ""]
     return _at_level(chosen.iloc[:, [1, *filled]], level)
 
 
 def mothur_tidy(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """A long table, with the level in its first column."""
+    """Keep one level of a long table, which has the level in its first column."""
     codes, labels = coded(cells.iloc[:, 0])
     level = _one_of([x for x in labels if x.lower() != "label"], layout)
     lines = cells.iloc[:, 1:][(labels == level)[codes]]
@@ -44,44 +45,44 @@ def mothur_tidy(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 
 def qiime(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """A column may be declared categorical, although it holds numbers."""
+    """Note the columns that are declared to be categorical, although they may hold numbers."""
     cells.attrs[CATEGORIES] = declared_categories(cells)
     return cells
 
 
 def declared_categories(cells: pd.DataFrame) -> list[str]:
-    """The columns that QIIME's row of types, if there is one, calls categorical."""
+    """Return the columns that QIIME's row of types, if there is one, calls categorical."""
     types = cells[as_text(cells.iloc[:, 0]).str.lower() == "#q2:types"].head(1)
     return [name for name, x in types.items() if (as_text(x).str.lower() == "categorical").any()]
 
 
 def mothur_counts(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The second column is a total."""
+    """Drop the second column, which is a total."""
     return cells.drop(columns=cells.columns[1])
 
 
 def metaphlan(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Version 3 has a column of NCBI's numbers."""
+    """Drop the column of NCBI's numbers that version 3 has."""
     return cells.loc[:, ~cells.columns.str.contains(r"^(?:ncbi|clade)_tax_?id$", case=False)]
 
 
 def humann(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """It appends the measure to each sample's id."""
+    """Take off the name of the measure, which HUMAnN appends to each sample's id."""
     return cells.rename(columns=lambda name: re.sub(r"_(Abundance|Coverage)(-\w+)*$", "", name))
 
 
 def bracken(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Each sample has a count and a fraction."""
+    """Keep the counts at one rank. Each sample also has a column of fractions."""
     return _one_rank(cells, 0, 2, ("_num", "_num"), layout)
 
 
 def kraken(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Each sample has a clade's reads and the taxon's own. The first two are totals."""
+    """Keep the clades' reads at one rank. Each sample also has a column of each taxon's own."""
     return _one_rank(cells.iloc[:, 3:], -1, -3, ("_all", "_lvl"), layout)
 
 
 def mallet(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """After a number and a name come all the shares, or pairs of a topic and its share."""
+    """Read the topics' shares, which are listed in order or as pairs of a topic and its share."""
     body = cells.iloc[:, 2:].apply(pd.to_numeric).to_numpy(float)
     body = body[:, ~np.isnan(body).all(axis=0)]
     topics, shares = body[:, ::2], body[:, 1::2]
@@ -98,9 +99,9 @@ def mallet(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 def _one_rank(
     cells: pd.DataFrame, name: int, rank: int, suffixes: tuple[str, str], layout: Layout
 ) -> pd.DataFrame:
-    """Keep the taxa of one rank code, and the columns with the first suffix.
+    """Keep the taxa of one rank, and the columns whose names end in the first suffix.
 
-    Those with the second count each read once.
+    The columns with the second suffix count each read once, and so give the total.
     """
     codes = as_text(cells.iloc[:, rank])
     present = {x: x[0].upper() for x in RANKS[:-1] if (codes == x[0].upper()).any()}
@@ -121,6 +122,7 @@ def _one_rank(
 
 
 def _one_of(levels: list[str], layout: Layout) -> str:
+    """Return the level that the option ``rank`` picks. With only one, the option is not needed."""
     level = layout.rank or levels[0]
     if level not in levels or (layout.rank is None and len(levels) > 1):
         raise ValueError(f"it has the levels {listing(levels, 12)}; pick one (rank=, --rank)")

@@ -109,7 +109,10 @@ def write_square(
 
 
 def _warn_of_lost_ids(target: Destination, ids: list[str]) -> None:
-    """scikit-bio undoes no quoting, and skips a header that starts with ``#``."""
+    """Warn if scikit-bio would misread the ids.
+
+    It undoes no quoting, and it skips a header that starts with ``#``.
+    """
     way = "" if target.exact_ids else "; for that, add --exact-ids"
     changed = [name for name in ids if target.cell(name) != name]
     if changed:

@@ -147,7 +147,7 @@ def numpyro_model(
     top: int | None = None,
     **options: Unpack[ModelOptions],
 ) -> Callable[[], None]:
-    """The model that ``fit(data, "nuts")`` samples, for NumPyro's own ``MCMC`` and ``SVI``.
+    """Return the model that ``fit(data, "nuts")`` samples, for NumPyro's ``MCMC`` and ``SVI``.
 
     It is plain JAX, so it runs in either precision, and has derivatives of every order. Unlike
     ``fit`` it does not search for the best mode. Where single precision could not resolve the total

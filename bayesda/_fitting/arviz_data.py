@@ -1,4 +1,4 @@
-"""Draws as ArviZ data."""
+"""Convert a fit's draws into ArviZ data."""
 
 import contextlib
 import dataclasses
@@ -32,8 +32,12 @@ def arviz() -> ModuleType:
 
 
 def to_arviz(draws: Draws, **more: xr.Dataset) -> xr.DataTree:
-    """An ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x."""
-    bins, arrays = np.sort(draws.estimate.shown), draws.arrays
+    """Return the draws and any further groups, in the installed ArviZ's own type.
+
+    That is an ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x.
+    """
+    bins = np.sort(draws.estimate.shown)
+    arrays = draws.arrays
     values = draws.of_pairs(*(bins[x] for x in pairs(len(bins))))
     groups = {"posterior": _affinities(values, [draws.spec.bins.names[k] for k in bins]), **more}
     statistics = {name: (_AXES, x.copy()) for name, x in arrays.items() if x.ndim == 2}
@@ -52,11 +56,15 @@ def to_arviz(draws: Draws, **more: xr.Dataset) -> xr.DataTree:
 def predictive_data(
     table: Histograms, encoding: Encoding, draws: Draws, prior: np.ndarray | None, seed: int
 ) -> xr.DataTree:
-    """The draws and the table, with a replicate of it for each draw and each of the prior's."""
+    """Return the draws and the table, with a replicate of the table for each draw.
+
+    ``prior`` holds draws of the free affinities from the prior, which get replicates too.
+    """
     check_seed(seed)
     size = 2 * 8 * 2 * len(draws) * len(table) * table.width
     check_memory(size, f"{len(draws):,} replicates of the table", "Pass fewer rows or draws")
-    rng, used = np.random.default_rng(seed), draws.spec.bins.is_used
+    rng = np.random.default_rng(seed)
+    used = draws.spec.bins.is_used
     x = as_modelled(table, encoding, used, rng)
 
     def in_all_bins(tables: np.ndarray) -> xr.Dataset:
@@ -81,7 +89,7 @@ def predictive_data(
 
 
 def write_netcdf(path: PathLike, data: xr.DataTree) -> None:
-    """Write atomically, from memory, since HDF5 can crash on a disk that fills."""
+    """Write a netCDF file atomically, from memory, since HDF5 can crash on a disk that fills."""
     tree = data if isinstance(data, xr.DataTree) else data.to_datatree()
     content = bytes(tree.to_netcdf(engine="h5netcdf"))
     with replacing(path) as scratch:
@@ -89,7 +97,7 @@ def write_netcdf(path: PathLike, data: xr.DataTree) -> None:
 
 
 def _affinities(values: np.ndarray, bins: Sequence[str]) -> xr.Dataset:
-    """Draws of the free affinities, as matrices and as a list of pairs."""
+    """Name the draws of the free affinities, both as matrices and as a list of pairs."""
     names = [f"{bins[i]} ~ {bins[j]}" for i, j in zip(*pairs(len(bins)), strict=True)]
     variables = {
         "affinity": ((*_AXES, "bin", "other"), from_pairs(values)),
@@ -99,12 +107,13 @@ def _affinities(values: np.ndarray, bins: Sequence[str]) -> xr.Dataset:
 
 
 def _histograms(values: np.ndarray, bins: tuple[str, ...]) -> xr.Dataset:
-    """One table, or one for each draw."""
+    """Name the axes of one table, or of a table for each draw."""
     axes = (*_AXES, "row", "bin")[-values.ndim :]
     return _numbered(xr.Dataset({"histogram": (axes, values)}, {"bin": list(bins)}))
 
 
 def _numbered(data: xr.Dataset) -> xr.Dataset:
+    """Give every axis that has no coordinates the numbers 0, 1, 2 and so on."""
     unnamed = {
         axis: np.arange(size) for axis, size in data.sizes.items() if axis not in data.coords
     }

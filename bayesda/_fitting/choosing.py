@@ -68,7 +68,8 @@ def complete_options(training: TrainingSet, settings: Settings) -> Settings:
     options |= settings.options
     if "sharpen" in options:
         options |= MethodOptions(sharpen=sharpening is not None)
-    prior, table = options.get("prior"), training.table
+    prior = options.get("prior")
+    table = training.table
     if isinstance(prior, Prior):
         options["prior"] = matched(prior, table.names, bool(table.unpooled), median)
     return dataclasses.replace(settings, options=options)

@@ -68,7 +68,8 @@ def describe_misfit(
     """
     from bayesda._mixture import trial  # This import brings JAX.
 
-    rows, backend = _trial_rows(training), settings.options.get("backend", "auto")
+    rows = _trial_rows(training)
+    backend = settings.options.get("backend", "auto")
     if affinity is None:
         affinity = trial.trial_fit(rows, settings.encoding, training.used, backend)
     return trial.misfit(rows, settings.encoding, training.used, backend, affinity)
@@ -77,7 +78,9 @@ def describe_misfit(
 def _of_whole_rows(survey: Survey, settings: Settings) -> Encoding:
     """Choose between counts and proportions, from the user's arguments and from the table."""
     asked = settings.encoding
-    likelihood, zeros, resolution = asked.likelihood, asked.zeros, asked.resolution
+    likelihood = asked.likelihood
+    zeros = asked.zeros
+    resolution = asked.resolution
     check_choice("likelihood", likelihood, ("auto", "counts", "proportions"))
     if likelihood == "auto":
         likelihood = METHODS[settings.method].likelihood
@@ -85,7 +88,8 @@ def _of_whole_rows(survey: Survey, settings: Settings) -> Encoding:
         check_between("resolution", resolution, 1, 2**53)
         if likelihood == "proportions":
             raise ValueError("a resolution makes counts, so the likelihood cannot be proportions")
-        resolution, likelihood = float(resolution), "counts"
+        resolution = float(resolution)
+        likelihood = "counts"
     elif likelihood == "auto":
         likelihood = "counts" if survey.whole and zeros is None else "proportions"
     if likelihood == "counts":

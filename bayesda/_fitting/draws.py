@@ -106,10 +106,12 @@ class Draws:
         self, queries: TableLike, database: TableLike, k: int, count: int | None
     ) -> np.ndarray:
         """Return the share of the draws in which each row is among each query's ``k`` nearest."""
-        a, b = self.spec.align(queries, "queries"), self.spec.align(database, "database")
+        a = self.spec.align(queries, "queries")
+        b = self.spec.align(database, "database")
         k = request(k, None, len(a), len(b)).k
         check_memory(40 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
-        chosen, votes = self.thinned(count), np.zeros((len(a), len(b)))
+        chosen = self.thinned(count)
+        votes = np.zeros((len(a), len(b)))
         for distances in self._matrices(a, b, chosen):
             nearest = np.argsort(distances, kind="stable")[:, :k]
             votes[np.arange(len(a))[:, None], nearest] += 1
@@ -133,7 +135,8 @@ class Draws:
 
         if not self.centres_distances:
             return map(under, chosen.specs())
-        estimate, reference = under(self.spec), self.thinned(_CENTRING_DRAWS)
+        estimate = under(self.spec)
+        reference = self.thinned(_CENTRING_DRAWS)
         mean, squared_error = np.zeros((2, *estimate.shape))
         for distances in map(under, reference.specs()):
             mean += distances / len(reference)
@@ -156,7 +159,7 @@ class Draws:
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """The quotient, or 1 where the denominator is not positive."""
+    """Return the quotient, or 1 where the denominator is not positive."""
     return np.divide(numerator, denominator, out=np.ones_like(numerator), where=denominator > 0)
 
 
@@ -167,7 +170,7 @@ def spread_over(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def interval(draws: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of a central interval along the first axis, whose order is not kept."""
+    """Return the ends of a central interval along the first axis. The draws get reordered."""
     check_between("level", level, 0, 1)
     ends = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, overwrite_input=True)
     return ends[0], ends[1]

@@ -108,7 +108,8 @@ def _passing_pairs(estimate: Estimate, max_q: float) -> tuple[np.ndarray, np.nda
     """Return the two bins of each pair whose q-value is at most ``max_q``, the lower bin first."""
     if not (isinstance(max_q, numbers.Real) and max_q >= 0):
         raise ValueError(f"max_q must be a number of at least 0, not {max_q!r}")
-    passes, tested = _pair_tests(estimate).q_value <= max_q, estimate.affinities.tested
+    passes = _pair_tests(estimate).q_value <= max_q
+    tested = estimate.affinities.tested
     i, j = (tested[side[passes]] for side in pairs(len(tested)))
     return np.minimum(i, j), np.maximum(i, j)
 
@@ -144,7 +145,8 @@ def _independent_units(estimate: Estimate) -> str:
 
 def _lines_on_convergence(estimate: Estimate) -> Iterator[str]:
     """Yield a line on how the iteration or the sampler ended, unless there was neither."""
-    converged, steps = estimate.failure is None, len(estimate.trace)
+    converged = estimate.failure is None
+    steps = len(estimate.trace)
     if "max_rhat" in estimate.diagnostics:
         yield (
             "{chains} chains × {draws} draws: R-hat at most {max_rhat:.3f}, effective sample "

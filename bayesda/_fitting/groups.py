@@ -9,12 +9,17 @@ from scipy.spatial.distance import squareform
 from sklearn.metrics import silhouette_score
 
 _MOST_CUTS = 10
-_SAME = 0.75  # Jaccard's overlap, at which a branch counts as the group
+# A branch of a draw's tree counts as the group if their Jaccard index is at least this.
+_SAME = 0.75
 
 
 def supported_groups(cost: np.ndarray, passes: np.ndarray) -> list[np.ndarray]:
-    """Cut the tree of bins, and keep the parts that passing pairs hold together. Largest first."""
-    linked = np.flatnonzero((edges := squareform(passes)).any(axis=0))
+    """Cut the tree of bins, and return the parts that passing pairs hold together.
+
+    The largest group comes first.
+    """
+    edges = squareform(passes)
+    linked = np.flatnonzero(edges.any(axis=0))
     if not len(linked):
         return []
     cut = _best_cut(cost[np.ix_(linked, linked)])
@@ -24,7 +29,7 @@ def supported_groups(cost: np.ndarray, passes: np.ndarray) -> list[np.ndarray]:
 
 
 def recurrence(groups: list[np.ndarray], costs: Iterable[np.ndarray]) -> np.ndarray:
-    """The share of costs whose tree, over all bins, has a branch that is nearly the group."""
+    """Return, for each group, the share of the costs whose tree has nearly it as a branch."""
     found = []
     for cost in costs:
         # For each node: its number of bins, then how many of them are in each group.
@@ -40,13 +45,13 @@ def recurrence(groups: list[np.ndarray], costs: Iterable[np.ndarray]) -> np.ndar
 
 
 def ward(cost: np.ndarray, *, ordered: bool = False) -> np.ndarray:
-    """Ward's linkage. If ``ordered``, neighbouring leaves are as close as they can be."""
+    """Return Ward's linkage of the bins. If ``ordered``, neighbouring leaves are made close."""
     condensed = squareform(cost, checks=False)
     return np.asarray(hierarchy.linkage(condensed, "ward", optimal_ordering=ordered))
 
 
 def _best_cut(cost: np.ndarray) -> np.ndarray:
-    """Where the silhouette is best."""
+    """Cut the tree of bins where the silhouette is best, and return each bin's cluster."""
     links = ward(cost)
     cuts = [hierarchy.fcluster(links, k, "maxclust") for k in range(2, _MOST_CUTS + 1)]
     cuts = [cut for cut in cuts if 1 < cut.max() < len(cost)]

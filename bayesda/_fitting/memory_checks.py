@@ -37,9 +37,11 @@ def check_posterior_size(training: TrainingSet, options: MethodOptions) -> None:
     check_whole("draws", options["draws"], least=8)
     draws = int(options["chains"]) * int(options["draws"])
     rows, bins = training.table.shape
-    size, what = 3 * bins**2, f"Keeping {draws:,} draws of {bins:,} × {bins:,} affinities"
+    size = 3 * bins**2
+    what = f"Keeping {draws:,} draws of {bins:,} × {bins:,} affinities"
     if options["log_likelihood"]:
-        size, what = size + rows, f"{what} and {rows:,} log-likelihoods"
+        size = size + rows
+        what = f"{what} and {rows:,} log-likelihoods"
     check_memory(8 * draws * size, what, "Ask for fewer draws, pool rare bins, or use method='em'")
     if options["dense_mass"]:
         used = int(training.used.sum())
@@ -56,7 +58,8 @@ def check_resamples(training: TrainingSet, settings: Settings) -> None:
     if not settings.resamples:
         return
     check_whole("resamples", settings.resamples, least=2)
-    bins, survey = len(training.table.names), training.survey
+    bins = len(training.table.names)
+    survey = training.survey
     bytes_a_bin = 24 * bins
     if survey.wide:
         dimensions = settings.options.get("dimensions")

@@ -190,7 +190,8 @@ def _find_modes(
         The modes, with the highest first, and the estimate that the highest gives.
     """
     options = settings.options
-    prior, restarts = check_prior(options["prior"]), options["restarts"]
+    prior = check_prior(options["prior"])
+    restarts = options["restarts"]
     if restarts is None:
         restarts = modes.default_moves(int(training.used.sum())) if options["search"] else 0
     check_whole("restarts", restarts, least=0)
@@ -199,7 +200,8 @@ def _find_modes(
     objective = em.make_objective(prior, tol * training.survey.weight, max_iter, training.used)
     if options["bounded"]:
         objective = objective._replace(ceiling=0.0)
-    start, backend = _start(training, options), _backend(training, settings)
+    start = _start(training, options)
+    backend = _backend(training, settings)
 
     def is_described(affinity: np.ndarray) -> bool:
         is_whole = settings.encoding.sharpening is None
@@ -220,7 +222,8 @@ def _find_modes(
 
         if options["search"] or restarts:
             found = modes.search(run_em, start, restarts, settings.seed)
-            solutions, diagnostics = found.modes, {"searches": found.ends}
+            solutions = found.modes
+            diagnostics = {"searches": found.ends}
             failure = modes.search_failure(found, is_described)
         else:
             solutions = [run_em(start)]
@@ -265,7 +268,8 @@ def _explore_posterior(
     from bayesda._mixture import laplace
     from bayesda._mixture.posterior import make_target
 
-    options, bins = settings.options, int(training.used.sum())
+    options = settings.options
+    bins = int(training.used.sum())
     check_posterior_size(training, options)
     likelihoods = _likelihoods(training, settings)
     (likelihood,) = likelihoods.values

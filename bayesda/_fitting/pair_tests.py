@@ -1,4 +1,4 @@
-"""Whether two bins go together more than chance, and the constant sum, would have them.
+"""Test whether two bins go together more than chance, and the constant sum, would have them.
 
 The statistic is the correlation rᵢⱼ of two bins, once the rows' levels are out (see ``levels``).
 It is the same whatever method gave Λ. A level can only be estimated from the bins themselves, and
@@ -33,7 +33,8 @@ _LEAST_SUPPORT = 5
 # A large table is tested on a sample of its rows, which has about so many cells, within limits.
 _SAMPLE_CELLS, _LEAST_SAMPLE, _LARGEST_SAMPLE = 2**20, 4000, 8000
 _POLISHES = 15
-_UNRELATED = 2.0  # standard errors, within which a pair is taken to have informed the aᵢ
+# A pair within this many standard errors of zero is taken to have informed the aᵢ.
+_UNRELATED = 2.0
 _DOUBT = 0.25  # the relative error that is allowed for in (aᵢ + aⱼ) bᵢ bⱼ, which is a linearisation
 
 
@@ -57,7 +58,8 @@ def test_pairs(
     counts = as_counts(sample)
     cells = without_traces((counts or sample).cells())[:, bins]
     filled = np.diff(cells.indptr) > 0
-    cells, weights = cells[np.flatnonzero(filled)], weights[filled]
+    cells = cells[np.flatnonzero(filled)]
+    weights = weights[filled]
     present = (cells > 0).astype(np.float32).toarray()
     together = _products(present)  # for each pair, the rows that hold both bins
     support = together  # and the independent units that do
@@ -84,21 +86,23 @@ def test_pairs(
 
 
 def _effective_count(weights: np.ndarray) -> float:
-    """How many equal weights would give a mean as precise as these do."""
+    """Return how many equal weights would give a mean as precise as these do."""
     return float(1 / np.sum((weights / weights.sum()) ** 2))
 
 
 def _z_scores(
     values: np.ndarray, slopes: np.ndarray, weights: np.ndarray, size: float
 ) -> np.ndarray:
-    """For each two columns, how far their correlation is above chance, as a normal score."""
+    """Return how far each two columns' correlation is above chance, as a normal score."""
     centred = values - weights @ values
     spreads = np.sqrt(weights @ centred**2)
-    scores, roots = centred / spreads, np.sqrt(weights)[:, None]
+    scores = centred / spreads
+    roots = np.sqrt(weights)[:, None]
     correlations = _products(scores * roots)
     slopes = slopes / spreads
     expected = _due_to_levels(correlations, slopes)
-    excess, doubt = correlations - expected, (_DOUBT * expected) ** 2
+    excess = correlations - expected
+    doubt = (_DOUBT * expected) ** 2
     is_unrelated = excess**2 < _UNRELATED**2 * (1 / size + doubt)
     variance = (1 + _variance_of_polish(is_unrelated, slopes)) / size
 
@@ -120,8 +124,10 @@ def _products(columns: np.ndarray) -> np.ndarray:
 
 def _due_to_levels(correlations: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Fit (aᵢ + aⱼ) bᵢ bⱼ to the correlations off the diagonal, by Tukey's median polish."""
-    bins, both_slopes = len(slopes), np.outer(slopes, slopes)
-    ratios, effects = correlations / both_slopes, np.zeros(bins)
+    bins = len(slopes)
+    both_slopes = np.outer(slopes, slopes)
+    ratios = correlations / both_slopes
+    effects = np.zeros(bins)
     np.fill_diagonal(ratios, np.inf)  # It then sorts last, and is left out of each row's median.
     middle = [(bins - 2) // 2, (bins - 1) // 2]
     for _ in range(_POLISHES):
@@ -131,7 +137,7 @@ def _due_to_levels(correlations: np.ndarray, slopes: np.ndarray) -> np.ndarray:
 
 
 def _variance_of_polish(is_unrelated: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """The variance of the fitted (aᵢ + aⱼ) bᵢ bⱼ, as a multiple of one correlation's.
+    """Return the variance of the fitted (aᵢ + aⱼ) bᵢ bⱼ, in units of one correlation's.
 
     aᵢ is a median of N − 1 ratios, and only those of unrelated bins pin it down. Each of those has
     an error in proportion to 1 / (bᵢ bₖ). So a few steady bins that move together cannot be called
@@ -146,7 +152,7 @@ def _variance_of_polish(is_unrelated: np.ndarray, slopes: np.ndarray) -> np.ndar
 
 
 def _without_skew(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
-    """The normal score of a standardised gamma variable, by Wilson and Hilferty's cube root.
+    """Turn a standardised gamma variable into a normal score, as Wilson and Hilferty do.
 
     Rare bins make a correlation very skewed. A negative skew is taken as none, which is safe.
     """

@@ -45,12 +45,12 @@ class Fit(Metric):
 
     @property
     def method(self) -> str:
-        """What ran."""
+        """The name of the method that ran."""
         return self._estimate.method
 
     @property
     def reason(self) -> str:
-        """Why ``"auto"`` chose the method, the scale or the reading; otherwise empty."""
+        """Why ``"auto"`` chose the method, the scale or the sharpening. It may be empty."""
         return self._estimate.reason
 
     @property
@@ -60,9 +60,10 @@ class Fit(Metric):
 
     @property
     def affinity(self) -> np.ndarray:
-        """The (N, N) matrix Λ: symmetric, with a unit diagonal. Of a posterior, the mean.
+        """The (N, N) matrix Λ, which is symmetric with a unit diagonal.
 
-        A wide fit builds it, and ``ground_cost``, only on request.
+        For a posterior it is the mean of the draws. A wide fit builds it, and ``ground_cost``, only
+        on request.
         """
         return self._estimate.affinities.matrix
 
@@ -93,7 +94,7 @@ class Fit(Metric):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What the fit warned of."""
+        """The messages of the warnings that the fit gave."""
         return self._estimate.all_warnings
 
     @property
@@ -104,7 +105,7 @@ class Fit(Metric):
     def to_frame(
         self, what: Literal["affinity", "ground_cost"] = "affinity", *, brief: bool = False
     ) -> pd.DataFrame:
-        """``"affinity"`` or ``"ground_cost"``, with the bins' names on both axes.
+        """Return ``"affinity"`` or ``"ground_cost"``, with the bins' names on both axes.
 
         With ``brief``, a wide fit gives only its hundred commonest bins, as its pictures do.
         """
@@ -119,7 +120,7 @@ class Fit(Metric):
     def pairs(
         self, level: float = 0.9, *, top: int | None = None, max_q: float | None = None
     ) -> pd.DataFrame:
-        """Every pair of bins, or the ``top`` few, with ``affinity`` and ``cost``, strongest first.
+        """List all pairs of bins, or the ``top`` few, by ``affinity`` and with their ``cost``.
 
         ``support`` counts the rows that hold both bins, and ``q_value`` is the false discovery
         rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
@@ -132,7 +133,7 @@ class Fit(Metric):
         return findings.pair_table(self._spec, self._estimate, level, top, max_q)
 
     def groups(self) -> pd.DataFrame:
-        """Groups of close ``bins`` that passing pairs hold together, largest first.
+        """List the groups of close ``bins`` that passing pairs hold together, largest first.
 
         ``recurrence`` is the share of draws whose tree of bins has nearly the same group. It is
         NaN if the fit has no draws.
@@ -176,10 +177,11 @@ class Fit(Metric):
     def distance_draws(
         self, a: TableLike, b: TableLike | None = None, *, draws: int | None = None
     ) -> np.ndarray:
-        """The (draws, len(a), len(b)) distances under each draw, or an even subset.
+        """Return the distances under each draw, with the shape (draws, len(a), len(b)).
 
-        Each draw has its own Λ and, if the scale was fitted, its own scale. Resamples, and the
-        draws of a sharpened fit, are centred on ``distances``, as docs/posterior.md explains.
+        ``draws`` keeps only so many, evenly spaced. Each draw has its own Λ and, if the scale was
+        fitted, its own scale. Resamples, and the draws of a sharpened fit, are centred on
+        ``distances``, as docs/posterior.md explains.
         """
         return self._draws().distances(a, b, draws)
 
@@ -191,17 +193,17 @@ class Fit(Metric):
         level: float = 0.9,
         draws: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends of each distance's central interval."""
+        """Return the lower and the upper ends of each distance's central interval."""
         return interval(self.distance_draws(a, b, draws=draws), level)
 
     def neighbour_probabilities(
         self, queries: TableLike, database: TableLike, k: int = 10, *, draws: int | None = 200
     ) -> np.ndarray:
-        """The probability that each database row is among each query's ``k`` nearest."""
+        """Return the probability that each row is among each query's ``k`` nearest."""
         return self._draws().neighbour_probabilities(queries, database, k, draws)
 
     def predictive_check(self, data: TableLike, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
-        """Does the model reproduce this table? Without draws, ``affinity`` stands in.
+        """Check whether tables drawn from the model look like this one.
 
         Returns:
             A row for each statistic: its ``observed`` value, the ``lower`` and ``upper`` ends
@@ -217,7 +219,7 @@ class Fit(Metric):
         return predictive_check(table, encoding, used, affinities, seed)
 
     def predictive(self, data: TableLike, *, draws: int = 100, seed: int = 0) -> "xr.DataTree":
-        """ArviZ data for its predictive plots, over ``draws`` of the draws.
+        """Return ArviZ data for its predictive plots, from at most ``draws`` of the draws.
 
         Beside ``posterior`` it has ``observed_data`` and ``posterior_predictive``, whose variable
         is ``histogram``. For a sharpened fit, a row of it is three tokens. After NUTS or Laplace it
@@ -226,12 +228,13 @@ class Fit(Metric):
         """
         from bayesda._fitting.arviz_data import predictive_data
 
-        table, chosen = self._spec.bins.match_all(data, "data"), self._draws(draws)
+        table = self._spec.bins.match_all(data, "data")
+        chosen = self._draws(draws)
         _, _, encoding = self._mixture()
         return predictive_data(table, encoding, chosen, self._estimate.prior_draws, seed)
 
     def with_affinity(self, affinity: TableLike) -> "Fit":
-        """A fit with the same bins, pooling and scale, under another Λ or under draws of it.
+        """Return a fit with the same bins, pooling and scale, under another Λ or its draws.
 
         Use it to get distances from a model of your own, such as one built on ``numpyro_model``.
 

@@ -1,4 +1,4 @@
-"""What a model file holds, in both directions. These names are the format: never change one."""
+"""Write and read a model's file. The names here are the format, so never change one."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -67,7 +67,8 @@ def read_model(
 def _read_spec(
     path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> MetricSpec:
-    fields, options = header["fields"], header["fields"]["options"]
+    fields = header["fields"]
+    options = header["fields"]["options"]
     bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]), used=arrays.get("used"))
     cost = read_cost(arrays, "ground_cost", len(bins.names), is_metric=options["closure"])
     if cost is None:
@@ -80,7 +81,8 @@ def _read_spec(
 def _read_estimate(
     path: PathLike, fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray], spec: MetricSpec
 ) -> Estimate:
-    options, warnings = fields["options"], list(fields["warnings"])
+    options = fields["options"]
+    warnings = list(fields["warnings"])
     failure = None if fields["converged"] else warnings.pop()  # A failure is the last warning.
     affinities: Affinities
     if isinstance(spec.cost, Coordinates):
@@ -120,7 +122,7 @@ def _read_pair_tests(arrays: Mapping[str, np.ndarray]) -> PairTests | None:
 
 
 def _reading_in(options: Mapping[str, Any]) -> ReadingRecord:
-    """Before version 4, the command line kept a few reading options among a fit's own."""
+    """Recover the few reading options that a model from before version 4 kept among its own."""
     kept, source = options.get("reading", {}), options.get("source", {})
     names = ("rank", "below_detection", "blank_as_zero", "repeats")
     return ReadingRecord(
@@ -131,7 +133,10 @@ def _reading_in(options: Mapping[str, Any]) -> ReadingRecord:
 
 
 def _used(fields: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Versions 1 and 2 do not list the used bins. A fit warned of others, and set them far away."""
+    """Work out which bins were used, for versions 1 and 2, which do not list them.
+
+    A fit warned of any unused bins, and set them far from the rest.
+    """
     if not any(message.startswith("no row uses") for message in fields["warnings"]):
         return np.ones(len(fields["bins"]), bool)
     if "places" in arrays:

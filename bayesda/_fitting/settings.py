@@ -156,9 +156,11 @@ def _reconcile_sharpen(settings: Settings) -> Settings:
     if not is_auto:
         sharpen = is_forced
     elif for_whole_rows:
-        sharpen, reason = False, f"{for_whole_rows} was given, so the rows were read whole"
+        sharpen = False
+        reason = f"{for_whole_rows} was given, so the rows were read whole"
     elif has_subjects:
-        sharpen, reason = True, "subjects were given, so the rows were sharpened to allow for them"
+        sharpen = True
+        reason = "subjects were given, so the rows were sharpened to allow for them"
     options = settings.options | MethodOptions(sharpen=sharpen)
     return dataclasses.replace(settings, options=options, reason=reason)
 

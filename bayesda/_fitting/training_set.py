@@ -167,7 +167,9 @@ def _shallow_rows_warning(table: Table) -> Iterator[str]:
 
 def _degeneracy_warnings(training: TrainingSet) -> Iterator[str]:
     """Yield a warning for each feature of the table that makes part of any fit meaningless."""
-    names, used, survey = np.array(training.table.names, object), training.used, training.survey
+    names = np.array(training.table.names, object)
+    used = training.used
+    survey = training.survey
     if not used.all():
         yield (
             f"no row uses the bins {listing(names[~used], 20)}; they stay in the model, "

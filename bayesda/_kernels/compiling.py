@@ -37,7 +37,8 @@ def kernel(function: Callable[..., Any]) -> Any:
     # Numba checks only the kernel's own file for changes, and not the steps, vector types and
     # records that it is built from. So the cache is named after all of those.
     function.__qualname__ += f"_{source_digest(function.__module__)}"
-    compiled, later = _jit(function, nogil=True), "will not wait for this"
+    compiled = _jit(function, nogil=True)
+    later = "will not wait for this"
     try:
         _cache(compiled)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
@@ -55,7 +56,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 @functools.cache
 def source_digest(module: str) -> str:
-    """A hash of a module's source, and of each of ours that it imports, directly or not."""
+    """Hash a module's source, with that of all our modules that it imports, at any remove."""
     sources: dict[Path, str] = {}
     waiting = [module]
     while waiting:
@@ -101,6 +102,8 @@ def _cache(compiled: Any) -> None:
 
 
 class _Unrefreshed:
+    """A Numba context whose ``refresh``, which imports the whole compiler, does nothing."""
+
     def __init__(self, context: object) -> None:
         self._context = context
 
@@ -112,7 +115,7 @@ class _Unrefreshed:
 
 
 class _Notice(event.Listener):
-    """Explains the wait, once. Loading a kernel from the cache raises no event."""
+    """A listener that explains the first wait for the compiler. A load from the cache is silent."""
 
     given = False
 

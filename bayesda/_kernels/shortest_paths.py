@@ -1,4 +1,4 @@
-"""The N³ steps on a large cost matrix, a bin at a time so that Ctrl-C is heard."""
+"""The N³ steps on a large cost matrix. Each call takes one bin, so that Ctrl-C is heard."""
 
 import numpy as np
 
@@ -7,7 +7,10 @@ from bayesda._kernels.compiling import kernel
 
 @kernel
 def relax(cost: np.ndarray, via: int, onward: np.ndarray) -> None:
-    """One round of Floyd–Warshall, in place. ``onward`` is a copy of the row ``via``."""
+    """Take one round of Floyd–Warshall, in place. ``onward`` is a copy of the row ``via``.
+
+    This is the tuned twin of ``_transport.shortest_paths.relax``.
+    """
     for i in range(len(cost)):
         first_leg = cost[i, via]
         for j in range(len(cost)):
@@ -16,7 +19,7 @@ def relax(cost: np.ndarray, via: int, onward: np.ndarray) -> None:
 
 @kernel
 def has_shortcut(cost: np.ndarray, i: int, slack: float) -> bool:
-    """Whether some detour from bin ``i``, times ``slack``, beats the direct move."""
+    """Return whether some detour from bin ``i``, times ``slack``, beats the direct move."""
     shortcuts = 0
     for via in range(len(cost)):
         first_leg = cost[i, via]

@@ -18,7 +18,8 @@ OCTAVE = 2.0**23
 ONE = 127 * OCTAVE
 
 _I32 = ir.IntType(32)
-_VECTOR, _BITS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_I32, WIDTH)
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_BITS = ir.VectorType(_I32, WIDTH)
 
 
 class Singles(types.Type):
@@ -58,7 +59,8 @@ def store(_: Any, array: Any, offset: Any, x: Any) -> Any:
     """Write sixteen ``float32``, or their whole parts as ``int16``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start, x = address(context, builder, array, *args[:2]), args[2]
+        start = address(context, builder, array, *args[:2])
+        x = args[2]
         if array.dtype == types.int16:
             x = builder.trunc(builder.fptosi(x, _BITS), ir.VectorType(ir.IntType(16), WIDTH))
         builder.store(x, builder.bitcast(start, x.type.as_pointer()), align=2)
@@ -79,7 +81,7 @@ def splat(_: Any, value: Any) -> Any:
 
 @intrinsic
 def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
-    """``x * y + z``."""
+    """Return ``x * y + z``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         product = builder.fmul(*args[:2], flags=["contract"])
@@ -89,6 +91,8 @@ def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
 
 
 def _function(operation: Any) -> Any:
+    """Make an intrinsic of two vectors from a function that emits its instructions."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return operation(builder, *args)
 
@@ -96,6 +100,8 @@ def _function(operation: Any) -> Any:
 
 
 def _reduction(operation: Any) -> Any:
+    """Make an intrinsic that folds a vector's lanes into one number."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         x = args[0]
         for half in (8, 4, 2, 1):
@@ -108,6 +114,7 @@ def _reduction(operation: Any) -> Any:
 
 
 def _unary(operation: Callable[[ir.IRBuilder, ir.Value], ir.Value]) -> Intrinsic:
+    """Make an intrinsic of one vector from a function that emits its instructions."""
     return intrinsic(lambda _, x: (_singles(x), lambda _, b, __, args: operation(b, *args)))
 
 
@@ -118,7 +125,7 @@ def _joined(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> ir.Value:
 
 
 def _pair_products(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
-    """Written so that LLVM finds x86's ``pmaddwd``."""
+    """Emit the sums of neighbouring int16 products, so that LLVM finds x86's ``pmaddwd``."""
     shorts, wide = (ir.VectorType(ir.IntType(bits), 2 * WIDTH) for bits in (16, 32))
     product = builder.mul(*(builder.sext(builder.bitcast(z, shorts), wide) for z in (x, y)))
     return builder.add(*(_shuffled(builder, product, [*range(k, 2 * WIDTH, 2)]) for k in (0, 1)))
@@ -136,7 +143,8 @@ def add_pair_products(_: object, total: types.Type, x: types.Type, y: types.Type
 
 
 def _root(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{WIDTH}f32"
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    name = f"llvm.sqrt.v{WIDTH}f32"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [x])
 
 
@@ -150,7 +158,8 @@ exponential = _unary(lambda b, x: b.bitcast(b.fptosi(x, _BITS), _VECTOR))
 join = _function(_joined)
 low_half = _unary(lambda b, x: b.bitcast(b.shl(b.bitcast(x, _BITS), _BITS(16)), _VECTOR))
 subtract, minimum = _function(ir.IRBuilder.fsub), _function(lesser)
-multiply, divide = _function(ir.IRBuilder.fmul), _function(ir.IRBuilder.fdiv)
+multiply = _function(ir.IRBuilder.fmul)
+divide = _function(ir.IRBuilder.fdiv)
 add, maximum = _function(ir.IRBuilder.fadd), _function(greater)
 total, greatest = _reduction(ir.IRBuilder.fadd), _reduction(greater)
 least = _reduction(lesser)

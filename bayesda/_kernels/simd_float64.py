@@ -30,7 +30,8 @@ Intrinsic = Callable[..., Any]
 intrinsic: Intrinsic = extending.intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_FLOATS, _BITS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(_I64, WIDTH)
+_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
+_BITS = ir.VectorType(_I64, WIDTH)
 
 
 class Lanes(types.Type):
@@ -136,6 +137,8 @@ def _emitter(operation: Callable[..., Any], view: Any) -> Callable[..., Any]:
 
 
 def _function(operation: Callable[..., Any], view: Any = _FLOATS) -> Any:
+    """Make an intrinsic of two vectors from a function that emits its instructions."""
+
     def typer(_: Any, x: Any, y: Any) -> Any:
         return _lanes(types.unliteral(x), types.unliteral(y)), _emitter(operation, view)
 
@@ -143,6 +146,7 @@ def _function(operation: Callable[..., Any], view: Any = _FLOATS) -> Any:
 
 
 def _operator(symbol: Any, operation: Callable[..., Any], view: Any) -> None:
+    """Let a Python operator act on two vectors, or on a vector and a scalar."""
     scalar = types.float64 if view == _FLOATS else types.int64
     pairs = [(_lanes, _lanes), (_lanes, scalar), (scalar, _lanes)]
 
@@ -156,6 +160,8 @@ def _operator(symbol: Any, operation: Callable[..., Any], view: Any) -> None:
 
 
 def _reduction(operation: Callable[..., Any]) -> Any:
+    """Make an intrinsic that folds a vector's lanes into one number."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         x = args[0]
         for order in ([2, 3, 0, 1], [1, 0, 3, 2]):
@@ -189,7 +195,7 @@ total = _reduction(ir.IRBuilder.fadd)
 
 @intrinsic
 def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
-    """``x * y + z``, in one instruction where the processor has one."""
+    """Return ``x * y + z``, in one instruction where the processor has one."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         x, y, z = (_view(builder, arg, _FLOATS) for arg in args)
@@ -200,7 +206,7 @@ def multiply_add(_: Any, x: Any, y: Any, z: Any) -> Any:
 
 @intrinsic
 def root(_: Any, x: Any) -> Any:
-    """The square root of each lane."""
+    """Return the square root of each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(_FLOATS, [_FLOATS])
@@ -212,7 +218,7 @@ def root(_: Any, x: Any) -> Any:
 
 @intrinsic
 def positive(_: Any, x: Any) -> Any:
-    """An integer with one bit for each lane that is above zero."""
+    """Return an integer with one bit set for each lane that is above zero."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         above = builder.fcmp_ordered(">", args[0], ir.Constant(_FLOATS, None))
@@ -223,21 +229,21 @@ def positive(_: Any, x: Any) -> Any:
 
 @intrinsic
 def bits_of(_: Any, value: Any) -> Any:
-    """The bit pattern of a double."""
+    """Return the bit pattern of a double, as an integer."""
     signature = types.int64(types.float64)
     return signature, lambda context, builder, _, args: builder.bitcast(args[0], _I64)
 
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
-    """The position of the lowest set bit of a non-zero integer."""
+    """Return the position of the lowest set bit of a non-zero integer."""
     signature = types.int64(types.int64)
     return signature, lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
 
 
 @intrinsic
 def bit_count(_: Any, word: Any) -> Any:
-    """How many of an integer's bits are set."""
+    """Count the bits that are set in an integer."""
     return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
 
 
@@ -248,20 +254,23 @@ def padded(size: int) -> int:
 
 
 def padded_size(size: int) -> int:
-    """``padded``, for callers outside a kernel."""
+    """Do as ``padded`` does, for a caller that is outside a kernel."""
     return int(size + WIDTH - 1) & -WIDTH
 
 
 _ROUND = 1.5 * 2.0**52  # adding this leaves a whole number in a double's low bits
-_LN2_HIGH, _LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
+_LN2_HIGH = 0.693147180369123816490
+_LN2_LOW = 1.90821492927058770002e-10
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(9, -1, -1))
-_MANTISSA, _ROOT_HALF, _ONE = 2**52 - 1, 0x3FE6A09E667F3BCD, 0x3FF0000000000000
+_MANTISSA = 2**52 - 1
+_ROOT_HALF = 0x3FE6A09E667F3BCD
+_ONE = 0x3FF0000000000000
 
 
 @step
 def polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
-    """Horner's rule, highest power first."""
+    """Evaluate a polynomial by Horner's rule. The highest power's coefficient comes first."""
     result = splat(coefficients[0])
     for k in range(1, len(coefficients)):
         result = multiply_add(result, x, coefficients[k])
@@ -270,7 +279,7 @@ def polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
 
 @step
 def exp(x: Any) -> Any:
-    """For x ≤ 0. Arguments below −300 count as −300, which keeps products from underflowing."""
+    """Return eˣ, for x ≤ 0. Below −300, x counts as −300, so that products do not underflow."""
     x = maximum(x, -300.0)
     shifted = x * (1 / math.log(2.0)) + _ROUND
     power = shifted - _ROUND
@@ -280,7 +289,7 @@ def exp(x: Any) -> Any:
 
 @step
 def log(x: Any) -> Any:
-    """For positive, normal x."""
+    """Return the natural logarithm of an x that is positive and not subnormal."""
     bits = add_integers(x, _ONE - _ROOT_HALF)
     power = ((bits >> 52) | splat(2.0**52)) - (2.0**52 + 1023)
     mantissa = add_integers(bits & _MANTISSA, _ROOT_HALF)  # within a factor √2 of 1
@@ -290,6 +299,6 @@ def log(x: Any) -> Any:
 
 @step
 def log1p(x: Any) -> Any:
-    """log(1 + x), accurate for small x."""
+    """Return log(1 + x), accurately for small x."""
     rounded = x + 1.0
     return log(rounded) + (x - (rounded - 1.0)) / rounded

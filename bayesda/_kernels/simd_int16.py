@@ -74,7 +74,8 @@ def store(_: object, array: types.Array, offset: types.Type, x: types.Type) -> T
 @intrinsic
 def transpose(_: object, array: types.Array, source: types.Type, target: types.Type) -> Typed:
     """Copy a tile within an array, turned over. Each end is an offset and a stride."""
-    row, half = ir.VectorType(_I16, TILE), TILE // 2
+    row = ir.VectorType(_I16, TILE)
+    half = TILE // 2
     weaves = [
         ir.VectorType(_I32, TILE)([first + k // 2 + k % 2 * TILE for k in range(TILE)])
         for first in (0, half)
@@ -100,6 +101,8 @@ def transpose(_: object, array: types.Array, source: types.Type, target: types.T
 def _function(
     operation: Callable[..., ir.Value], result: types.Type = _shorts, operands: int = 2
 ) -> Intrinsic:
+    """Make an intrinsic of one to three vectors from a function that emits its instructions."""
+
     def emit(_: BaseContext, builder: ir.IRBuilder, __: Signature, args: Values) -> ir.Value:
         return operation(builder, *(as_vector(builder, x) for x in args))
 
@@ -111,7 +114,8 @@ def _function(
 
 
 def _least(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    name, kind = f"llvm.vector.reduce.smin.v{WIDTH}i16", ir.FunctionType(_I16, [VECTOR])
+    name = f"llvm.vector.reduce.smin.v{WIDTH}i16"
+    kind = ir.FunctionType(_I16, [VECTOR])
     reduce = cgutils.get_or_insert_function(builder.module, kind, name)
     return builder.sext(builder.call(reduce, [x]), _I64)
 
@@ -137,7 +141,10 @@ equal = _function(lambda b, x, y: b.bitcast(b.icmp_signed("==", x, y), _I64), ty
 
 @intrinsic
 def in_ranges(_: Any, array: Any, starts: Any, ends: Any, place: Any) -> Any:
-    """A bit for each range, from two offsets on, that holds a place. A range may wrap round."""
+    """Return a bit for each of 64 ranges that holds a place. A range may wrap round.
+
+    The ranges' starts and ends are read from two offsets of the array.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointers = (address(context, builder, array, args[0], at) for at in args[1:3])
@@ -159,7 +166,8 @@ def shift_ranges(_: Any, array: Any, offset: Any, edges: Any, amounts: Any) -> A
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = builder.bitcast(address(context, builder, array, *args[:2]), VECTOR.as_pointer())
-        x, change = builder.load(start, align=2), ir.Constant(VECTOR, None)
+        x = builder.load(start, align=2)
+        change = ir.Constant(VECTOR, None)
         for k in range(4):
             edge = as_vector(builder, builder.extract_value(args[2], k))
             amount = (
@@ -177,7 +185,7 @@ def shift_ranges(_: Any, array: Any, offset: Any, edges: Any, amounts: Any) -> A
 def add_in_range(
     _: Any, array: Any, offset: Any, ends: Any, values: Any, first: Any, amount: Any
 ) -> Any:
-    """Add an amount to each of 64 doubles whose place is in_ranges two ends."""
+    """Add an amount to each of 64 doubles whose place lies between two ends."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = builder.bitcast(address(context, builder, array, *args[:2]), VECTOR.as_pointer())

@@ -63,7 +63,7 @@ class Index:
         return self._searcher.live.copy()
 
     def add(self, rows: TableLike) -> Self:
-        """A new index that also has these rows, which take the next numbers.
+        """Return a new index that also has these rows, which take the next numbers.
 
         An id that a live row has is refused. A DataFrame that only counts its rows from 0 gets new
         numbers instead.
@@ -74,7 +74,7 @@ class Index:
         return type(self)(spec, searcher, self._names.extended(table, self._searcher.live))
 
     def remove(self, rows: Choice) -> Self:
-        """A new index without some rows, given as numbers, as ids, or as a mask.
+        """Return a new index without some rows, which are given as numbers, ids or a mask.
 
         A boolean Series is matched to the rows by id. Whole numbers that could be either ids or
         row numbers are refused; an id can always be written as text.
@@ -91,7 +91,7 @@ class Index:
         among: Choice | None = None,
         progress: bool = False,
     ) -> Found:
-        """The nearest rows to each query, exactly as a full scan finds them.
+        """Find the nearest rows to each query, exactly as a full scan would.
 
         Args:
             queries: One histogram a row. By default each live row asks about the others.
@@ -144,7 +144,7 @@ class Index:
         connected: bool = False,
         progress: bool = False,
     ) -> sparse.csr_matrix:
-        """Each row's distances to its ``k`` nearest other rows, by number.
+        """Return a sparse matrix of each row's distances to its ``k`` nearest other rows.
 
         As scikit-learn expects, a row's first entry is itself, at a distance of zero. Other zeros
         are stored too.
@@ -159,7 +159,8 @@ class Index:
         """
         from bayesda._metric.search import graph
 
-        symmetric, connected = as_flag("symmetric", symmetric), as_flag("connected", connected)
+        symmetric = as_flag("symmetric", symmetric)
+        connected = as_flag("connected", connected)
         if symmetric and not self._spec.cost.checked.symmetric:
             raise ValueError("the cost is not symmetric, so the graph of its distances cannot be")
         wanted = request(k, None, len(self), max(len(self) - 1, 0))
@@ -181,7 +182,8 @@ class Index:
         with track("Queries", len(self), show=progress) as advance:
             edges = graph.nearest_others(self._searcher, wanted.k, wanted.reach, advance)
         cuts = np.searchsorted(edges.sources, np.flatnonzero(self._searcher.live)[1:])
-        rows, distances = np.split(edges.targets, cuts), np.split(edges.distances, cuts)
+        rows = np.split(edges.targets, cuts)
+        distances = np.split(edges.distances, cuts)
         return wanted.result([Neighbours(rows, distances, len(self))])
 
     def _stored_row(self, number: int, argument: str) -> PreparedRows:
@@ -201,5 +203,6 @@ def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Ind
             but damage to it may go unnoticed.
         mmap: Map it, and do not hold it in memory. Windows cannot replace a mapped file.
     """
-    verify, mmap = as_flag("verify", verify, default=True), as_flag("mmap", mmap, default=True)
+    verify = as_flag("verify", verify, default=True)
+    mmap = as_flag("mmap", mmap, default=True)
     return Index(*schema.read_index(path, mapped=mmap, verify=verify))

@@ -32,7 +32,7 @@ _HEADER = 128  # bytes, in version 1.0 of the format
 
 
 def strips(rows: int, columns: int) -> list[slice]:
-    """Runs of rows whose distances take some tens of megabytes."""
+    """Cut the rows of a matrix into runs whose distances take some tens of megabytes."""
     return spans(rows, _STRIP_CELLS // columns)
 
 
@@ -66,6 +66,7 @@ def _fill(
     model: bytes,
     advance: Advance,
 ) -> None:
+    """Work out the strips that an earlier run has not, and append each to the partial file."""
     shape = len(a), len(b or a)
     written = partial.stat().st_size if partial.exists() else 0
     check_disk(partial, shape, 8, written)
@@ -97,7 +98,8 @@ def _fill(
 
 def check_disk(path: PathLike, shape: tuple[int, int], cell: int, written: int = 0) -> None:
     """Refuse a matrix of ``cell`` bytes an entry that the disk cannot hold."""
-    size, free = cell * shape[0] * shape[1], shutil.disk_usage(Path(path).parent).free
+    size = cell * shape[0] * shape[1]
+    free = shutil.disk_usage(Path(path).parent).free
     if size - written > free:
         raise ValueError(
             f"a {shape[0]:,} × {shape[1]:,} matrix needs {size / 2**30:,.1f} GiB of disk, and "
@@ -109,7 +111,10 @@ def check_disk(path: PathLike, shape: tuple[int, int], cell: int, written: int =
 def _within(
     file: IO[bytes], solve: Callable[..., np.ndarray], table: Table, rows: slice
 ) -> Iterator[ArrayLike]:
-    """A strip of a symmetric matrix: read left of the diagonal, and solve the rest."""
+    """Yield the pieces of one strip of a symmetric matrix, from left to right.
+
+    The piece left of the diagonal is read back from the rows above. The rest is solved.
+    """
     above = np.empty((rows.start, rows.stop - rows.start), "<f8")
     for k, line in enumerate(above):
         file.seek(_HEADER + 8 * (len(table) * k + rows.start))
@@ -121,7 +126,7 @@ def _within(
 
 
 def _digest(table: Table) -> str:
-    """Row by row, so that it does not depend on how the table is partitioned."""
+    """Hash a table row by row, so that the result does not depend on how it is partitioned."""
     return hashlib.sha256(table.map(_row_digests).reduce(operator.add)).hexdigest()
 
 
@@ -131,8 +136,10 @@ def _row_digests(part: Histograms, _weights: object) -> bytes:
 
 
 def _rows_done(record: Path, job: Mapping[str, object]) -> int:
+    """Return how many rows an interrupted run finished, if it was working on the same job."""
     earlier = json.loads(record.read_text())
-    if changed := [name for name in job if earlier[name] != job[name]]:
+    changed = [name for name in job if earlier[name] != job[name]]
+    if changed:
         raise ValueError(
             f"cannot resume: the {' and the '.join(changed)} changed since the interrupted run. "
             f"Restore it, or delete {record} to start again"

@@ -89,7 +89,7 @@ class Metric:
 
     @staticmethod
     def from_coordinates(points: TableLike) -> "Metric":
-        """The metric whose ground cost is the Euclidean distance between the bins' points.
+        """Make the metric whose ground cost is the Euclidean distance between points.
 
         It never builds an N × N matrix, except for the JAX solvers, and takes up to 2,000,000 bins.
 
@@ -139,7 +139,7 @@ class Metric:
         return self._spec.cost.checked.symmetric
 
     def transform(self, data: TableLike) -> "Matrix | pd.DataFrame | jax.Array | da.Array":
-        """The histograms that are transported: in ``bins``, on the scale, summing to 1.
+        """Return the histograms that are transported: in ``bins``, scaled, summing to 1.
 
         A DataFrame gives a DataFrame, and sparse, Dask or traced rows give their own kind.
         """
@@ -157,7 +157,7 @@ class Metric:
     def embed(
         self, data: TableLike, dimensions: int | None = None
     ) -> "np.ndarray | jax.Array | da.Array":
-        """A short vector for each row, whose Euclidean distances follow ``distances``.
+        """Return a short vector for each row, whose Euclidean distances follow ``distances``.
 
         It is ``transform`` times the bins' coordinates, and ``dimensions`` keeps only the first
         few. On the tf-idf scale it is then put at unit length, so that the inner product ranks
@@ -185,7 +185,7 @@ class Metric:
         )
 
     def align(self, data: TableLike) -> pd.DataFrame:
-        """Another cohort's table in ``bins``, ready for the other methods.
+        """Put another cohort's table in ``bins``, ready for the other methods.
 
         Bins that it lacks count as zero. Those that the model does not know join its pool or, if
         it has none, are left out. A warning gives their share of the mass. Sparse rows stay sparse.
@@ -205,11 +205,13 @@ class Metric:
         progress: bool = False,
         **options: Unpack[SolverOptions],
     ) -> "np.ndarray | jax.Array | da.Array":
-        """The (len(a), len(b)) earth mover's distances. Without ``b``, those within ``a``.
+        """Return the earth mover's distances from each row of ``a`` to each row of ``b``.
 
-        ``solver`` and ``options`` are those of ``bayesda.emd``. The result is NumPy; or a lazy
-        Dask array if a table is a Dask collection; or JAX, for rows that are traced or on an
-        accelerator.
+        Without ``b``, they are the distances within ``a``. ``solver`` and ``options`` are those of
+        ``bayesda.emd``.
+
+        The result has the shape (len(a), len(b)). It is NumPy; or a lazy Dask array if a table is a
+        Dask collection; or JAX, for rows that are traced or on an accelerator.
         """
         chosen, epsilon = choose_solver(solver, options)
         return measuring.distances(self._spec, a, b, chosen, epsilon, progress)
@@ -223,7 +225,7 @@ class Metric:
         progress: bool = False,
         **options: Unpack[SolverOptions],
     ) -> "np.ndarray | jax.Array":
-        """The distance from each row of ``a`` to the row of ``b`` that is in the same position.
+        """Return the distance from each row of ``a`` to the row of ``b`` in the same position.
 
         It is the diagonal of ``distances(a, b)``, and takes the same arguments.
         """
@@ -264,9 +266,10 @@ class Metric:
         radius: float | None = None,
         progress: bool = False,
     ) -> Found:
-        """The ``k`` (by default 10) nearest rows of ``database``. See ``Index.nearest``.
+        """Find the ``k`` (by default 10) nearest rows of ``database`` to each query.
 
-        It equals a scan of ``distances(queries, database)``, under any cost.
+        The result is as for ``Index.nearest``. It equals a scan of ``distances(queries,
+        database)``, under any cost.
         """
         return measuring.nearest(self._spec, queries, database, k, radius, progress)
 
@@ -311,7 +314,7 @@ class Metric:
         seed: int = 0,
         progress: bool = False,
     ) -> Comparison:
-        """Do groups of samples differ under this distance, and which bins account for it?
+        """Test whether groups of samples differ under this distance, and in which bins.
 
         Args:
             data: One histogram a row.
@@ -351,7 +354,10 @@ class Metric:
             )
 
     def ordinate(self, data: TableLike, axes: int = 2, *, progress: bool = False) -> pd.DataFrame:
-        """The samples' principal coordinates. ``attrs["explained"]`` has each axis's share."""
+        """Return the samples' principal coordinates.
+
+        ``attrs["explained"]`` holds each axis's share of the variation.
+        """
         check_whole("axes", axes)
         self._spec.cost.check_dissimilarity("ordinate")
         table = self._spec.named_after(data).align(data, "data")

@@ -25,7 +25,8 @@ def plan_table(
     if closest:
         unmoved = before - np.bincount(sources, mass, len(before))
         staying = np.flatnonzero((unmoved > 1e-9 * before) & (after > 0))
-        sources, targets = np.append(sources, staying), np.append(targets, staying)
+        sources = np.append(sources, staying)
+        targets = np.append(targets, staying)
         mass = np.append(mass, unmoved[staying])
     cost = mass * spec.cost.between(sources, targets)
     if closest:

@@ -77,7 +77,10 @@ class RowNames:
         return names
 
     def mask(self, choice: Choice, live: np.ndarray, name: str, *, strict: bool) -> np.ndarray:
-        """The live rows that are chosen. If ``strict``, a row that is listed must be live."""
+        """Return a mask of the live rows that a user has chosen.
+
+        If ``strict``, it is an error to list a row that has been removed.
+        """
         if isinstance(choice, pd.Series) and choice.infer_objects().dtype.kind == "b":
             choice = self._in_order(choice, live, name)
         chosen = np.atleast_1d(np.asarray(list(choice) if isinstance(choice, set) else choice))
@@ -106,14 +109,14 @@ class RowNames:
         return np.asarray(mask & live)
 
     def _taken(self, names: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """Those of some names that a live row has."""
+        """Return those of some names that a live row already has."""
         texts = set(as_text(names)) if self.runs else set()
         if all(run.texts.isdisjoint(texts) for run in self.runs):
             return names[:0]
         return names[match(names, self.all[live]) >= 0]
 
     def _means_row_numbers(self, numbers: np.ndarray, live: np.ndarray, name: str) -> bool:
-        """Whether some whole numbers are row numbers, and not ids. Raise if they could be both."""
+        """Return whether whole numbers mean rows, and not ids. Raise if it could be both."""
         if not self.given or not len(self._taken(numbers, live)):
             return True
         with_those_ids = np.flatnonzero(live & (match(self.all, numbers) >= 0))
@@ -150,14 +153,16 @@ class RowNames:
 
 
 def as_names(ids: object) -> np.ndarray:
-    """A copy, as whole numbers or else as objects, which can be joined without changing any."""
+    """Copy ids as whole numbers or else as objects, so that joining two arrays changes none."""
     index = ids if isinstance(ids, pd.Index) else pd.Index(ids, tupleize_cols=False)
     is_whole = isinstance(index.dtype, np.dtype) and np.can_cast(index.dtype, np.int64)
     return index.to_numpy(np.int64 if is_whole else object, copy=True)
 
 
 def _of_numbers(numbers: np.ndarray, count: int, name: str) -> np.ndarray:
-    if len(odd := numbers[(numbers < 0) | (numbers >= count)]):
+    """Turn row numbers into a mask over so many rows."""
+    odd = numbers[(numbers < 0) | (numbers >= count)]
+    if len(odd):
         raise ValueError(f"{name}: there is no row {odd[0]}; the numbers run from 0 to {count - 1}")
     if len(numbers) == count > 2 and numbers.max() <= 1:
         raise ValueError(f"{name} looks like a mask of 0 and 1. Give it as True and False")

@@ -1,4 +1,4 @@
-"""What the file of a metric or an index holds. These names are the format: never change one."""
+"""Write and read the file of a metric or an index. The names here are the format, so keep them."""
 
 import dataclasses
 import json
@@ -27,14 +27,15 @@ _TREE = ("anchors", "order", "points", "boxes", "starts", "bins", "shares")
 
 
 def write_metric(path: PathLike, spec: MetricSpec) -> None:
-    """Write atomically."""
+    """Write a metric to one file, atomically."""
     write_archive(path, "metric", _header(spec), spec_arrays(spec, "cost"))
 
 
 def write_index(path: PathLike, spec: MetricSpec, searcher: "Searcher", names: RowNames) -> None:
-    """Write atomically. The live rows go in one tree, and any names that they came with as JSON.
+    """Write an index to one file, atomically.
 
-    Nothing of a removed row may be left but its number, so no fingerprints of rows are saved.
+    The live rows go in one tree, and any names that they came with are saved as JSON. Nothing of a
+    removed row may be left but its number, so no fingerprints of rows are saved.
     """
     spec = dataclasses.replace(spec, tuned_on=spec.tuned_on[:0], subjects=None)
     arrays = spec_arrays(spec, "cost") | {"live": searcher.live}
@@ -49,7 +50,7 @@ def write_index(path: PathLike, spec: MetricSpec, searcher: "Searcher", names: R
 
 
 def spec_arrays(spec: MetricSpec, name: str) -> dict[str, np.ndarray]:
-    """A spec's arrays, in a file where the cost's matrix has this name."""
+    """Return a metric's arrays, for a file in which a cost matrix has the given name."""
     arrays = spec.cost.arrays(name) | scale_arrays(spec.scale) | {"tuned_on": spec.tuned_on}
     if spec.bins.used is not None:
         arrays["used"] = spec.bins.used
@@ -73,7 +74,7 @@ def read_cost(
 
 
 def read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
-    """The subjects in a file's arrays, if it has any."""
+    """Return the subjects in a file's arrays, or ``None`` if it has none."""
     if "subjects/rows" not in arrays:
         return None
     name = arrays["subjects/name"].tobytes().decode()
@@ -83,13 +84,14 @@ def read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
 def read_spec(
     path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
 ) -> MetricSpec:
-    """The spec in a metric's or an index's file, of any released version."""
+    """Return the definition of the metric in a metric's or an index's file, of any version."""
     try:
         names, unpooled = tuple(header["names"]), tuple(header["unpooled"])
         bins = Bins(names, unpooled, header.get("numbered", False), arrays.get("used"))
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
         cost = read_cost(arrays, "cost", len(names), is_metric=header.get("closed", False))
-        reading, subjects = read_record(header), read_subjects(arrays)
+        reading = read_record(header)
+        subjects = read_subjects(arrays)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a metric") from error
     if cost is None:
@@ -99,19 +101,20 @@ def read_spec(
 
 
 def read_record(header: Mapping[str, Any]) -> ReadingRecord:
-    """How the table was read. Before version 4 a metric or an index did not record that."""
+    """Return how the table was read. Before version 4, a file's record of that is empty."""
     return ReadingRecord.from_json(header["reading"]) if "reading" in header else ReadingRecord()
 
 
 def read_index(
     path: PathLike, *, mapped: bool, verify: bool
 ) -> tuple[MetricSpec, "Searcher", RowNames]:
-    """Open a file of any released version. Those before 3 have no names, and every row."""
+    """Open an index's file. Before version 3 the rows had no names, and none was removed."""
     from bayesda._metric.search.box_tree import BoxTree
     from bayesda._metric.search.searcher import Searcher
 
     header, arrays = read_archive(path, "index", mapped=mapped, verify=verify)
-    spec, tree = read_spec(path, header, arrays), None
+    spec = read_spec(path, header, arrays)
+    tree = None
     damaged = ValueError(f"{path} is damaged: its arrays do not fit together")
     if set(_TREE) <= arrays.keys():
         if header["version"] == 1:  # That version stored signed integers.
@@ -129,7 +132,7 @@ def read_index(
 
 
 def _names(text: np.ndarray) -> np.ndarray:
-    """JSON has made lists of a MultiIndex's tuples, and a removed row's name is null."""
+    """Decode the rows' names. JSON has made tuples into lists, and a removed row's name is null."""
     names = [tuple(x) if isinstance(x, list) else x for x in json.loads(text.tobytes())]
     if all(type(x) is int for x in names if x is not None):
         return as_names([-1 if x is None else x for x in names])

@@ -1,4 +1,4 @@
-"""A ``Metric``'s preparation of rows, for those that are being traced."""
+"""Prepare rows for a ``Metric`` while they are being traced."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,12 +28,12 @@ def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
 
 
 def prepare(spec: MetricSpec, data: TableLike, name: str) -> Float[Array, "rows N"]:
-    """The histograms that are transported."""
+    """Return the histograms that are transported."""
     return jnp.asarray(spec.scale(align(spec.bins, data, name)))  # type: ignore[arg-type]
 
 
 def embed(spec: MetricSpec, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
-    """One matrix product."""
+    """Return each row's vector, given the coordinates of the bins."""
     rows = prepare(spec, data, "data")
     points = jnp.matmul(rows, jnp.asarray(axes, rows.dtype), precision="highest")
     return jnp.asarray(as_vectors(spec.scale, points))  # type: ignore[arg-type]

@@ -11,17 +11,20 @@ The model:
 
 - ``parameters``: Λ, its free entries θ, and the bins that were used.
 - ``density``: equations (3) to (8), for proportions and for counts, and draws from them.
+- ``log_gamma``: the one special function that counts need.
 - ``distributions``: the same, as NumPyro distributions.
 - ``ground_cost``: from Λ to the cost −log λ of the earth mover's distance.
 
 Its estimate by EM, the paper's section 3.3:
 
-- ``encoding``: a table's rows as the likelihood reads them. ``xla_blocks`` lays them out for XLA.
+- ``encoding`` and ``encoding_traced``: a table's rows as the likelihood reads them.
+- ``xla_blocks``: those rows in the fixed shapes that XLA needs.
 - ``e_step``: responsibilities, and the sums over rows. ``e_step_numba`` is its twin for a CPU.
 - ``likelihood``: those sums for a whole table, over threads or devices.
 - ``m_step``: a Newton step in θ.
 - ``em``: the iteration. ``em_traced`` is ``bayesda.em``, and ``em_literal`` the paper's as printed.
 - ``modes``: the search among the likelihood's many maxima.
+- ``scoring``: the likelihood and the responsibilities of new rows.
 
 Its fit to tables that it does not describe as they are, which the paper does not have:
 
@@ -34,6 +37,6 @@ Its posterior, which the paper does not have:
 
 - ``prior`` and ``posterior``: the log-density of θ. ``numpyro_model`` is the same, for NumPyro.
 - ``laplace``: the Gaussian at each mode.
-- ``nuts``: the sampler and its diagnostics.
+- ``nuts``: the sampler. ``diagnostics`` judges its chains.
 - ``predictive``: does the fitted model reproduce the table?
 """

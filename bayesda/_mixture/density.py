@@ -65,7 +65,7 @@ def count_log_probs(
 
 
 def log_mean_exp(log_probs: Float[Array, "*rows N"]) -> Float[Array, " *rows"]:
-    """The log of the mean over components: equation (13)."""
+    """Return the log of the mean probability over the components: equation (13)."""
     return logsumexp(log_probs, axis=-1) - jnp.log(log_probs.shape[-1])
 
 
@@ -73,7 +73,7 @@ def log_mean_exp(log_probs: Float[Array, "*rows N"]) -> Float[Array, " *rows"]:
 def log_density(
     x: Float[Array, "*rows N"], affinity: Float[Array, "N N"]
 ) -> Float[Array, " *rows"]:
-    """Equation (8), at rows that are first scaled to sum to 1."""
+    """Return the log of equation (8), at rows that are first scaled to sum to 1."""
     log_x = jnp.log(x) - jnp.log(x.sum(axis=-1, keepdims=True))
     return log_mean_exp(dirichlet_log_probs(log_x, affinity))
 
@@ -92,18 +92,19 @@ def symmetric(values: Float[ArrayLike, " P"], diagonal: float) -> Float[Array, "
     values = jnp.asarray(values)
     bins = bin_count(len(values))
     i, j = jnp.indices((bins, bins))
-    low, high = jnp.minimum(i, j), jnp.maximum(i, j)
+    low = jnp.minimum(i, j)
+    high = jnp.maximum(i, j)
     return jnp.where(i == j, diagonal, values[low * (2 * bins - low - 3) // 2 + high - 1])
 
 
 @jax.jit
 def to_affinity(theta: Float[Array, " P"]) -> Float[Array, "N N"]:
-    """Λ from θ."""
+    """Return the Λ whose free entries have the logarithms θ."""
     return symmetric(jnp.exp(theta), 1.0)
 
 
 def log_prob(x: TableLike, affinity: TableLike) -> np.ndarray | jax.Array:
-    """The log of density (8) at each row of ``x``. Works under ``jit``, ``vmap`` and ``grad``.
+    """Return the log of density (8) at each row of ``x``, under ``jit``, ``vmap`` or ``grad`` too.
 
     Args:
         x: Histograms along the last axis. They are scaled to sum to 1, and must have no zeros.
@@ -113,8 +114,10 @@ def log_prob(x: TableLike, affinity: TableLike) -> np.ndarray | jax.Array:
     Returns:
         One value a row: a JAX array if either argument is one, else NumPy in double precision.
     """
-    in_jax, names = any_jax(x, affinity), axis_names(affinity)[1]
-    matrix, rows = _checked_affinity(affinity), _checked_rows(x, names)
+    in_jax = any_jax(x, affinity)
+    names = axis_names(affinity)[1]
+    matrix = _checked_affinity(affinity)
+    rows = _checked_rows(x, names)
     if rows.shape[-1:] != matrix.shape[:1]:
         raise ValueError(f"x has shape {rows.shape}, but affinity has {len(matrix)} bins")
     return log_density(*as_floats(rows, matrix)) if in_jax else in_double(log_density, rows, matrix)

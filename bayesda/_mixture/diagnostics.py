@@ -50,14 +50,17 @@ def diagnose(affinity: np.ndarray, lp: np.ndarray, diverging: np.ndarray) -> Dia
 
 
 def _chains_by_mode(theta: np.ndarray) -> list[list[int]]:
-    means, variances = theta.mean(axis=1), theta.var(axis=1)
-    gaps, scales = np.abs(means[:, None] - means), np.sqrt((variances[:, None] + variances) / 2)
+    """Group the chains whose means are close in every parameter."""
+    means = theta.mean(axis=1)
+    variances = theta.var(axis=1)
+    gaps = np.abs(means[:, None] - means)
+    scales = np.sqrt((variances[:, None] + variances) / 2)
     count, labels = connected_components((gaps <= _APART * scales).all(axis=2))
     return [np.flatnonzero(labels == mode).tolist() for mode in range(count)]
 
 
 def sampling_failure(diagnostics: Diagnostics, chains: int) -> str | None:
-    """One message with everything that is wrong, and what to do."""
+    """Say all that is wrong with the chains, and what to do. If nothing is, return ``None``."""
     faults, remedies = [], []
     modes = diagnostics["modes"]
     if len(modes) > 1:

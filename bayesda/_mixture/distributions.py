@@ -40,7 +40,8 @@ class DirichletMixture(Distribution):
     pytree_aux_fields = ("_bins",)
 
     def __init__(self, affinity: TableLike, *, validate_args: bool | None = None) -> None:
-        self.affinity, self._bins = _square(affinity), axis_names(affinity)[1]
+        self.affinity = _square(affinity)
+        self._bins = axis_names(affinity)[1]
         shape = self.affinity.shape
         super().__init__(shape[:-2], shape[-1:], validate_args=validate_args)
 
@@ -49,7 +50,7 @@ class DirichletMixture(Distribution):
         return _shares(key, self.affinity, (*sample_shape, *self.batch_shape))
 
     def log_prob(self, value: ArrayLike) -> jax.Array:
-        """The log-density of each histogram."""
+        """Return the log-density of each histogram."""
         return logsumexp(self.component_log_probs(value), axis=-1)
 
     @property
@@ -63,7 +64,7 @@ class DirichletMixture(Distribution):
         return _mean_square(self.affinity) - self.mean**2
 
     def component_log_probs(self, value: ArrayLike) -> jax.Array:
-        """Each component's log-density plus the log of its weight 1/N, along a last axis.
+        """Return each component's log-density plus log(1/N), along a last axis.
 
         As in NumPyro's mixtures, their ``logsumexp`` is ``log_prob``.
         """
@@ -94,7 +95,8 @@ class DirichletMultinomialMixture(Distribution):
         *,
         validate_args: bool | None = None,
     ) -> None:
-        self.affinity, self._bins = _square(affinity), axis_names(affinity)[1]
+        self.affinity = _square(affinity)
+        self._bins = axis_names(affinity)[1]
         self._any_total = total_count is None
         if total_count is None:
             total_count = 1
@@ -119,7 +121,7 @@ class DirichletMultinomialMixture(Distribution):
         return jax.random.multinomial(second, total, shares).astype(int)
 
     def log_prob(self, value: ArrayLike) -> jax.Array:
-        """The log-probability of each row."""
+        """Return the log-probability of each row."""
         return jnp.asarray(self._log_prob(_ordered(value, self._bins)))
 
     @validate_sample
@@ -139,7 +141,7 @@ class DirichletMultinomialMixture(Distribution):
         return self.mean + total * (total - 1) * _mean_square(self.affinity) - self.mean**2
 
     def component_log_probs(self, value: ArrayLike) -> jax.Array:
-        """Each component's log-probability plus the log of its weight 1/N, along a last axis.
+        """Return each component's log-probability plus log(1/N), along a last axis.
 
         As in NumPyro's mixtures, their ``logsumexp`` is ``log_prob``.
         """
@@ -154,7 +156,7 @@ def _square(affinity: TableLike) -> jax.Array:
 
 
 def _ordered(value: ArrayLike, bins: Names | None) -> ArrayLike:
-    """A pandas object's values, in the order of the affinity's bins."""
+    """Return some rows' values. Those of a pandas object are put in the order of the bins."""
     if isinstance(value, list | tuple):
         return jnp.asarray(value) if any_jax(*jax.tree.leaves(value)) else np.asarray(value)
     if not hasattr(value, "iloc"):
@@ -163,7 +165,7 @@ def _ordered(value: ArrayLike, bins: Names | None) -> ArrayLike:
 
 
 def _log_shares(value: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
-    """The logs of each row's shares, and whether the row is inside the simplex.
+    """Return the logs of each row's shares, and whether the row is inside the simplex.
 
     Concrete rows are checked, and their logs taken, in double precision.
     """
@@ -188,6 +190,7 @@ def _mean(affinity: jax.Array) -> jax.Array:
 
 
 def _mean_square(affinity: jax.Array) -> jax.Array:
+    """Return the expected square of each bin's share."""
     sums = affinity.sum(axis=-1, keepdims=True)
     return jnp.mean(affinity * (affinity + 1) / (sums * (sums + 1)), axis=-2)
 
@@ -195,10 +198,12 @@ def _mean_square(affinity: jax.Array) -> jax.Array:
 def _weighted(
     log_probs: Callable[[jax.Array, jax.Array], jax.Array], x: jax.Array, affinity: jax.Array
 ) -> jax.Array:
+    """Apply a function of rows and Λ over any batch axes, and add the log of the weight 1/N."""
     return jnp.vectorize(log_probs, signature="(n),(n,n)->(n)")(x, affinity) - jnp.log(x.shape[-1])
 
 
 def _shares(key: jax.Array, affinity: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Draw a batch of histograms of some shape, each from its own Λ."""
     bins = affinity.shape[-1]
     flat = jnp.broadcast_to(affinity, (*shape, bins, bins)).reshape(-1, bins, bins)
     one_each = jax.vmap(lambda key, affinity: draw(key, affinity, 1))

@@ -23,7 +23,7 @@ from bayesda._mixture.xla_blocks import CountCells, CountRuns, DeviceBlock
 
 
 class Statistics(NamedTuple):
-    """Sums over rows, so blocks, devices and machines combine by addition.
+    """What the M-step needs. All are sums over rows, so blocks and machines simply add up.
 
     Entry ``[j, i]`` of the two matrices concerns component ``i``: its parameter λᵢⱼ for
     ``j < N``, and its sum sᵢ for ``j = N``.
@@ -34,7 +34,7 @@ class Statistics(NamedTuple):
     curvature: np.ndarray | Array  # (N + 1, N): its second derivatives, negated
 
     def merge(self, other: "Statistics") -> "Statistics":
-        """The statistics of two sets of rows together."""
+        """Return the statistics of two sets of rows together."""
         return Statistics(
             self.log_likelihood + other.log_likelihood,
             self.gradient + other.gradient,

@@ -1,4 +1,4 @@
-"""The E-step for counts in Numba, equal to ``e_step``'s: one fused pass over the non-zero cells.
+"""The tuned twin of ``e_step`` for counts on a CPU: one Numba pass over the non-zero cells.
 
 A cell with count x in bin j adds log Γ(λᵢⱼ + x) − log Γ(λᵢⱼ) − log x! to component i. That is
 tabulated once for each *level*, the pair (j, x), by a recurrence from the bin's next lower count.
@@ -37,8 +37,9 @@ _scratch = threading.local()
 
 
 def statistics(affinity: np.ndarray, block: Counts, beta: float = 1.0) -> Statistics:
-    """One E-step, equal to ``e_step.statistics``."""
-    alpha, bins = _parameters(affinity), len(affinity)
+    """Take one E-step. The result equals that of ``e_step.statistics``."""
+    alpha = _parameters(affinity)
+    bins = len(affinity)
     terms, size = _tables(len(block.level_bin), alpha.shape[1])
     gradient, curvature = np.zeros((2, *alpha.shape))
     row = np.empty(alpha.shape[1])
@@ -47,7 +48,7 @@ def statistics(affinity: np.ndarray, block: Counts, beta: float = 1.0) -> Statis
 
 
 def log_probs(affinity: np.ndarray, block: Counts) -> np.ndarray:
-    """Log-probability of each row under each component, equal to ``e_step.log_probs``."""
+    """Return each row's log-probability under each component, as ``e_step.log_probs`` does."""
     alpha = _parameters(affinity)
     out = np.empty((len(block.weights), alpha.shape[1]))
     _all_log_probs(alpha, block, _tables(len(block.level_bin), alpha.shape[1])[0], out)
@@ -55,6 +56,7 @@ def log_probs(affinity: np.ndarray, block: Counts) -> np.ndarray:
 
 
 def _parameters(affinity: np.ndarray) -> np.ndarray:
+    """Lay Λ out as ``e_step.parameters`` does, with each row padded to whole vectors."""
     bins = len(affinity)
     alpha = np.ones((bins + 1, f64.padded_size(bins)))
     alpha[:bins, :bins], alpha[bins, :bins] = affinity.T, affinity.sum(axis=1)
@@ -62,9 +64,9 @@ def _parameters(affinity: np.ndarray) -> np.ndarray:
 
 
 def _tables(levels: int, width: int) -> np.ndarray:
-    """Two aligned tables, with a line for each level and a spare line of zeros.
+    """Return two aligned tables, with a line for each level and a spare line of zeros.
 
-    Each thread keeps its own, since fresh pages cost as much as a pass.
+    Each thread reuses its memory, since fresh pages cost as much as a pass.
     """
     size = 2 * (levels + 1) * width
     if len(getattr(_scratch, "buffer", ())) < size:
@@ -86,6 +88,7 @@ def _fused_pass(
     gradient: np.ndarray,
     curvature: np.ndarray,
 ) -> float:
+    """Fill in the gradient and the curvature, and return the log-likelihood."""
     bins = len(alpha) - 1
     _tabulate(alpha, block, terms)
     for at in range(0, size.size, WIDTH):
@@ -110,7 +113,10 @@ def _all_log_probs(alpha: np.ndarray, block: Counts, terms: np.ndarray, out: np.
 
 @step
 def _row_log_probs(block: Counts, m: int, terms: np.ndarray, row: np.ndarray) -> None:
-    width, first, last = len(row), block.starts[m], block.starts[m + 1]
+    """Sum the terms of row ``m``'s cells into ``row``, four cells at a time."""
+    width = len(row)
+    first = block.starts[m]
+    last = block.starts[m + 1]
     for i in range(0, width, WIDTH):
         store(row, i, 0.0)
     for cell in range(first, last, 4):
@@ -123,7 +129,9 @@ def _row_log_probs(block: Counts, m: int, terms: np.ndarray, row: np.ndarray) ->
 @step
 def _scatter(block: Counts, m: int, row: np.ndarray, scale: float, size: np.ndarray) -> None:
     """Add a row's responsibilities to each of its levels."""
-    width, first, last = len(row), block.starts[m], block.starts[m + 1]
+    width = len(row)
+    first = block.starts[m]
+    last = block.starts[m + 1]
     for cell in range(first, last, 4):
         p, q, r, s = _offsets(block, cell, last, width)
         for i in range(0, width, WIDTH):
@@ -136,8 +144,9 @@ def _scatter(block: Counts, m: int, row: np.ndarray, scale: float, size: np.ndar
 
 @step
 def _offsets(block: Counts, cell: int, last: int, width: int) -> tuple[int, int, int, int]:
-    """Where four cells' levels are in a table. Past the row's end, the table's spare line."""
-    spare, cells = len(block.level_bin), block.cells
+    """Return where four cells' levels are in a table. Past the row's end, it is the spare line."""
+    spare = len(block.level_bin)
+    cells = block.cells
     q = get(cells, min(cell + 1, last - 1))
     r = get(cells, min(cell + 2, last - 1))
     s = get(cells, min(cell + 3, last - 1))
@@ -167,9 +176,14 @@ def _exponentiate(row: np.ndarray, bins: int, beta: float) -> tuple[float, float
 
 @step
 def _route(block: Counts, level: int) -> tuple[float, float, float]:
-    """From the bin's previous count: multiply up to the second count, then jump to the third."""
+    """Return three counts that lead from a bin's previous level to this one.
+
+    The recurrence multiplies from the first up to the second. Stirling's series then jumps to the
+    third, which is the level's own count.
+    """
     follows = level > 0 and block.level_bin[level - 1] == block.level_bin[level]
-    previous, count = block.level_count[level - 1] if follows else 0.0, block.level_count[level]
+    previous = block.level_count[level - 1] if follows else 0.0
+    count = block.level_count[level]
     if count - previous <= _SHORT_GAP:
         return previous, count, count
     return previous, min(count, max(previous, _ASYMPTOTIC)), count
@@ -177,16 +191,21 @@ def _route(block: Counts, level: int) -> tuple[float, float, float]:
 
 @step
 def _tabulate(alpha: np.ndarray, block: Counts, terms: np.ndarray) -> None:
-    """``log_multiset`` of every level and component, negated for the totals."""
+    """Fill ``terms`` with ``density.cell_log_probs`` for every level and component."""
     width = alpha.shape[1]
     for level in range(len(block.level_bin)):
         previous, middle, count = _route(block, level)
         j = block.level_bin[level]
         sign = -1.0 if j == len(alpha) - 1 else 1.0
         for i in range(0, width, WIDTH):
-            a, rising, factorial, x = load(alpha, j * width + i), splat(1.0), 1.0, previous
+            a = load(alpha, j * width + i)
+            rising = splat(1.0)
+            factorial = 1.0
+            x = previous
             while x < middle:
-                rising, factorial, x = rising * (a + x), factorial * (x + 1), x + 1
+                rising = rising * (a + x)
+                factorial = factorial * (x + 1)
+                x = x + 1
             change = log(rising * (1 / factorial))
             if middle < count:
                 change = change + (_stirling(a, count) - _stirling(a, middle))
@@ -204,7 +223,8 @@ def _differentiate(
     curvature: np.ndarray,
 ) -> None:
     """Weigh each step in ψ and ψ′ between a bin's counts by the responsibility at or above it."""
-    width, levels = alpha.shape[1], len(block.level_bin)
+    width = alpha.shape[1]
+    levels = len(block.level_bin)
     for level in range(levels - 1, -1, -1):
         previous, middle, count = _route(block, level)
         j = block.level_bin[level]
@@ -214,10 +234,15 @@ def _differentiate(
             weight = load(size, level * width + i) * sign
             weight = weight if highest else weight + load(above, i)
             store(above, i, weight)
-            a, first, second, x = load(alpha, j * width + i), splat(0.0), splat(0.0), previous
+            a = load(alpha, j * width + i)
+            first = splat(0.0)
+            second = splat(0.0)
+            x = previous
             while x < middle:
                 inverse = 1.0 / (a + x)
-                first, second, x = first + inverse, second + inverse * inverse, x + 1
+                first = first + inverse
+                second = second + inverse * inverse
+                x = x + 1
             if middle < count:
                 low, high = 1.0 / (a + middle), 1.0 / (a + count)
                 first = first + log(low / high) + (_digamma_tail(high) - _digamma_tail(low))
@@ -229,20 +254,21 @@ def _differentiate(
 
 @step
 def _stirling(a: Any, x: float) -> Any:
-    """Log Γ(x + a) − log Γ(x + 1) + (a − 1), arranged so that huge counts do not cancel."""
+    """Return log Γ(x + a) − log Γ(x + 1) + (a − 1), arranged so that huge counts do not cancel."""
     main = log1p((a - 1.0) * (1 / (x + 1))) * (x + 0.5) + (a - 1.0) * log(a + x)
-    upper, lower = 1.0 / (a + x), splat(1 / (x + 1))
+    upper = 1.0 / (a + x)
+    lower = splat(1 / (x + 1))
     tails = upper * polynomial(upper * upper, _LOG_GAMMA)
     return main + (tails - lower * polynomial(lower * lower, _LOG_GAMMA))
 
 
 @step
 def _digamma_tail(inverse: Any) -> Any:
-    """ψ(z) − log z, from 1/z."""
+    """Return ψ(z) − log z, given 1/z."""
     return inverse * (-0.5 - inverse * polynomial(inverse * inverse, _DIGAMMA))
 
 
 @step
 def _trigamma(inverse: Any) -> Any:
-    """ψ′(z), from 1/z."""
+    """Return ψ′(z), given 1/z."""
     return inverse * (1.0 + inverse * (0.5 + inverse * polynomial(inverse * inverse, _TRIGAMMA)))

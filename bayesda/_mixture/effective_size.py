@@ -68,7 +68,7 @@ def _products(left: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.nd
 def _between_subjects(
     shares: np.ndarray, weights: np.ndarray, mean: np.ndarray, subjects: np.ndarray
 ) -> np.ndarray:
-    """The variance of the mean of qₐqᵦ, if whole subjects are what was drawn."""
+    """Return the variance of the mean of qₐqᵦ, if whole subjects are what was drawn."""
     order = np.argsort(subjects, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(subjects[order])) + 1)
     variance = np.zeros_like(mean)
@@ -79,7 +79,10 @@ def _between_subjects(
 
 
 def _ratio(of_one_triple: np.ndarray, of_table: np.ndarray) -> float:
-    """The ratio of two variances: the inverse of a weighted mean of the pairs' design effects."""
+    """Return how many triples a table is worth, from each pair's variance in one triple and in it.
+
+    That is the inverse of a weighted mean of the pairs' design effects.
+    """
     varies = np.triu(of_one_triple > _NEGLIGIBLE, 1)
     if not varies.any():
         return np.inf

@@ -1,4 +1,4 @@
-"""Accelerated EM for Λ, as a pure ``init`` and ``step``. It has two loops, at the end.
+"""Accelerated EM for Λ, as a pure ``init`` and ``step``. ``in_jax`` and ``in_python`` loop them.
 
 An EM step is the gradient times the inverse of the complete-data curvature. It is slow where
 that curvature overstates the true one. Following Jamshidian and Jennrich (1997), the last few
@@ -27,12 +27,16 @@ from bayesda._mixture.m_step import newton_solver
 from bayesda._mixture.parameters import FLOOR, log_medians, pairs
 from bayesda._mixture.prior import Prior
 
-_MEMORY = 12  # steps remembered
-_LONGEST_STEP = 2.0  # in any one log λ
+# The quasi-Newton correction remembers this many steps.
+_MEMORY = 12
+# No step changes any log λ by more than this.
+_LONGEST_STEP = 2.0
 _BOUND = -math.log(FLOOR)
 _HALVINGS = 25
-_NEAR = 1e-3  # to the ceiling, in log λ
-_ROUNDING = 45  # units in the objective's last place, within which it cannot show a gain
+# A log λ within this distance of the ceiling counts as at the ceiling.
+_NEAR = 1e-3
+# A gain of fewer units in the objective's last place than this cannot be told from rounding.
+_ROUNDING = 45
 
 
 class Status(enum.IntEnum):
@@ -45,7 +49,10 @@ class Status(enum.IntEnum):
 
 
 class Objective(NamedTuple):
-    """The prior on θ, and when to stop. All of it may be traced."""
+    """The prior on θ, its bounds, and when to stop. The E-step supplies the likelihood.
+
+    Any of the fields may be traced.
+    """
 
     centre: float | np.ndarray | Array
     precision: float | Array  # zero for no prior
@@ -56,6 +63,8 @@ class Objective(NamedTuple):
 
 
 class _Point(NamedTuple):
+    """A value of θ, with the objective and its derivatives there."""
+
     theta: Float[Array, " P"]
     value: Float[Array, ""]  # of the objective
     gradient: Float[Array, " P"]
@@ -63,6 +72,8 @@ class _Point(NamedTuple):
 
 
 class _History(NamedTuple):
+    """The last few steps, from which the quasi-Newton correction is made."""
+
     moves: Float[Array, "memory P"]  # changes in θ, newest first
     gradient_changes: Float[Array, "memory P"]  # the matching falls in the gradient
 
@@ -88,10 +99,11 @@ class State(NamedTuple):
 
 @jax.jit
 def init(start: Float[Array, "N N"], objective: Objective) -> State:
-    """A state whose first trial is ``start``."""
+    """Return a state whose first trial is ``start``."""
     ceiling = jnp.asarray(objective.ceiling).astype(start.dtype)
     theta = jnp.clip(jnp.log(start[pairs(len(start))]), -_BOUND, ceiling)
-    flat, blank = jnp.zeros_like(theta), jnp.zeros((_MEMORY, len(theta)), theta.dtype)
+    flat = jnp.zeros_like(theta)
+    blank = jnp.zeros((_MEMORY, len(theta)), theta.dtype)
     curvature = jnp.zeros((len(start) + 1, len(start)), theta.dtype)
     point = _Point(theta, jnp.array(-jnp.inf, theta.dtype), flat, curvature)
     halvings, n_iter, status = jnp.array([0, -1, Status.RUNNING], jnp.int32)
@@ -101,7 +113,7 @@ def init(start: Float[Array, "N N"], objective: Objective) -> State:
 
 @jax.jit
 def trial_affinity(state: State) -> Float[Array, "N N"]:
-    """The Λ whose statistics ``step`` needs."""
+    """Return the Λ whose statistics the next ``step`` needs."""
     return to_affinity(state.trial)
 
 
@@ -118,6 +130,7 @@ def step(state: State, statistics: Statistics, objective: Objective) -> State:
 
 
 def _point(theta: Float[Array, " P"], statistics: Statistics, objective: Objective) -> _Point:
+    """Add the prior to the E-step's statistics, and take their derivatives into θ."""
     by_affinity = by_pair(statistics.gradient)[pairs(statistics.gradient.shape[1])]
     offset = jnp.where(objective.free, theta - objective.centre, 0)
     gradient = jnp.exp(theta) * by_affinity - objective.precision * offset
@@ -128,11 +141,12 @@ def _point(theta: Float[Array, " P"], statistics: Statistics, objective: Objecti
 
 
 def _noise(point: _Point) -> Float[Array, ""]:
+    """Return the change in the objective that rounding alone could make."""
     return _ROUNDING * jnp.finfo(point.theta.dtype).eps * jnp.abs(point.value)
 
 
 def _gain(old: _Point, new: _Point) -> Float[Array, ""]:
-    """The rise in the objective or, where rounding hides that, the integral of its slope.
+    """Return the rise in the objective or, where rounding hides that, the integral of its slope.
 
     Single precision reaches that point long before Λ has settled.
     """
@@ -144,7 +158,10 @@ def _gain(old: _Point, new: _Point) -> Float[Array, ""]:
 def _next_iteration(
     state: State, trial: _Point, gain: Float[Array, ""], objective: Objective
 ) -> State:
-    rose, first, n_iter = gain > 0, state.n_iter < 0, state.n_iter + 1
+    """Accept or reject a trial, choose the next direction, and decide whether to stop."""
+    rose = gain > 0
+    first = state.n_iter < 0
+    n_iter = state.n_iter + 1
     trial = trial._replace(value=jnp.maximum(trial.value, state.point.value))
     point = jax.tree.map(lambda new, old: jnp.where(rose, new, old), trial, state.point)
     history = _remember(state.history, state.point, point)
@@ -158,11 +175,13 @@ def _next_iteration(
         [Status.CONVERGED, Status.STALLED, Status.MAX_ITER],
         Status.RUNNING,
     ).astype(jnp.int32)
-    halvings, plain = jnp.zeros_like(state.halvings), first | ~rose
+    halvings = jnp.zeros_like(state.halvings)
+    plain = first | ~rose
     return State(point, history, direction, state.ceiling, halvings, plain, n_iter, status)
 
 
 def _remember(history: _History, old: _Point, new: _Point) -> _History:
+    """Add the step between two points to the history."""
     move, change = new.theta - old.theta, old.gradient - new.gradient
     newest = _History(move, change)
     pushed = jax.tree.map(lambda past, x: jnp.vstack([x, past[:-1]]), history, newest)
@@ -173,7 +192,11 @@ def _remember(history: _History, old: _Point, new: _Point) -> _History:
 def _propose_within(
     point: _Point, history: _History, precision: float | Array, ceiling: Float[Array, ""]
 ) -> tuple[Float[Array, " P"], Float[Array, ""]]:
-    """Bertsekas's projection: pairs that press on the ceiling go to it, and the rest step alone."""
+    """Propose a direction that respects the ceiling, by Bertsekas's projection.
+
+    The pairs that press on the ceiling go straight to it, and the rest take their step without
+    them.
+    """
     held = (point.theta > ceiling - _NEAR) & (point.gradient > 0)
     gradient, *masked = (jnp.where(held, 0, x) for x in (point.gradient, *history))
     stiff = jnp.where(held, 1 / FLOOR, precision)
@@ -185,7 +208,11 @@ def _propose_within(
 def _propose(
     point: _Point, history: _History, precision: float | Array
 ) -> tuple[Float[Array, " P"], Float[Array, ""]]:
-    """The next direction, and the gain that a quadratic model promises for it."""
+    """Return the next direction, and the gain that a quadratic model promises for it.
+
+    This is the two-loop recursion of L-BFGS, with the M-step as its first guess at the inverse
+    Hessian.
+    """
     precision = jnp.asarray(precision, point.theta.dtype)
     m_step = newton_solver(point.theta, point.gradient, point.curvature, precision)
     products = jnp.sum(history.moves * history.gradient_changes, axis=1)
@@ -219,7 +246,7 @@ class Solution(NamedTuple):
 def make_objective(
     prior: Prior | None, tolerance: float | Array, max_iter: int, used: np.ndarray | None = None
 ) -> Objective:
-    """The prior, and when to stop. A prior's matrix is already matched to the bins."""
+    """Build the objective from a prior, whose matrix must already be in the bins' order."""
     if prior is None:
         return Objective(0.0, 0.0, tolerance, int(max_iter))
     return Objective(log_medians(prior, used), float(prior.spread) ** -2, tolerance, int(max_iter))
@@ -228,7 +255,7 @@ def make_objective(
 def in_jax(
     statistics: Callable[[Array], Statistics], start: Float[Array, "N N"], objective: Objective
 ) -> State:
-    """The whole loop as one JAX operation."""
+    """Run the whole iteration as one JAX operation."""
     with jax.default_matmul_precision("highest"):
         return jax.lax.while_loop(
             lambda state: state.status == Status.RUNNING,
@@ -244,7 +271,7 @@ def in_python(
     advance: Advance = silent,
     backend: str = "numba",
 ) -> Solution:
-    """The loop in Python, so that the E-step can stream, run on a cluster and show progress."""
+    """Run the iteration in Python, so that the E-step can stream or use a cluster."""
     trace: list[float] = []
     with working(backend), jax.core.eval_context():
         state = init(start, objective)

@@ -71,7 +71,8 @@ def _fit_rows(alpha: Array, mean_logs: Array) -> Array:
     def newton(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         alpha, _, count = state
         total = alpha.sum(axis=1, keepdims=True)
-        g, q = digamma(total) - digamma(alpha) + mean_logs, -polygamma(1, alpha)
+        g = digamma(total) - digamma(alpha) + mean_logs
+        q = -polygamma(1, alpha)
         b = (g / q).sum(axis=1, keepdims=True) / (
             1 / polygamma(1, total) + (1 / q).sum(axis=1, keepdims=True)
         )

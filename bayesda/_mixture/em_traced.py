@@ -142,6 +142,7 @@ def _fit(
     objective: Objective,
     zeros: Float[ArrayLike, ""] | None,
 ) -> tuple[EMState, Array]:
+    """Run EM in fixed shapes. Return the result, with NaN for bad input, and why it stopped."""
     counted = weights > 0
     used = ((x > 0) & counted[:, None]).any(axis=0)
     sound = (is_sound(x, likelihood == "counts") | ~counted).all()
@@ -164,7 +165,8 @@ def _fit(
     )
     spoil = jnp.where(sound, 1, jnp.nan)
     converged = sound & (state.status == Status.CONVERGED)
-    affinity, value = to_affinity(state.point.theta) * spoil, state.point.value * spoil
+    affinity = to_affinity(state.point.theta) * spoil
+    value = state.point.value * spoil
     return EMState(affinity, value, state.n_iter, converged), state.status
 
 
@@ -176,6 +178,7 @@ def _block(
     likelihood: str,
     zeros: Float[ArrayLike, ""] | None,
 ) -> DeviceBlock:
+    """Lay the rows out for the E-step. ``runs`` are their counts, if those could be read."""
     if runs is not None:
         return runs._replace(level_count=runs.level_count.astype(x.dtype), weights=weights)
     if likelihood == "counts":

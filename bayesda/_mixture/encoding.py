@@ -56,7 +56,7 @@ class Encoding:
     effective_triples: float = 0.0
 
     def read(self, table: Histograms, rows: slice, used: np.ndarray | None = None) -> np.ndarray:
-        """Dense counts, logs of shares or sharpened shares, in the ``used`` bins."""
+        """Return some rows in the ``used`` bins, as counts, logs of shares or sharpened shares."""
         block = table.dense(rows) if used is None or used.all() else table.dense(rows)[:, used]
         if self.sharpening:
             return self.sharpening(block)
@@ -104,6 +104,7 @@ class Encoding:
 
 
 def _tabulate(counts: sparse.csr_array, weights: np.ndarray) -> Counts:
+    """Add each row's total as one more cell, and number the distinct levels of all the cells."""
     counts = sparse.hstack([counts, sparse.csr_array(counts.sum(axis=1)[:, None])], "csr")
     values, rank = np.unique(counts.data, return_inverse=True)
     levels, cells = np.unique(counts.indices * np.int64(len(values)) + rank, return_inverse=True)

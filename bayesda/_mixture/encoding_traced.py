@@ -18,7 +18,7 @@ _MOST_HALVES = 2**14
 
 
 def is_sound(x: Float[Array, "rows N"], whole: bool) -> Bool[Array, " rows"]:
-    """Which rows are histograms and, if they must be, of whole numbers."""
+    """Return which rows are histograms and, with ``whole``, hold only whole numbers."""
     total = x.sum(axis=1)
     sound = (x >= 0).all(axis=1) & (total > 0) & (total < jnp.inf)
     return sound & (x == jnp.rint(x)).all(axis=1) if whole else sound
@@ -27,7 +27,7 @@ def is_sound(x: Float[Array, "rows N"], whole: bool) -> Bool[Array, " rows"]:
 def log_shares(
     x: Float[Array, "rows N"], zeros: Float[ArrayLike, ""], used: Bool[ArrayLike, "..."] = True
 ) -> Float[Array, "rows N"]:
-    """Logs of shares, with ``zeros`` for an empty bin. Unused bins are left out, and get 0."""
+    """Return the logs of the shares, with ``zeros`` for an empty bin. An unused bin gets 0."""
     shares = _shares(x)
     shares = jnp.where(shares > 0, shares, jnp.maximum(zeros, jnp.finfo(x.dtype).tiny))
     total = jnp.where(used, shares, 0).sum(axis=1, keepdims=True)
@@ -41,7 +41,7 @@ def traced_log_probs(
     affinity: Float[Array, "N N"],
     encoding: Encoding,
 ) -> Float[Array, "rows N"]:
-    """Log-probability of each row's ``used`` bins under each component; NaN for a bad row."""
+    """Return the log-probability of each row's ``used`` bins under each component."""
     counts = encoding.likelihood == "counts"
     spoil = jnp.where(is_sound(x, counts and encoding.resolution is None), 1, jnp.nan)[:, None]
     x = x[:, used]
@@ -59,7 +59,7 @@ def _shares(x: Float[Array, "rows N"]) -> Float[Array, "rows N"]:
 
 
 def _rounded(x: Float[Array, "rows N"], resolution: float) -> Float[Array, "rows N"]:
-    """Counts that total about ``resolution``, as ``Encoding.read`` rounds them.
+    """Round rows to counts that total about ``resolution``, exactly as ``Encoding.read`` does.
 
     Small counts often scale to an exact half, where XLA's last bit would decide. So a value that
     is within rounding of a half takes the answer that NumPy gives for that half.

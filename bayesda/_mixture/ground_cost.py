@@ -1,4 +1,4 @@
-"""From affinities to the cost of moving mass between bins."""
+"""Turn the affinities Λ into the cost of moving mass between bins."""
 
 import functools
 import math
@@ -34,12 +34,13 @@ def cost_of(
 
 
 def direct_cost(affinity: np.ndarray, above_one: AboveOne) -> np.ndarray:
-    """The cost before closure, in the array library that ``affinity`` is in.
+    """Return the cost before its closure, in NumPy or JAX, whichever ``affinity`` is in.
 
     ``"rescale"`` divides the affinities by one factor if the largest is too large. ``"clip"``
     treats those above 1 as 1, which merges their bins, as the paper does.
     """
-    xp, diagonal = affinity.__array_namespace__(), np.eye(len(affinity), dtype=bool)
+    xp = affinity.__array_namespace__()
+    diagonal = np.eye(len(affinity), dtype=bool)
     cost = -xp.log(xp.maximum(affinity, FLOOR))
     if above_one == "rescale":
         cost += xp.maximum(0.0, -math.log(CEILING) - xp.where(diagonal, math.inf, cost).min())
@@ -49,7 +50,7 @@ def direct_cost(affinity: np.ndarray, above_one: AboveOne) -> np.ndarray:
 def ground_cost(
     affinity: ArrayLike, *, above_one: AboveOne = "rescale", closure: bool = True
 ) -> "np.ndarray | jax.Array | pd.DataFrame":
-    """The cost of moving mass between bins, as a fit derives it from Λ.
+    """Return the cost of moving mass between bins, as a fit derives it from Λ.
 
     It works under ``jit``, ``vmap`` and ``grad``. There a bad entry gives NaN.
 
@@ -82,6 +83,7 @@ def ground_cost(
 
 
 def _named(frame: "pd.DataFrame", above_one: AboveOne, closure: bool) -> "pd.DataFrame":
+    """Return the cost of a DataFrame of affinities, under the same names."""
     import pandas as pd
 
     cost = ground_cost(in_one_order(frame).to_numpy(), above_one=above_one, closure=closure)
@@ -104,7 +106,7 @@ def _check(affinity: "np.ndarray | jax.Array") -> None:
 
 @functools.cache
 def _in_jax() -> "Callable[[jax.Array, AboveOne, bool], jax.Array]":
-    """The jitted cost of each Λ in a batch. It is NaN throughout for one with a bad entry."""
+    """Return the jitted function from a batch of Λ to costs. A bad entry spoils its matrix."""
     import jax
     import jax.numpy as jnp
 

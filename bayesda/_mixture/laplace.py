@@ -23,8 +23,10 @@ from bayesda._mixture.posterior import Target
 from bayesda._mixture.triples import TripleLikelihood
 
 _LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
-_SAME = 0.2  # in every unconstrained value
-_LEAST_SHARE = 0.01  # of the heaviest mode's mass
+# Two modes are the same if no unconstrained value differs by more than this.
+_SAME = 0.2
+# A mode is dropped if it has less than this share of the heaviest mode's mass.
+_LEAST_SHARE = 0.01
 
 
 class Peak(NamedTuple):
@@ -36,7 +38,7 @@ class Peak(NamedTuple):
 
 
 class Gaussian(NamedTuple):
-    """``mode + factor @ z``, for standard normal ``z``."""
+    """The distribution of ``mode + factor @ z``, where ``z`` is standard normal."""
 
     mode: np.ndarray | Array
     factor: np.ndarray | Array  # (P, P), or its diagonal
@@ -89,7 +91,7 @@ def shares(basins: list[Basin]) -> np.ndarray:
 
 
 def _log_width(gaussian: Gaussian, peaked: bool) -> float:
-    """The log of the factor's determinant. At a peak, a dense factor is triangular."""
+    """Return the log of the factor's determinant. At a peak, a dense factor is triangular."""
     factor = np.asarray(gaussian.factor)
     if factor.ndim == 2 and not peaked:
         return float(np.linalg.slogdet(factor)[1])
@@ -97,7 +99,7 @@ def _log_width(gaussian: Gaussian, peaked: bool) -> float:
 
 
 def sample(target: Target, basins: list[Basin], shape: tuple[int, int], seed: int) -> np.ndarray:
-    """Independent draws of the free affinities, from each basin in proportion to its mass."""
+    """Draw the free affinities independently, from each basin in proportion to its mass."""
     rng = np.random.default_rng(seed)
     values = rng.standard_normal((*shape, len(basins[0].gaussian.mode)))
     homes = rng.choice(len(basins), shape, p=shares(basins))
@@ -121,7 +123,7 @@ def _chain_rule(u: Array, gradient: Array, target: Target) -> tuple[Array, Array
 
 
 def find_mode(target: Target, start: np.ndarray) -> Peak:
-    """Optimise from the EM fit, which is the mode only under the prior and range that EM had."""
+    """Climb from an EM fit to the posterior's mode. EM may have had another prior or range."""
     ends = np.asarray(target.transform(jnp.array([-40.0, 40.0])))
     inside = np.clip(start, ends[0] * 1.05, ends[1] - 0.05 * (ends[1] - ends[0]))
     result = optimize.minimize(
@@ -137,7 +139,7 @@ def find_mode(target: Target, start: np.ndarray) -> Peak:
 def approximate(
     target: Target, likelihood: Likelihood | TripleLikelihood, mode: np.ndarray, *, dense: bool
 ) -> tuple[Gaussian, bool]:
-    """The Gaussian, and whether the posterior did curve downward in every direction."""
+    """Return the Gaussian at a mode, and whether the posterior curves downward all round it."""
     affinity = from_pairs(np.asarray(target.transform(mode)))
     gradient = likelihood.statistics(affinity).gradient
     jacobian, extra = map(np.asarray, _chain_rule(mode, gradient, target))
@@ -165,8 +167,9 @@ _BLOCK_TERMS = 2**22  # rows × N × N
 
 
 def information(likelihood: Likelihood, affinity: np.ndarray, *, dense: bool) -> np.ndarray:
-    """The negated Hessian of the log-likelihood in λ: its lower triangle, or its diagonal."""
-    bins, upper = len(affinity), pairs(len(affinity))
+    """Return the negated Hessian of the log-likelihood in λ: its lower half, or its diagonal."""
+    bins = len(affinity)
+    upper = pairs(len(affinity))
     size = len(upper[0])
     curvature = likelihood.statistics(affinity).curvature
     responsibility = np.concatenate(list(likelihood.responsibilities(affinity)))
@@ -202,7 +205,7 @@ def information(likelihood: Likelihood, affinity: np.ndarray, *, dense: bool) ->
 
 
 def _gradients(likelihood: Likelihood, rows: slice, affinity: np.ndarray) -> np.ndarray:
-    """Entry [m, i, j]: the derivative in λᵢⱼ of row m's log-probability under component i."""
+    """Return the derivative in λᵢⱼ of row m's log-probability under component i, at [m, i, j]."""
     x = likelihood.encoding.read(likelihood.table, rows, likelihood.used)[:, None, :]
     sums = affinity.sum(axis=1, keepdims=True)
     if likelihood.encoding.likelihood == "counts":

@@ -26,7 +26,7 @@ _log_probs_in_jax = jax.jit(e_step.log_probs)
 
 
 class Likelihood:
-    """The E-step of one table, evaluated at many Λ.
+    """The likelihood of one table's whole rows, ready to be evaluated at many Λ.
 
     Counts are encoded once, at four bytes a non-zero cell. Logs of shares are dense, so those
     of a large, sparse or memory-mapped table are worked out again at each pass.
@@ -40,7 +40,10 @@ class Likelihood:
         used: np.ndarray | None,
         backend: str = "auto",
     ) -> None:
-        self.table, self.weights, self.encoding, self.used = table, weights, encoding, used
+        self.table = table
+        self.weights = weights
+        self.encoding = encoding
+        self.used = used
         self.backend = choose_backend(backend, table.platform)
         is_counts = encoding.likelihood == "counts"
         #: Whether the E-step is the one fused pass of ``e_step_numba``.
@@ -50,11 +53,11 @@ class Likelihood:
         self._cached = list(self._encode()) if is_cached else None
 
     def blocks(self) -> Iterable[Block]:
-        """The encoded rows, in order."""
+        """Return the blocks of encoded rows, in order."""
         return self._cached or self._encode()
 
     def statistics(self, affinity: np.ndarray, beta: float = 1.0) -> Statistics:
-        """The E-step: on every core with Numba, or on every device with JAX."""
+        """Take one E-step, on every core with Numba or on every device with JAX."""
         parts: Iterable[Statistics]
         if self.fused:
             parts = thread_map(
@@ -69,7 +72,7 @@ class Likelihood:
         return functools.reduce(Statistics.merge, parts)
 
     def log_probs(self, affinity: np.ndarray) -> Iterator[np.ndarray]:
-        """Log-probability of each row under each component, block by block."""
+        """Yield the log-probability of each row under each component, block by block."""
         for block in self.blocks():
             if self.fused and isinstance(block, Counts):
                 yield e_step_numba.log_probs(affinity, block)
@@ -78,7 +81,7 @@ class Likelihood:
                 yield padded[: len(block.weights)]
 
     def pointwise(self, affinity: np.ndarray) -> np.ndarray:
-        """The log-likelihood of each row."""
+        """Return the log-likelihood of each row."""
         blocks = [logsumexp(log_probs, axis=1) for log_probs in self.log_probs(affinity)]
         return np.asarray(np.concatenate(blocks) - np.log(len(affinity)))
 
@@ -87,7 +90,7 @@ class Likelihood:
         return (softmax(log_probs, axis=1) for log_probs in self.log_probs(affinity))
 
     def sizes(self, affinity: np.ndarray) -> np.ndarray:
-        """The weight of the rows that each component takes."""
+        """Return the total weight of the rows that each component is responsible for."""
         sizes, done = np.zeros(len(affinity)), 0
         for block in self.responsibilities(affinity):
             sizes += self.weights[done : done + len(block)] @ block
@@ -118,6 +121,6 @@ class Likelihood:
 def sharded_statistics(
     affinity: Float[Array, "N N"], shards: DeviceBlock, beta: Float[ArrayLike, ""] = 1.0
 ) -> e_step.Statistics:
-    """Each device runs the E-step on its shard. Only the N × N sums cross between them."""
+    """Take the E-step on each device's shard. Only the N × N sums pass between devices."""
     parts = jax.vmap(lambda shard: e_step.statistics(affinity, shard, beta=beta))(shards)
     return jax.tree.map(lambda x: x.sum(axis=0), parts)

@@ -67,7 +67,8 @@ def _digamma_difference(alpha: Array, count: Array) -> Array:
     """Return ψ(α + x) − ψ(α), from the derivative of Stirling's series."""
     shift = _shift(alpha.dtype)
     slopes = tuple(-(2 * k + 1) * coefficient for k, coefficient in enumerate(_STIRLING))
-    lower, upper = 1 / (alpha + shift), 1 / (alpha + count + shift)
+    lower = 1 / (alpha + shift)
+    upper = 1 / (alpha + count + shift)
     main = jnp.log1p(count * lower) + count * lower * upper / 2
     tails = upper * _series(upper, slopes) - lower * _series(lower, slopes)
     first = count / (alpha + count) / alpha  # in two steps, since α² can underflow

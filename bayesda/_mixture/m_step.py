@@ -12,8 +12,10 @@ from jaxtyping import Array, ArrayLike, Float
 from bayesda._mixture.density import symmetric
 from bayesda._mixture.parameters import pairs
 
-_TINY = 1e-12  # curvature of a pair that neither data nor prior speak about
-_MARGIN = 1e-6  # in the eigenvalues of the coupling
+# The curvature given to a pair on which neither the data nor the prior has any bearing.
+_TINY = 1e-12
+# The eigenvalues of the coupling are kept at least this far from 1.
+_MARGIN = 1e-6
 
 
 def newton_solver(
@@ -28,7 +30,8 @@ def newton_solver(
     θ. Where it is positive it would take curvature away, and is left out. That keeps far-off
     steps near one unit of log λ, and convergence quadratic, since the term vanishes at the top.
     """
-    upper, affinity = pairs(curvature.shape[1]), jnp.exp(theta)
+    upper = pairs(curvature.shape[1])
+    affinity = jnp.exp(theta)
     own = affinity**2 * (curvature[:-1] + curvature[:-1].T)[upper]
     diagonal = own + jnp.maximum(-gradient, 0) + prior_precision + _TINY
     r = symmetric(affinity**2 / diagonal, 0.0)

@@ -18,21 +18,28 @@ from bayesda._base.threads import thread_map
 from bayesda._mixture.em import Solution
 from bayesda._mixture.parameters import from_pairs, pairs, to_theta
 
-_SAME = 0.2  # in every log λ
+# Two modes are the same if no log λ differs by more than this.
+_SAME = 0.2
 _SEARCHES = 4
 _BETAS = (0.05, 0.1, 0.2, 0.4, 0.7)  # inverse temperatures
-_ROUND = 10  # moves, between looks at whether the searches agree
-_GAIN = 0.2  # nats; a rough run of EM ends within this of its mode
-_RIVAL = 8.0  # nats below the best mode, within which another may hold real mass
+# The searches are compared after each round of this many moves.
+_ROUND = 10
+# A rough run of EM ends within this many nats of its mode, so a smaller gain is no gain.
+_GAIN = 0.2
+# A mode within this many nats of the best may hold real posterior mass.
+_RIVAL = 8.0
 _MOST_MODES = 8
-_TYPICAL = 0.1  # λ
-_IDLE = 0.02  # of an even share of the rows
-_ROWS_TO_TELL = 10  # for each component; with fewer, chance leaves some idle
+# A typical λ, around which the searches start.
+_TYPICAL = 0.1
+# A component is idle if it has less than this fraction of an even share of the rows.
+_IDLE = 0.02
+# With fewer rows than this for each component, chance alone leaves some idle.
+_ROWS_TO_TELL = 10
 _FAR_ABOVE_ONE = 10.0
 
 
 def same_mode(first: Solution, second: Solution) -> bool:
-    """Whether two runs of EM ended at one place."""
+    """Return whether two runs of EM ended at the same place."""
     return bool(np.abs(np.log(first.affinity / second.affinity)).max() <= _SAME)
 
 
@@ -50,7 +57,7 @@ class RunEM(Protocol):
     """Run EM from a Λ."""
 
     def __call__(self, start: np.ndarray, beta: float = 1.0, *, rough: bool) -> Solution:
-        """A rough run stops early. One with ``beta`` below 1 is tempered, and is short."""
+        """Run it. A ``rough`` run stops early, and one with ``beta`` below 1 is tempered."""
 
 
 class Modes(NamedTuple):
@@ -62,7 +69,7 @@ class Modes(NamedTuple):
 
 
 def default_moves(bins: int) -> int:
-    """For each search. EM's cost grows with N², so larger tables get fewer."""
+    """Return how many moves each search makes. EM's cost grows with N², so more bins get fewer."""
     return int(np.clip(48_000 // bins**2, 0, 120))
 
 
@@ -90,7 +97,8 @@ def search(run_em: RunEM, start: np.ndarray, moves: int, seed: int) -> Modes:
     near = _distinct([x for x in seen if _objective(x) > _objective(seen[0]) - _RIVAL])
     polished = [run_em(x.affinity, rough=False) for x in near[:_MOST_MODES]]
     modes = sorted(_distinct([given, *polished]), key=_objective, reverse=True)
-    top, finals = modes[0], [run_em(one.best.affinity, rough=False) for one in searches]
+    top = modes[0]
+    finals = [run_em(one.best.affinity, rough=False) for one in searches]
     ends = sorted((min(_objective(x) - _objective(top), 0.0) for x in finals), reverse=True)
     rivals = [x for x in modes if _objective(x) > _objective(top) - _RIVAL]
     return Modes(rivals, ends, [_objective(x) - _objective(top) for x in annealed])
@@ -127,7 +135,7 @@ def search_failure(found: Modes, is_described: Callable[[np.ndarray], bool]) -> 
 
 
 class _Search:
-    """One search, with random numbers of its own."""
+    """One run of basin hopping, which has random numbers of its own."""
 
     def __init__(self, run_em: RunEM, bins: int, rng: np.random.Generator) -> None:
         self._run_em, self._bins, self._rng = run_em, bins, rng
@@ -141,14 +149,17 @@ class _Search:
         return self.seen[0]
 
     def begin(self) -> None:
+        """Find a first mode, by annealing from a random Λ."""
         start = self._jittered(np.full((self._bins,) * 2, _TYPICAL), 1.0)
         self.consider(self._run_em(self._annealed(start, _BETAS), rough=True))
 
     def hop(self, count: int) -> None:
+        """Move away from the best mode so many times, and run EM after each move."""
         for move in itertools.islice(self._moves, count):
             self.consider(self._run_em(move(self.best.affinity), rough=True))
 
     def consider(self, found: Solution) -> None:
+        """Keep a mode, if it is new and among the highest."""
         self.seen = _distinct(sorted([*self.seen, found], key=_objective, reverse=True))[
             :_MOST_MODES
         ]
@@ -192,7 +203,7 @@ def _objective(estimate: Solution) -> float:
 
 
 def _distinct(estimates: list[Solution]) -> list[Solution]:
-    """The first of each mode."""
+    """Keep the first solution that ended at each mode."""
     kept: list[Solution] = []
     for estimate in estimates:
         if not any(same_mode(estimate, other) for other in kept):
@@ -204,7 +215,8 @@ def signs_of_clustering(
     affinity: np.ndarray, sizes: np.ndarray, names: np.ndarray, rows: int
 ) -> str | None:
     """Say what shows a mode to be a mere clustering of the rows, given its components' sizes."""
-    signs, idle = [], sizes < _IDLE * sizes.mean()
+    signs = []
+    idle = sizes < _IDLE * sizes.mean()
     if idle.any() and rows >= _ROWS_TO_TELL * len(names):
         signs.append(f"the components of {listing(names[idle])} take almost no rows")
     i, j = np.unravel_index(affinity.argmax(), affinity.shape)

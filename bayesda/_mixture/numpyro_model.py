@@ -22,7 +22,8 @@ from bayesda._mixture.posterior import draw_below
 from bayesda._mixture.prior import DEFAULT_MEDIAN
 from bayesda._mixture.triples import TripleLikelihood, Triples
 
-_RESOLVED = 0.01  # nats, to which a sampler needs the total log-likelihood
+# A sampler needs the total log-likelihood to within this many nats.
+_RESOLVED = 0.01
 
 
 def make_model(
@@ -52,7 +53,8 @@ def make_model(
 
 def _rows_observer(likelihood: Likelihood, bins: int) -> Callable[[Array], None]:
     """Return a function that adds a term for each row to a model, given Λ."""
-    blocks, weights = list(likelihood.blocks()), likelihood.weights
+    blocks = list(likelihood.blocks())
+    weights = likelihood.weights
     constants = np.concatenate([_constants(block) for block in blocks])
     typical = likelihood.pointwise(from_pairs(np.full(len(pairs(bins)[0]), DEFAULT_MEDIAN)))
 

@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 
 class NutsSettings(NamedTuple):
-    """What a compiled sampler depends on."""
+    """The options that are compiled into the sampler."""
 
     warmup: int
     target_accept: float
@@ -48,9 +48,12 @@ def sample(
     Each chain has its own key, so the draws do not depend on the scheduling. On a CPU each also
     has a thread. An accelerator runs its chains as one batch, and many iterations to a call.
     """
-    devices, stop = devices_for(backend), threading.Event()
-    gaussian, centres = basins[0].gaussian, np.array(_centres(basins, chains))
-    on_cpu, total = _is_cpu(devices[0]), settings.warmup + draws
+    devices = devices_for(backend)
+    stop = threading.Event()
+    gaussian = basins[0].gaussian
+    centres = np.array(_centres(basins, chains))
+    on_cpu = _is_cpu(devices[0])
+    total = settings.warmup + draws
     groups = np.array_split(np.arange(chains), chains if on_cpu else min(chains, len(devices)))
     stride = 1 if on_cpu else _STRIDE
 
@@ -111,7 +114,7 @@ def _kernel(target: Target, gaussian: Gaussian, settings: NutsSettings) -> NUTS:
 
 
 def _over_chains(function: Callable[..., _T], *batches: object) -> _T:
-    """``vmap``, but a single chain runs as it is, without the selects that a batch needs."""
+    """Map a function over the chains. A single chain avoids ``vmap``, whose branches are slower."""
     if len(jax.tree.leaves(batches)[0]) > 1:
         return jax.vmap(function)(*batches)
     return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], batches)))
@@ -121,6 +124,8 @@ def _over_chains(function: Callable[..., _T], *batches: object) -> _T:
 def _init(
     keys: Array, centres: Array, target: Target, gaussian: Gaussian, settings: NutsSettings
 ) -> HMCState:
+    """Start each chain at a random point around its centre."""
+
     def chain(key: Array, centre: Array) -> HMCState:
         place, key = jax.random.split(key)
         start = centre + _SPREAD * jax.random.normal(place, gaussian.mode.shape)
@@ -135,6 +140,8 @@ def _init(
 def _advance(
     states: HMCState, target: Target, gaussian: Gaussian, settings: NutsSettings, iterations: int
 ) -> tuple[HMCState, dict[str, Array]]:
+    """Run each chain for some iterations. Return the new states, and a record of each iteration."""
+
     def chain(state: HMCState) -> tuple[HMCState, dict[str, Array]]:
         return jax.lax.scan(
             lambda x, _: _step(x, target, gaussian, settings),

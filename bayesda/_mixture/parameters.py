@@ -36,23 +36,24 @@ def draw_shares(
 
 
 def pairs(bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """The row and the column of each free parameter."""
+    """Return the row and the column of each free parameter, which lie above the diagonal."""
     return np.triu_indices(bins, 1)
 
 
 def position(i: np.ndarray, j: np.ndarray, bins: int) -> np.ndarray:
-    """Where each pair of different bins comes in ``pairs``."""
-    low, high = np.minimum(i, j), np.maximum(i, j)
+    """Return where each pair of different bins comes in the order of ``pairs``."""
+    low = np.minimum(i, j)
+    high = np.maximum(i, j)
     return np.asarray(low * (2 * bins - low - 3) // 2 + high - 1)
 
 
 def to_theta(affinity: np.ndarray) -> np.ndarray:
-    """θ from Λ."""
+    """Return θ, the logs of the free entries of Λ."""
     return np.log(affinity[pairs(len(affinity))])
 
 
 def from_pairs(values: np.ndarray) -> np.ndarray:
-    """One or more Λ from their free affinities, in NumPy."""
+    """Build one or more Λ from their free affinities, which lie along the last axis."""
     bins = bin_count(values.shape[-1])
     i, j = pairs(bins)
     affinity = np.ones((*values.shape[:-1], bins, bins))
@@ -69,19 +70,19 @@ def with_unused(values: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 
 def is_flat(affinity: np.ndarray) -> bool:
-    """Whether several pairs of used bins all have the same affinity."""
+    """Return whether the used bins have more than one pair, and all with the same affinity."""
     values = affinity[pairs(len(affinity))]
     values = values[values > FLOOR]
     return len(values) > 1 and bool(np.ptp(values) < 1e-12)
 
 
 def bin_count(free: int) -> int:
-    """N, from the number of free parameters."""
+    """Return N, given the number of free parameters."""
     return (1 + math.isqrt(1 + 8 * free)) // 2
 
 
 def first_affinity(start: float | TableLike, bins: tuple[str, ...]) -> np.ndarray:
-    """Check a user's matrix, or spread one number over all pairs."""
+    """Return EM's first Λ: a user's matrix, checked, or one number for all the pairs."""
     if not np.ndim(start):  # type: ignore[arg-type]
         check_between("start", np.asarray(start).item())
         start = np.full((len(bins),) * 2, start)
@@ -91,7 +92,7 @@ def first_affinity(start: float | TableLike, bins: tuple[str, ...]) -> np.ndarra
 def matched(
     prior: Prior, bins: tuple[str, ...], pool: bool = False, default: float = DEFAULT_MEDIAN
 ) -> Prior:
-    """Put a prior's matrix in the order of the bins. It need not name the last, if a pool."""
+    """Put a prior's matrix in the order of the bins. It need not name a final ``pool``."""
     if not hasattr(prior.median, "__len__"):
         return prior
     matrix = by_name(prior.median, bins, "the prior's median", pool)
@@ -100,7 +101,7 @@ def matched(
 
 
 def log_medians(prior: Prior, used: np.ndarray | None = None) -> np.ndarray:
-    """One for all pairs or, from a matched matrix, one for each pair of used bins."""
+    """Return the prior's mean of θ: one number, or one for each pair of the used bins."""
     logs = np.log(np.asarray(prior.median, dtype=np.float64))
     if not logs.ndim:
         return np.asarray(logs)
@@ -111,7 +112,7 @@ def log_medians(prior: Prior, used: np.ndarray | None = None) -> np.ndarray:
 def by_name(
     matrix: float | TableLike, bins: tuple[str, ...], name: str, pool: bool = False
 ) -> np.ndarray:
-    """Copy a matrix over the bins, in their order. If ``pool``, it need not name the last."""
+    """Copy a matrix over the bins into their order. If the last is a ``pool``, it may be absent."""
     if isinstance(matrix, pd.DataFrame) and _names_the_bins(matrix.columns, bins):
         rows, columns = (match(bins, axis, name) for axis in matrix.axes)
         if are_row_numbers(matrix.index) and (rows < 0).any():
@@ -128,7 +129,7 @@ def by_name(
 
 
 def _names_the_bins(names: pd.Index, bins: tuple[str, ...]) -> bool:
-    """Numbers in order, as an array's bins and a default DataFrame's have, are no names."""
+    """Return whether a DataFrame's labels are names to match by, and not just 0, 1, 2."""
     if set(map(str, names)) == set(bins):
         return True
     return not (are_row_numbers(bins) or are_row_numbers(names))

@@ -33,23 +33,27 @@ _NUMBERS = itertools.count()
 
 
 class Target(NamedTuple):
-    """A likelihood, a prior on each λ, and the map from the real line onto its range."""
+    """The posterior that a sampler targets.
+
+    It is made of a likelihood, a prior on each λ, and the map from the real line onto the range of
+    λ.
+    """
 
     log_likelihood: Callable[[Array], Array]  # of Λ; it is a pytree, which holds the table
     prior: distributions.Distribution
     transform: transforms.Transform
 
     def log_prior(self, u: Float[Array, " P"]) -> Float[Array, ""]:
-        """The prior's density in the unconstrained values."""
+        """Return the log of the prior's density, in the unconstrained values."""
         values = self.transform(u)
         return jnp.sum(self.prior.log_prob(values) + self.transform.log_abs_det_jacobian(u, values))
 
     def potential(self, u: Float[Array, " P"]) -> Float[Array, ""]:
-        """The negated log-posterior, up to a constant."""
+        """Return the negated log-posterior, up to a constant."""
         return -self.log_likelihood(symmetric(self.transform(u), 1.0)) - self.log_prior(u)
 
     def prior_draws(self, seed: int, count: int, parameters: int) -> np.ndarray:
-        """Draws of the free affinities from the prior, redrawn until they are in range."""
+        """Draw the free affinities from the prior, within their range."""
         high = getattr(self.transform.codomain, "upper_bound", 1e300)
         shape = (count, parameters)[: 2 - len(self.prior.batch_shape)]
         return np.array(draw_below(self.prior, jax.random.key(seed), shape, high))
@@ -98,7 +102,7 @@ def make_target(
 def as_distribution(
     prior: object, used: np.ndarray | None, bins: int, *, bounded: bool
 ) -> tuple[distributions.Distribution, constraints.Constraint]:
-    """A prior as NumPyro has it, and the range of λ under it."""
+    """Return a prior as a NumPyro distribution, and the range of λ under it."""
     if isinstance(prior, Prior):
         prior = distributions.LogNormal(log_medians(prior, used), float(prior.spread))
     parameters = len(pairs(bins)[0])

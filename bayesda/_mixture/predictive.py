@@ -44,10 +44,10 @@ def predictive_check(
 def as_modelled(
     table: Histograms, encoding: Encoding, used: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The table as the likelihood reads it, in the used bins: counts, shares or triples.
+    """Return the table as the likelihood reads it, in the used bins.
 
-    For triples, the sharpened rows are resampled in proportion to their weights, and three tokens
-    are drawn from each.
+    That is as counts, shares or triples. For triples, the sharpened rows are resampled in
+    proportion to their weights, and three tokens are drawn from each.
     """
     values = table.dense()
     is_empty = ~values[:, used].any(axis=1)
@@ -68,7 +68,7 @@ def as_modelled(
 def replicate(
     x: np.ndarray, encoding: Encoding, affinity: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """A table from the mixture, with the size of ``x`` and, for counts, its totals."""
+    """Draw a table from the mixture, with the size of ``x`` and, for counts, its totals."""
     shares, _ = draw_shares(affinity, rng, len(x))
     if encoding.likelihood == "proportions":
         return shares
@@ -76,6 +76,7 @@ def replicate(
 
 
 def _statistics(x: np.ndarray, encoding: Encoding) -> dict[str, float]:
+    """Return the summaries of a table that the check compares, by their names."""
     shares = x / x.sum(axis=1, keepdims=True)
     entropy = entr(shares).sum(axis=1)
     zeros = {"share of zeros": float(np.mean(x == 0))} if encoding.likelihood == "counts" else {}

@@ -27,8 +27,10 @@ _CONCENTRATION = 0.4
 #: The same for normal scores, in which a row's second bin is more often high by chance.
 _CONCENTRATION_OF_RANKS = 2 / 3
 _HIGHEST_POWER = 100.0
-_HEAVIEST_ROW = 10.0  # times the mean weight; the lightest is as many times lighter
-_ROUNDS = 60  # of each of the two iterations
+# No row weighs more than this many times the mean, or less than the mean divided by it.
+_HEAVIEST_ROW = 10.0
+# Each of the two iterations runs for this many rounds.
+_ROUNDS = 60
 _SETTLED = 1e-9
 _QUANTILES = 1024
 _PREFIX = "sharpening/"  # of the names in a file
@@ -36,7 +38,7 @@ _PREFIX = "sharpening/"  # of the names in a file
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ranks:
-    """What ranks a new row's cells among those of the fitted rows."""
+    """The quantiles by which a new row's cells are ranked among those of the fitted rows."""
 
     scale: LogRatios
     quantiles: np.ndarray  # (bins, 1024): of each bin's masses on the scale
@@ -49,7 +51,7 @@ class Ranks:
         return cls(scale, np.ascontiguousarray(found.T))
 
     def normal_scores(self, rows: np.ndarray) -> np.ndarray:
-        """The normal score of each cell's rank within its bin, in NumPy or JAX."""
+        """Return the normal score of each cell's rank within its bin, in NumPy or JAX."""
         xp = rows.__array_namespace__()
         curves = zip(self.scale(rows).T, self.quantiles, self._scores, strict=True)
         return xp.stack([xp.interp(*curve) for curve in curves], axis=1).astype(rows.dtype)
@@ -98,7 +100,7 @@ class Sharpening:
         return _softmax(self.power * _logs(rows, self.ranks) + log_factors)
 
     def weights(self, shares: np.ndarray) -> np.ndarray:
-        """The weight that step 3 gives to each sharpened row. Their mean is about 1."""
+        """Return the weight that step 3 gives to each sharpened row. Their mean is about 1."""
         return _tilted(shares, self.tilt)
 
     @property
@@ -111,7 +113,7 @@ class Sharpening:
         return min(others / (len(self.tilt) - 1), 0.5)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The arrays that a model's file holds."""
+        """Return the arrays that a model's file holds."""
         named = {name: np.asarray(x) for name, x in vars(self).items() if name != "ranks"}
         if self.ranks:
             named |= scale_arrays(self.ranks.scale) | {"quantiles": self.ranks.quantiles}
@@ -119,18 +121,20 @@ class Sharpening:
 
     @classmethod
     def read(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """The inverse of ``arrays``."""
+        """Rebuild a sharpening from the arrays of a model's file."""
         named = {k.removeprefix(_PREFIX): x for k, x in arrays.items() if k.startswith(_PREFIX)}
         ranks = None
         if "quantiles" in named:
             ranks = Ranks(log_ratios_from(named), named["quantiles"])
-        power, concentration = named["power"].item(), named["concentration"].item()
+        power = named["power"].item()
+        concentration = named["concentration"].item()
         return cls(ranks, power, named["log_factors"], named["tilt"], concentration)
 
 
 def _logs(rows: np.ndarray, ranks: Ranks | None) -> np.ndarray:
-    """The logs of the rows after step 1. An empty cell has −∞."""
-    xp, present = rows.__array_namespace__(), rows > 0
+    """Return the logs of the rows after step 1, with −∞ for an empty cell."""
+    xp = rows.__array_namespace__()
+    present = rows > 0
     logs = xp.log(xp.where(present, to_shares(rows), 1))
     if ranks:  # A trace has the rank of a zero, and fades as it does on the scale.
         logs = ranks.normal_scores(rows) + log_presence(logs, ranks.scale.floor)
@@ -143,10 +147,14 @@ def _softmax(logs: np.ndarray) -> np.ndarray:
 
 
 def _fit_power(logs: np.ndarray, weights: np.ndarray, target: float) -> tuple[float, np.ndarray]:
-    """Step 2. Each round takes Newton's step in the power, and Sinkhorn's in the bins' factors."""
+    """Fit step 2, and return the power and the logs of the bins' factors.
+
+    Each round takes Newton's step in the power, and Sinkhorn's step in the factors.
+    """
     means = weights @ _softmax(logs)
     finite = np.where(logs > -np.inf, logs, 0)
-    power, log_factors = 1.0, np.zeros(len(means))
+    power = 1.0
+    log_factors = np.zeros(len(means))
     for _ in range(_ROUNDS):
         exponents = power * logs + log_factors
         shares = _softmax(exponents)
@@ -166,7 +174,7 @@ def _fit_power(logs: np.ndarray, weights: np.ndarray, target: float) -> tuple[fl
 
 
 def _fit_tilt(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Step 3, by raking. The limits on a row's weight may leave a rare bin short of its share."""
+    """Fit step 3, by raking. The limits on a row's weight may leave a rare bin short."""
     bins = shares.shape[1]
     tilt = np.zeros(bins)
     for _ in range(_ROUNDS):

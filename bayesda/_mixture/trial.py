@@ -33,7 +33,8 @@ def misfit(
     not its p-value, because a large table shows even a difference that does no harm.
     """
     check = predictive_check(table, encoding, used, [affinity] * _REPLICATES, seed=0)
-    observed, expected = check["observed"], (check["lower"] + check["upper"]) / 2
+    observed = check["observed"]
+    expected = (check["lower"] + check["upper"]) / 2
     chance = check["upper"] - check["lower"]  # about four standard deviations
     excess = (observed - expected).abs() - chance
     sizes = (excess / np.maximum(observed, expected)).fillna(0)

@@ -31,7 +31,8 @@ from bayesda._mixture.sharpening import Sharpening
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.weights import weighted_blocks
 
-_ROUNDING = 1e-12  # of a difference between sums, as a share of the largest of them
+# A difference between sums is rounding if it is below this share of the largest of them.
+_ROUNDING = 1e-12
 _BLOCK_CELLS = 2**17  # rows of the Hessian × N × N
 
 
@@ -47,14 +48,14 @@ class Triples(NamedTuple):
         return float(np.sum(self.repeated) + np.sum(self.distinct))
 
     def plus(self, other: "Triples") -> "Triples":
-        """The counts of two tables together."""
+        """Return the counts of two tables together."""
         return Triples(self.repeated + other.repeated, self.distinct + other.distinct)
 
 
 def count_triples(
     table: Histograms, weights: np.ndarray, sharpening: Sharpening, used: np.ndarray
 ) -> Triples:
-    """The expected count of each outcome in a table's sharpened rows, in one pass."""
+    """Return the expected count of each outcome in a table's sharpened rows, in one pass."""
 
     def of_block(block: np.ndarray, weights: np.ndarray) -> Triples:
         shares = sharpening(block[:, used])
@@ -64,7 +65,7 @@ def count_triples(
 
 
 def expected_triples(shares: np.ndarray, weights: np.ndarray) -> Triples:
-    """The expected count of each outcome, if each row gives as many triples as its weight."""
+    """Return each outcome's expected count, if a row gives as many triples as its weight."""
     weighted = shares.T * weights
     together = weighted @ shares
     twice = (weighted * shares.T) @ shares
@@ -75,7 +76,7 @@ def expected_triples(shares: np.ndarray, weights: np.ndarray) -> Triples:
 
 
 def log_likelihood(affinity: Float[Array, "N N"], counts: Triples) -> Float[Array, ""]:
-    """The sum over the outcomes of count × log probability, less the most that it could be.
+    """Return Σ count × log probability over the outcomes, less the most that it could be.
 
     The constant keeps the sum small, so that single precision can resolve it.
     """
@@ -86,7 +87,7 @@ def log_likelihood(affinity: Float[Array, "N N"], counts: Triples) -> Float[Arra
 def statistics(
     affinity: Float[Array, "N N"], counts: Triples, beta: Float[ArrayLike, ""] = 1.0
 ) -> Statistics:
-    """The E-step, at the inverse temperature ``beta``.
+    """Take one E-step, at the inverse temperature ``beta``.
 
     A probability is a sum of products of the urn's factors. So the derivative of the
     log-likelihood in the log of a factor is the number of times that it is expected to be used.
@@ -107,7 +108,7 @@ def statistics(
 def row_log_likelihoods(
     affinity: Float[Array, "N N"], shares: Float[Array, "rows N"]
 ) -> Float[Array, " rows"]:
-    """The expected log-probability of three tokens from each row."""
+    """Return the expected log-probability of three tokens from each row."""
     logs = Triples(*(jnp.log(_positive(x)) for x in _mixed(_urn(affinity))))
     return _row_means(logs, shares)
 
@@ -116,7 +117,7 @@ def row_log_likelihoods(
 def row_responsibilities(
     affinity: Float[Array, "N N"], shares: Float[Array, "rows N"]
 ) -> Float[Array, "rows N"]:
-    """The expected probability that each component made three tokens from each row."""
+    """Return the expected probability that each component made a row's three tokens."""
     urn = _urn(affinity)
     mixture = jax.tree.map(_positive, _mixed(urn))
 
@@ -135,11 +136,11 @@ class TripleLikelihood(NamedTuple):
     backend: str
 
     def statistics(self, affinity: np.ndarray, beta: float = 1.0) -> Statistics:
-        """The E-step."""
+        """Take one E-step."""
         return on_backend(self.backend, statistics, affinity, self.counts, beta)
 
     def information(self, affinity: np.ndarray, *, dense: bool) -> np.ndarray:
-        """The negated Hessian of the log-likelihood in λ, or a bound on its diagonal.
+        """Return the negated Hessian of the log-likelihood in λ, or a bound on its diagonal.
 
         The exact diagonal would take as long as the whole matrix. The bound is the information
         that there would be if each triple's component were known.
@@ -147,7 +148,8 @@ class TripleLikelihood(NamedTuple):
         upper = pairs(len(affinity))
         if not dense:
             return np.array(by_pair(self.statistics(affinity).curvature)[upper])
-        size, step = len(upper[0]), max(1, _BLOCK_CELLS // affinity.size)
+        size = len(upper[0])
+        step = max(1, _BLOCK_CELLS // affinity.size)
         result = np.empty((size, size), order="F")
         with working(self.backend):
             values, counts = jax.device_put((affinity[upper], self.counts))
@@ -172,7 +174,7 @@ def _urn(affinity: Float[Array, "N N"]) -> _Urn:
 
 
 def _mixed(urn: _Urn) -> Triples:
-    """Each outcome's probability, summed over the urn's components with the weight 1/N."""
+    """Return each outcome's probability under the mixture, whose components have the weight 1/N."""
     first, second, third = urn.balls
     bins = first.shape[1]
     same = jnp.eye(bins, dtype=bool)
@@ -204,7 +206,7 @@ def _positive(probability: np.ndarray | Array) -> Array:
 
 
 def _row_means(values: Triples, shares: Float[Array, "rows N"]) -> Float[Array, " rows"]:
-    """For each row, the mean of the values over the outcomes of its own three tokens."""
+    """Return each row's mean of some values, over the outcomes of its own three tokens."""
     orders = _orders(shares.shape[1]).astype(shares.dtype)
     of_squares = orders * jnp.asarray(values.repeated) - 2 * jnp.asarray(values.distinct)
     with jax.default_matmul_precision("highest"):
@@ -212,7 +214,7 @@ def _row_means(values: Triples, shares: Float[Array, "rows N"]) -> Float[Array, 
 
 
 def _orders(bins: int) -> np.ndarray:
-    """The number of orders in which the tokens a, a and b can come: 3, or 1 where b is a."""
+    """Return how many orders the tokens a, a and b can come in: 3, or 1 where b is a."""
     return 3 - 2 * np.eye(bins)
 
 
@@ -220,6 +222,7 @@ def _orders(bins: int) -> np.ndarray:
 def _hessian_rows(
     values: Float[Array, " P"], counts: Triples, rows: Array
 ) -> Float[Array, "rows P"]:
+    """Return some rows of the log-likelihood's Hessian in the free affinities."""
     gradient = jax.grad(lambda values: log_likelihood(symmetric(values, 1.0), counts))
     _, times_hessian = jax.linearize(gradient, values)
     return jnp.asarray(

@@ -167,7 +167,8 @@ def _row_of_cells(block: Counts) -> np.ndarray:
 
 def _runs(owners: np.ndarray, lines: np.ndarray) -> Runs:
     """Group the lines by their owners, and pad each owner's to a whole number of runs."""
-    order, sizes = np.argsort(owners, kind="stable"), np.bincount(owners)
+    order = np.argsort(owners, kind="stable")
+    sizes = np.bincount(owners)
     padding = -sizes % _RUN_LENGTH
     padding_before = np.cumsum(padding) - padding
     slots = np.zeros(len(lines) + padding.sum(), np.int32)

@@ -62,7 +62,7 @@ class Depth(NamedTuple):
 
 @dataclasses.dataclass
 class Findings:
-    """Each part is ``None`` where it could not be tried."""
+    """The results of the analyses. Each is ``None`` where it could not be tried."""
 
     has_draws: bool = False
     pairs: pd.DataFrame | None = None  # those that pass
@@ -103,6 +103,7 @@ def find(fit: Fit, request: Request) -> Findings:
 def _comparison(
     fit: Fit, table: Histograms, entries: list[list[str]], request: Request, warnings: list[str]
 ) -> Comparison | None:
+    """Compare the groups, on a sample of the rows if there are too many."""
     if max(map(len, entries)) > 1:
         warnings.append("some samples have several labels, so their groups were not compared")
         return None
@@ -135,8 +136,13 @@ def _evaluate(
     found: Findings,
     warnings: list[str],
 ) -> None:
-    """Retrieval and the map use the comparison's depth, or depth alone could make them speak."""
-    rows, depth = np.arange(len(table)), found.comparison.depth if found.comparison else None
+    """Score the retrieval, and record the rows that it and the map use.
+
+    Those are rarefied to the comparison's depth. Otherwise a difference in depth alone could make
+    the groups seem apart.
+    """
+    rows = np.arange(len(table))
+    depth = found.comparison.depth if found.comparison else None
     counts = counts_to_rarefy(table, request.rarefy) if depth else None
     if depth and counts:
         rows = rows[totals_of(counts) >= depth]
@@ -151,6 +157,7 @@ def _evaluate(
 
 
 def _depth(fit: Fit, whole: Histograms, entries: list[list[str]] | None, seed: int) -> Depth | None:
+    """Test how far the samples' total counts go with their distances, and with their groups."""
     rows = _sample(whole, np.arange(len(whole)))
     table = whole.take(rows)
     counts = as_counts(table)
@@ -172,10 +179,11 @@ def _depth(fit: Fit, whole: Histograms, entries: list[list[str]] | None, seed: i
 
 
 def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[str]] | None:
+    """Return the subjects of some rows, if any were given."""
     strata = None if request.strata is None else label_sets(request.strata, table, "strata")
     return strata and [strata[row] for row in rows]
 
 
 def _sample(table: Histograms, rows: np.ndarray) -> np.ndarray:
-    """As many of some rows as the tests can take, chosen and ordered only by what they hold."""
+    """Keep as many of some rows as the tests can take, chosen and ordered by what they hold."""
     return rows[np.argsort(row_keys(table)[rows], kind="stable")[:_MOST_ROWS]]

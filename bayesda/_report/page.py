@@ -1,4 +1,4 @@
-"""Write the page."""
+"""``bayesda.report``: gather the findings and the pictures, and fill in the page's templates."""
 
 from importlib import metadata
 
@@ -63,14 +63,15 @@ def report(
     if labels is None and any(is_given.values()):
         given = listing(name for name in is_given if is_given[name])
         raise ValueError(f"{given} cannot apply, because there are no labels to compare")
-    table, attrs = None if data is None else as_histograms(data), getattr(data, "attrs", {})
+    table = None if data is None else as_histograms(data)
+    attrs = getattr(data, "attrs", {})
     origin = Provenance(None, tuple(attrs.get("left_out", ())), tuple(attrs.get("account", ())))
     with track("Report", show=progress):
         write_page(path, fit, Request(table, labels, strata, covariates, rarefy, reference), origin)
 
 
 def write_page(path: PathLike, fit: Metric, request: Request, origin: Provenance) -> None:
-    """``report``, with what the command line knows of the table."""
+    """Write the page. The command line calls this directly, since it knows the table's origin."""
     if not isinstance(fit, Fit):
         raise ValueError(
             "a report describes what a fit learned, and a metric of your own has no affinities. "
@@ -85,7 +86,8 @@ def write_page(path: PathLike, fit: Metric, request: Request, origin: Provenance
             fit, strata = allow_for_subjects(fit, request.table, request.strata)
         request = request._replace(strata=strata)
         origin = origin._replace(warnings=(*origin.warnings, *warnings))
-    options, method = fit.options, METHODS_OF_FITS[fit.method]
+    options = fit.options
+    method = METHODS_OF_FITS[fit.method]
     source, reading = options.pop("source", {}), options.pop("reading", {})
     if request.table is None:
         origin = origin._replace(
@@ -94,7 +96,8 @@ def write_page(path: PathLike, fit: Metric, request: Request, origin: Provenance
     with track("Analysing"):
         found = find(fit, request)
     with track("Drawing"):
-        drawn, contrasts = pictures.pictures(fit, request, found), pictures.contrasts(found)
+        drawn = pictures.pictures(fit, request, found)
+        contrasts = pictures.contrasts(found)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -133,7 +136,7 @@ def write_page(path: PathLike, fit: Metric, request: Request, origin: Provenance
 
 
 def _about(result: comparison.Comparison | None) -> dict[str, object]:
-    """A comparison's own tables and sentences, so that the page cannot word them otherwise."""
+    """Return a comparison's own tables and sentences, so that the page words them the same."""
     parts = {
         "clear": comparison.clear_bins,
         "passing": comparison.passing_bins,

@@ -1,4 +1,4 @@
-"""The page's pictures, as PNG text."""
+"""Draw the page's pictures, as PNG in base 64."""
 
 import base64
 import functools
@@ -23,8 +23,10 @@ _BINS_IN_HEAT_MAP = 45  # whose names can be read at the page's width
 
 
 def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
-    """The bins are drawn only if they were not tested, or some pair passed."""
-    drawn, table, tall = {}, request.table, list_height(len(fit.to_frame(brief=True)))
+    """Return the pictures by name. The bins are not drawn if they were tested, and none passed."""
+    drawn = {}
+    table = request.table
+    tall = list_height(len(fit.to_frame(brief=True)))
     if found.pairs is None or len(found.pairs):
         heat_map = functools.partial(plots.affinity, top=_BINS_IN_HEAT_MAP)
         drawn["affinity"] = _picture(heat_map, (9.9, 8.8), fit)
@@ -47,10 +49,11 @@ def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
 
 
 def contrasts(found: Findings) -> list[str]:
-    """One for each of the groups in which most changes."""
+    """Return a picture for each of the groups in which most changes."""
     if found.comparison is None:
         return []
-    clear, drawn = clear_bins(found.comparison), []
+    clear = clear_bins(found.comparison)
+    drawn = []
     for group in clear["group"].unique()[:_CONTRASTS]:
         sides = (clear.loc[clear["group"] == group, "fold_change"] > 1).value_counts()
         draw = functools.partial(plots.comparison, group=group, top=_BINS_A_SIDE)
@@ -60,7 +63,8 @@ def contrasts(found: Findings) -> list[str]:
 
 
 def _picture(plot: Callable[..., object], inches: tuple[float, float], *arguments: object) -> str:
-    figure, png = Figure(figsize=inches, layout="constrained"), io.BytesIO()
+    figure = Figure(figsize=inches, layout="constrained")
+    png = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables still show the name
         plot(*arguments, ax=figure.subplots())

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def all_arrangements(classes: np.ndarray, blocks: np.ndarray, most: int) -> np.ndarray | None:
-    """One permutation for each distinct order of the classes within their blocks.
+    """List one permutation for each distinct order of the classes within their blocks.
 
     Args:
         classes: A number for each unit. Swapping two units of the same class changes nothing.

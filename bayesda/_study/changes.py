@@ -1,4 +1,4 @@
-"""Which bins account for a difference: each one's effect, and the transport between two means."""
+"""Find the bins that account for a difference between groups, and the transport between means."""
 
 from collections.abc import Iterable, Mapping
 from typing import Protocol
@@ -13,7 +13,8 @@ from bayesda._study.design import ALPHA
 from bayesda._study.linear_model import Contrast, LinearModel
 from bayesda._tables.levels import Levelled, levelled
 
-_STEP, _STEPS = 1e-3, 40_000  # t is counted on a grid
+# The t statistics are counted on a grid with this spacing, and this many points.
+_STEP, _STEPS = 1e-3, 40_000
 _BATCH_CELLS = 2**22
 #: Counts are thinned only if one group's level is at most this fraction of another's.
 _ALIKE = 0.5
@@ -25,10 +26,10 @@ class Transport(Protocol):
     """What a comparison needs of a ground cost."""
 
     def moves(self, a: np.ndarray, b: np.ndarray) -> sparse.csr_array:
-        """An optimal plan between two histograms."""
+        """Return an optimal plan between two histograms."""
 
     def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        """The cost from each bin of ``i`` to the matching one of ``j``."""
+        """Return the cost from each bin of ``i`` to the matching bin of ``j``."""
 
 
 def at_one_level(
@@ -47,7 +48,8 @@ def at_one_level(
     rates = (levels.min() / levels).to_numpy()
     if rates.min() > _ALIKE:
         return found
-    lengths, thinned = np.diff(amounts.indptr), amounts.copy()
+    lengths = np.diff(amounts.indptr)
+    thinned = amounts.copy()
     thinned.data[:] = rng.binomial(amounts.data.astype(np.int64), np.repeat(rates, lengths))
     emptied = np.repeat(thinned.sum(axis=1) == 0, lengths)
     thinned.data[emptied] = amounts.data[emptied]
@@ -63,7 +65,7 @@ def changes(
     compared: Mapping[Contrast, list[int]],
     permutations: np.ndarray,
 ) -> list[pd.DataFrame]:
-    """For each contrast and its terms: each bin's q-value, fold change and change in mass.
+    """Return a table for each contrast, of each bin's q-value, fold change and change in mass.
 
     Shares sum to 1, so when one bin blooms all the others fall. A bin is therefore tested by how
     far its change lies from the median bin's, as in LinDA (Zhou and others, 2022). The response is
@@ -73,17 +75,20 @@ def changes(
     average, over how many reach it as labelled (Storey and Tibshirani, 2003). That last count is
     reduced by one, so that a single sure change does not lower the bar for the other bins.
     """
-    identity, common = permutations[:1], _common_bins(shares)
+    identity = permutations[:1]
+    common = _common_bins(shares)
     width = model.covariates.shape[1] + len(model.terms)
     batches = spans(len(permutations), _BATCH_CELLS // (max(*shares.shape, width) * width))
-    chances, slopes = model.residuals(relative.chances), relative.slopes
+    chances = model.residuals(relative.chances)
+    slopes = relative.slopes
     varies = np.ptp(chances, axis=0) > 1e-12
 
     def typical_of(change: np.ndarray) -> np.ndarray:
-        """The median bin's log fold change, under each permutation."""
+        """Return the median bin's log fold change, under each permutation."""
         return np.median(change[:, common] / slopes[common].clip(1e-12), axis=1, keepdims=True)
 
     def t_of(response: np.ndarray, terms: list[int], moved: np.ndarray) -> np.ndarray:
+        """Return the t statistic of each bin's change against the typical one."""
         change, error = _studentised(response, model, terms, moved)
         return np.asarray(varies * (change - typical_of(change) * slopes) / error.clip(1e-12))
 
@@ -131,11 +136,15 @@ def _adjusted_means(
     terms: list[int],
     weights: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each side's mean row, had both sides the same strata and covariates. It can be negative."""
+    """Return each side's mean row, had both sides the same strata and covariates.
+
+    An adjusted mean can have negative entries.
+    """
     start, end = (
         side * (1 if weights is None else weights) for side in contrast.sides(model.design.groups)
     )
-    total, change = start.sum() + end.sum(), model.coefficient(terms, weights) @ x
+    total = start.sum() + end.sum()
+    change = model.coefficient(terms, weights) @ x
     before = ((start + end) @ x - end.sum() * change) / total
     return before, before + change
 
@@ -148,17 +157,22 @@ def trades(
     terms: list[int],
     resamples: Iterable[np.ndarray],
 ) -> pd.DataFrame:
-    """The plan between the two means, by position, with how each move fares in resamples."""
+    """Return the moves between two groups' means, and how each move fares in resamples.
+
+    The sources and the targets are bin numbers.
+    """
 
     def plan(weights: np.ndarray | None) -> sparse.csr_array | None:
         before, after = _adjusted_means(masses, model, contrast, terms, weights)
         if np.isnan(before).any():
             return None
-        lift = np.maximum(-np.minimum(before, after), 0)  # to both, so their difference stays
+        # Both sides are raised by the same amount, so their difference does not change.
+        lift = np.maximum(-np.minimum(before, after), 0)
         total = 1 + lift.sum()
         return cost.moves((before + lift) / total, (after + lift) / total) * total
 
-    found, draws = sparse.coo_array(plan(None)), []
+    found = sparse.coo_array(plan(None))
+    draws = []
     i, j = found.coords
     with track("Resampling the transport") as advance:
         for draw in thread_map(plan, resamples if found.nnz else ()):
@@ -172,26 +186,26 @@ def trades(
 
 
 def _common_bins(shares: np.ndarray) -> np.ndarray:
-    """The bins that enough rows hold to show the typical change, and always the ten commonest."""
+    """Return the bins that enough rows hold to show the typical change. There are at least ten."""
     prevalence = np.mean(shares > 0, axis=0)
     tenth = np.sort(prevalence[prevalence > 0])[-10:][0]
     return np.flatnonzero(prevalence >= min(_COMMON, tenth))
 
 
 def _steps(t: np.ndarray) -> np.ndarray:
-    """The step of the grid that is nearest to each |t|."""
+    """Return the step of the grid that is nearest to each |t|."""
     return np.asarray(np.minimum(np.rint(np.abs(t) / _STEP), _STEPS - 1), int)
 
 
 def _reaching(t: np.ndarray) -> np.ndarray:
-    """How many of some values of t reach each step of the grid."""
+    """Count how many of some values of t reach each step of the grid."""
     return np.cumsum(np.bincount(_steps(t).ravel(), minlength=_STEPS)[::-1])[::-1]
 
 
 def _with_interval(
     x: np.ndarray, model: LinearModel, terms: list[int], identity: np.ndarray, direction: np.ndarray
 ) -> np.ndarray:
-    """The last term's coefficient for each column, and the two ends of Student's interval.
+    """Return the last term's coefficient for each column, and the ends of Student's interval.
 
     The interval is stretched to reach zero, unless the bin's test found a change in that
     ``direction``. So no interval claims what the test does not.
@@ -214,7 +228,7 @@ def _studentised(
     *,
     null: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The last term's coefficient c · x and its error, with axes (permutation, bin).
+    """Return the last term's coefficient c · x and its error, with axes (permutation, bin).
 
     The variance is Σ c² e² / (1 − h), for residuals e and leverages h, which for two plain groups
     is Welch's. Or it is Σ c² times a pooled variance, if that is larger: the variance of x for a
@@ -232,7 +246,8 @@ def _studentised(
         return np.asarray((flat @ x).reshape(len(columns), -1, x.shape[1]))
 
     # Σ w (x − basis · β)², multiplied out so that no residuals are formed.
-    beta, weighted = times_x(basis), basis * w[:, :, None]
+    beta = times_x(basis)
+    weighted = basis * w[:, :, None]
     cross = (basis.transpose(0, 2, 1) @ weighted) @ beta - 2 * times_x(weighted)
     robust = w @ x**2 + np.sum(beta * cross, axis=1)
     squares = np.sum(x**2, axis=0) - (0 if null else np.sum(beta**2, axis=1))

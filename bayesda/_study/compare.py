@@ -57,7 +57,7 @@ def compare(
     permutations: int,
     seed: int,
 ) -> Comparison:
-    """Compare a design's rows, which are all of the table's."""
+    """Compare the groups of a design. The table must hold just the design's rows."""
     check_whole("permutations", permutations)
     check_seed(seed)
     check_memory(
@@ -70,15 +70,20 @@ def compare(
         raise ValueError(f"there is no group {reference!r}, only {listing(design.names, 12)}")
     study = _at_one_depth(*_in_fixed_order(table, design), rarefy, base, seed)
     table, design = study.table, study.design
-    if refusal := (model := LinearModel(design)).refusal():
+    model = LinearModel(design)
+    refusal = model.refusal()
+    if refusal:
         raise ValueError(refusal)
-    rng, groups = np.random.default_rng(seed), len(design.names)
+    rng = np.random.default_rng(seed)
+    groups = len(design.names)
     listed = design.arrangements(permutations)
     is_exact = listed is not None
     moved = design.permutations(permutations, rng) if listed is None else listed
-    if weakness := model.weakness(design.relabelled(moved)) or study.weakness:
+    weakness = model.weakness(design.relabelled(moved)) or study.weakness
+    if weakness:
         warn(f"this design can say little: {weakness}")
-    if not (matrix := distances(table)).any():
+    matrix = distances(table)
+    if not matrix.any():
         raise ValueError("all the samples are the same, so their groups cannot be compared")
     spread_f, spread_p, spreads = permanova.dispersion(matrix, model, moved)
 
@@ -87,7 +92,8 @@ def compare(
     bins, trades, pairwise = (pd.DataFrame(columns=x) for x in (_BINS, _TRADES, _PAIRWISE))
     samples = None
     if len(asked) <= _MOST_CONTRASTS:
-        if compared := _estimable(model, asked):
+        compared = _estimable(model, asked)
+        if compared:
             bins, trades, samples = _accounts(study, scale, cost, model, compared, moved, rng)
         if groups > 2:
             pairwise = permanova.pairwise(matrix, design, permutations, seed)
@@ -131,7 +137,7 @@ def _in_fixed_order(table: Histograms, design: Design) -> tuple[Histograms, Desi
 def _at_one_depth(
     table: Histograms, design: Design, rarefy: Rarefy, reference: str | None, seed: int
 ) -> _Study:
-    """Rarefy, if the rows are counts of unequal depth."""
+    """Rarefy the samples, if they are counts of unequal depth."""
     counts = counts_to_rarefy(table, rarefy)
     groups = pd.Series(np.array(design.names, object)[design.groups], table.row_names, name="group")
     as_given = _Study(table, design, counts, depth=None, lost=groups.iloc[:0])
@@ -141,9 +147,11 @@ def _at_one_depth(
     depth = choose_depth(totals, design.groups, rarefy)
     if depth is None:
         return as_given
-    kept, lost = np.flatnonzero(totals >= depth), np.flatnonzero(totals < depth)
+    kept = np.flatnonzero(totals >= depth)
+    lost = np.flatnonzero(totals < depth)
     left = design.subset(kept)
-    if emptied := sorted(set(design.names) - set(left.names)):
+    emptied = sorted(set(design.names) - set(left.names))
+    if emptied:
         message = f"no sample of the groups {listing(emptied)} has {depth:,} counts"
         user_chose_depth = depth == rarefy
         if user_chose_depth or reference in emptied:
@@ -159,8 +167,14 @@ def _at_one_depth(
 
 
 def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list[int]]:
-    compared = {contrast: terms for contrast in asked if (terms := model.terms_of(contrast))}
-    for names in (x.names(model.design) for x in asked if x not in compared):
+    """Return the terms of each contrast that the design can estimate, and warn of the others."""
+    compared = {}
+    for contrast in asked:
+        terms = model.terms_of(contrast)
+        if terms:
+            compared[contrast] = terms
+            continue
+        names = contrast.names(model.design)
         warn(
             f"{names['group']!r} against {names['against']!r} cannot be told apart from the strata "
             "or the covariates, so its bins are not compared"
@@ -177,9 +191,12 @@ def _accounts(
     permutations: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[pd.DataFrame, pd.DataFrame, Samples]:
+    """Return each bin's change, the trades between the bins, and the samples behind those."""
     table, design = study.table, study.design
-    masses, shares = PreparedRows(table, scale).masses(), table.proportions()
-    names, present = np.array(table.names, object), shares > 0
+    masses = PreparedRows(table, scale).masses()
+    shares = table.proportions()
+    names = np.array(table.names, object)
+    present = shares > 0
     held = present.any(axis=0).sum()
     amounts = without_traces((study.counts or table).cells())
     relative = changes.at_one_level(amounts, design.groups, rng, counts=bool(study.counts))
@@ -195,10 +212,8 @@ def _accounts(
         if held <= MAX_NODES:  # the solver's limit
             resamples = design.resamples(_RESAMPLES if held <= MAX_BINS else 0, rng)
             moves = changes.trades(cost, masses, model, contrast, terms, resamples)
-            ends, q = (
-                [moves[x].to_numpy() for x in ("source", "target")],
-                bins["q_value"].to_numpy(),
-            )
+            ends = [moves[x].to_numpy() for x in ("source", "target")]
+            q = bins["q_value"].to_numpy()
             paid = np.add(*(np.bincount(end, moves["cost"], len(names)) for end in ends))
             bins["part"] = paid / (paid.sum() or 1)
             moves["source"], moves["target"] = names[ends[0]], names[ends[1]]

@@ -14,7 +14,7 @@ _LISTED = 10
 
 
 class Samples(NamedTuple):
-    """For the picture: each sample's group, and its adjusted share of each bin that passes."""
+    """What the picture needs: each sample's group, and its adjusted share of each passing bin."""
 
     groups: np.ndarray
     shares: pd.DataFrame
@@ -86,11 +86,14 @@ class Comparison:
         return f"{self._finding()} {_units_sentence(self)}"
 
     def _finding(self) -> str:
-        rows, groups = self.groups["size"].sum(), len(self.groups)
+        """Say whether the groups differ in their centres, and in their spreads."""
+        rows = self.groups["size"].sum()
+        groups = len(self.groups)
         subject = f"{groups} groups" + (f" of {self.label!r}" if self.label else "")
-        given = f", allowing for {listing(self.covariates)}" * bool(self.covariates)
+        given = f", allowing for {listing(self.covariates)}" if self.covariates else ""
         figures = f"pseudo-F {self.statistic:.3g}, p = {_p(self.p_value)}"
-        spread, uneven = f"p = {_p(self.dispersion_p_value)}", self.dispersion_p_value <= ALPHA
+        spread = f"p = {_p(self.dispersion_p_value)}"
+        uneven = self.dispersion_p_value <= ALPHA
         if self.p_value > ALPHA:
             if self.weakness:
                 said = f"This design cannot tell whether the {subject} differ as a whole"
@@ -99,39 +102,43 @@ class Comparison:
             if (self.bins["q_value"] <= ALPHA).any():
                 said = f"As a whole the {subject} do not clearly differ{given} ({figures}), "
                 said += "though the tests of single bins find a change."
-            return said + f" Their spreads may differ ({spread})." * uneven
-        plain = self.scheme == "free" and not self.covariates
-        chance = f", where chance gives {(groups - 1) / (rows - 1):.1%}" * plain
-        widest = "" if self.covariates else f"; {self.groups['spread'].idxmax()} is widest"
-        return (
-            f"The {subject} differ{given} ({figures}). They account for {self.r_squared:.1%} of "
-            f"the variation between {rows:,} samples{chance}. "
-            + (
-                f"Their spreads differ too ({spread}{widest}), which may be part of it."
-                if uneven
-                else f"Their spreads do not clearly differ ({spread})."
-            )
-            + f" Note that {self.weakness}." * bool(self.weakness)
-        )
+            if uneven:
+                said += f" Their spreads may differ ({spread})."
+            return said
+
+        said = f"The {subject} differ{given} ({figures}). They account for {self.r_squared:.1%} of "
+        said += f"the variation between {rows:,} samples"
+        if self.scheme == "free" and not self.covariates:
+            said += f", where chance gives {(groups - 1) / (rows - 1):.1%}"
+        if uneven:
+            widest = "" if self.covariates else f"; {self.groups['spread'].idxmax()} is widest"
+            said += f". Their spreads differ too ({spread}{widest}), which may be part of it."
+        else:
+            said += f". Their spreads do not clearly differ ({spread})."
+        if self.weakness:
+            said += f" Note that {self.weakness}."
+        return said
 
     def __repr__(self) -> str:
         sizes = ", ".join(
             f"{name} {size:,}" for name, size in self.groups["size"][:_LISTED].items()
         )
-        sizes += ", …" * (len(self.groups) > _LISTED)
+        if len(self.groups) > _LISTED:
+            sizes += ", …"
         how = "" if self.scheme == "free" else f" {self.scheme}"
         count = f"all {self.permutations:,}" if self.exact else f"{self.permutations:,}"
         kinds = ", ".join(f"{name} (a {kind})" for name, kind in self.covariates.items())
         lines = [
             f"PERMANOVA, {count} permutations{how}: {sizes}",
-            f"Covariates: {kinds}" * bool(kinds),
+            f"Covariates: {kinds}" if kinds else "",
             depth_sentence(self),
             f"R² {self.r_squared:.4f}. {self.verdict}",
             pairwise_sentence(self),
             bins_sentence(self),
         ]
         clear = clear_bins(self).head(_LISTED)
-        short = dict(zip(names := list(self.bins["bin"].unique()), shortened(names), strict=True))
+        names = list(self.bins["bin"].unique())
+        short = dict(zip(names, shortened(names), strict=True))
         if len(clear):
             lines.append(
                 "Fold change against the typical bin [95% interval], and samples that hold the bin:"
@@ -146,25 +153,25 @@ class Comparison:
 
 
 def passing_bins(comparison: Comparison) -> pd.DataFrame:
-    """The changes that pass, largest fold first."""
+    """Return the changes that pass their test, with the largest fold change first."""
     bins = comparison.bins
     passing = bins[bins["q_value"] <= ALPHA]
     return passing.sort_values("fold_change", key=lambda x: -np.abs(np.log(x.astype(float))))
 
 
 def clear_bins(comparison: Comparison) -> pd.DataFrame:
-    """Those of them whose fold change is clear too, in that its interval excludes 1."""
+    """Return the passing changes whose size is clear too, in that its interval excludes 1."""
     bins = passing_bins(comparison)
     return bins[(bins["fold_lower"] > 1) | (bins["fold_upper"] < 1)]
 
 
 def samples_of(comparison: Comparison) -> Samples | None:
-    """What lies behind the bins that pass."""
+    """Return the samples' shares of the bins that pass, for a picture."""
     return comparison._samples
 
 
 def depth_sentence(comparison: Comparison) -> str:
-    """What was done about depth, and who was lost by it."""
+    """Say what was done about depth, and which samples were lost by it."""
     if comparison.depth is None:
         return ""
     lost = comparison.lost
@@ -176,40 +183,45 @@ def depth_sentence(comparison: Comparison) -> str:
 
 
 def pairwise_sentence(comparison: Comparison) -> str:
-    """Which two groups differ. None is named unless the groups differ as a whole."""
+    """Say which two groups differ. None is named unless the groups differ as a whole."""
     pairs = comparison.pairwise
     if pairs.empty or comparison.p_value > ALPHA:
         return ""
-    passing, untested = pairs[pairs["q_value"] <= ALPHA], pairs["q_value"].isna().sum()
+    passing = pairs[pairs["q_value"] <= ALPHA]
+    untested = pairs["q_value"].isna().sum()
     named = [f"{x.group} and {x.against}" for x in passing.head(_LISTED).itertuples()]
-    which = f": {'; '.join(named)}{'; …' * (len(passing) > _LISTED)}" * (
-        0 < len(passing) < len(pairs)
-    )
-    return f"Of the {len(pairs)} pairs of groups, {len(passing)} differ at q ≤ {ALPHA}{which}." + (
-        f" The design cannot test {untested}." * bool(untested)
-    )
+    if len(passing) > _LISTED:
+        named.append("…")
+    said = f"Of the {len(pairs)} pairs of groups, {len(passing)} differ at q ≤ {ALPHA}"
+    if 0 < len(passing) < len(pairs):
+        said += f": {'; '.join(named)}"
+    if untested:
+        said += f". The design cannot test {untested}"
+    return f"{said}."
 
 
 def bins_sentence(comparison: Comparison) -> str:
-    """How many bins differ, or why none is named."""
+    """Say how many bins differ, or why none is named."""
     bins = comparison.bins
     if bins.empty:
         return "The groups' bins were not compared: the groups are too many, or confounded."
-    if not (count := bins.loc[bins["q_value"] <= ALPHA, "bin"].nunique()):
+    count = bins.loc[bins["q_value"] <= ALPHA, "bin"].nunique()
+    if not count:
         return (
             "This design cannot single out a bin."
             if comparison.weakness
             else "No single bin differs beyond chance."
         )
-    passing = (
-        f"{count:,} of {bins['bin'].nunique():,} bins pass{'es' * (count == 1)} at q ≤ {ALPHA}"
-    )
-    if (clear := clear_bins(comparison)["bin"].nunique()) == count:
+    verb = "passes" if count == 1 else "pass"
+    passing = f"{count:,} of {bins['bin'].nunique():,} bins {verb} at q ≤ {ALPHA}"
+    clear = clear_bins(comparison)["bin"].nunique()
+    if clear == count:
         return f"{passing}."
     return f"{passing}; the fold change is clear for {clear:,} of them."
 
 
 def _units_sentence(comparison: Comparison) -> str:
+    """Say what the tests took to be independent."""
     units = comparison.groups["units"]
     if comparison.scheme == "within strata":
         return f"The tests rest on differences within {comparison.strata:,} strata."
@@ -220,5 +232,5 @@ def _units_sentence(comparison: Comparison) -> str:
 
 
 def _p(value: float) -> str:
-    """Three digits, or as many as it takes not to look like a pass."""
+    """Write a p-value with three digits, or with more if it would otherwise look like a pass."""
     return f"{value:.3g}" if value <= ALPHA or float(f"{value:.3g}") > ALPHA else f"{value:.6g}"

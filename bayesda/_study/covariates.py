@@ -1,4 +1,4 @@
-"""From what a user knows of the samples to columns of a linear model."""
+"""Turn what a user knows of the samples into columns of a linear model."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,10 @@ _MOST_BATCHES, _LEAST_BATCH = 8, 5
 
 
 def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
-    """A column for each, in the order of the table's rows. A missing value is NaN or ``None``."""
+    """Return a column for each covariate, in the order of the table's rows.
+
+    A missing value is NaN or ``None``.
+    """
     found = {}
     for name, given in _named(covariates).items():
         values = pd.Series(in_row_order(given, table.ids, f"the covariate {name!r}"))
@@ -47,14 +50,18 @@ def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
 
 
 def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.ndarray]:
-    """Each one's columns: itself if it is a number or a date, or else one for each category."""
+    """Return each covariate's columns of the model.
+
+    A number or a date has one column. Anything else has one for each of its categories.
+    """
     found = {}
     for name, values in covariate_frame(covariates, table).items():
         if values.dtype.kind in "Mm":
             values = (values - values.min()).dt.total_seconds()
         if values.dtype.kind in "iuf":
             columns = values.to_numpy(float, na_value=np.nan)[:, None]
-            for row in np.flatnonzero(np.isinf(columns))[:1]:
+            if np.isinf(columns).any():
+                row = int(np.argmax(np.isinf(columns)))
                 raise ValueError(f"the covariate {name!r} is infinite in {table.place(row)}")
         else:
             codes, categories = pd.factorize(
@@ -73,7 +80,7 @@ def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.n
 
 
 def from_text(cells: pd.Series) -> pd.Series:
-    """A file's column as numbers, if that is what it mostly holds, and otherwise as it is."""
+    """Read a file's column as numbers, if that is what it mostly holds."""
     if is_categorical(cells):
         return cells
     given = cells.mask(cells.map(is_missing).astype(bool))
@@ -82,7 +89,9 @@ def from_text(cells: pd.Series) -> pd.Series:
     if not given.dropna().astype(str).str.fullmatch(_LIKE_A_NUMBER.pattern).mean() > 0.5:
         return given
     numbers = pd.to_numeric(given, errors="coerce")
-    for sample, cell in given[given.notna() & numbers.isna()].items():
+    unreadable = given[given.notna() & numbers.isna()]
+    if len(unreadable):
+        sample, cell = next(iter(unreadable.items()))
         raise ValueError(
             f"the covariate {cells.name!r} is mostly numbers, but is {cell!r} for {sample!r}. "
             "Write numbers with a decimal point, and leave an unknown one empty"
@@ -91,7 +100,7 @@ def from_text(cells: pd.Series) -> pd.Series:
 
 
 def _holds_dates(values: pd.Series) -> bool:
-    """Whether most of a column is dates that are not yet of a type for dates."""
+    """Return whether most of a column is dates that are still written as text."""
     if values.dtype.kind != "O":
         return False
     text = values.dropna().astype(str).str.strip()
@@ -121,6 +130,7 @@ def _as_dates(values: pd.Series, name: str) -> pd.Series:
 
 
 def _named(covariates: Covariates) -> dict[str, Labels]:
+    """Return the covariates by name, in whichever form they were given."""
     if isinstance(covariates, pd.DataFrame | Mapping):
         named = {str(name): values for name, values in covariates.items()}
         if len(named) < len(covariates.keys()):

@@ -1,4 +1,4 @@
-"""Which sample is in which group, what else is known of it, and how the samples may be permuted."""
+"""The design of a comparison: each sample's group, what else is known, and how to permute."""
 
 import dataclasses
 import functools
@@ -16,14 +16,15 @@ from bayesda._tables.labels import Labels, is_categorical, label_name, label_set
 
 #: A test passes at this p-value, or false discovery rate.
 ALPHA = 0.05
-_FEWEST_STRATA = 8  # to resample them whole
+# With fewer strata than this, whole strata are not resampled.
+_FEWEST_STRATA = 8
 _MOST_LISTED = 5040  # a design with no more arrangements than 7! has them all tried
 _MOST_NUMBERS = 10  # a label with more distinct numbers than this is a measurement
 
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    """The rows of a table that are compared. Without strata, all are in one."""
+    """The rows of a table that are compared. Without strata, they are all in one stratum."""
 
     rows: np.ndarray
     names: list[str]
@@ -34,7 +35,7 @@ class Design:
 
     @property
     def sizes(self) -> np.ndarray:
-        """Of the groups."""
+        """The number of samples in each group."""
         return np.bincount(self.groups)
 
     @functools.cached_property
@@ -49,13 +50,16 @@ class Design:
 
     @functools.cached_property
     def scheme(self) -> Literal["free", "within strata", "of whole strata"]:
-        """Where no stratum has two groups, as with a subject's diagnosis, strata move whole."""
+        """How the samples are permuted.
+
+        If no stratum has two groups, as when the group is a subject's diagnosis, strata move whole.
+        """
         if not self.strata.any():
             return "free"
         return "within strata" if len(self.mixed_strata) else "of whole strata"
 
     def subset(self, kept: np.ndarray) -> Self:
-        """The design of some of its rows, given as a mask or as their numbers in a new order."""
+        """Return the design of some rows, given as a mask or as their numbers in a new order."""
         present, groups = np.unique(self.groups[kept], return_inverse=True)
         return type(self)(
             self.rows[kept],
@@ -67,13 +71,13 @@ class Design:
 
     @property
     def units(self) -> np.ndarray:
-        """For each group, its samples or, with strata, the strata that hold it."""
+        """The number of samples in each group or, with strata, of the strata that hold it."""
         if self.scheme == "free":
             return self.sizes
         return np.bincount(np.unique([self.groups, self.strata], axis=1)[0])
 
     def arrangements(self, count: int) -> np.ndarray | None:
-        """Every distinct permutation, if the design is small or ``count`` would cover them all."""
+        """List every distinct permutation, if they are few or ``count`` would cover them."""
         whole = self.scheme == "of whole strata"
         classes = self.groups[self.firsts] if whole else self.groups
         if self.covariates:  # Then it is residuals that move, and no two of them are alike.
@@ -82,11 +86,12 @@ class Design:
         return all_arrangements(classes, blocks, max(count + 1, _MOST_LISTED))
 
     def permutations(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The identity and then ``count`` random permutations, or else all the ``arrangements``.
+        """Return the identity and ``count`` random permutations, or else all there are.
 
-        They are of the rows, or of whole strata.
+        They are permutations of the rows or, under that scheme, of whole strata.
         """
-        if (listed := self.arrangements(count)) is not None:
+        listed = self.arrangements(count)
+        if listed is not None:
             return listed
         if self.scheme == "of whole strata":
             moved = rng.permuted(np.tile(np.arange(len(self.firsts)), (count, 1)), axis=1)
@@ -97,13 +102,16 @@ class Design:
         return np.vstack([np.arange(moved.shape[1]), moved])
 
     def relabelled(self, permutations: np.ndarray) -> np.ndarray:
-        """Each row's group, under each permutation."""
+        """Return each row's group, under each permutation."""
         if self.scheme == "of whole strata":
             return np.asarray(self.groups[self.firsts][permutations][:, self.strata])
         return np.asarray(self.groups[permutations])
 
     def resamples(self, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Bootstrap weights, of whole strata where there are enough. No group is left empty."""
+        """Yield bootstrap weights, which leave no group empty.
+
+        Whole strata are resampled if there are enough of them, and otherwise rows are.
+        """
         whole = self.scheme == "of whole strata" or len(self.firsts) >= _FEWEST_STRATA
         unit = self.strata if whole else np.arange(len(self.groups))
         pools = self.groups[self.firsts] if whole else self.groups
@@ -123,16 +131,19 @@ def design(
     strata: Labels | None = None,
     covariates: Covariates | None = None,
 ) -> Design:
-    """Leave out the rows that lack a label or a covariate, and check the rest."""
+    """Make a design of the rows that have a label and all their covariates, and check it."""
     entries = label_sets(labels, table)
-    for row in (k for k, entry in enumerate(entries) if len(entry) > 1):
+    overlapping = [row for row, entry in enumerate(entries) if len(entry) > 1]
+    if overlapping:
+        row = overlapping[0]
         raise ValueError(
             f"{table.place(row)} has several labels, {listing(entries[row])}; groups cannot overlap"
         )
     kept = np.array(list(map(len, entries))) > 0
     columns = {} if covariates is None else read_covariates(covariates, table)
     for name, values in columns.items():
-        if (missing := kept & np.isnan(values).any(axis=1)).any():
+        missing = kept & np.isnan(values).any(axis=1)
+        if missing.any():
             lost = listing(table.row_names[missing])
             warn(f"the samples {lost} have no value for {name!r}, and are left out")
             kept &= ~missing
@@ -145,7 +156,8 @@ def design(
         )
     if not is_categorical(labels):
         _refuse_measurements(pd.Series(names, name=label_name(labels)), len(rows))
-    if (alike := pd.Index(names).str.casefold().duplicated(keep=False)).any():
+    alike = pd.Index(names).str.casefold().duplicated(keep=False)
+    if alike.any():
         warn(f"the groups {listing(names[alike])} differ only in letter case, but are kept apart")
     blocks = np.zeros(len(rows), int) if strata is None else stratum_numbers(strata, table, rows)
     return Design(rows, list(names), groups, blocks, {k: x[rows] for k, x in columns.items()})
@@ -169,7 +181,7 @@ def _refuse_measurements(names: pd.Series, rows: int) -> None:
 
 
 def p_value(statistics: np.ndarray) -> float:
-    """The share of permutations, the identity among them, that match or beat the identity."""
+    """Return the share of the permutations that match or beat the first, which is the identity."""
     return float(np.mean(~(statistics < statistics[0] * (1 - 1e-9))))
 
 

@@ -20,25 +20,27 @@ from bayesda._base.errors import listing
 from bayesda._study.design import ALPHA, Design
 
 REST = -1
-_DEPENDENT = 1e-7  # of a column's length: what is left of it once others are taken out
-_LEAST_LEFT = 0.2  # of the groups' sum of squares, below which the design says little
+# A column depends on the others if less than this share of its length is left without them.
+_DEPENDENT = 1e-7
+# A design is weak if the covariates leave less than this share of the groups' sum of squares.
+_LEAST_LEFT = 0.2
 
 
 class Contrast(NamedTuple):
-    """From one group, or from the ``REST``, to another."""
+    """A comparison from one group, or from the ``REST`` of the samples, to another group."""
 
     start: int
     end: int
 
     def sides(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows are on each."""
+        """Return a mask of the rows at the start of the contrast, and one of those at its end."""
         return (
             groups != self.end if self.start == REST else groups == self.start,
             groups == self.end,
         )
 
     def names(self, design: Design) -> dict[str, str]:
-        """The columns that say which contrast a row is of."""
+        """Return the columns that say, in a table of results, which contrast a row is of."""
         start = "the rest" if self.start == REST else design.names[self.start]
         return {"group": design.names[self.end], "against": start}
 
@@ -47,7 +49,8 @@ class LinearModel:
     """A design's columns, each with the strata's means, or the overall mean, taken out."""
 
     def __init__(self, design: Design) -> None:
-        self.design, rows = design, len(design.groups)
+        self.design = design
+        rows = len(design.groups)
         self._blocks = design.strata * (design.scheme == "within strata")
         self._indicators = np.eye(len(design.names))[design.groups]
         self.covariates = self._basis(*design.covariates.values())  # orthonormal
@@ -57,14 +60,14 @@ class LinearModel:
         self.freedom = self.reduced_freedom - len(self.terms)
 
     def centred(self, x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        """Take out the means."""
+        """Take the strata's means, or else the overall mean, out of some columns."""
         weights = np.ones(len(x)) if weights is None else weights
         members = sparse.csr_array((weights, (self._blocks, np.arange(len(x)))))
         means = members @ x / np.maximum(members.sum(axis=1), np.finfo(float).tiny)[:, None]
         return np.asarray(x - means[self._blocks])
 
     def residuals(self, x: np.ndarray) -> np.ndarray:
-        """From the reduced model, which has everything but the groups."""
+        """Return the residuals from the reduced model, which has all but the groups."""
         x = self.centred(x)
         return np.asarray(x - self.covariates @ (self.covariates.T @ x))
 
@@ -74,8 +77,12 @@ class LinearModel:
         return np.asarray(1 / np.bincount(self._blocks)[self._blocks])
 
     def columns(self, terms: list[int], permutations: np.ndarray) -> np.ndarray:
-        """The covariates and then some groups' indicators, with axes (permutation, row, column)."""
-        design, chosen = self.design, self._indicators[:, terms]
+        """Return the covariates and then some groups' indicators, under each permutation.
+
+        The axes are (permutation, row, column).
+        """
+        design = self.design
+        chosen = self._indicators[:, terms]
         if design.scheme != "of whole strata":
             return np.asarray(np.hstack([self.covariates, self.centred(chosen)])[permutations])
         sums = np.zeros((len(design.firsts), self.covariates.shape[1]))
@@ -87,31 +94,35 @@ class LinearModel:
         return np.concatenate([fixed, moved - moved.mean(axis=1, keepdims=True)], axis=2)
 
     def terms_of(self, contrast: Contrast) -> list[int] | None:
-        """The indicators whose last coefficient is a contrast, or ``None`` if it is confounded."""
+        """Return the groups whose indicators make the last coefficient a contrast.
+
+        The result is ``None`` if the contrast is confounded.
+        """
         groups = () if contrast.start == REST else range(len(self.design.names))
         terms = self._independent([*(k for k in groups if k not in contrast), contrast.end])
         return terms if contrast.end in terms else None
 
     def coefficient(self, terms: list[int], weights: np.ndarray | None = None) -> np.ndarray:
-        """The row weights c such that c · response is the last term's least-squares coefficient.
+        """Return row weights c, such that c · response is the last term's coefficient.
 
         With no strata or covariates, that is a difference between two means. It is NaN if the
         ``weights`` of a resample leave the term confounded.
         """
         root = np.sqrt(np.ones(len(self._blocks)) if weights is None else weights)
         x = self.centred(np.hstack([self.covariates, self._indicators[:, terms]]), weights)
-        others, last = x[:, :-1] * root[:, None], x[:, -1] * root
+        others = x[:, :-1] * root[:, None]
+        last = x[:, -1] * root
         last = last - others @ np.linalg.lstsq(others, last, _DEPENDENT)[0]
         return np.asarray(root * last / (last @ last if last @ last > _DEPENDENT else np.nan))
 
     def without_nuisance(self, x: np.ndarray) -> np.ndarray:
-        """The response less what the whole model puts down to the strata and the covariates."""
+        """Take out of a response what the model puts down to strata and covariates."""
         chosen = self._indicators[:, self.terms]
         groups = chosen @ np.linalg.lstsq(self.residuals(chosen), x)[0]
         return np.asarray(groups + self.residuals(x - groups) + (x - groups).mean(axis=0))
 
     def refusal(self) -> str | None:
-        """Why no test can be made."""
+        """Say why no test can be made, or return ``None`` if one can."""
         covariates = self.design.covariates
         if not self.terms:
             alone = [
@@ -126,23 +137,24 @@ class LinearModel:
         return None
 
     def weakness(self, relabelled: np.ndarray) -> str | None:
-        """Why a test that finds nothing would say little."""
-        design, mixed = self.design, len(self.design.mixed_strata)
+        """Say why a test that finds nothing would say little, if that is so."""
+        design = self.design
+        mixed = len(self.design.mixed_strata)
         if design.scheme == "within strata" and 2 * mixed < len(design.firsts):
             return (
                 f"only {mixed:,} of the {len(design.firsts):,} strata hold more than one group, "
                 "and only those inform the test. Leave them out to compare whole strata"
             )
-        if (left := self._share_left(self.covariates)) < _LEAST_LEFT:
-            known = ["the strata"] * (design.scheme == "within strata") + [
-                *map(repr, design.covariates)
-            ]
+        left = self._share_left(self.covariates)
+        if left < _LEAST_LEFT:
+            known = [repr(name) for name in design.covariates]
+            if design.scheme == "within strata":
+                known.insert(0, "the strata")
             return f"{1 - left:.0%} of the grouping goes with {' and '.join(known)}"
         # A permutation that only renames the groups gives the same statistic.
         leaders = np.unique(design.groups, return_index=True)[1]
-        if (
-            same := (relabelled == relabelled[:, leaders[design.groups]]).all(axis=1).mean()
-        ) > ALPHA:
+        same = (relabelled == relabelled[:, leaders[design.groups]]).all(axis=1).mean()
+        if same > ALPHA:
             return (
                 f"it cannot give a p-value below about {same:.2g}, whatever the data, since it has "
                 "too few samples, strata or permutations"
@@ -150,20 +162,26 @@ class LinearModel:
         return None
 
     def _share_left(self, basis: np.ndarray) -> float:
-        x, whole = self.centred(self._indicators), self._indicators.var(axis=0).sum()
+        """Return the share of the groups' sum of squares that a basis does not explain."""
+        x = self.centred(self._indicators)
+        whole = self._indicators.var(axis=0).sum()
         return float(np.sum((x - basis @ (basis.T @ x)) ** 2) / (len(x) * whole))
 
     def _basis(self, *columns: np.ndarray) -> np.ndarray:
+        """Return an orthonormal basis of some columns, once they are centred."""
         x = np.hstack([np.zeros((len(self._blocks), 0)), *columns])
         x = (x - x[0]) / np.maximum(np.ptp(x, axis=0), np.finfo(float).tiny)
         vectors, strengths, _ = np.linalg.svd(self.centred(x), full_matrices=False)
         return np.asarray(vectors[:, strengths > _DEPENDENT])
 
     def _independent(self, groups: "range | list[int]") -> list[int]:
-        """Those whose indicators do not follow from the reduced model and the ones before."""
-        left, kept = self.residuals(self._indicators), []
+        """Keep the groups whose indicators add to the reduced model and those before."""
+        left = self.residuals(self._indicators)
+        kept = []
         for group in groups:
-            if (length := np.linalg.norm(unit := left[:, group])) > _DEPENDENT:
+            unit = left[:, group]
+            length = np.linalg.norm(unit)
+            if length > _DEPENDENT:
                 left = left - np.outer(unit, unit @ left) / length**2
                 kept.append(group)
         return kept

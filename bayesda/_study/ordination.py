@@ -1,4 +1,4 @@
-"""Principal coordinates."""
+"""Lay out the items of a distance matrix as points, by principal coordinates."""
 
 import numpy as np
 
@@ -6,14 +6,16 @@ from bayesda._base.threads import interruptible
 
 
 def principal_coordinates(distances: np.ndarray, axes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Points whose distances follow a matrix (Gower, 1966), and each axis's share of the variance.
+    """Return points whose distances follow a matrix, and each axis's share of variance.
 
-    The shares are of the positive eigenvalues, as scikit-bio reports them.
+    This is Gower's (1966) method. The shares are of the positive eigenvalues, as scikit-bio reports
+    them.
     """
     squares = distances**2
     means = squares.mean(axis=0)
     gram = (means + means[:, None] - means.mean() - squares) / 2
     values, vectors = interruptible(lambda: np.linalg.eigh(gram))
-    values, vectors = np.maximum(values[::-1], 0), vectors[:, ::-1][:, :axes]
+    values = np.maximum(values[::-1], 0)
+    vectors = vectors[:, ::-1][:, :axes]
     vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), range(vectors.shape[1])])
     return vectors * np.sqrt(values[:axes]), values[:axes] / (values.sum() or 1)

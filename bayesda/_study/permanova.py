@@ -19,7 +19,7 @@ _BATCH_CELLS = 2**22
 
 
 class Test(NamedTuple):
-    """Of the groups, as the last term of the model: what vegan's ``adonis2`` gives by margin."""
+    """The test of the groups as the last term of the model, as in vegan's ``adonis2`` by margin."""
 
     statistic: float
     r_squared: float
@@ -27,9 +27,11 @@ class Test(NamedTuple):
 
 
 def permanova(distances: np.ndarray, model: LinearModel, permutations: np.ndarray) -> Test:
-    """Are samples further apart between the groups than within them?"""
-    total = np.sum(squares := distances**2) / (2 * len(distances))
-    gram, known = _residual_gram(squares, model), model.covariates.shape[1]
+    """Test whether samples are further apart between the groups than within them."""
+    squares = distances**2
+    total = np.sum(squares) / (2 * len(distances))
+    gram = _residual_gram(squares, model)
+    known = model.covariates.shape[1]
     parts, width = [], known + len(model.terms)
     with track("Permutations", len(permutations)) as advance:
         for batch in spans(len(permutations), _BATCH_CELLS // (len(gram) * width)):
@@ -38,7 +40,8 @@ def permanova(distances: np.ndarray, model: LinearModel, permutations: np.ndarra
             parts.append(np.sum(units @ gram * units, axis=1).reshape(-1, width))
             advance(batch.stop - batch.start)
     explained = np.concatenate(parts)
-    between, within = explained[:, known:].sum(axis=1), gram.trace() - explained.sum(axis=1)
+    between = explained[:, known:].sum(axis=1)
+    within = gram.trace() - explained.sum(axis=1)
     between, within = (np.where(x > 1e-12 * total, x, 0) for x in (between, within))
     with np.errstate(divide="ignore", invalid="ignore"):
         statistics = between / within * (model.freedom / len(model.terms))
@@ -48,10 +51,13 @@ def permanova(distances: np.ndarray, model: LinearModel, permutations: np.ndarra
 def dispersion(
     distances: np.ndarray, model: LinearModel, permutations: np.ndarray
 ) -> tuple[float, float, np.ndarray]:
-    """F for the distances to the groups' centroids, as in vegan's ``betadisper``; p; their means.
+    """Test whether the groups differ in spread, as vegan's ``betadisper`` does.
 
-    Covariates tie the labels to the rows. With them, p is for the distances to the centroids once
-    the covariates are taken out, as a response of the linear model.
+    Return F for the samples' distances to their groups' centroids, its p-value, and each group's
+    mean distance.
+
+    Covariates tie the labels to the rows. With them, the p-value is for the distances to the
+    centroids once the covariates are taken out, as a response of the linear model.
     """
     design, squares = model.design, distances**2
     adjusted = bool(model.covariates.size)
@@ -74,11 +80,12 @@ def dispersion(
 
 
 def pairwise(distances: np.ndarray, design: Design, count: int, seed: int) -> pd.DataFrame:
-    """``permanova`` on each two groups alone. A pair that the design cannot test gets NaN."""
+    """Run ``permanova`` on each two groups alone. A pair that cannot be tested gets NaN."""
     rows, rng = [], np.random.default_rng(seed)
     for a, b in itertools.combinations(range(len(design.names)), 2):
         kept = np.isin(design.groups, (a, b))
-        model, test = LinearModel(design.subset(kept)), Test(np.nan, np.nan, np.nan)
+        model = LinearModel(design.subset(kept))
+        test = Test(np.nan, np.nan, np.nan)
         if not model.refusal():
             moved = model.design.permutations(count, rng)
             test = permanova(distances[np.ix_(kept, kept)], model, moved)
@@ -92,8 +99,9 @@ def pairwise(distances: np.ndarray, design: Design, count: int, seed: int) -> pd
 def covariate_test(
     distances: np.ndarray, x: np.ndarray, permutations: int, seed: int
 ) -> tuple[float, float]:
-    """The share of the variation between samples that one number explains, and its p-value."""
-    squares, unit = distances**2, (x - x.mean()) / np.linalg.norm(x - x.mean())
+    """Return the share of the samples' variation that one number explains, and its p-value."""
+    squares = distances**2
+    unit = (x - x.mean()) / np.linalg.norm(x - x.mean())
     moved = np.random.default_rng(seed).permuted(np.tile(unit, (permutations, 1)), axis=1)
     moved = np.vstack([unit, moved])
     explained = np.maximum(-np.sum(moved @ squares * moved, axis=1), 0) * len(x) / squares.sum()
@@ -101,11 +109,12 @@ def covariate_test(
 
 
 def _residual_gram(squares: np.ndarray, model: LinearModel) -> np.ndarray:
+    """Return Gower's matrix, once the reduced model is taken out of its rows and columns."""
     return model.residuals(model.residuals(-squares / 2).T)
 
 
 def _radii(squares: np.ndarray, labels: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each labelling: each row's distance to its group's centroid, and each group's mean."""
+    """Return each row's distance to its group's centroid, and each group's mean, by labelling."""
     members = (labels[:, None] == np.arange(groups)[:, None]).astype(float)
     sizes = members.sum(axis=2, keepdims=True)
     to_group = (members.reshape(-1, len(squares)) @ squares).reshape(members.shape) / sizes

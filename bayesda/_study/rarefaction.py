@@ -14,15 +14,20 @@ from bayesda._tables.sampling import row_keys
 #: A depth; ``"auto"`` or ``True`` to choose one; or ``False`` to leave the counts as they are.
 Rarefy: TypeAlias = int | bool | Literal["auto"]
 
-_SHALLOWER = 10  # than its group's median: such a sample has failed, and never sets the depth
-_MOST_LOST = 0.1  # of the others
+# A sample this many times shallower than its group's median has failed, and never sets the depth.
+_SHALLOWER = 10
+# At most this share of the other samples is given up for a greater depth.
+_MOST_LOST = 0.1
 _BLANKS = (100, 1000)  # a sample with fewer counts than one of these may be a blank
 _WORTH_A_LOSS = 10  # blanks are left out only if that multiplies the depth by so much
 _SEVERE_LOSS = 100  # a design is weak if rarefying divides some group's depth by so much
 
 
 def counts_to_rarefy(table: Histograms, rarefy: Rarefy) -> Histograms | None:
-    """The counts behind a table, or ``None``. If the user names a depth, any table is rounded."""
+    """Return the counts behind a table, or ``None`` if it has none.
+
+    If the user names a depth, any table is rounded to counts.
+    """
     counts = as_counts(table)
     if rarefy is False or _is_automatic(rarefy):
         return counts
@@ -34,10 +39,11 @@ def counts_to_rarefy(table: Histograms, rarefy: Rarefy) -> Histograms | None:
 
 
 def choose_depth(totals: np.ndarray, groups: np.ndarray, rarefy: Rarefy) -> int | None:
-    """By default, the greatest depth that is worth its cost in samples to every group.
+    """Choose the depth to rarefy to, or return ``None`` if the counts are to stay as they are.
 
-    Blanks are the exception. They can be a whole group, or most of one, and would then take the
-    other samples down to almost nothing.
+    By default it is the greatest depth that is worth its cost in samples to every group. Blanks are
+    the exception. They can be a whole group, or most of one, and would then take the other samples
+    down to almost nothing.
     """
     if rarefy is False:
         return None
@@ -70,7 +76,8 @@ def shallowness(depth: int, totals: np.ndarray, groups: np.ndarray, names: list[
 
 def rarefied(counts: Histograms, depth: int, seed: int) -> Histograms:
     """Draw ``depth`` counts from each row, without replacement. Each must have so many."""
-    cells, rng = counts.cells(), np.random.default_rng([seed, 1])
+    cells = counts.cells()
+    rng = np.random.default_rng([seed, 1])
     rows = np.split(cells.data.astype(np.int64), cells.indptr[1:-1])
     for row in np.lexsort((totals_of(counts), row_keys(counts))):
         rows[row] = rng.multivariate_hypergeometric(rows[row], depth)
@@ -85,12 +92,12 @@ def _is_automatic(rarefy: Rarefy) -> bool:
 
 
 def _worth(depth: int, totals: np.ndarray) -> float:
-    """The samples that are kept × log(depth), since depth has diminishing returns."""
+    """Score a depth by the samples that it keeps × log(depth), as depth has diminishing returns."""
     return float(np.sum(totals >= depth) * np.log(depth))
 
 
 def _best_depth(totals: np.ndarray) -> int:
-    """The depth that is worth most to one group."""
+    """Return the depth that is worth most to one group."""
     sound = np.sort(totals[totals * _SHALLOWER >= np.median(totals)])
     lost = np.arange(int(_MOST_LOST * len(sound)) + 1)
     return int(sound[np.argmax((len(sound) - lost) * np.log(sound[lost]))])

@@ -22,7 +22,8 @@ from bayesda._base.threads import spans, thread_map
 Distances: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 _SIMULATIONS = 20_000
-_MOST_SHUFFLED = 250_000  # queries × rows
+# The shuffle test keeps the distances, and so is made only up to this many queries × rows.
+_MOST_SHUFFLED = 250_000
 
 
 class NothingToRetrieve(ValueError):
@@ -30,7 +31,7 @@ class NothingToRetrieve(ValueError):
 
 
 class Retrieval(NamedTuple):
-    """Means over the queries. The first axis is the distance."""
+    """The scores of some distances, as means over the queries. The first axis is the distance."""
 
     area: np.ndarray  # mean average precision
     precision: np.ndarray  # among the k nearest
@@ -43,12 +44,12 @@ class Retrieval(NamedTuple):
     shuffle_test: Callable[[int], np.ndarray] | None  # for a small table, given a seed
 
     def leads(self, leader: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """One distance's lead over each, and margins that hold for all at once, 19 times in 20."""
+        """Return one distance's lead over each, and 95% margins that hold for all at once."""
         spread = self.influence[leader] - self.influence
         return self.area[leader] - self.area, self._margins(spread, seed)
 
     def beats_chance(self, seed: int) -> np.ndarray:
-        """Which distances surely do, allowing for their number.
+        """Return which distances surely beat chance, allowing for how many were tried.
 
         The jackknife is quick but overstates the noise, so where it sees nothing in a small
         table, shuffling the labels has the last word.
@@ -57,10 +58,11 @@ class Retrieval(NamedTuple):
         return sure if sure.any() or not self.shuffle_test else self.shuffle_test(seed)
 
     def _margins(self, influence: np.ndarray, seed: int) -> np.ndarray:
-        """From the largest of correlated t statistics."""
+        """Return simultaneous 95% margins, by simulating the largest of correlated t values."""
         if self.queries < 2:
             return np.full(len(influence), np.inf)
-        rng, freedom = np.random.default_rng(seed), self.queries - 1
+        rng = np.random.default_rng(seed)
+        freedom = self.queries - 1
         covariance = influence @ influence.T * self.queries / freedom
         errors = np.sqrt(covariance.diagonal())
         inverse = 1 / np.where(errors > 1e-12, errors, np.inf)
@@ -74,7 +76,7 @@ class Retrieval(NamedTuple):
 def choose_queries(
     members: sparse.csr_array, count: int | None, subjects: np.ndarray | None = None
 ) -> np.ndarray:
-    """Evenly spaced among the labelled rows, less any whose labels no other subject has."""
+    """Choose evenly spaced labelled rows, less any whose labels no other subject has."""
     rows = np.flatnonzero(members.sum(axis=1))
     if count is not None:
         check_whole("queries", count)
@@ -98,7 +100,8 @@ def retrieve(
     subjects: np.ndarray | None = None,
 ) -> Retrieval:
     """Let each query rank the other subjects' rows. ``members`` marks each row's labels."""
-    rows, codes = members.shape[0], _padded(members)
+    rows = members.shape[0]
+    codes = _padded(members)
     subjects = np.arange(rows) if subjects is None else subjects
     candidates = rows - np.bincount(subjects)[subjects[asked]]
 
@@ -110,7 +113,8 @@ def retrieve(
         scores, moved = map(np.array, zip(*found, strict=True))
         return scores, moved, (relevant & others).sum(axis=1), matrices
 
-    parts, influence = [], np.zeros((len(distances), rows))
+    parts = []
+    influence = np.zeros((len(distances), rows))
     kept: list[np.ndarray] = []
     with track("Queries", len(asked), show=progress) as advance:
         blocks = [asked[block] for block in spans(len(asked), min(32, 2**20 // rows))]
@@ -141,11 +145,12 @@ def retrieve(
 
 
 def _by_subject(subjects: np.ndarray) -> sparse.csr_array:
+    """Return the matrix that sums rows by their subject."""
     return sparse.csr_array((np.ones(len(subjects)), (subjects, np.arange(len(subjects)))))
 
 
 def _padded(members: sparse.csr_array) -> np.ndarray:
-    """Each row's labels, counted from 1, then zeros."""
+    """Return each row's labels as numbers from 1, padded with zeros to one length."""
     sizes = np.diff(members.indptr)
     codes = np.zeros((len(sizes), sizes.max()), int)
     codes[np.arange(sizes.max()) < sizes[:, None]] = members.indices + 1
@@ -160,7 +165,7 @@ def _score(
     codes: np.ndarray,
     k: int,
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each query's measures, and the rows' summed influence as answers."""
+    """Return each query's measures, and each row's summed influence as an answer."""
     scores, moved = [], np.zeros(len(codes))
     for query, distances, hits, rest in zip(block, matrix, relevant, candidates, strict=True):
         others, matches = distances[rest], hits[rest]
@@ -185,7 +190,7 @@ RECALLS = np.arange(1, 101) / 100
 
 
 def precision_recall(distances: np.ndarray, relevant: np.ndarray) -> tuple[float, np.ndarray]:
-    """The area under the curve (average precision), and the precision at each of ``RECALLS``.
+    """Return the average precision, and the precision at each of the ``RECALLS``.
 
     Tied rows are retrieved together, as in scikit-learn's ``average_precision_score``.
     """
@@ -196,7 +201,10 @@ def precision_recall(distances: np.ndarray, relevant: np.ndarray) -> tuple[float
 
 
 def nearest_shares(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that can be among the ``k`` nearest, and each one's chance if ties are drawn."""
+    """Return the rows that can be among the ``k`` nearest, and each one's chance of that.
+
+    The chance is below 1 only for rows that tie for the last places.
+    """
     k = min(k, len(distances))
     edge = np.partition(distances, k - 1)[k - 1]
     rows = np.flatnonzero(distances <= edge)
@@ -205,7 +213,7 @@ def nearest_shares(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarra
 
 
 def influence(distances: np.ndarray, relevant: np.ndarray) -> np.ndarray:
-    """How fast the average precision moves with the weight of each row that is ranked."""
+    """Return how fast the average precision moves with the weight of each ranked row."""
     hits = np.sort(distances[relevant])
     retrieved = np.searchsorted(np.sort(distances), hits, side="right")
     precision = np.searchsorted(hits, hits, side="right") / retrieved
@@ -217,23 +225,28 @@ def influence(distances: np.ndarray, relevant: np.ndarray) -> np.ndarray:
 
 
 def chance_area(hits: int, rows: int) -> float:
-    """The expected average precision of a random order."""
+    """Return the expected average precision of a random order."""
     if rows == 1:
         return 1.0
     harmonic = np.sum(1 / np.arange(1, rows + 1))
     return float((hits - 1 + (rows - hits) * harmonic / rows) / (rows - 1))
 
 
-_SHUFFLES, _ALLOWED = 199, 9  # a test at 5%
+# A score passes at 5% if at most 9 of 199 shuffles match it.
+_SHUFFLES, _ALLOWED = 199, 9
 
 
 def beats_shuffles(
     matrices: np.ndarray, members: sparse.csr_array, asked: np.ndarray, seed: int
 ) -> np.ndarray:
-    """Compare each of the (distance, query, row) matrices with the best of them on each shuffle."""
+    """Return which distances beat the best of them all under shuffled labels.
+
+    ``matrices`` has the axes (distance, query, row).
+    """
     from scipy import stats  # takes a second to import, which every command would wait for
 
-    matrices, queries = matrices.copy(), np.arange(len(asked))
+    matrices = matrices.copy()
+    queries = np.arange(len(asked))
     matrices[:, queries, asked] = -np.inf  # each query comes first, and is dropped
     order = np.argsort(matrices, kind="stable")[:, :, 1:]
     retrieved = stats.rankdata(np.sort(matrices)[:, :, 1:], "max", axis=2).astype(int)
@@ -241,13 +254,17 @@ def beats_shuffles(
 
     def areas(members: sparse.csr_array) -> np.ndarray:
         hits = ((members[asked] @ members.T).toarray() > 0).ravel()[cells]
-        found, (which, query, rank) = hits.cumsum(axis=2, dtype=np.int32), hits.nonzero()
-        upto, totals = retrieved[which, query, rank], found[0, :, -1]
+        found = hits.cumsum(axis=2, dtype=np.int32)
+        (which, query, rank) = hits.nonzero()
+        upto = retrieved[which, query, rank]
+        totals = found[0, :, -1]
         precision = found[which, query, upto - 1] / upto / totals[query]
         return np.bincount(which, precision, len(hits)) / max(np.count_nonzero(totals), 1)
 
-    rng, rows = np.random.default_rng([seed, 1]), np.arange(members.shape[0])
-    labelled, observed = np.flatnonzero(np.diff(members.indptr)), areas(members)
+    rng = np.random.default_rng([seed, 1])
+    rows = np.arange(members.shape[0])
+    labelled = np.flatnonzero(np.diff(members.indptr))
+    observed = areas(members)
     matched = np.zeros(len(matrices), int)
     for _ in range(_SHUFFLES):
         rows[labelled] = rng.permutation(labelled)

@@ -1,1 +1,10 @@
-"""Checked histograms, local or in Dask partitions, behind the one interface of ``table``."""
+"""Checked tables of histograms, and what is known of their rows.
+
+``checks`` turns a user's table into ``histograms``, and ``partitions`` does so for a table on a
+Dask cluster. ``table`` is the interface that the two share.
+
+``scales`` weighs the rows before they are transported. ``survey``, ``pooling``, ``sampling``,
+``counts`` and ``levels`` work on a whole table. ``labels``, ``weights`` and ``subjects`` describe
+its rows, and ``matching`` pairs them with the rows by name. ``reading`` records how its file was
+read.
+"""

@@ -1,4 +1,4 @@
-"""From what a user passes to checked ``Histograms``."""
+"""Turn what a user passes into checked ``Histograms``."""
 
 import dataclasses
 import functools
@@ -43,9 +43,10 @@ def as_histograms(data: Any, name: str = "data") -> Histograms:
 
 
 def plain_row(data: object) -> np.ndarray | None:
-    """One sound histogram with no names, as a vector. For anything else, use ``as_histograms``.
+    """Return a single valid histogram with no names as a vector, and anything else as ``None``.
 
-    That takes longer than a small transport problem does, but can say what is wrong.
+    ``as_histograms`` takes any input and can say what is wrong with it, but takes longer than a
+    small transport problem does.
     """
     if type(data) is list and {int, float}.issuperset(map(type, data)):
         data = np.array(data)
@@ -59,7 +60,7 @@ def plain_row(data: object) -> np.ndarray | None:
 
 
 def wrap(data: Any, name: str) -> Histograms:
-    """Check the shape and the type, without reading the entries."""
+    """Make ``Histograms`` of a table. Check its shape and its type, but do not read its entries."""
     table = data if isinstance(data, Histograms) else _convert(data, name)
     if table.values.ndim != 2:
         raise ValueError(
@@ -87,7 +88,9 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
             totals = block.sum(axis=1)
         if block.min() >= 0 and (allow_empty or totals.min() > 0) and totals.max() < np.inf:
             continue
-        for row, column in np.argwhere(~np.isfinite(block) | (block < 0))[:1]:
+        bad = ~np.isfinite(block) | (block < 0)
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
             value = block[row, column]
             cause = (
                 "NaN" if np.isnan(value) else "infinite" if value > 0 else f"negative ({value:g})"
@@ -98,20 +101,19 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
             )
         row = int(np.argmax((totals == 0) | np.isinf(totals)))
         cause = "is empty: all its bins are zero" if totals[row] == 0 else "is too large to sum"
-        way = ". Leave it out when reading (drop= or min_total=, --drop or --min-total)" * bool(
-            totals[row] == 0 and hasattr(table.ids, "dtype")
-        )
-        raise ValueError(f"{name}: {table.place(rows.start + row)} {cause}{way}")
+        if totals[row] == 0 and hasattr(table.ids, "dtype"):
+            cause += ". Leave it out when reading (drop= or min_total=, --drop or --min-total)"
+        raise ValueError(f"{name}: {table.place(rows.start + row)} {cause}")
 
 
 def holds_words(data: object) -> bool:
-    """Whether a table was read from documents."""
+    """Return whether a table was read from documents, so that its bins are words."""
     marks = getattr(data, "attrs", {})
     return marks.get(WORDS) is True or getattr(data, "words", None) is True
 
 
 def with_marks(table: Histograms, marks: Mapping[Hashable, Any]) -> Histograms:
-    """Give a table what ``read_table`` left in the ``attrs`` of its DataFrame."""
+    """Give a table the facts that ``read_table`` left in the ``attrs`` of its DataFrame."""
     if not marks:
         return table
     unpooled = tuple(marks.get(UNPOOLED, ()))
@@ -130,6 +132,7 @@ _parsed = functools.lru_cache(maxsize=1)(ReadingRecord.from_json)  # Rows often 
 
 
 def _convert(data: Any, name: str) -> Histograms:
+    """Find the values, the bins' names and the rows' ids in any kind of table."""
     if sparse.issparse(data):
         return Histograms(as_csr(data))
     pandas = sys.modules.get("pandas")
@@ -156,7 +159,11 @@ def _convert(data: Any, name: str) -> Histograms:
 
 
 def as_csr(matrix: sparse.sparray | sparse.spmatrix) -> sparse.csr_array:
-    """Sparse rows with one entry a cell. SciPy adds repeats in their own type, which can wrap."""
+    """Return sparse rows with one entry for each cell.
+
+    Repeated entries are added in double precision. SciPy adds them in their own type, which can
+    wrap round.
+    """
     if not getattr(matrix, "has_canonical_format", True):
         cells = sparse.coo_array(matrix)
         amounts = cells.data.astype(np.float64 if cells.dtype.kind in "iu" else cells.dtype)
@@ -165,12 +172,13 @@ def as_csr(matrix: sparse.sparray | sparse.spmatrix) -> sparse.csr_array:
 
 
 def xarray_names(data: "xr.DataArray") -> "tuple[tuple[str, ...] | None, pd.Index | None]":
-    """The bins and the ids, where its axes have coordinates."""
+    """Return a DataArray's bins and ids. Each is ``None`` if its axis has no coordinates."""
     *_, ids, bins = None, None, *map(data.indexes.get, data.dims)
     return None if bins is None else tuple(map(str, bins)), ids
 
 
 def _no_rows(values: np.ndarray) -> np.ndarray:
+    """Read an empty list as a table with no rows, so that the error says so."""
     return values.reshape(0, 0) if values.shape == (0,) else values
 
 
@@ -190,9 +198,11 @@ def _from_pandas(data: "pd.DataFrame | pd.Series", name: str) -> Histograms:
 
 
 def _numbers_in(frame: "pd.DataFrame", bins: tuple[str, ...], name: str) -> Matrix:
+    """Return a DataFrame's values, sparse if its columns are, and refuse columns of text."""
     types = frame.dtypes.tolist()
     if any(dtype.kind == "O" for dtype in types):
-        types = (frame := frame.infer_objects()).dtypes.tolist()
+        frame = frame.infer_objects()
+        types = frame.dtypes.tolist()
     text = [key for key, dtype in zip(bins, types, strict=True) if dtype.kind not in "biuf"]
     if text and len(frame):
         raise ValueError(f"{name} has columns that are not numbers: {listing(text)}; drop them")
@@ -210,11 +220,14 @@ def reorder(table: Histograms, bins: tuple[str, ...], name: str) -> Histograms:
         return dataclasses.replace(table, bins=bins)
     if table.bins == bins:
         return table
-    positions, known = match(bins, table.bins, name), set(bins)
+    positions = match(bins, table.bins, name)
+    known = set(bins)
     problems = []
-    if missing := [bins[k] for k in np.flatnonzero(positions < 0)]:
+    missing = [bins[k] for k in np.flatnonzero(positions < 0)]
+    if missing:
         problems.append(f"lacks the bins {listing(missing)}")
-    if unknown := [key for key in table.bins if key not in known]:
+    unknown = [key for key in table.bins if key not in known]
+    if unknown:
         problems.append(f"has the unknown bins {listing(unknown)}")
     if problems:
         raise ValueError(f"{name} {', and '.join(problems)}")
@@ -227,8 +240,9 @@ Names = tuple[str, ...]
 
 
 def axis_names(matrix: object) -> tuple[Names | None, Names | None]:
-    """A DataFrame's index and columns, as text."""
-    index, columns = getattr(matrix, "index", None), getattr(matrix, "columns", None)
+    """Return a DataFrame's index and columns as text, or two ``None`` for any other matrix."""
+    index = getattr(matrix, "index", None)
+    columns = getattr(matrix, "columns", None)
     if index is None or columns is None:
         return None, None
     return tuple(map(str, index)), tuple(map(str, columns))
@@ -243,9 +257,9 @@ def in_one_order(matrix: _Matrix) -> _Matrix:
 
 
 def names_bins(names: Names | None, table: Histograms) -> bool:
-    """Whether an axis's names are for matching.
+    """Return whether the labels on a matrix's axis are names to match a table's bins by.
 
-    pandas' default of 0, 1, 2 and so on is no names, unless the table's bins are just those.
+    pandas' default labels 0, 1, 2 and so on are not names, unless the table's bins are just those.
     """
     if names is None or table.bins is None:
         return False
@@ -258,7 +272,7 @@ def following(table: Histograms, names: Names | None, name: str) -> Histograms:
 
 
 def column_names(data: object) -> Names | None:
-    """The names that a table, or one row, gives its bins, without reading it."""
+    """Return the names that a table, or one row, gives its bins, without reading its values."""
     if isinstance(data, Histograms):
         return data.bins
     if hasattr(data, "dims"):

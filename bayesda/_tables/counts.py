@@ -24,12 +24,13 @@ _CHECKED_COUNTS = 1000  # at that precision, any larger cell would pass for a wh
 
 
 def as_counts(table: Histograms) -> Histograms | None:
-    """The table as whole counts, or ``None`` if it holds neither counts nor estimates of them."""
+    """Return the table as whole counts, or ``None`` if it holds no counts in any form."""
     cells = without_traces(table.cells())
     for candidate in (*_without_pseudocount(cells), cells):
         if _is_whole(candidate.data).all():
             return _as_whole_table(table, candidate)
-        if (units := _row_units(candidate)) is not None:
+        units = _row_units(candidate)
+        if units is not None:
             counts = with_values(candidate, np.rint(candidate.data / units))
             # Measurements that were rounded, and then divided by their total, have units too.
             # Unlike counts, they are seldom 0 or 1 unit.
@@ -45,12 +46,12 @@ def without_traces(cells: sparse.csr_array) -> sparse.csr_array:
 
 
 def rounded(table: Histograms) -> Histograms | None:
-    """The table in whole numbers, or ``None`` if that leaves a row empty or too large."""
+    """Round a table to whole numbers. Return ``None`` if that leaves a row empty or too large."""
     return _as_whole_table(table, table.cells())
 
 
 def totals_of(counts: Histograms) -> np.ndarray:
-    """Each row's total count."""
+    """Return each row's total count."""
     return np.concatenate([totals for _, totals in counts.entries()]).astype(np.int64)
 
 
@@ -93,10 +94,16 @@ def _without_pseudocount(cells: sparse.csr_array) -> Iterator[sparse.csr_array]:
 
 
 def _row_units(cells: sparse.csr_array) -> np.ndarray | None:
-    """For each cell, the size of one count in its row, if each row is whole multiples of one."""
-    starts, lengths = cells.indptr[:-1], np.diff(cells.indptr)
+    """Return, for each cell, the size of one count in its row.
+
+    That is for counts that were divided by a different number in each row. For any other table the
+    result is ``None``.
+    """
+    starts = cells.indptr[:-1]
+    lengths = np.diff(cells.indptr)
     least = np.minimum.reduceat(cells.data, starts)
-    units, undecided = least / _LARGEST_LEAST_COUNT, np.arange(len(least))
+    units = least / _LARGEST_LEAST_COUNT
+    undecided = np.arange(len(least))
     for count in range(1, _LARGEST_LEAST_COUNT + 1):
         fits = _are_multiples(cells[undecided], least[undecided] / count)
         units[undecided[fits]] = least[undecided[fits]] / count
@@ -114,17 +121,18 @@ def _row_units(cells: sparse.csr_array) -> np.ndarray | None:
 
 
 def _are_multiples(cells: sparse.csr_array, units: np.ndarray) -> np.ndarray:
-    """Whether each row is made of whole multiples of its unit."""
+    """Return, for each row, whether it is made of whole multiples of its unit."""
     with np.errstate(over="ignore"):
         counts = np.minimum(cells.data / np.repeat(units, np.diff(cells.indptr)), MOST_COUNTS)
     misfit = np.abs(counts - np.rint(counts)) > _WRITTEN_PRECISION * counts
-    layout, starts = CellLayout(cells), cells.indptr[:-1]
+    layout = CellLayout(cells)
+    starts = cells.indptr[:-1]
     can_be_checked = layout.totals(1.0 * (counts < _CHECKED_COUNTS)) > 1
     return np.asarray((can_be_checked & (layout.totals(1.0 * misfit) == 0))[starts])
 
 
 def _are_estimates(cells: sparse.csr_array) -> bool:
-    """Whether fractional cells are in the unit of one count, so that rounding them loses little."""
+    """Return whether fractional cells are estimated counts, which lose little by rounding."""
     rows, bins = cells.shape
     vanishing = np.bincount(cells.indices[cells.data <= 0.5], minlength=bins)
     held = np.bincount(cells.indices, minlength=bins)
@@ -135,5 +143,6 @@ def _are_estimates(cells: sparse.csr_array) -> bool:
     shallow, deep = np.quantile(cells.sum(axis=1), [0.05, 0.95])
     has_zeros = cells.nnz <= _NEARLY_ALL * rows * bins
     # Counting stops at one: few cells lie far below it, and more than a few lie near it.
-    below, near = np.mean(cells.data < 0.5), np.mean(np.abs(cells.data - 1.5) <= 1)
+    below = np.mean(cells.data < 0.5)
+    near = np.mean(np.abs(cells.data - 1.5) <= 1)
     return bool(has_zeros and deep >= _UNEVEN * shallow and near >= max(below, 0.01))

@@ -27,10 +27,11 @@ _Answer = TypeVar("_Answer")
 
 
 def noise_of(rows: object) -> float:
-    """The relative precision to which some rows' amounts were rounded.
+    """Return the relative precision to which some rows' amounts were rounded.
 
-    Mass that is this small a share of the whole is not charged for crossing a wall. Every solver
-    takes it from here. Whole numbers and lists count as doubles.
+    Every solver takes it from here. Mass that is this small a share of the whole is not charged for
+    a forbidden or very dear move, since rounding alone could have put it there. Whole numbers and
+    lists count as doubles.
     """
     if isinstance(rows, Histograms):
         return _precision(rows.given_as or rows.values.dtype)
@@ -44,13 +45,13 @@ def _precision(dtype: object) -> float:
 
 
 def name_row(name: object) -> str:
-    """A row's id or number, for a message."""
+    """Name a row for a message, by its id or its number."""
     return f"row {name!r}" if isinstance(name, str) else f"row {name}"
 
 
 @dataclasses.dataclass(frozen=True)
 class Histograms:
-    """The local ``Table``. Sparse and memory-mapped values are held as they came."""
+    """A ``Table`` that is in this process. Sparse and memory-mapped values are kept as they are."""
 
     values: Matrix
     bins: tuple[str, ...] | None = None
@@ -68,13 +69,13 @@ class Histograms:
         return int(self.values.shape[0])
 
     def __sizeof__(self) -> int:
-        """Dask places and spills a partition by its size."""
+        """Return the size of the values, by which Dask places and spills a partition."""
         held = self.values.data if sparse.issparse(self.values) else self.values
         return int(held.nbytes)
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and bins."""
+        """The number of rows, and the number of bins."""
         return len(self), self.width
 
     @property
@@ -100,23 +101,23 @@ class Histograms:
         return [self]
 
     def blocks(self) -> list[slice]:
-        """Runs of rows that are small enough to make dense."""
+        """Cut the rows into runs that are small enough to make dense."""
         return spans(len(self), _BLOCK_CELLS // self.width)
 
     def dense(self, rows: Selection = slice(None)) -> np.ndarray:
-        """The chosen rows in double precision."""
+        """Return the chosen rows as a dense array of doubles."""
         block = self.values[rows]
         block = block if isinstance(block, np.ndarray) else block.toarray()
         return np.ascontiguousarray(block, dtype=np.float64)
 
     def cell_blocks(self) -> list[slice]:
-        """Runs of rows whose non-zero cells are few enough to copy."""
+        """Cut the rows into runs whose non-zero cells are few enough to copy."""
         if isinstance(self.values, np.ndarray):
             return self.blocks()
         return spans(len(self), 2 * _BLOCK_CELLS * len(self) // max(self.values.nnz, 1))
 
     def cells(self, rows: Selection = slice(None)) -> sparse.csr_array:
-        """The chosen rows' non-zero cells, in order and in double precision."""
+        """Return the chosen rows as a sparse array of doubles, with no stored zeros."""
         dense = isinstance(self.values, np.ndarray)
         block = sparse.csr_array(self.dense(rows) if dense else self.values[rows].astype(float))
         block.sum_duplicates()
@@ -124,7 +125,7 @@ class Histograms:
         return block
 
     def entries(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each run of rows: its entries, perhaps without the zeros, and its totals."""
+        """Yield the entries and the rows' totals of each run of rows. Zeros may be left out."""
         for rows in self.cell_blocks():
             block = self.dense(rows) if isinstance(self.values, np.ndarray) else self.cells(rows)
             with np.errstate(over="ignore", invalid="ignore"):
@@ -132,17 +133,17 @@ class Histograms:
             yield block if isinstance(block, np.ndarray) else block.data, totals
 
     def proportions(self, rows: Selection = slice(None)) -> np.ndarray:
-        """The chosen rows, each divided by its total."""
+        """Return the chosen rows, each divided by its total."""
         block = self.dense(rows)
         return np.asarray(block / block.sum(axis=1, keepdims=True))
 
     def part(self, rows: slice) -> Self:
-        """A run of rows, which keep the names that they have here."""
+        """Return a run of rows, which keep the names that they have in this table."""
         ids = range(len(self)) if self.ids is None else self.ids
         return dataclasses.replace(self, values=self.values[rows], ids=ids[rows])
 
     def take(self, rows: np.ndarray) -> Self:
-        """Any rows, likewise."""
+        """Return any rows, which keep the names that they have in this table."""
         if self.ids is None:
             ids = rows.tolist()
         elif hasattr(self.ids, "take"):
@@ -161,29 +162,29 @@ class Histograms:
     def map(
         self, function: Callable[["Histograms", np.ndarray], _T], weights: np.ndarray | None = None
     ) -> "LocalResults[_T]":
-        """See ``Table.map``."""
+        """Call a function with this table and its rows' weights, as ``Table.map`` describes."""
         weights = np.broadcast_to(1.0, len(self)) if weights is None else weights
         return LocalResults((function(self, weights),))
 
     def rowwise(self, function: Callable[["Histograms"], Matrix], width: int) -> Matrix:
-        """See ``Table.rowwise``."""
+        """Call a function with this table, which is the only part."""
         return function(self)
 
     def pairwise(
         self, solve: Callable[["Histograms", "Histograms | None"], np.ndarray], other: Self | None
     ) -> np.ndarray:
-        """See ``Table.pairwise``."""
+        """Solve this table against another, or against itself."""
         return solve(self, other)
 
 
 @dataclasses.dataclass(frozen=True)
 class LocalResults(Generic[_T]):
-    """The ``PartResults`` of a local table. With one part, there is nothing to merge."""
+    """The ``PartResults`` of a local table. It has one part, so there is nothing to merge."""
 
     values: tuple[_T]
 
     def reduce(self, merge: Callable[[_T, _T], _T]) -> _T:
-        """See ``PartResults.reduce``."""
+        """Return the only part's result."""
         return self.values[0]
 
     def map_reduce(
@@ -192,5 +193,5 @@ class LocalResults(Generic[_T]):
         merge: Callable[[_Answer, _Answer], _Answer],
         arguments: Sequence[_Argument],
     ) -> list[_Answer]:
-        """See ``PartResults.map_reduce``."""
+        """Call a function with the only part's result, once for each argument."""
         return [function(self.values[0], argument) for argument in arguments]

@@ -1,4 +1,4 @@
-"""Labels, several or none to a row."""
+"""Read the labels of a table's rows. A row may have one, several or none."""
 
 import functools
 from collections.abc import Iterable, Sequence, Set
@@ -21,17 +21,19 @@ _NO_LABEL |= {"not applicable", "not collected", "not provided", "not available"
 
 
 def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[str]]:
-    """Each row's labels. A Series is matched to a DataFrame's rows by its index."""
+    """Return each row's labels. A Series is matched to a DataFrame's rows by its index."""
     if isinstance(labels, str | Set) or getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"{name} must hold one entry for each row")
     labels = in_row_order(labels, table.ids, name)
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "Mm":
-        labels = pd.Series(labels) if labels.dtype.name.endswith("[ns]") else labels  # or integers
+        # NumPy would turn times in nanoseconds into integers.
+        labels = pd.Series(labels) if labels.dtype.name.endswith("[ns]") else labels
     given = labels.tolist() if hasattr(labels, "tolist") else list(labels)
     entries = list(map(split_labels, given))
     if len(entries) != len(table):
         raise ValueError(f"{name}: there are {len(entries)} labels for {len(table)} rows")
-    if spelled := sum(isinstance(x, str) and x.strip().lower() == "none" for x in given):
+    spelled = sum(isinstance(x, str) and x.strip().lower() == "none" for x in given)
+    if spelled:
         warn(
             f"{name}: the word 'none' counts as no label, in {spelled:,} rows. "
             "If it names a class, rename it"
@@ -40,10 +42,11 @@ def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[
 
 
 def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarray:
-    """Number some rows' strata, from 0."""
+    """Number the strata of some rows, from 0. Each of those rows must have exactly one."""
     entries = label_sets(strata, table, "strata")
-    for row in (k for k in rows.tolist() if len(entries[k]) != 1):
-        raise ValueError(f"strata must give {table.place(row)} exactly one stratum")
+    for row in rows.tolist():
+        if len(entries[row]) != 1:
+            raise ValueError(f"strata must give {table.place(row)} exactly one stratum")
     names = np.array([entries[row][0] for row in rows], object)
     return np.asarray(pd.factorize(names, sort=True)[0])
 
@@ -62,34 +65,35 @@ def subject_numbers(subjects: Labels, table: Table, option: str) -> np.ndarray:
 
 
 def is_missing(value: object) -> bool:
-    """Whether a covariate's value stands for nothing. There the word "none" is a category."""
+    """Return whether a covariate's value stands for nothing. Here "none" is a real category."""
     return value is None or str(value).strip().lower() in _NO_LABEL - {"none"}
 
 
 def find_label(value: object, names: Sequence[str]) -> str | None:
-    """The label that a user means: by its text, or else as the same number or date."""
+    """Find the label that a user means, by its text or else as the same number or date."""
     if str(value) in names:
         return str(value)
     for read in (pd.to_numeric, functools.partial(pd.to_datetime, format="ISO8601")):
         wanted, *known = read(pd.Series([str(value), *names]), errors="coerce")
-        for name in (name for name, x in zip(names, known, strict=True) if x == wanted):
-            return name
+        for name, meaning in zip(names, known, strict=True):
+            if meaning == wanted:
+                return name
     return None
 
 
 def label_name(labels: Labels | None) -> str | None:
-    """What the labels are called, if they are."""
+    """Return the name of a Series of labels, or ``None`` if they have no name."""
     name = getattr(labels, "name", None)
     return None if name is None else str(name)
 
 
 def is_categorical(labels: Labels | None) -> bool:
-    """Whether the user has declared some values to be names, even if they look like numbers."""
+    """Return whether some values are declared to be names, even if they look like numbers."""
     return isinstance(getattr(labels, "dtype", None), pd.CategoricalDtype)
 
 
 def membership(entries: list[list[str]]) -> sparse.csr_array:
-    """A 0/1 matrix of rows by distinct labels."""
+    """Return a 0/1 matrix that says which of the distinct labels each row has."""
     codes, names = pd.factorize(np.array([name for entry in entries for name in entry], object))
     if len(names) < 2:
         raise ValueError(
@@ -101,7 +105,7 @@ def membership(entries: list[list[str]]) -> sparse.csr_array:
 
 
 def split_labels(entry: object) -> list[str]:
-    """The labels in one row's entry."""
+    """Return the labels in one row's entry, without the words that mean "no label"."""
     if isinstance(entry, str | bytes) or not isinstance(entry, Iterable):
         entry = str(entry).split("|")
     found = {str(name).strip() for name in entry}

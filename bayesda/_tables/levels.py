@@ -1,4 +1,4 @@
-"""Each bin's abundance in a row, relative to that of the typical bin, for tests of single bins.
+"""Measure each bin against the typical bin of its row, for the tests of single bins and of pairs.
 
 Shares must sum to 1, so whatever happens to some bins shows in all the others. Logarithms would
 turn that into a shift that could be taken out, but they cannot take zeros. So each count x is
@@ -18,7 +18,8 @@ import numpy as np
 from scipy import sparse
 
 _HALF = 0.7  # about log 2, so that f = ½ at the bin's geometric mean
-_STEPS = 6  # of Newton's method
+# Newton's method takes this many steps.
+_STEPS = 6
 _SHALLOW = 0.05  # no bin's rate is above this quantile of the rows' levels
 _HIGHEST_RATE = 1 - 1e-9
 
@@ -34,9 +35,11 @@ class Levelled(NamedTuple):
 def levelled(cells: sparse.csr_array, weights: np.ndarray, *, counts: bool) -> Levelled:
     """Find the rows' levels, and each cell's chance of being seen. No row may be empty."""
     rows, bins = cells.shape
-    row, column = np.repeat(np.arange(rows), np.diff(cells.indptr)), cells.indices
+    row = np.repeat(np.arange(rows), np.diff(cells.indptr))
+    column = cells.indices
     weights = weights / weights.sum()
-    log_amounts, cell_weights = np.log(cells.data), weights[row]
+    log_amounts = np.log(cells.data)
+    cell_weights = weights[row]
     prevalence = np.maximum(np.bincount(column, cell_weights, bins), np.finfo(float).tiny)
 
     def thinned(log_levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +72,7 @@ def _of_counts(counts: np.ndarray, rates: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _of_amounts(log_expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same for amounts that are not counts, given log(p x)."""
+    """Return f and its derivative for amounts that are not counts, given log(p x)."""
     expected = np.exp(np.minimum(log_expected, 6))  # past which f is 1 to the last digit
     missed = np.exp(-expected)
     return 1 - missed, expected * missed

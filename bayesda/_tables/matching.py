@@ -56,7 +56,7 @@ def as_text(names: Ids) -> "pd.Index":
 
 
 def are_row_numbers(names: Ids, first: int = 0) -> bool:
-    """Whether names are just 0, 1, 2 and so on, in order, as numbers or as text."""
+    """Return whether some names just count up from ``first``, as numbers or as text."""
     index = _as_index(names)
     if index.dtype.kind in "iu":
         return np.array_equal(index, np.arange(first, first + len(index)))
@@ -64,14 +64,14 @@ def are_row_numbers(names: Ids, first: int = 0) -> bool:
 
 
 def are_shuffled_row_numbers(names: "pd.Index") -> bool:
-    """Whether names are the whole numbers 0, 1, 2 and so on, in some other order."""
+    """Return whether some names are 0, 1, 2 and so on, but in another order."""
     if names.dtype.kind not in "iu" or names.is_monotonic_increasing:
         return False
     return are_row_numbers(names.sort_values())
 
 
 def only_counts_rows(index: "pd.Index", ids: "pd.Index") -> bool:
-    """Whether an index is pandas' default, beside ids that could not be taken for row numbers."""
+    """Return whether an index is pandas' default, beside ids that are not row numbers."""
     if index.dtype.kind not in "iu" or ids.dtype.kind in "iu" or not are_row_numbers(index):
         return False
     return bool((match(ids, index) < 0).all())
@@ -104,7 +104,7 @@ def in_row_order(values: _Values, ids: "Ids | None", name: str) -> "_Values | pd
 
 
 def _beside_an_array(series: "pd.Series", name: str, *, is_mapping: bool) -> "pd.Series":
-    """The rows have no ids, so only names that are row numbers could mean anything."""
+    """Order a Series for rows that have no ids, where only row numbers could mean anything."""
     if not are_shuffled_row_numbers(series.index):
         return series
     if is_mapping:

@@ -33,14 +33,14 @@ _Answer = TypeVar("_Answer")
 
 
 def is_dask(data: object) -> bool:
-    """Whether a table is, or came from, a Dask collection."""
+    """Return whether a table is a Dask collection, or was made from one."""
     graph = getattr(data, "__dask_graph__", None)  # xarray has it, in memory too
     return isinstance(data, Partitioned) or (graph is not None and graph() is not None)
 
 
 @dataclasses.dataclass(frozen=True)
 class Partitioned:
-    """The ``Table`` on a cluster. Dask keeps each part's recipe, and rebuilds one that is lost."""
+    """A ``Table`` on a cluster. Dask knows how each part was made, and rebuilds a lost one."""
 
     parts: list[Any]  # each a delayed ``Histograms``
     rows: list[slice]
@@ -57,7 +57,7 @@ class Partitioned:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and bins."""
+        """The number of rows, and the number of bins."""
         return len(self), len(self.names)
 
     @functools.cached_property
@@ -71,7 +71,7 @@ class Partitioned:
         return index if index is not None and index.is_unique else None  # each part may count anew
 
     def take(self, rows: np.ndarray) -> Histograms:
-        """See ``Table.take``."""
+        """Fetch some rows, which are given in ascending order, as a local table."""
         chosen = np.zeros(len(self), bool)
         chosen[rows] = True
         values = self.map(_chosen_rows, chosen).reduce(operator.add)
@@ -82,11 +82,13 @@ class Partitioned:
         return name_row(row)
 
     def part(self, rows: slice) -> Self:
-        """A run of rows."""
+        """Return a run of rows, which stays on the cluster."""
         start, stop, _ = rows.indices(len(self))
         parts, kept = [], []
         for part, held in zip(self.parts, self.rows, strict=True):
-            if (first := max(start, held.start)) < (last := min(stop, held.stop)):
+            first = max(start, held.start)
+            last = min(stop, held.stop)
+            if first < last:
                 within = slice(first - held.start, last - held.start)
                 parts.append(_task(Histograms.part)(part, within))
                 kept.append(slice(first - start, last - start))
@@ -95,7 +97,7 @@ class Partitioned:
     def map(
         self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None
     ) -> "ClusterResults[_T]":
-        """See ``Table.map``."""
+        """Call a function with each part and its weights, and keep the results on the cluster."""
         import dask
 
         sent = _send(function)
@@ -106,7 +108,7 @@ class Partitioned:
         return ClusterResults(dask.persist(*tasks))
 
     def rowwise(self, function: Callable[[Histograms], Matrix], width: int) -> "da.Array":
-        """See ``Table.rowwise``."""
+        """Stack a function's result for each part, as a lazy array."""
         import dask.array as da
 
         sent = _send(function)
@@ -120,7 +122,7 @@ class Partitioned:
     def pairwise(
         self, solve: Callable[[Histograms, Histograms | None], np.ndarray], other: Self | None
     ) -> "da.Array":
-        """See ``Table.pairwise``. Within one table, blocks below the diagonal are mirrored."""
+        """Return a lazy matrix. Within one table, blocks below the diagonal are mirrored."""
         import dask.array as da
 
         sent, rows = _send(solve), self._strips()
@@ -136,6 +138,7 @@ class Partitioned:
         return da.block(grid)
 
     def _strips(self) -> list[Self]:
+        """Cut the rows into runs that each lie in one part, and suit a block of a matrix."""
         return [
             self.part(slice(start, min(start + _SIDE, rows.stop)))
             for rows in self.rows
@@ -145,12 +148,12 @@ class Partitioned:
 
 @dataclasses.dataclass(frozen=True)
 class ClusterResults(Generic[_T]):
-    """The ``PartResults`` of a partitioned table. Only arguments and merged answers travel."""
+    """The ``PartResults`` of a table on a cluster. Only arguments and answers travel."""
 
     values: Sequence[Any]  # each a delayed ``_T``
 
     def reduce(self, merge: Callable[[_T, _T], _T]) -> _T:
-        """See ``PartResults.reduce``."""
+        """Merge the results on the cluster, and fetch the one that is left."""
         return _combine(merge, self.values).compute()
 
     def map_reduce(
@@ -159,7 +162,7 @@ class ClusterResults(Generic[_T]):
         merge: Callable[[_Answer, _Answer], _Answer],
         arguments: Sequence[_Argument],
     ) -> list[_Answer]:
-        """See ``PartResults.map_reduce``."""
+        """Ask every part each argument, all in one round trip."""
         import dask
 
         call, sent = _task(_call), _send(function)
@@ -176,7 +179,8 @@ def partition(data: Any, name: str, check: Check = as_histograms, least: int = 1
 
     bins = None
     if isinstance(data, Partitioned):
-        pieces, lengths = data.parts, [rows.stop - rows.start for rows in data.rows]
+        pieces = data.parts
+        lengths = [rows.stop - rows.start for rows in data.rows]
     elif not is_dask(data):
         table = wrap(data, name)
         cuts = spans(len(table), min(_PART_CELLS // table.width, -(-len(table) // least)))
@@ -210,14 +214,14 @@ def partition(data: Any, name: str, check: Check = as_histograms, least: int = 1
 
 
 def _task(function: Callable[..., object], *constants: object) -> "Delayed":
-    """A delayed function whose first arguments Dask does not look into."""
+    """Delay a function, with some first arguments that Dask is not to look into."""
     import dask
 
     return dask.delayed(functools.partial(_on_one_core, function, *constants), pure=False)
 
 
 def _on_one_core(function: Callable[..., _T], *arguments: object) -> _T:
-    """Dask counts a task as one thread, and runs as many at once as it has."""
+    """Call a function on one core, since Dask already runs a task on each of its threads."""
     with limited_to(1):
         return function(*arguments)
 
@@ -235,7 +239,7 @@ def _combine(merge: Callable[[_T, _T], _T], tasks: Sequence["Delayed"]) -> "Dela
 
 
 def _workers() -> list[Any]:
-    """The current cluster's workers, or ``[None]`` under a local scheduler."""
+    """Return the current cluster's workers, or ``[None]`` under a local scheduler."""
     try:
         return sorted(sys.modules["distributed"].get_client().nthreads()) or [None]
     except (KeyError, ValueError):
@@ -265,17 +269,19 @@ def _fold(merge: Callable[[_T, _T], _T], *results: _T) -> _T:
 
 
 def _outline(piece: Matrix) -> tuple[int, tuple[str, ...] | None]:
+    """Return a partition's number of rows, and its columns' names if it has any."""
     return int(piece.shape[0]), tuple(map(str, getattr(piece, "columns", ()))) or None
 
 
 def _heading(part: Histograms) -> tuple[object, ...]:
-    """The fields of ``Partitioned`` that all its parts share."""
+    """Return the fields of ``Partitioned`` that all its parts share."""
     return part.names, part.unpooled, part.source, part.reading, part.words
 
 
 def _checked(
     check: Check, name: str, bins: tuple[str, ...] | None, start: int, piece: TableLike
 ) -> Histograms:
+    """Check one partition, whose first row is row ``start`` of the whole table."""
     table = wrap(piece, name)
     if bins:  # Dask does not check that partitions have their columns in one order
         table = reorder(table, bins, f"the partition of {name} from row {start}")

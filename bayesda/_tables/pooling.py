@@ -1,4 +1,4 @@
-"""Keep the most abundant bins and pool the rest, and find rows too shallow to have a say."""
+"""Keep the most abundant bins and pool the rest. Rows with very few counts have no say in that."""
 
 import dataclasses
 import functools
@@ -15,16 +15,18 @@ from bayesda._tables.table import Table, as_table
 
 
 def keep_top(table: Table, top: int, weights: np.ndarray | None = None) -> Table:
-    """Rank bins by mean share, over the rows that are not shallow.
+    """Keep the ``top`` bins by mean share, and add all the others up into one pool.
 
-    The pool comes last, and the result remembers the old bins. An earlier pool stays the pool.
+    Shallow rows do not count towards the mean. The pool comes last, and the result remembers the
+    bins that went into it. If the table already has a pool, that one takes in the others.
     """
     check_whole("top", top)
     rivals = len(table.names) - bool(table.unpooled)
     if top >= rivals:
         return table
     weights = np.ones(len(table)) if weights is None else weights.copy()
-    weights[shallow_rows(table)] *= 1e-12  # they only break ties
+    # Shallow rows then serve only to break ties.
+    weights[shallow_rows(table)] *= 1e-12
     abundance = table.map(_abundance, weights).reduce(operator.add)
     chosen = np.sort(np.argsort(-abundance[:rivals], kind="stable")[:top])
     pool_name = table.names[-1] if table.unpooled else "other"
@@ -51,12 +53,13 @@ def pool(table: Histograms, bins: tuple[str, ...]) -> Histograms:
 
 
 def destinations(columns: tuple[str, ...], bins: tuple[str, ...]) -> np.ndarray:
-    """The position in ``bins`` that each column is pooled into."""
+    """Return the position in ``bins`` that each column is pooled into."""
     position = {name: k for k, name in enumerate(bins)}
     return np.array([position.get(name, len(bins) - 1) for name in columns])
 
 
 def _abundance(part: Histograms, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted sum of each bin's shares."""
     return np.asarray(
         sum((part.proportions(rows) * weights[rows, None]).sum(axis=0) for rows in part.blocks())
     )
@@ -71,11 +74,11 @@ SHALLOWER = 50
 
 
 def shallow_rows(table: Table) -> np.ndarray:
-    """Their positions. Only a table of whole numbers has any."""
+    """Return the positions of the shallow rows. Only a table of whole numbers has any."""
     totals = np.concatenate(table.map(_totals).reduce(operator.add))
     return np.flatnonzero(SHALLOWER * totals < np.median(totals))
 
 
 def _totals(part: Histograms, _weights: object) -> list[np.ndarray]:
-    """NaN for a block that does not hold counts, which spoils the median."""
+    """Return the rows' totals, with NaN for a block that is not counts. Then no row is shallow."""
     return [totals * (1 if (x == np.rint(x)).all() else np.nan) for x, totals in part.entries()]

@@ -20,7 +20,7 @@ class ReadingRecord:
     options: Mapping[str, OptionValue] = dataclasses.field(default_factory=dict)
     #: The file's format, such as ``".csv"`` or ``"Excel"``. It is empty if that is not known.
     format: str = ""
-    #: The columns that were no bins, and the bins that were dropped by name.
+    #: The columns that were not bins, and the bins that were dropped by name.
     left_out: tuple[str, ...] = ()
     #: The bins that ``columns`` picked, if it was given.
     picked: tuple[str, ...] = ()
@@ -33,7 +33,7 @@ class ReadingRecord:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        """The inverse of ``to_json``."""
+        """Read a record back from the text of ``to_json``."""
         fields = json.loads(text)
         lists = {name: tuple(fields[name]) for name in ("left_out", "picked", "filtered")}
         return cls(**(fields | lists))

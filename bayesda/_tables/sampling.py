@@ -7,18 +7,22 @@ import numpy as np
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.table import Table
 
-_TURNS = 1e5  # of the unit circle, so that rows which differ at all get unrelated keys
+# Rows are wound this many times round the unit circle, so any two that differ get unrelated keys.
+_TURNS = 1e5
 
 
 def row_keys(table: Table) -> np.ndarray:
-    """For each row, a number in [0, 1) that looks random, but depends only on the row's shares."""
+    """Give each row a number in [0, 1) that looks random, but depends only on its shares."""
     return np.concatenate(table.map(_keys).reduce(operator.add))
 
 
 def sample_rows(
     table: Table, weights: np.ndarray | None, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of positive weight or, if there are more than ``most``, a fixed sample of them."""
+    """Return the numbers, in ascending order, and the weights of the rows of positive weight.
+
+    If there are more than ``most``, it is a sample of them that does not depend on their order.
+    """
     weights = np.ones(len(table)) if weights is None else weights
     rows = np.flatnonzero(weights)
     if len(rows) > most:
@@ -32,8 +36,12 @@ def sample_rows(
 
 
 def _keys(part: Histograms, _weights: np.ndarray) -> list[np.ndarray]:
-    """A matrix product is avoided, since its last bits may depend on a row's position."""
-    direction, keys = np.random.default_rng(0).random(part.width), []
+    """Project each row's shares onto a fixed direction, and keep only some later digits.
+
+    A matrix product is avoided, since its last bits may depend on a row's position.
+    """
+    direction = np.random.default_rng(0).random(part.width)
+    keys = []
     for rows in part.cell_blocks():
         is_dense = isinstance(part.values, np.ndarray)
         block = part.dense(rows) if is_dense else part.cells(rows)

@@ -21,16 +21,22 @@ ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "tf-idf"]
 
 #: A smaller share is lost in the rounding of its row's total, and is taken to stand for a zero.
 LOWEST_FLOOR = 1e-15
-_SLOPE = 0.5  # of the softplus, for each standard deviation
-_POWER = 0.1  # of the ratio itself, which leaves abundant bins a little more mass
-_NEGLIGIBLE = 1e-300  # of a row's largest amount; a smaller share may underflow, and counts as zero
+# The slope of the softplus, for each standard deviation of the log-ratio.
+_SLOPE = 0.5
+# The ratio itself enters with this power, which leaves abundant bins a little more mass.
+_POWER = 0.1
+# An amount below this share of its row's largest may underflow, and so counts as zero.
+_NEGLIGIBLE = 1e-300
 _BELOW_SMALLEST = 10  # the floor is so many times below the smallest share that a fit saw
 _LEAST_LOG_PRESENCE = -200.0  # so that a mass never underflows in double precision
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CellLayout:
-    """How values lie: as dense rows, or as the cells of a sparse block with no empty row."""
+    """How some values are laid out: as dense rows, or as the cells of sparse rows.
+
+    It lets one formula serve both. No sparse row may be empty.
+    """
 
     cells: sparse.csr_array | None = None
 
@@ -56,29 +62,32 @@ class Shares:
     name: ClassVar[ScaleName] = "shares"
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """Weigh rows."""
+        """Put dense rows on this scale."""
         return to_shares(rows)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Roots:
-    """Cube roots of the shares."""
+    """The cube roots of the shares, which give rare bins more weight."""
 
     name: ClassVar[ScaleName] = "roots"
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """Weigh rows."""
-        xp, present = rows.__array_namespace__(), _is_present(shares := to_shares(rows))
+        """Put dense rows on this scale."""
+        xp = rows.__array_namespace__()
+        shares = to_shares(rows)
+        present = _is_present(shares)
         return to_shares(xp.where(present, shares, 1) ** (1 / 3) * present)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LogRatios:
-    """How high each bin is for that bin, nearly whatever its abundance.
+    """How high each cell is for its own bin, nearly regardless of how abundant that bin is.
 
-    The standard score of its log-ratio goes through a softplus, to be a positive mass. Two rows
-    cannot meet: their masses would be in proportion, so one row's log-ratios would all be higher,
-    but each row's have the same weighted mean.
+    A cell's log-ratio is turned into a standard score, which goes through a softplus to become a
+    positive mass. Two different rows cannot get the same masses. Those would be in proportion
+    before they are normalised, so one row's log-ratios would all be higher, and yet each row's have
+    the same weighted mean.
 
     A logarithm has no limit at zero, so a share below ``floor`` fades out. See ``presence``.
     """
@@ -91,12 +100,12 @@ class LogRatios:
     name: ClassVar[ScaleName] = "log-ratios"
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """Weigh rows."""
+        """Put dense rows on this scale."""
         logs, present = log_shares(rows)
         return self.masses(logs, present * presence(logs, self.floor))
 
     def of_bins(self, bins: np.ndarray) -> Self:
-        """The same scale for some of its bins, which are given as a mask."""
+        """Return the same scale for some of its bins, which are given as a mask."""
         return type(self)(self.centre[bins], self.spread[bins], self.weight[bins], self.floor)
 
     def masses(
@@ -118,7 +127,7 @@ class LogRatios:
     def deviations(
         self, logs: np.ndarray, present: np.ndarray, layout: CellLayout = DENSE
     ) -> np.ndarray:
-        """Each log-ratio less its bin's centre; zero for an empty bin.
+        """Return each log-ratio less its bin's centre, and zero for an empty bin.
 
         The ratio is to the row's level: the mean over the bins that it holds, in which steady
         bins count most. One bin that swings therefore does not move all the others with it.
@@ -132,7 +141,7 @@ class LogRatios:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TfIdf:
-    """For words: the square root of a share, times the word's weight.
+    """The scale for words: the square root of a share, times the word's weight.
 
     The usual damping is 1 + log(count). The root is close to it, and needs no whole counts.
     """
@@ -142,8 +151,10 @@ class TfIdf:
     name: ClassVar[ScaleName] = "tf-idf"
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """Weigh rows."""
-        xp, present = rows.__array_namespace__(), _is_present(shares := to_shares(rows))
+        """Put dense rows on this scale."""
+        xp = rows.__array_namespace__()
+        shares = to_shares(rows)
+        present = _is_present(shares)
         roots = xp.sqrt(xp.where(present, shares, 1)) * present
         return to_shares(roots * xp.asarray(self.word_weights, dtype=roots.dtype))
 
@@ -152,7 +163,7 @@ Scale: TypeAlias = Shares | Roots | LogRatios | TfIdf
 
 
 def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
-    """Weigh sparse rows, in a time that grows only with their non-zero cells."""
+    """Put sparse rows on a scale, in a time that grows only with their non-zero cells."""
     layout = CellLayout(block)
     masses = block.data / layout.totals(block.data)
     if masses.min(initial=1) <= _NEGLIGIBLE:
@@ -160,12 +171,14 @@ def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
         kept = masses * (masses > _NEGLIGIBLE * largest)
         block = sparse.csr_array((kept, block.indices, block.indptr), block.shape, copy=True)
         block.eliminate_zeros()
-        layout, masses = CellLayout(block), block.data
+        layout = CellLayout(block)
+        masses = block.data
     if isinstance(scale, LogRatios):
         logs = np.log(masses)
         masses = scale.masses(logs, presence(logs, scale.floor), layout)
     elif isinstance(scale, Roots):
-        masses = (roots := masses ** (1 / 3)) / layout.totals(roots)
+        roots = masses ** (1 / 3)
+        masses = roots / layout.totals(roots)
     elif isinstance(scale, TfIdf):
         roots = np.sqrt(masses) * layout.by_bin(scale.word_weights)
         masses = roots / layout.totals(roots)
@@ -177,51 +190,61 @@ def _is_present(shares: np.ndarray) -> np.ndarray:
 
 
 def log_shares(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The log of each share, or zero for an empty bin; and a 1 for each bin that is not empty."""
-    xp, present = rows.__array_namespace__(), _is_present(shares := to_shares(rows))
+    """Return the log of each share, and a 1 for each cell that is not empty.
+
+    Both are zero for an empty cell.
+    """
+    xp = rows.__array_namespace__()
+    shares = to_shares(rows)
+    present = _is_present(shares)
     return xp.log(xp.where(present, shares, 1)), present.astype(rows.dtype)
 
 
 def presence(logs: np.ndarray, floor: float) -> np.ndarray:
-    """How fully a cell counts as present, given the log of its share: min(1, share / floor)².
+    """Return how fully a cell counts as present, given the log of its share.
 
-    It multiplies the cell's mass, and its say in the row's level. So a trace is nearly a zero.
+    That is min(1, share / floor)². It multiplies the cell's mass, and its say in the row's level.
+    So a tiny share is nearly the same as a zero.
     """
     return logs.__array_namespace__().exp(log_presence(logs, floor))
 
 
 def log_presence(logs: np.ndarray, floor: float) -> np.ndarray:
-    """The logarithm of ``presence``."""
+    """Return the logarithm of ``presence``."""
     xp = logs.__array_namespace__()
     return xp.maximum(xp.minimum(2 * (logs - math.log(floor)), 0), _LEAST_LOG_PRESENCE)
 
 
 def floor_below(smallest_share: float) -> float:
-    """The floor of the log-ratio scale, for a table whose least positive share is given."""
+    """Return the floor of the log-ratio scale, given a table's least positive share."""
     return max(smallest_share / _BELOW_SMALLEST, LOWEST_FLOOR)
 
 
 def as_vectors(scale: Scale, points: np.ndarray) -> np.ndarray:
-    """Rows' mean points. A long document's is near the origin, so words keep only its direction."""
+    """Turn the rows' mean points into their vectors.
+
+    A long document's mean point lies near the origin, so for words only its direction is kept.
+    """
     if not isinstance(scale, TfIdf):
         return points
-    xp, squares = points.__array_namespace__(), (points**2).sum(axis=1, keepdims=True)
+    xp = points.__array_namespace__()
+    squares = (points**2).sum(axis=1, keepdims=True)
     vectors: np.ndarray = points / xp.sqrt(xp.where(squares == 0, 1, squares))
     return vectors
 
 
 def scale_arrays(scale: Scale) -> dict[str, np.ndarray]:
-    """A scale's parameters, under the names that they are saved by."""
+    """Return a scale's parameters, under the names that they are saved by."""
     return {f"scale/{name}": np.asarray(x) for name, x in vars(scale).items()}
 
 
 def scale_as_draw(scale: Scale) -> dict[str, np.ndarray]:
-    """The parameters that each bin has. All draws share the floor of the whole table's scale."""
+    """Return the parameters that differ between draws. All draws share the floor."""
     return {name: x for name, x in scale_arrays(scale).items() if name != "scale/floor"}
 
 
 def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
-    """The inverse of ``scale_arrays``."""
+    """Rebuild the named scale from the arrays of ``scale_arrays``."""
     if name == LogRatios.name:
         return log_ratios_from(arrays)
     kind: type[Shares | Roots | TfIdf] = {x.name: x for x in get_args(Scale)}[name]
@@ -229,7 +252,7 @@ def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
 
 
 def log_ratios_from(arrays: Mapping[str, np.ndarray]) -> LogRatios:
-    """The inverse of ``scale_arrays``, for the log-ratio scale.
+    """Rebuild the log-ratio scale from the arrays of ``scale_arrays``.
 
     A file from before format version 4 has no floor. It gets one that is a thousand times below
     six standard deviations under any bin's centre, so that rows like the fitted ones lie above it.
@@ -283,11 +306,11 @@ class PreparedRows:
         return widest or isinstance(self._scale, TfIdf)
 
     def blocks(self) -> list[slice]:
-        """Runs of rows that are small enough to make dense."""
+        """Cut the rows into runs that are small enough to make dense."""
         return self._table.blocks()
 
     def masses(self, rows: Selection = slice(None)) -> np.ndarray:
-        """The chosen rows, dense."""
+        """Return the masses of the chosen rows, as a dense array."""
         if self._scale is None:
             return self._table.dense(rows)
         if self.stays_sparse:
@@ -299,12 +322,12 @@ class PreparedRows:
         return masses
 
     def cells(self, rows: Selection = slice(None)) -> sparse.csr_array:
-        """The chosen rows, sparse."""
+        """Return the masses of the chosen rows, as a sparse array."""
         block = self._table.cells(rows)
         return block if self._scale is None else on_cells(self._scale, block)
 
     def filled(self, rows: slice) -> np.ndarray:
-        """Which cells are not empty. That needs no scaling, since no scale fills an empty one."""
+        """Return which cells are not empty. No scale changes that, so none is applied."""
         return np.asarray(self._table.dense(rows) != 0)
 
     def place(self, row: int) -> str:
@@ -313,5 +336,5 @@ class PreparedRows:
 
 
 def already_prepared(table: Histograms) -> PreparedRows:
-    """Take back rows that were stored prepared. Even closing them again would change last bits."""
+    """Wrap rows that are already on a scale. Even to normalise them would change last bits."""
     return PreparedRows(table, None)

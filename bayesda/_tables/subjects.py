@@ -1,4 +1,4 @@
-"""Know a fit's rows again in a later table, so that their subjects need be named only once."""
+"""Recognise a fit's rows in a later table, so that their subjects need be named only once."""
 
 import hashlib
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Subjects(NamedTuple):
     numbers: np.ndarray  # each row's subject
 
     def of(self, table: Histograms) -> np.ndarray:
-        """Each row's subject, or −1 if its shares are those of no subject, or of several."""
+        """Return each row's subject, or −1 if its shares are those of no subject or of several."""
         asked = fingerprints(table)
         if np.array_equal(asked, self.rows):
             return self.numbers
@@ -28,7 +28,7 @@ class Subjects(NamedTuple):
 
 
 def fingerprints(table: Table) -> np.ndarray:
-    """One number a row, from its shares, so that it is known again in another table."""
+    """Hash each row's shares to one number, by which it is recognised in another table."""
     return np.frombuffer(table.map(_digests).reduce(bytes.__add__), "<u8")
 
 

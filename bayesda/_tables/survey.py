@@ -1,4 +1,4 @@
-"""One pass over a table, for what the estimators need to know before they start."""
+"""Make one pass over a table, for all that the estimators need to know before they start."""
 
 import functools
 import itertools
@@ -13,7 +13,7 @@ from bayesda._tables.weights import weighted_blocks, weighted_cells
 
 
 class Survey(NamedTuple):
-    """Sums and extremes, so blocks and machines combine."""
+    """A table's sums and extremes. Those of its blocks or partitions can be merged."""
 
     gram: np.ndarray  # Σₘ weightₘ dₘᵢ dₘⱼ; of a wide table, only its diagonal
     mass: np.ndarray  # Σₘ weightₘ dₘᵢ
@@ -29,7 +29,7 @@ class Survey(NamedTuple):
 
     @property
     def used(self) -> np.ndarray:
-        """Which bins ever hold mass."""
+        """A mask of the bins that ever hold mass."""
         return self.highest > 0
 
     @property
@@ -43,7 +43,7 @@ class Survey(NamedTuple):
         return self.gram if self.wide else self.gram.diagonal()
 
     def merge(self, other: "Survey") -> "Survey":
-        """The survey of two tables stacked."""
+        """Return the survey of this table and another, stacked."""
         return Survey(
             self.gram + other.gram,
             self.mass + other.mass,
@@ -70,6 +70,7 @@ def survey(table: Histograms, weights: np.ndarray, *, wide: bool = False) -> Sur
 
 
 def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
+    """Survey dense rows."""
     shares = block / block.sum(axis=1, keepdims=True)
     scaled = shares * np.sqrt(weights)[:, None]
     return Survey(
@@ -86,8 +87,11 @@ def _survey_block(block: np.ndarray, weights: np.ndarray) -> Survey:
 
 
 def _survey_cells(block: sparse.csr_array, weights: np.ndarray) -> Survey:
-    shares, (rows, bins) = on_cells(Shares(), block), block.shape
-    lowest, highest = np.ones(bins), np.zeros(bins)
+    """Survey the sparse rows of a wide table, with no N × N matrix."""
+    shares = on_cells(Shares(), block)
+    (rows, bins) = block.shape
+    lowest = np.ones(bins)
+    highest = np.zeros(bins)
     np.minimum.at(lowest, shares.indices, shares.data)
     np.maximum.at(highest, shares.indices, shares.data)
     least = np.minimum.reduceat(shares.data, shares.indptr[:-1])

@@ -24,14 +24,17 @@ _Answer = TypeVar("_Answer")
 
 
 class PartResults(Protocol[_T]):
-    """One value for each part of a table, kept where the part is. Merges go in row order."""
+    """The result of a function for each part of a table, kept where that part is.
+
+    Results are always merged in the order of the rows.
+    """
 
     @property
     def values(self) -> Sequence[_T]:
-        """The values or, on a cluster, stand-ins for them."""
+        """The results or, on a cluster, stand-ins for them."""
 
     def reduce(self, merge: Callable[[_T, _T], _T]) -> _T:
-        """Bring the values here, as one."""
+        """Merge all the results into one, and bring that here."""
 
     def map_reduce(
         self,
@@ -39,7 +42,7 @@ class PartResults(Protocol[_T]):
         merge: Callable[[_Answer, _Answer], _Answer],
         arguments: Sequence[_Argument],
     ) -> list[_Answer]:
-        """For each argument, the merged answers of all the values."""
+        """For each argument, call a function with every result, and merge the answers."""
 
 
 class Table(Protocol):
@@ -51,7 +54,7 @@ class Table(Protocol):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and bins."""
+        """The number of rows, and the number of bins."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -81,10 +84,10 @@ class Table(Protocol):
         """Name a row for a message."""
 
     def part(self, rows: slice) -> Self:
-        """A run of rows."""
+        """Return a run of rows."""
 
     def take(self, rows: np.ndarray) -> Histograms:
-        """Some rows, given in ascending order, as a local table."""
+        """Return some rows, which are given in ascending order, as a local table."""
 
     def map(
         self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None
@@ -97,7 +100,10 @@ class Table(Protocol):
     def pairwise(
         self, solve: Callable[[Histograms, Histograms | None], np.ndarray], other: Self | None
     ) -> "np.ndarray | da.Array":
-        """A matrix against another table or, symmetric, within this. On a cluster it is lazy."""
+        """Solve this table against another or, symmetrically, against itself.
+
+        On a cluster the matrix is lazy.
+        """
 
 
 def as_tables(named: Mapping[str, TableLike], check: Check = as_histograms) -> list[Table]:
@@ -108,5 +114,5 @@ def as_tables(named: Mapping[str, TableLike], check: Check = as_histograms) -> l
 
 
 def as_table(data: TableLike, name: str, check: Check = as_histograms) -> Table:
-    """Check one table, where it is."""
+    """Check one table, without moving it from where it is."""
     return as_tables({name: data}, check)[0]

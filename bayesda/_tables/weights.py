@@ -1,4 +1,4 @@
-"""A weight for each row."""
+"""Check the weights of a table's rows, and walk through the rows that have any."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,9 @@ def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) ->
     values = as_doubles(in_row_order(weights, None if table is None else table.ids, name))
     if values.shape != (rows,):
         raise ValueError(f"{name} has shape {values.shape}, but data has {rows} rows")
-    for row in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1].tolist():
+    bad = ~np.isfinite(values) | (values < 0)
+    if bad.any():
+        row = int(np.argmax(bad))
         place = name_row(row) if table is None else table.place(row)
         raise ValueError(f"{name} of {place} is {values[row]}; weights are finite and not negative")
     if not values.any():
@@ -27,9 +29,10 @@ def as_weights(weights: TableLike, rows: int, table: Table | None, name: str) ->
 def weighted_cells(
     part: Histograms, weights: np.ndarray
 ) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
-    """The rows that count, sparse, with their weights."""
+    """Yield sparse blocks of the rows of positive weight, each with its weights."""
     for rows in part.cell_blocks():
-        if (counted := weights[rows] > 0).any():
+        counted = weights[rows] > 0
+        if counted.any():
             block = part.cells(rows)
             yield block if counted.all() else block[np.flatnonzero(counted)], weights[rows][counted]
 
@@ -37,7 +40,7 @@ def weighted_cells(
 def weighted_blocks(
     part: Histograms, weights: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows that count, dense, with their weights."""
+    """Yield dense blocks of the rows of positive weight, each with its weights."""
     for rows in part.blocks():
         counted = weights[rows] > 0
         yield part.dense(rows)[counted], weights[rows][counted]

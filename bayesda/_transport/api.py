@@ -29,7 +29,7 @@ def emd(
     solver: Literal["exact", "sinkhorn"] = "exact",
     **options: Unpack[SolverOptions],
 ) -> "np.float64 | jax.Array":
-    """The earth mover's distance from histogram ``a`` to histogram ``b``.
+    """Return the earth mover's distance from histogram ``a`` to histogram ``b``.
 
     It works under ``jit``, ``vmap`` and ``grad``, in all three arguments. There nothing can be
     raised, so bad input, or a solver that does not converge, gives NaN.
@@ -51,8 +51,10 @@ def emd(
         ConvergenceError: The solver stopped short.
     """
     chosen, epsilon = choose_solver(solver, options)
-    if chosen.backend != "jax" and (value := tables.plain_distance(a, b, cost)) is not None:
-        return value
+    if chosen.backend != "jax":
+        value = tables.plain_distance(a, b, cost)
+        if value is not None:
+            return value
     return cast("np.float64 | jax.Array", _distances(a, b, cost, chosen, epsilon, single=True))
 
 
@@ -65,12 +67,12 @@ def pairwise_emd(
     progress: bool = False,
     **options: Unpack[SolverOptions],
 ) -> "np.ndarray | jax.Array":
-    """``emd`` from each row of ``a`` to each row of ``b``, or within ``a`` if ``b`` is None."""
+    """Return ``emd`` from each row of ``a`` to each row of ``b``, or within ``a`` if b is None."""
     return _distances(a, b, cost, *choose_solver(solver, options), single=False, progress=progress)
 
 
 def transport_plan(a: TableLike, b: TableLike, cost: TableLike) -> "np.ndarray | jax.Array":
-    """An optimal plan: entry ``[i, j]`` is the share of mass that goes from bin i to bin j.
+    """Return an optimal plan, whose entry ``[i, j]`` is the mass that goes from bin i to j.
 
     Named bins are in the cost's order or, if it has no names, in ``a``'s. It works under
     ``jit``, ``vmap`` and ``grad``, where bad input, or a problem with no plan, gives NaN.
@@ -92,6 +94,7 @@ def _distances(
     single: bool,
     progress: bool = False,
 ) -> "np.ndarray | jax.Array":
+    """Solve in the caller's JAX program if need be, and otherwise on checked tables."""
     within = b is None and not single
     other, cost = (a, in_one_order(cost)) if within else (cast(TableLike, b), cost)
     if (
@@ -112,7 +115,8 @@ def _distances(
     solve = functools.partial(
         tables.distances, left, None if within else right, prepared, solver, epsilon
     )
-    if not (given := [x for x in (a, b, cost) if any_jax(x)]):
+    given = [x for x in (a, b, cost) if any_jax(x)]
+    if not given:
         values = solve(progress=progress)
         return values[0, 0] if single else values
     import jax.numpy as jnp

@@ -1,4 +1,4 @@
-"""The user's choice of solver, as one JAX function on a pair of rows."""
+"""Make the user's choice of solver into one JAX function, and map it over pairs of rows."""
 
 import functools
 from collections.abc import Callable
@@ -34,7 +34,8 @@ def bind(
     """Prepare the cost once. Return the distance between two rows, NaN for bad ones."""
     sound = ~(jnp.isnan(cost) | (cost == -jnp.inf)).any()
     cost = jnp.where(sound, cost, 0)
-    if (settings := solver.settings) is None:
+    settings = solver.settings
+    if settings is None:
         metric = exact.is_metric(cost, solver)
 
         def solve(a: Array, b: Array) -> Array:
@@ -68,6 +69,7 @@ _CPU_CELLS, _ACCELERATOR_CELLS = 2**18, 2**24
 
 
 def _block_size(cells: int, solver: Solver, callback: bool = False) -> int:
+    """Return how many pairs to solve at once, which is a power of two."""
     roomy = callback or jax.default_backend() != "cpu"
     most = 64 if solver.settings else 16
     pairs = _ACCELERATOR_CELLS // cells if roomy else min(_CPU_CELLS // cells, most)
@@ -75,13 +77,13 @@ def _block_size(cells: int, solver: Solver, callback: bool = False) -> int:
 
 
 def _cells(shape: tuple[int, ...]) -> int:
-    """The size of one pair's arrays. Under a thin cost they are square in its longer side."""
+    """Return the size of one pair's arrays, which are square in the cost's longer side."""
     return max(shape) ** 2
 
 
 @jax.jit(static_argnames="solver")
 def single(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver) -> Float[Array, ""]:
-    """One pair."""
+    """Return the distance between two rows."""
     return bind(solver, cost, epsilon)(a, b)
 
 
@@ -89,7 +91,7 @@ def single(a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver) -> Flo
 def traced_pairwise(
     a: Array, b: Array, cost: Array, epsilon: Any, solver: Solver
 ) -> Float[Array, "rows columns"]:
-    """All pairs, inside the caller's JAX program."""
+    """Return the distances between all the pairs of rows, inside the caller's JAX program."""
     count = len(a) * len(b)
     values = _in_blocks(lambda k: (a[k // len(b)], b[k % len(b)]), count, cost, epsilon, solver)
     return values.reshape(len(a), len(b))
@@ -99,13 +101,13 @@ def traced_pairwise(
 def traced_paired(
     a: Array, b: Array, cost: Array, epsilon: Float[Array, ""] | None, solver: Solver
 ) -> Float[Array, " rows"]:
-    """Each row against the matching one."""
+    """Return the distance from each row of ``a`` to the matching row of ``b``."""
     return _in_blocks(lambda k: (a[k], b[k]), len(a), cost, epsilon, solver)
 
 
 @jax.jit(static_argnames="solver")
 def traced_triangle(x: Array, cost: Array, epsilon: Any, solver: Solver) -> Float[Array, "n n"]:
-    """All pairs within a table under a symmetric cost, each solved once.
+    """Return the distances within a table under a symmetric cost, solving each pair once.
 
     Pair ``k`` joins row ``k % n`` to the row that is ``k // n`` further on, round a circle.
     """
@@ -115,7 +117,8 @@ def traced_triangle(x: Array, cost: Array, epsilon: Any, solver: Solver) -> Floa
         i, j = k % n, (k % n + k // n) % n
         return x[jnp.minimum(i, j)], x[jnp.maximum(i, j)]
 
-    values, (i, j) = _in_blocks(rows, n * (n + 1) // 2, cost, epsilon, solver), jnp.indices((n, n))
+    values = _in_blocks(rows, n * (n + 1) // 2, cost, epsilon, solver)
+    (i, j) = jnp.indices((n, n))
     low, gap = jnp.minimum(i, j), jnp.abs(i - j)
     return values[jnp.where(2 * gap <= n, gap * n + low, (n - gap) * n + low + gap)]
 
@@ -140,7 +143,7 @@ def _in_blocks(
 
 
 class OnDevices:
-    """Solves pairs of concrete rows, shared among the local devices.
+    """A solver for pairs of concrete rows, which shares them among the local devices.
 
     Every block is padded to one shape, so that it is compiled once. The padding is skipped.
     """
@@ -158,11 +161,13 @@ class OnDevices:
         self._most = self._size * jax.local_device_count() * turns
 
     def pairwise(self, a: PreparedRows, b: PreparedRows | None, advance: Advance) -> np.ndarray:
-        """All pairs of two tables, or within one."""
-        mirror, b = b is None and self._symmetric, a if b is None else b
+        """Return the distances between two tables, or within one."""
+        mirror = b is None and self._symmetric
+        b = a if b is None else b
 
         def solve(rows: slice, columns: slice) -> np.ndarray:
-            left, right = a.masses(rows), b.masses(columns)
+            left = a.masses(rows)
+            right = b.masses(columns)
             values = np.zeros((len(left), len(right)))
             i, j = np.nonzero(np.triu(values == 0) if mirror and rows == columns else values == 0)
             values[i, j] = self._solve(left[i], right[j])
@@ -171,7 +176,7 @@ class OnDevices:
         return fill(solve, (len(a), len(b)), self._most, mirror, advance)
 
     def aligned(self, a: PreparedRows, b: PreparedRows, advance: Advance) -> np.ndarray:
-        """Each row against the matching one."""
+        """Return the distance from each row of ``a`` to the matching row of ``b``."""
         values = np.zeros(len(a))
         for rows in spans(len(a), self._most):
             values[rows] = self._solve(a.masses(rows), b.masses(rows))
@@ -179,7 +184,9 @@ class OnDevices:
         return values
 
     def _solve(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        places, dtype = np.arange(self._most), self._cost.dtype
+        """Pad some pairs of rows to the one compiled shape, and solve them."""
+        places = np.arange(self._most)
+        dtype = self._cost.dtype
         left, right = (x.astype(dtype)[np.minimum(places, len(x) - 1)] for x in (a, b))
         with jax.enable_x64(dtype == np.float64), jax.core.eval_context():
             found = _aligned(
@@ -192,6 +199,8 @@ class OnDevices:
 def _aligned(
     a: Array, b: Array, wanted: Array, cost: Array, epsilon: Any, solver: Solver, size: int
 ) -> Array:
+    """Solve matching rows in blocks, on every device. A block with no wanted pair is skipped."""
+
     def on_device(a: Array, b: Array, wanted: Array, cost: Array, epsilon: Any) -> Array:
         pairs = jax.vmap(bind(solver, cost, epsilon))
 
@@ -202,7 +211,8 @@ def _aligned(
             block, [x.reshape(-1, size, *x.shape[1:]) for x in (a, b, wanted)]
         ).ravel()
 
-    split, whole = PartitionSpec("pairs"), PartitionSpec()
+    split = PartitionSpec("pairs")
+    whole = PartitionSpec()
     return jax.shard_map(
         on_device,
         mesh=Mesh(jax.local_devices(), ("pairs",)),

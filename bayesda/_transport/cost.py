@@ -44,7 +44,7 @@ class CheckedCost(NamedTuple):
     cost_units: float  # the largest cost, in whole units
 
     def for_rows(self, *noises: float) -> "CheckedCost":
-        """The same cost, for rows that were rounded to these relative precisions."""
+        """Return the same cost, for rows that were rounded to these relative precisions."""
         noise = max(noises)
         return self if noise <= self.noise else self._replace(noise=noise)
 
@@ -112,6 +112,7 @@ def check_cost(
 
 
 def _unpickled(matrix: np.ndarray, *facts: object) -> CheckedCost:
+    """Rebuild a cost whose matrix is read-only again, so that Numba sees the same type."""
     return CheckedCost._make((_read_only(matrix), *facts))
 
 
@@ -141,12 +142,14 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 def from_points(points: np.ndarray) -> CheckedCost:
-    """The cost of a ``Coordinates.table``. It is a metric, so an arc joins two different bins."""
-    own, centre = points[:, 0], points[:, 1:].mean(axis=0)
+    """Describe the cost of a ``Coordinates.table`` to the simplex. It is always a metric."""
+    own = points[:, 0]
+    centre = points[:, 1:].mean(axis=0)
     blocks = (points[rows, 1:] - centre for rows in spans(len(points), 2**20 // points.shape[1]))
     spread = np.concatenate([np.sum(block**2, axis=1) for block in blocks])
     nodes = min(len(points), MAX_WIDE_BINS)  # no problem has more
-    highest, spare_bits = np.sqrt(2 * own.max() + 4 * spread.max()), nodes.bit_length() + 1
+    highest = np.sqrt(2 * own.max() + 4 * spread.max())
+    spare_bits = nodes.bit_length() + 1
     return CheckedCost(
         _read_only(_EMPTY),
         np.require(points, np.float64, ["C", "W"]),
@@ -166,7 +169,7 @@ def from_points(points: np.ndarray) -> CheckedCost:
 
 
 def is_hollow(cost: "np.ndarray | jax.Array") -> "np.bool_ | jax.Array":
-    """Whether staying is free and no move is cheaper, so that a row is at 0 from itself."""
+    """Return whether staying is free and no cost is negative, so that a row is at 0 from itself."""
     return (cost >= 0).all() & ~cost.diagonal().any() & (cost.shape[0] == cost.shape[1])
 
 

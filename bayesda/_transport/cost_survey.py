@@ -1,4 +1,4 @@
-"""What one pass over a cost matrix can tell, at about the speed of memory."""
+"""Learn what one pass over a cost matrix can tell, at about the speed of memory."""
 
 import numpy as np
 
@@ -23,7 +23,9 @@ def survey(
     found = splat(np.inf), splat(-np.inf), splat(np.inf), splat(0.0)
     for k in range(0, matrix.size & -WIDTH, WIDTH):
         found = _take_in(found, load(matrix, k))
-    x, y, z = get(matrix, last), get(matrix, max(last - 1, 0)), get(matrix, max(last - 2, 0))
+    x = get(matrix, last)
+    y = get(matrix, max(last - 1, 0))
+    z = get(matrix, max(last - 2, 0))
     low, high, positive, total = _take_in(found, f64.pack(x, y, z, z))
     square = matrix.shape[0] == matrix.shape[1]
     return (
@@ -38,6 +40,7 @@ def survey(
 
 @step
 def _take_in(found: Four[Lanes], x: Lanes) -> Four[Lanes]:
+    """Update the least, the greatest finite, the least positive and the sum with four entries."""
     low, high, positive, total = found
     flipped = x ^ (f64.equal(x, np.inf) << 63)  # inf becomes -inf
     above = f64.maximum(x, 0.0)
@@ -52,8 +55,9 @@ def _take_in(found: Four[Lanes], x: Lanes) -> Four[Lanes]:
 
 @step
 def _looks_like_metric(matrix: np.ndarray, slack: float) -> bool:
-    """Staying is free, and going by way of bin 0's nearest neighbour is no shortcut from there.
+    """Return whether the cost passes a quick test that any metric would.
 
+    Staying must be free, and from bin 0 there must be no shortcut by way of its nearest neighbour.
     That is enough to expose most squared distances.
     """
     via = len(matrix) - 1
@@ -67,6 +71,7 @@ def _looks_like_metric(matrix: np.ndarray, slack: float) -> bool:
 
 @step
 def _is_symmetric(matrix: np.ndarray, held: np.ndarray) -> bool:
+    """Return whether the matrix is symmetric among the bins where ``held`` is positive."""
     bins = len(matrix)
     for first in range(0, bins, _TILE):
         last = min(first + _TILE, bins)

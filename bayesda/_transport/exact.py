@@ -37,17 +37,17 @@ class ExactOutput(NamedTuple):
 
     @property
     def potentials(self) -> tuple[Array, Array]:
-        """``(f, g)``."""
+        """The two dual potentials, ``(f, g)``."""
         return self.f, self.g
 
     @property
     def reg_ot_cost(self) -> Array:
-        """``primal_cost``, since nothing is regularised."""
+        """The same as ``primal_cost``, since nothing is regularised."""
         return self.primal_cost
 
 
 def is_metric(cost: Float[Array, "m n"], solver: Solver) -> Bool[Array, ""]:
-    """Whether only ``a - b`` has to move."""
+    """Return whether the cost is a metric, under which only ``a - b`` has to move."""
     if solver.metric is not None or cost.shape[0] != cost.shape[1]:
         return jnp.asarray(bool(solver.metric))
     cost, slack = jax.lax.stop_gradient(cost), 1 + 4 * jnp.finfo(cost.dtype).eps
@@ -57,7 +57,7 @@ def is_metric(cost: Float[Array, "m n"], solver: Solver) -> Bool[Array, ""]:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def distance(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> Float[Array, ""]:
-    """The EMD between two histograms that sum to 1. NaN if the solver did not converge."""
+    """Return the EMD between two histograms that sum to 1, or NaN if it did not converge."""
     return _dispatch(solver, _numba_value, lambda *x: _jax_solution(*x)[0], a, b, cost, metric)
 
 
@@ -68,13 +68,16 @@ def _distance_jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[Array, A
 
 
 def _first_order(out: ExactOutput, da: Array, db: Array, dcost: Array) -> Array:
-    """The duals are the gradient in the histograms, and the plan is the gradient in the cost."""
+    """Return the change in the distance, given small changes in the histograms and the cost.
+
+    The duals are its gradient in the histograms, and the plan is its gradient in the cost.
+    """
     return jnp.sum(out.f * da) + jnp.sum(out.g * db) + jnp.sum(out.matrix * dcost)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def solve(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> ExactOutput:
-    """The whole solution."""
+    """Return the distance with its plan and its dual potentials."""
     value, plan, duals, metric = _dispatch(
         solver, _numba_solution, _jax_solution, a, b, cost, metric
     )
@@ -92,8 +95,12 @@ def solve(solver: Solver, a: Array, b: Array, cost: Array, metric: Array) -> Exa
 
 @solve.defjvp
 def _solve_jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[ExactOutput, ExactOutput]:
-    """While the basis stays optimal, the plan is linear in the masses and the duals in the cost."""
-    out, (da, db, dcost) = solve(solver, *primals), tangents[:3]
+    """Differentiate the solution along its basis.
+
+    While the basis stays optimal, the plan is linear in the masses, and the duals in the cost.
+    """
+    out = solve(solver, *primals)
+    (da, db, dcost) = tangents[:3]
     plan, f, g, cost = jax.lax.stop_gradient((out.matrix, out.f, out.g, primals[2]))
     m, n = cost.shape
     slack = jnp.minimum(cost - f[:, None] - g, jnp.finfo(cost.dtype).max)
@@ -115,13 +122,14 @@ def _solve_jvp(solver: Solver, primals: Any, tangents: Any) -> tuple[ExactOutput
 
 
 def _spanning_tree(weights: Float[Array, "m n"]) -> tuple[Int[Array, " V"], Bool[Array, "V V"]]:
-    """Prim's tree from node 0, over the rows and then the columns.
+    """Grow Prim's tree from node 0. The nodes are the rows, followed by the columns.
 
     Return each node's parent, and whether each node is at or below each other.
     """
     m, n = weights.shape
     apart = [jnp.full((k, k), jnp.inf, weights.dtype) for k in (m, n)]
-    weights, nodes = jnp.block([[apart[0], weights], [weights.T, apart[1]]]), jnp.arange(m + n)
+    weights = jnp.block([[apart[0], weights], [weights.T, apart[1]]])
+    nodes = jnp.arange(m + n)
 
     def join(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         best, parent, below = state
@@ -135,7 +143,10 @@ def _spanning_tree(weights: Float[Array, "m n"]) -> tuple[Int[Array, " V"], Bool
 
 
 def _dispatch(solver: Solver, numba: Any, pure: Any, *problem: Array) -> Any:
-    """Traced data has no place until the program is lowered, so choose for each platform."""
+    """Call one of two backends' functions.
+
+    Traced data has no device until the program is lowered, so the choice is made for each platform.
+    """
     branches = {
         "numba": functools.partial(numba, solver),
         "jax": functools.partial(pure, solver),
@@ -167,7 +178,8 @@ def _numba_value(solver: Solver, a: Array, b: Array, cost: Array, _: Array) -> A
 
 
 def _numba_solution(solver: Solver, a: Array, b: Array, cost: Array, _: Array) -> tuple[Array, ...]:
-    solve, shapes = functools.partial(_on_host, solver, whole=True), [(), cost.shape, b.shape]
+    solve = functools.partial(_on_host, solver, whole=True)
+    shapes = [(), cost.shape, b.shape]
     return *host_call(solve, shapes, a, b, cost), jnp.asarray(bool(solver.metric))
 
 
@@ -175,10 +187,8 @@ def _on_host(
     solver: Solver, a: np.ndarray, b: np.ndarray, cost: np.ndarray, *, whole: bool
 ) -> list[np.ndarray]:
     """Solve over whatever leading axes ``vmap`` has added, preparing each cost once."""
-    batch, (m, n) = (
-        np.broadcast_shapes(a.shape[:-1], b.shape[:-1], cost.shape[:-2]),
-        cost.shape[-2:],
-    )
+    batch = np.broadcast_shapes(a.shape[:-1], b.shape[:-1], cost.shape[:-2])
+    (m, n) = cost.shape[-2:]
     a, b = (np.broadcast_to(x, (*batch, x.shape[-1])).astype(np.float64) for x in (a, b))
     results = [np.empty((*batch, *shape)) for shape in [(), (m, n), (n,)][: 3 if whole else 1]]
     found: tuple[np.ndarray, ...]

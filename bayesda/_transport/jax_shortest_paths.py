@@ -8,7 +8,7 @@ from bayesda._transport.shortest_paths import relax
 
 
 def shortest_paths(cost: Float[Array, "N N"]) -> Float[Array, "N N"]:
-    """The closure. Its derivative runs along each shortest path.
+    """Return the length of each shortest path. Its derivative runs along that path.
 
     Differentiating Floyd–Warshall itself would keep N matrices for the backward pass.
     """
@@ -33,5 +33,6 @@ def _along_paths(values: Float[Array, "N N"], before: Int[Array, "N N"]) -> Floa
     start, end = jnp.indices(values.shape)
     sums = values[before, end]
     for _ in range((len(values) - 1).bit_length()):
-        sums, before = sums + sums[start, before], before[start, before]
+        sums = sums + sums[start, before]
+        before = before[start, before]
     return sums

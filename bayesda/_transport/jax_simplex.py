@@ -21,11 +21,15 @@ from bayesda._transport.cost import WALL
 
 _HALVINGS = 4
 _FEWEST_IN_BATCH = 8
-_STAGES = 4  # at most, each of which is compiled
+# There are at most this many stages, since each one is compiled.
+_STAGES = 4
 
 
 class Problem(NamedTuple):
-    """Each row and column of the cost is a node. If a node has both, only one has mass."""
+    """A transportation problem, in which each row and each column of the cost is a node.
+
+    A row and a column may be the same node. Only one of the two then has mass.
+    """
 
     supply: Float[Array, " m"]
     demand: Float[Array, " n"]
@@ -56,7 +60,7 @@ class State(NamedTuple):
 
 
 def start(problem: Problem, nodes: int, whole: int) -> Basis:
-    """Greedy start: smallest source first, each to its cheapest open sink."""
+    """Find a first basis greedily: the smallest source first, each to its cheapest open sink."""
     a, b, cost, row_node = problem
     order = jnp.argsort(jnp.where(a > 0, a, jnp.inf))
     price = cost - _folded(jnp.add, jnp.sum, cost * a[:, None], 0.0) / jnp.where(
@@ -73,10 +77,8 @@ def start(problem: Problem, nodes: int, whole: int) -> Basis:
         at = jnp.arange(len(b)) == j
         wanted, extra = demand[j], crumbs[j]
         emptied = (units < wanted) | ((units == wanted) & (crumb <= extra))
-        flow, bits = (
-            jnp.where(emptied, units, wanted) * live,
-            jnp.where(emptied, crumb, extra) * live,
-        )
+        flow = jnp.where(emptied, units, wanted) * live
+        bits = jnp.where(emptied, crumb, extra) * live
         units = jnp.where(emptied, supply[order[jnp.minimum(rank + 1, len(a) - 1)]], units - flow)
         state = (
             rank + emptied,
@@ -97,12 +99,14 @@ def start(problem: Problem, nodes: int, whole: int) -> Basis:
     row, column, units, crumbs, emptied = jax.lax.scan(place, first, length=nodes - 1)[1]
     # Each step closed one node, which hangs from the other. A node's row of the tableau is its
     # own slot less its parent's row, which doubling sums in a few steps.
-    used, ends = (units != 0) | (crumbs != 0), (row_node[row], column)
+    used = (units != 0) | (crumbs != 0)
+    ends = (row_node[row], column)
     child = jnp.where(used, jnp.where(emptied, *ends), -1) == jnp.arange(nodes)[:, None]
     parent = jnp.where(
         child.any(axis=1), jnp.where(emptied, *ends[::-1])[child.argmax(axis=1)], nodes
     )
-    tableau, parent = jnp.pad(child.astype(jnp.int8), ((0, 1), (0, 0))), jnp.append(parent, nodes)
+    tableau = jnp.pad(child.astype(jnp.int8), ((0, 1), (0, 0)))
+    parent = jnp.append(parent, nodes)
     tableau, _ = jax.lax.fori_loop(
         1,
         nodes.bit_length(),
@@ -134,6 +138,7 @@ def optimise(basis: Basis, problem: Problem, pivots: Array) -> State:
 
 @custom_vmap
 def _iterate(state: State, problem: Problem) -> State:
+    """Pivot until no arc gains under the running duals."""
     return jax.lax.while_loop(_running, lambda state: _pivot(state, problem), state)
 
 
@@ -141,7 +146,7 @@ def _iterate(state: State, problem: Problem) -> State:
 def _iterate_many(
     size: int, batched: Sequence[object], *arguments: State | Problem
 ) -> tuple[State, State]:
-    """A batch would wait for its slowest pair. So once half are done, go on with the others."""
+    """Iterate a batch, which would otherwise all wait for its slowest pair."""
     state, problem = jax.tree.map(
         lambda x, has_axis: x if has_axis else jnp.broadcast_to(x, (size, *x.shape)),
         arguments,
@@ -151,6 +156,7 @@ def _iterate_many(
 
 
 def _halving(state: State, problem: Problem, stages: int) -> State:
+    """Pivot a batch until half of its pairs are done, and then go on with only the others."""
     rest = len(state.pivots) // 2 if len(state.pivots) > _FEWEST_IN_BATCH and stages > 1 else 0
     state = jax.lax.while_loop(
         lambda state: _running(state).sum() > rest,
@@ -170,24 +176,28 @@ def _running(state: State) -> Array:
 
 
 def _entering(duals: Array, problem: Problem) -> tuple[Array, Array, Array]:
-    """The arc of least reduced cost, and that cost."""
-    by_row, by_column = duals[problem.row_node], duals[: len(problem.demand)]
+    """Return the row and the column of the arc of least reduced cost, and that cost."""
+    by_row = duals[problem.row_node]
+    by_column = duals[: len(problem.demand)]
     reduced = _folded(jnp.minimum, jnp.min, problem.cost - by_row[:, None], jnp.inf) - by_column
     j = reduced.argmin()
     return (problem.cost[:, j] - by_row).argmin(), j, reduced[j]
 
 
 def _pivot(state: State, problem: Problem) -> State:
-    """A state that has stopped stays as it is."""
+    """Bring the chosen arc into the basis, and choose the next. A stopped state stays as it is."""
     basis, arc_costs, duals, i, j, _, pivots = state
     cycle = basis.tableau[problem.row_node[i]] + basis.tableau[j]  # +1 where the flow falls
-    terms, cost = cycle * arc_costs, problem.cost[i, j]
-    reduced, error = cost - terms.sum(), 2 * jnp.finfo(cost.dtype).eps * jnp.abs(terms).sum()
+    terms = cycle * arc_costs
+    cost = problem.cost[i, j]
+    reduced = cost - terms.sum()
+    error = 2 * jnp.finfo(cost.dtype).eps * jnp.abs(terms).sum()
     enters = _running(state) & (reduced < -error)
     most = jnp.iinfo(basis.units.dtype).max
     units = jnp.where(cycle > 0, basis.units, most)
     out = jnp.where(units == units.min(), basis.crumbs, most).argmin()
-    leaves, below = (jnp.arange(len(cycle)) == out) & enters, basis.tableau[:, out]
+    leaves = (jnp.arange(len(cycle)) == out) & enters
+    below = basis.tableau[:, out]
     change = leaves.astype(jnp.int8) - cycle * enters
     basis = Basis(
         row=jnp.where(leaves, i, basis.row),
@@ -257,7 +267,8 @@ def solve_difference(
     # XLA may evaluate one expression in several places, and round it differently in each. The
     # result of a sort is stored, so every bin has one gap, and cannot both send and receive.
     ranked, order = jax.lax.sort_key_val(excess(a, b) - excess(b, a), jnp.arange(len(a)))
-    gap, turned = jnp.zeros_like(a).at[order].set(ranked), jnp.sign(ranked).sum() > 0
+    gap = jnp.zeros_like(a).at[order].set(ranked)
+    turned = jnp.sign(ranked).sum() > 0
     rows = jnp.where(turned, order, order[::-1])[: max(len(a) // 2, 1)]
     sent = jnp.where(turned, -gap, gap)
     problem = Problem(
@@ -273,7 +284,7 @@ def solve_difference(
 
 
 def excess(a: Float[Array, " n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
-    """The positive part of ``a - b``, which is exactly zero on a tie.
+    """Return the positive part of ``a - b``, which is exactly zero on a tie.
 
     ``maximum(a - b, 0)`` is not: XLA fuses the subtraction with the multiplication that made
     ``a``, and leaves that product's rounding error.
@@ -282,7 +293,7 @@ def excess(a: Float[Array, " n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
 
 
 def power_of_two(x: Float[Array, ""]) -> Float[Array, ""]:
-    """One near ``x``. XLA divides by multiplying with a reciprocal, which is then exact."""
+    """Return a power of two near ``x``. XLA divides by way of a reciprocal, which is then exact."""
     limits = jnp.finfo(x.dtype)
     exponent = jnp.clip(jnp.frexp(x)[1], limits.minexp, -limits.minexp)
     bits = exponent.astype(f"int{limits.bits}") + (1 - limits.minexp) << limits.nmant
@@ -298,14 +309,17 @@ def _solve(
     turned: Array | None,
     rounding: float,
 ) -> tuple[Array, Array, Array]:
-    """The value, the plan and the nodes' duals. ``a``, ``b`` and ``cost`` are the whole problem.
+    """Return the value, the plan and the nodes' duals.
 
-    As on the CPU, costs that dwarf those in use are capped and the pivoting goes on.
+    ``a``, ``b`` and ``cost`` are those of the whole problem, of which ``problem`` may be only the
+    difference. As on the CPU, costs that dwarf those in use are capped, and the pivoting goes on.
     """
-    total, whole = problem.supply.sum(), 2**30 if a.dtype == jnp.float32 else 2**52
+    total = problem.supply.sum()
+    whole = 2**30 if a.dtype == jnp.float32 else 2**52
     finite = jnp.where(jnp.isfinite(cost), cost, 0)
     scale = power_of_two(jnp.abs(finite).max())
-    scaled, lowest = problem.cost / scale, jnp.minimum(finite.min(), 0) / scale
+    scaled = problem.cost / scale
+    lowest = jnp.minimum(finite.min(), 0) / scale
     noise = (max(float(jnp.finfo(a.dtype).eps), rounding) + 2.0**-50) * whole / total
     least = (cost / scale).min(where=cost > 0, initial=1)
 
@@ -313,8 +327,9 @@ def _solve(
         return problem._replace(cost=jnp.minimum(scaled, cap))
 
     def excused_above(basis: Basis) -> Array:
-        """The cost at which walls begin, if only dust crosses them, and otherwise ``inf``."""
-        arcs, beyond_ours = scaled[basis.row, basis.column], basis.units - nodes
+        """Return the cost at which walls begin, if only dust crosses them, or else inf."""
+        arcs = scaled[basis.row, basis.column]
+        beyond_ours = basis.units - nodes
         wall = WALL * jnp.maximum(arcs.max(where=beyond_ours > noise, initial=-lowest), least)
         is_open = jnp.isfinite(cost) & (cost <= wall * scale)
         here = a + jnp.where(is_open, b, 0).sum(axis=1)
@@ -342,7 +357,8 @@ def _solve(
         state: tuple[Basis, Array, Array, Array, Array],
     ) -> tuple[Basis, Array, Array, Array, Array]:
         basis, _, ceiling, _, pivots = state
-        end = optimise(basis, capped(cap := tighter(ceiling)), pivots)
+        cap = tighter(ceiling)
+        end = optimise(basis, capped(cap), pivots)
         return end.basis, cap, dearest(end.basis), ~end.gains, end.pivots
 
     one = jnp.ones((), a.dtype)

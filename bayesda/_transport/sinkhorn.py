@@ -24,8 +24,10 @@ with warnings.catch_warnings():
     from ott.solvers.linear.sinkhorn import Sinkhorn
 
 _RELATIVE_EPSILON = 0.02
-_CHECK_EVERY = 20  # iterations
-_NEWTON_STEP = 20  # iterations that a step of Newton's method counts as
+# Convergence is checked after this many iterations.
+_CHECK_EVERY = 20
+# A step of Newton's method counts as this many iterations.
+_NEWTON_STEP = 20
 _MOST_NEWTON_STEPS = 200
 
 
@@ -41,7 +43,10 @@ class SinkhornCost(NamedTuple):
 
 
 def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> SinkhornCost:
-    """By default ε follows the median and the cheap end of the costs, and ignores huge ones."""
+    """Shift and cap a cost for Sinkhorn, and choose ε if it is not given.
+
+    The default ε follows the median and the cheap end of the costs, and ignores huge ones.
+    """
     offset = jnp.where(jnp.isfinite(cost).any(), cost.min(), 0)
     shifted = cost - offset
     ordered = jnp.sort(jnp.where(cost > offset, shifted, jnp.inf), axis=None)
@@ -66,7 +71,7 @@ def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Sink
 def distance(
     settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost
 ) -> Float[Array, ""]:
-    """The transport cost of the entropic plan, or the Sinkhorn divergence. NaN if unconverged."""
+    """Return the cost of the entropic plan, or the Sinkhorn divergence; NaN if unconverged."""
     if not settings.debias:
         return _value(settings, a, b, prepared) + prepared.offset
     sides = jnp.stack([a, a, b]), jnp.stack([b, a, b])
@@ -78,7 +83,7 @@ def distance(
 
 @jax.tree_util.register_pytree_node_class
 class _FixedKernel(Geometry):
-    """ott raises the kernel to a power at every iteration, even when ε is constant."""
+    """A geometry that keeps its kernel. ott's own raises it to a power at every iteration."""
 
     def apply_kernel(self, vec: Array, eps: Any = None, axis: int = 0) -> Array:
         kernel = self.kernel_matrix
@@ -86,7 +91,7 @@ class _FixedKernel(Geometry):
 
 
 def _run(settings: SinkhornSettings, lse: bool, a: Array, b: Array, prepared: SinkhornCost) -> Any:
-    """Return ott's potential ``g``, and whether it converged."""
+    """Run ott's solver, in the log domain if ``lse``. Return its ``g``, and if it converged."""
     cost = prepared.cost
     epsilon: Any = prepared.epsilon
     geometry = (
@@ -118,11 +123,12 @@ def _run(settings: SinkhornSettings, lse: bool, a: Array, b: Array, prepared: Si
 
 
 def _iterations(settings: SinkhornSettings, b: Array) -> int:
-    """Before Newton's method takes over, whose steps grow dearer with the bins."""
+    """Return how many iterations run before Newton's method, which is dearer with more bins."""
     return min(settings.max_iter, max(200, 5 * len(b)))
 
 
 def _threshold(settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost) -> Array:
+    """Return the error in the marginals at which the solver may stop."""
     moved = jnp.maximum(a - b, 0).sum() if len(a) == len(b) else jnp.ones((), a.dtype)
     # Rounding in the potentials limits how well the marginals can be met.
     spread = jnp.minimum(prepared.cost.max() / prepared.epsilon, 200)
@@ -137,7 +143,8 @@ def _feasible_cost(plan: Array, b: Array, prepared: SinkhornCost) -> Array:
     """
     received = plan.sum(axis=0)
     kept = plan * jnp.where(received > b, b / received, 1)
-    spare, short = (plan - kept).sum(axis=1), jnp.maximum(b - received, 0)
+    spare = (plan - kept).sum(axis=1)
+    short = jnp.maximum(b - received, 0)
     onward = jnp.minimum(prepared.cost, prepared.cost.max(where=~prepared.capped, initial=0))
     # A shortfall that is only rounding error may be evaluated differently above and below the line.
     lacking = jnp.maximum(short.sum(), jnp.finfo(b.dtype).eps)
@@ -159,7 +166,8 @@ def _solve(
     steps = jnp.where(converged, 0, min(left, _MOST_NEWTON_STEPS))
     onward = jax.nn.log_softmax((g - cost) / epsilon, axis=1)
     onward, shift, _ = newton(onward, a, b, threshold, steps)
-    g, converged = g + epsilon * shift, converged | (marginal_error(onward, a, b) < threshold)
+    g = g + epsilon * shift
+    converged = converged | (marginal_error(onward, a, b) < threshold)
     f = -epsilon * jax.nn.logsumexp((g - cost) / epsilon, axis=1)
     plan = a[:, None] * jnp.exp(onward)
     if settings.debias:
@@ -183,12 +191,17 @@ def _value_jvp(settings: SinkhornSettings, primals: Any, tangents: Any) -> tuple
     a, b, prepared = first_order_only(primals, "solver='sinkhorn' has first derivatives only")
     cost, epsilon = prepared.cost, prepared.epsilon
     value, log_onward, f = _solve(settings, a, b, prepared)
-    onward, logits = jnp.exp(log_onward), jnp.log(a)[:, None] + (f[:, None] - cost) / epsilon
-    plan, back = a[:, None] * onward, jax.nn.softmax(logits, axis=0)
+    onward = jnp.exp(log_onward)
+    logits = jnp.log(a)[:, None] + (f[:, None] - cost) / epsilon
+    plan = a[:, None] * onward
+    back = jax.nn.softmax(logits, axis=0)
     if settings.debias:  # the envelope theorem
-        by_a, by_b, by_cost = f, -epsilon * jax.nn.logsumexp(logits, axis=0), plan
+        by_a = f
+        by_b = -epsilon * jax.nn.logsumexp(logits, axis=0)
+        by_cost = plan
     else:  # the adjoint of the marginal constraints, which is singular along constants
-        sent, received = jnp.sum(onward * cost, axis=1), jnp.sum(back * cost, axis=0)
+        sent = jnp.sum(onward * cost, axis=1)
+        received = jnp.sum(back * cost, axis=0)
         with jax.default_matmul_precision("highest"):
             system = jnp.eye(len(b)) * (1 + 10 * jnp.finfo(a.dtype).eps) - back.T @ onward
             by_b = jnp.linalg.solve(system.astype(a.dtype), received - back.T @ sent)
@@ -201,7 +214,8 @@ def _value_jvp(settings: SinkhornSettings, primals: Any, tangents: Any) -> tuple
     return value, (tangent + by_epsilon * change.epsilon) * jnp.where(jnp.isnan(value), jnp.nan, 1)
 
 
-_DAMPING = 1e-3  # of the error in the marginals
+# Newton's step is damped by this multiple of the error in the marginals.
+_DAMPING = 1e-3
 _LONGEST, _SHORTEST = 12.0, -44.0  # log₂ of a step's greatest change to a logit
 _BISECTIONS = 10
 
@@ -238,12 +252,12 @@ def newton(
 
 
 def marginal_error(log_onward: Array, a: Array, b: Array) -> Float[Array, ""]:
-    """How far the plan's columns are from ``b``. Its rows sum to ``a`` by construction."""
+    """Return how far the plan's columns are from ``b``. Its rows always sum to ``a``."""
     return jnp.abs(_shortfall(jnp.exp(log_onward), a, b)).sum()
 
 
 def _shortfall(onward: Array, a: Array, b: Array) -> Array:
-    """The gradient of the semi-dual."""
+    """Return what each sink still lacks, which is the gradient of the semi-dual."""
     return b - jnp.sum(a[:, None] * onward, axis=0)
 
 
@@ -253,7 +267,10 @@ def _moved(state: _NewtonState, change: Array) -> _NewtonState:
 
 
 def _direction(log_onward: Array, a: Array, b: Array) -> Array:
-    """The curvature is a graph's Laplacian, so it can be formed with no cancellation."""
+    """Return Newton's direction.
+
+    The curvature is a graph's Laplacian, so it can be formed with no cancellation.
+    """
     onward = jnp.exp(log_onward)
     gradient = _shortfall(onward, a, b)
     links = onward.T @ (a[:, None] * onward) * (1 - jnp.eye(len(b), dtype=b.dtype))
@@ -265,7 +282,7 @@ def _direction(log_onward: Array, a: Array, b: Array) -> Array:
 
 
 def _length(log_onward: Array, direction: Array, a: Array, b: Array) -> Array:
-    """Bisect for the top of a concave function, by its slope, which rounding does not swamp."""
+    """Find the best step along a direction, by bisection on the slope, which rounding spares."""
 
     def halve(_: Array, ends: Array) -> Array:
         onward = jax.nn.softmax(log_onward + 2 ** ends.mean() * direction, axis=1)

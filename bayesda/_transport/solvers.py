@@ -1,4 +1,4 @@
-"""The user's choice of solver, checked."""
+"""Check the user's choice of solver, and its options."""
 
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union, cast
 
@@ -15,7 +15,7 @@ Epsilon: TypeAlias = Union[float, "jax.Array", None]
 
 
 class SolverOptions(TypedDict, total=False):
-    """``backend`` is the exact solver's option, and the rest are Sinkhorn's."""
+    """The solvers' options. ``backend`` is the exact solver's, and the rest are Sinkhorn's."""
 
     backend: Backend
     epsilon: Epsilon
@@ -25,7 +25,7 @@ class SolverOptions(TypedDict, total=False):
 
 
 class SinkhornSettings(NamedTuple):
-    """What Sinkhorn's compiled code depends on."""
+    """The options that are compiled into Sinkhorn's solver."""
 
     debias: bool = False
     tol: float = 5e-3  # error in the marginals, as a share of the mass that has to move
@@ -33,7 +33,7 @@ class SinkhornSettings(NamedTuple):
 
 
 class Solver(NamedTuple):
-    """Hashable, so that it can be a static argument."""
+    """A solver and its options. It is hashable, so that it can be a static argument of ``jit``."""
 
     name: str
     backend: str = "auto"
@@ -42,7 +42,7 @@ class Solver(NamedTuple):
     noise: float = DOUBLE_NOISE  # of the caller's rows, which may since have been made doubles
 
     def for_rows(self, *noises: float) -> "Solver":
-        """The same solver, for rows that were rounded to these relative precisions."""
+        """Return the same solver, for rows that were rounded to these relative precisions."""
         return self if self.settings else self._replace(noise=max(self.noise, *noises))
 
 
@@ -50,14 +50,17 @@ EXACT = Solver("exact")
 
 
 def stays_on_device(solver: Solver, epsilon: Epsilon, *arrays: object) -> bool:
-    """Whether to solve in JAX without first reading the arguments."""
+    """Return whether to solve in JAX, without first reading the arguments on the host."""
     return is_traced(epsilon, *arrays) or (
         solver.backend != "numba" and any(map(on_device, arrays))
     )
 
 
 def is_final(values: "jax.Array") -> bool:
-    """A NaN that can be seen is worked out again on the host, which can say what is wrong."""
+    """Return whether a result from JAX can be handed to the caller.
+
+    One with a NaN that can be seen is worked out again on the host, which can say what is wrong.
+    """
     return is_traced(values) or bool((values == values).all())
 
 
@@ -65,9 +68,10 @@ def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]
     """Check the options. Return the solver, and apart from it ε, which may be traced."""
     check_choice("solver", solver, ("exact", "sinkhorn"))
     accepted = ("backend",) if solver == "exact" else ("epsilon", *SinkhornSettings._fields)
-    for name in options.keys() - accepted:
+    unknown = [name for name in options if name not in accepted]
+    if unknown:
         raise ValueError(
-            f"solver {solver!r} has no option {name!r}; it takes {', '.join(accepted)}"
+            f"solver {solver!r} has no option {unknown[0]!r}; it takes {', '.join(accepted)}"
         )
     options = cast(SolverOptions, {name: x for name, x in options.items() if x is not None})
     if solver == "exact":

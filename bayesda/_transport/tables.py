@@ -30,9 +30,10 @@ if TYPE_CHECKING:
 def checked(
     a: TableLike, b: TableLike, cost: TableLike
 ) -> tuple[PreparedRows, PreparedRows, CheckedCost]:
-    """Concrete arguments, ready for a solver."""
+    """Check concrete arguments against each other, and make them ready for a solver."""
     left, right = filter(None, matched(as_histograms(a, "a"), as_histograms(b, "b"), cost))
-    first, second = left.dense(slice(8)), right.dense(slice(1))
+    first = left.dense(slice(8))
+    second = right.dense(slice(1))
     is_single = len(left) * len(right) == 1 and left.width == right.width
     prepared = check_cost(
         cost,
@@ -44,10 +45,14 @@ def checked(
 
 
 def plain_distance(a: TableLike, b: TableLike, cost: TableLike) -> np.float64 | None:
-    """The exact distance, by the shortest way, if all three are plain arrays that fit together."""
-    if type(cost) is not np.ndarray or (p := plain_row(a)) is None or (q := plain_row(b)) is None:
+    """Return the exact distance between two plain rows under a plain matrix, quickly.
+
+    For any other input, return ``None``, and leave it to the general checks.
+    """
+    if type(cost) is not np.ndarray:
         return None
-    if cost.shape != (p.size, q.size):
+    p, q = plain_row(a), plain_row(b)
+    if p is None or q is None or cost.shape != (p.size, q.size):
         return None
     left, right = pairs.padded_shares(p), pairs.padded_shares(q)
     held = (left + right)[0] if p.size == q.size else None
@@ -107,7 +112,7 @@ def distances(
     dtype: DTypeLike = np.float64,
     progress: bool = False,
 ) -> np.ndarray:
-    """All distances from ``a`` to ``b``, or within ``a``. A failure to converge raises."""
+    """Return all the distances from ``a`` to ``b``, or within ``a``. Non-convergence raises."""
     shape = len(a), len(a if b is None else b)
     cost = cost.for_rows(a.noise, (a if b is None else b).noise)
     check_memory(
@@ -119,7 +124,8 @@ def distances(
         if backend(a, b, solver) == "numba":
             return pairs.pairwise(a, b, cost, advance)
         values = _in_jax(cost, solver, epsilon, dtype).pairwise(a, b, advance)
-    if b is None and is_hollow(cost.matrix):  # as the exact matrix is, and as other tools insist
+    # The exact matrix has a zero diagonal, and other tools insist on one.
+    if b is None and is_hollow(cost.matrix):
         np.fill_diagonal(values, 0)
     for i, j in np.argwhere(np.isnan(values)):
         values[i, j] = _no_plan(a, i, a if b is None else b, j, cost, solver)
@@ -135,7 +141,7 @@ def paired(
     *,
     progress: bool = False,
 ) -> np.ndarray:
-    """The distance from each row of ``a`` to the matching one of ``b``."""
+    """Return the distance from each row of ``a`` to the matching row of ``b``."""
     check_paired(len(a), len(b))
     cost = cost.for_rows(a.noise, b.noise)
     with track("Distances", len(a), show=progress) as advance:
@@ -158,7 +164,10 @@ def _in_jax(cost: CheckedCost, solver: Solver, epsilon: Epsilon, dtype: DTypeLik
 def _no_plan(
     a: PreparedRows, i: int, b: PreparedRows, j: int, cost: CheckedCost, solver: Solver
 ) -> float:
-    """Sinkhorn cannot tell a slow problem from one with no plan; the exact solver can."""
+    """Explain a NaN from a JAX solver: return inf if no plan exists, and otherwise raise.
+
+    Sinkhorn cannot tell a slow problem from one with no plan, but the exact solver can.
+    """
     if np.isinf(pairs.single(pairs.pad(a.masses([i])), pairs.pad(b.masses([j])), cost)):
         return np.inf
     remedy = "Raise max_iter or epsilon, or use solver='exact'"
@@ -169,12 +178,12 @@ def _no_plan(
 
 
 def backend(a: PreparedRows, b: PreparedRows | None, solver: Solver) -> str:
-    """Where a pair of tables is solved: on an accelerator if either is on one."""
+    """Return the backend for a pair of tables. It is JAX if either is on an accelerator."""
     return choose_backend(solver.backend, b.platform if b and a.platform == "cpu" else a.platform)
 
 
 def plan(a: PreparedRows, b: PreparedRows, cost: CheckedCost) -> np.ndarray:
-    """An optimal plan between two rows."""
+    """Return an optimal plan between two rows."""
     check_planned(len(a), len(b))
     values, plans, _ = pairs.plans(a.masses(), b.masses(), cost.for_rows(a.noise, b.noise))
     if np.isinf(values[0]):

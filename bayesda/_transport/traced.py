@@ -33,7 +33,7 @@ def distances(
     *,
     single: bool = False,
 ) -> jax.Array:
-    """Every pair of rows, or the only one."""
+    """Return the distances between all the pairs of rows or, if ``single``, the only one."""
     left, right, matrix, epsilon, solver = _arguments(
         a, a if b is None else b, cost, solver, epsilon
     )
@@ -53,14 +53,14 @@ def distances(
 def paired(
     a: TableLike, b: TableLike, cost: TableLike, solver: Solver, epsilon: Epsilon
 ) -> jax.Array:
-    """Each row against the matching one."""
+    """Return the distance from each row of ``a`` to the matching row of ``b``."""
     left, right, matrix, epsilon, solver = _arguments(a, b, cost, solver, epsilon)
     check_paired(len(left), len(right))
     return batches.traced_paired(left, right, matrix, epsilon, solver)
 
 
 def plan(a: TableLike, b: TableLike, cost: TableLike, solver: Solver) -> jax.Array:
-    """An optimal plan between two rows, or NaN if there is none."""
+    """Return an optimal plan between two rows, or NaN if there is none."""
     left, right, matrix, _, solver = _arguments(a, b, cost, solver, None)
     check_planned(len(left), len(right))
     return _plan(left[0], right[0], matrix, solver)
@@ -69,7 +69,7 @@ def plan(a: TableLike, b: TableLike, cost: TableLike, solver: Solver) -> jax.Arr
 def _arguments(
     a: TableLike, b: TableLike, cost: TableLike, solver: Solver, epsilon: Epsilon
 ) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array | None, Solver]:
-    """Check whichever are concrete, and the shapes of all. Make the solver ready."""
+    """Check the concrete arguments and the shapes of all, and convert them for a JAX solver."""
     given = [table or x for table, x in zip(matched(a, b, cost), (a, b), strict=True)]
     solver = solver.for_rows(*map(noise_of, given))
     sides = [x.dense() if isinstance(x, Histograms) else x for x in given]

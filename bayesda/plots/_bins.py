@@ -21,20 +21,24 @@ _MOST_NAMED = 150  # past this, no type is small enough
 
 
 def affinity(fit: Fit, ax: Axes | None = None, *, top: int | None = None) -> Axes:
-    """Λ as a heat map, ordered by clustering: red above the level of unrelated bins, blue below.
+    """Draw Λ as a heat map, ordered by clustering.
 
-    For a method that has no such level, it is centred on the median pair. ``top`` keeps only so
-    many bins, those with the strongest pairs.
+    Red is above the level of unrelated bins, and blue is below it. For a method that has no such
+    level, the colours are centred on the median pair. ``top`` keeps only so many bins, those with
+    the strongest pairs.
     """
-    (bins, cost), matrix = _shown(fit), fit.to_frame(brief=True).to_numpy()
+    (bins, cost) = _shown(fit)
+    matrix = fit.to_frame(brief=True).to_numpy()
     matrix = np.where(np.eye(len(bins), dtype=bool) | (matrix < 2 * FLOOR), np.nan, matrix)
     median = np.nanmedian(matrix) if np.isfinite(matrix).any() else FLOOR
-    level, kept = fit.options.get("unrelated", median), np.arange(len(bins))
+    level = fit.options.get("unrelated", median)
+    kept = np.arange(len(bins))
     if top is not None:
         check_whole("top", top, least=2)
         kept = np.sort(np.argsort(-np.nan_to_num(matrix).max(axis=1), kind="stable")[:top])
     order = kept[hierarchy.leaves_list(_layout.linkage(cost[np.ix_(kept, kept)]))]
-    size, values = len(order), matrix[np.ix_(order, order)]
+    size = len(order)
+    values = matrix[np.ix_(order, order)]
     reach = np.exp(max(np.quantile(np.nan_to_num(np.abs(np.log(values / level))), 0.99), 0.01))
     ax = axis(ax, list_height(size) + 2.5, list_height(size) + 1.5)
     colours = colormaps["RdBu_r"].with_extremes(bad="0.75")
@@ -48,7 +52,8 @@ def affinity(fit: Fit, ax: Axes | None = None, *, top: int | None = None) -> Axe
     bar.set_ticks(list(ticks), labels=[f"{x:.3g}" for x in ticks])
     bar.minorticks_off()
     if size <= _MOST_NAMED:
-        names, points = np.array(short_names(bins))[order], name_size(ax, size)
+        names = np.array(short_names(bins))[order]
+        points = name_size(ax, size)
         ax.set_xticks(range(size), names, rotation=90, fontsize=points)
         ax.set_yticks(range(size), names, fontsize=points)
     ax.tick_params(length=0)
@@ -60,7 +65,7 @@ def affinity(fit: Fit, ax: Axes | None = None, *, top: int | None = None) -> Axe
 
 
 def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
-    """The bins joined by Ward's linkage on the ground cost. With draws, groups are coloured."""
+    """Draw the bins as a tree, by Ward's linkage on the ground cost, and colour their groups."""
     bins, cost = _shown(fit)
     size = len(bins)
     ax = axis(ax, 8, list_height(size))
@@ -82,8 +87,12 @@ def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
 
 
 def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
-    """The bins placed by ground cost, less names that collide. With draws, groups are coloured."""
-    ax, (bins, cost) = axis(ax, 9, 7), _shown(fit)
+    """Draw the bins on a map, placed by their ground cost, and colour their groups.
+
+    A name that would collide with another is left off.
+    """
+    ax = axis(ax, 9, 7)
+    (bins, cost) = _shown(fit)
     points, titles = _layout.plane(cost)
     ax.scatter(
         points[:, 0],
@@ -101,7 +110,8 @@ def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
             text = ax.annotate(
                 name, point, (0, lift), textcoords="offset points", ha="center", size=7
             )
-            if not (box := text.get_window_extent().padded(1)).count_overlaps(taken):
+            box = text.get_window_extent().padded(1)
+            if not box.count_overlaps(taken):
                 taken.append(box)
                 break
             text.remove()
@@ -116,22 +126,27 @@ def intervals(
     level: float = 0.9,
     max_q: float | None = None,
 ) -> Axes:
-    """Intervals of the strongest pairs, as ``Fit.pairs`` picks them. Those that fail are grey."""
+    """Draw the intervals of the strongest pairs, as ``Fit.pairs`` picks them.
+
+    A pair that does not pass its test is grey.
+    """
     check_whole("top", top)
     if "lower" not in fit.pairs(top=1):
         raise ValueError(no_draws(fit.method))
-    if (pairs := fit.pairs(level, top=top, max_q=max_q)).empty:
+    pairs = fit.pairs(level, top=top, max_q=max_q)
+    if pairs.empty:
         raise ValueError(f"no pair has a q-value of {max_q} or less")
     failed = ~np.asarray(pairs.get("q_value", np.zeros(len(pairs))) <= PASS)
     failed &= len(fit.bins) >= FEWEST_BINS  # With fewer, no pair was tested.
     colours = ["0.6" if fails else COLOURS[0] for fails in failed]
-    ax, rows = axis(ax, 9, list_height(2 * len(pairs))), range(len(pairs))
+    ax = axis(ax, 9, list_height(2 * len(pairs)))
+    rows = range(len(pairs))
     short = dict(zip(fit.bins, short_names(fit.bins), strict=True))
     ax.hlines(rows, pairs["lower"], pairs["upper"], color=colours)
     ax.scatter(pairs["affinity"], rows, s=16, color=colours)
     names = pairs["bin"].map(short) + " ~ " + pairs["other"].map(short)
     ax.set_yticks(rows, names, fontsize=name_size(ax, len(pairs)))
-    note = "; grey pairs may be chance" * bool(failed.any())
+    note = "; grey pairs may be chance" if failed.any() else ""
     ax.set(xlabel=f"affinity λ and its {level:.0%} interval{note}", ylim=(len(pairs) - 0.5, -0.5))
     if "unrelated" in fit.options:
         ax.axvline(fit.options["unrelated"], color="0.3", linestyle=":", label="unrelated bins")
@@ -143,6 +158,7 @@ def intervals(
 
 
 def _shown(fit: Fit) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return the names and the ground cost of the bins that a picture can show."""
     if not isinstance(fit, Fit):
         raise ValueError(f"pictures of the bins need a bayesda.Fit, not a {type(fit).__name__}")
     cost = fit.to_frame("ground_cost", brief=True)
@@ -150,13 +166,14 @@ def _shown(fit: Fit) -> tuple[tuple[str, ...], np.ndarray]:
 
 
 def _noting_the_rest(ax: Axes, bins: tuple[str, ...], fit: Fit) -> Axes:
+    """Say in the title, if some of the fit's bins are not shown."""
     if len(bins) < len(fit.bins):
         ax.set_title(f"the {len(bins)} commonest of {len(fit.bins):,} bins", loc="right", size=9)
     return ax
 
 
 def _colour_groups(fit: Fit, bins: tuple[str, ...], ax: Axes) -> list[ColorType]:
-    """Each bin's colour, with a key that says how often each group recurs."""
+    """Return each bin's colour, and draw a key that says how often each group recurs."""
     colours: dict[str, ColorType] = dict.fromkeys(fit.bins, "0.35")
     strongest = fit.pairs(top=1)
     has_draws = "lower" in strongest

@@ -1,4 +1,4 @@
-"""What one group has less and more of than another, and the samples behind that."""
+"""Draw what one group has less and more of than another, and the samples behind that."""
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ _MOST_DOTS, _MOST_ARCS = 300, 12
 def comparison(
     result: Comparison, ax: Axes | None = None, *, group: str | None = None, top: int = 10
 ) -> Axes:
-    """The bins that clearly lose and gain in a group: fold changes, samples and prevalences.
+    """Draw the bins that clearly lose and gain in a group, with their fold changes and samples.
 
     ``top`` is the most bins on each side. The samples' shares have the strata and the covariates
     taken out. Thin arcs join the bins that trade most mass. The group is by default the one with
@@ -27,15 +27,18 @@ def comparison(
     """
     check_whole("top", top)
     groups = list(result.bins["group"].unique())
-    if (group := groups[0] if group is None and groups else find_label(group, groups)) is None:
+    group = groups[0] if group is None and groups else find_label(group, groups)
+    if group is None:
         raise ValueError(f"the groups whose bins were compared are {listing(groups, 12) or 'none'}")
     bins, clear = (x[x["group"] == group] for x in (result.bins, clear_bins(result)))
     shown = clear.groupby(clear["fold_change"] > 1).head(top).sort_values("fold_change")
-    against, ax = bins["against"].iloc[0], axis(ax, *comparison_size(len(shown)))
+    against = bins["against"].iloc[0]
+    ax = axis(ax, *comparison_size(len(shown)))
     ours, theirs = short_names([group, against])
     ax.set_title(f"{ours}, against {theirs}", weight="bold", pad=22)
     ax.set_axis_off()
-    if shown.empty or (samples := samples_of(result)) is None:
+    samples = samples_of(result)
+    if shown.empty or samples is None:
         said = bins_sentence(result) if clear_bins(result).empty else "No bin clearly differs here."
         ax.text(0.5, 0.5, said, ha="center", wrap=True)
         return ax
@@ -65,12 +68,14 @@ def comparison(
 
 
 def comparison_size(bins: int) -> tuple[float, float]:
-    """The inches that so many bins need."""
+    """Return the width and the height, in inches, that so many bins need."""
     return 9.9, 1.7 + 0.42 * bins
 
 
 def _folds(ax: Axes, shown: pd.DataFrame) -> None:
-    rows, colours = range(len(shown)), list(np.where(shown["fold_change"] < 1, _LOSS, _GAIN))
+    """Draw each bin's fold change, and its interval."""
+    rows = range(len(shown))
+    colours = list(np.where(shown["fold_change"] < 1, _LOSS, _GAIN))
     ax.axvline(1, color="0.3", lw=0.8)
     ax.hlines(rows, shown["fold_lower"], shown["fold_upper"], color=colours, lw=2)
     ax.scatter(shown["fold_change"], rows, s=36, color=colours, zorder=3)
@@ -92,29 +97,38 @@ def _folds(ax: Axes, shown: pd.DataFrame) -> None:
 
 
 def _arcs(ax: Axes, trades: pd.DataFrame, names: list[str]) -> None:
+    """Join the bins that trade most mass."""
     among = trades[trades["source"].isin(names) & trades["target"].isin(names)]
-    largest, turn = among.sort_values("mass").tail(_MOST_ARCS), np.linspace(0, np.pi, 40)
+    largest = among.sort_values("mass").tail(_MOST_ARCS)
+    turn = np.linspace(0, np.pi, 40)
     for x in largest.itertuples():
         a, b = names.index(x.source), names.index(x.target)
-        bulge, width = np.sqrt(abs(a - b) / len(names)), 0.3 + 1.5 * x.mass / largest["mass"].max()
+        bulge = np.sqrt(abs(a - b) / len(names))
+        width = 0.3 + 1.5 * x.mass / largest["mass"].max()
         ax.plot(bulge * np.sin(turn), (a + b + (a - b) * np.cos(turn)) / 2, color="0.7", lw=width)
     ax.set(xlim=(0, 1.05), xticks=[])
-    ax.set_xlabel("trades" * bool(len(largest)), size=8, color="0.5")
+    if len(largest):
+        ax.set_xlabel("trades", size=8, color="0.5")
     ax.spines["bottom"].set_visible(False)
 
 
 def _dots(ax: Axes, shown: pd.DataFrame, samples: Samples, group: str, against: str) -> None:
-    """Samples that lack a bin are left out, and the share that hold it is written beside them."""
+    """Draw each sample's share of each bin.
+
+    A sample that lacks the bin is left out, and the share of those that hold it is written beside.
+    """
     after = samples.groups == group
     before = samples.groups == against if against in samples.groups else ~after
-    edge, rng = ax.get_yaxis_transform(), np.random.default_rng(0)
+    edge = ax.get_yaxis_transform()
+    rng = np.random.default_rng(0)
     for row, x in enumerate(shown.itertuples()):
         for side, held, colour, y in (
             (before, x.prevalence_before, _BEFORE, row - 0.19),
             (after, x.prevalence_after, _AFTER, row + 0.19),
         ):
             shares = samples.shares[x.bin].to_numpy()[side]
-            shares = (shares := shares[shares > 0])[evenly_spaced(len(shares), _MOST_DOTS)]
+            shares = shares[shares > 0]
+            shares = shares[evenly_spaced(len(shares), _MOST_DOTS)]
             ax.scatter(
                 shares,
                 y + rng.uniform(-0.09, 0.09, len(shares)),

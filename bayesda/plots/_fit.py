@@ -1,12 +1,13 @@
-"""Pictures of a fit and its worth."""
+"""Pictures of how a fit ran, and of how good it is."""
 
 import itertools
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from bayesda._evaluation.evaluate import Evaluation
 from bayesda._fitting.result import Fit
@@ -18,7 +19,7 @@ _GRID = 120
 
 
 def trace(fit: Fit, ax: Axes | None = None) -> Axes:
-    """The objective after each iteration or, for NUTS, each chain's log-density."""
+    """Draw the objective after each iteration or, for NUTS, each chain's log-density."""
     if not fit.n_iter:
         raise ValueError(f"method {fit.method!r} does not iterate, so it has no trace")
     ax = axis(ax, 7, 3.5)
@@ -36,8 +37,9 @@ def trace(fit: Fit, ax: Axes | None = None) -> Axes:
 
 
 def precision_recall(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
-    """Mean precision against recall. Learned distances are solid, and fixed ones dashed."""
-    ax, names = axis(ax), list(evaluation.curves.columns)
+    """Draw mean precision against recall. Learned distances are solid, and fixed ones dashed."""
+    ax = axis(ax)
+    names = list(evaluation.curves.columns)
     areas = evaluation.scores["mean_average_precision"]
     for name, short, colour in zip(names, short_names(names), itertools.cycle(COLOURS)):
         style, width = ("-", 2.0) if name in evaluation.learned else ("--", 1.0)
@@ -56,8 +58,10 @@ def precision_recall(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def triangle(model: Any, ax: Axes | None = None, *, bins: Any = None) -> Axes:
-    """Contours of density (8) over three bins. Lighter is denser.
+def triangle(
+    model: Fit | ArrayLike, ax: Axes | None = None, *, bins: Collection[str] | None = None
+) -> Axes:
+    """Draw the contours of density (8) over three bins. Lighter is denser.
 
     Args:
         model: A ``Fit``, or a 3 × 3 affinity matrix.
@@ -72,7 +76,8 @@ def triangle(model: Any, ax: Axes | None = None, *, bins: Any = None) -> Axes:
         model = model.affinity[np.ix_(chosen, chosen)]
     i, j = np.triu_indices(_GRID + 1)
     x = (np.column_stack([i, j - i, _GRID - j]) + 0.3) / (_GRID + 0.9)  # off the infinite edges
-    density, ax = np.asarray(log_prob(x, model)), axis(ax, 5, 4.5)
+    density = np.asarray(log_prob(x, model))
+    ax = axis(ax, 5, 4.5)
     levels = np.unique(np.quantile(density, np.linspace(0, 1, 13)).round(9))
     levels = np.r_[levels[0] - 1, levels[1:-1], levels[-1] + 1]
     shades = colormaps["viridis"](np.linspace(0, 1, len(levels) - 1))

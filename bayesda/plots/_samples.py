@@ -38,7 +38,7 @@ def samples(
     *,
     most: int = _MOST_POINTS,
 ) -> Axes:
-    """Samples placed by the learned distance and coloured by label.
+    """Draw the samples, placed by the learned distance and coloured by label.
 
     At most ``most`` rows are drawn, evenly spaced. The ten commonest labels get a colour.
     """
@@ -48,7 +48,7 @@ def samples(
 
 
 def labelled(placed: Map, labels: Labels | None, ax: Axes | None) -> Axes:
-    """A map, coloured by label."""
+    """Draw a map of the samples, coloured by label."""
     ax, (table, rows, points, *_) = _titled(placed, ax), placed
     if labels is None:
         ax.scatter(
@@ -83,7 +83,7 @@ def labelled(placed: Map, labels: Labels | None, ax: Axes | None) -> Axes:
 
 
 def depths(placed: Map, ax: Axes) -> Axes:
-    """A map, coloured by each sample's total count."""
+    """Draw a map of the samples, coloured by their total counts."""
     ax, (table, rows, points, *_) = _titled(placed, ax), placed
     totals = table.dense(rows).sum(axis=1)
     dots = ax.scatter(points[:, 0], points[:, 1], s=16, c=totals, norm="log", lw=0)
@@ -100,7 +100,7 @@ def transport(
     top: int = 15,
     closest: bool | None = None,
 ) -> Axes:
-    """Which mass moves where between two samples. Each move is as wide as its mass.
+    """Draw which mass moves where between two samples. Each move is as wide as its mass.
 
     It draws the dearest moves, which say why the two differ. With ``closest``, which is the default
     for words, it draws those that bring them close, among which is the mass that stays.
@@ -110,8 +110,10 @@ def transport(
     if closest is None:
         closest = fit.scale == "tf-idf"
     plan = pd.DataFrame(fit.transport_plan(a, b, closest=closest))
-    moves, short = plan.head(top), _short(fit, plan)
-    ax, heights = axis(ax, 9, list_height(2 * len(moves))), {}
+    moves = plan.head(top)
+    short = _short(fit, plan)
+    ax = axis(ax, 9, list_height(2 * len(moves)))
+    heights = {}
     for end, x, align in (("source", -0.02, "right"), ("target", 1.02, "left")):
         masses = moves.groupby(end, sort=False)["mass"].sum()
         for rank, (name, mass) in enumerate(masses.items()):
@@ -122,12 +124,11 @@ def transport(
     t = np.linspace(0, 1, 40)
     for source, target, mass, _ in moves.itertuples(index=False):
         start, stop = heights["source", source], heights["target", target]
-        path, width = (
-            start + (stop - start) * t**2 * (3 - 2 * t),
-            0.6 + 14 * mass / moves["mass"].max(),
-        )
+        path = start + (stop - start) * t**2 * (3 - 2 * t)
+        width = 0.6 + 14 * mass / moves["mass"].max()
         ax.plot(t, path, lw=width, color=colours[source], alpha=0.7, solid_capstyle="butt")
-    total, shown = plan["cost"].sum(), moves["cost"].sum()
+    total = plan["cost"].sum()
+    shown = moves["cost"].sum()
     if closest:
         share = f"; the closest moves carry {moves['mass'].sum():.0%} of the mass"
     else:
@@ -147,7 +148,9 @@ def map_of(fit: Metric, table: Histograms, most: int = _MOST_POINTS) -> Map:
 
 
 def _titled(placed: Map, ax: Axes | None) -> Axes:
-    ax, drawn, whole = axis(ax, 7.5, 5.5), len(placed.rows), len(placed.table)
+    ax = axis(ax, 7.5, 5.5)
+    drawn = len(placed.rows)
+    whole = len(placed.table)
     ax.set(xlabel=placed.titles[0], ylabel=placed.titles[1])
     ax.set_title(placed.scale, loc="left", fontsize=9)
     if drawn < whole:
@@ -156,7 +159,7 @@ def _titled(placed: Map, ax: Axes | None) -> Axes:
 
 
 def _short(fit: Metric, plan: pd.DataFrame) -> dict[str, str]:
-    """A metric with numbered bins takes its names from the rows."""
+    """Shorten the names in a plan. A metric with numbered bins takes them from the rows."""
     names = list(dict.fromkeys([*fit.bins, *plan["source"], *plan["target"]]))
     return dict(zip(names, short_names(names), strict=True))
 

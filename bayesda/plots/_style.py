@@ -1,7 +1,6 @@
 """Axes, colours and readable names."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -15,7 +14,7 @@ COLOURS = _TAB20[::2] + _TAB20[1::2]
 
 
 def axis(ax: Axes | None, width: float = 7.0, height: float = 4.5) -> Axes:
-    """The user's axis, or a new one of the given size in inches."""
+    """Return the user's axis, or else a new one of the given size in inches."""
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt
@@ -24,17 +23,17 @@ def axis(ax: Axes | None, width: float = 7.0, height: float = 4.5) -> Axes:
 
 
 def list_height(names: int) -> float:
-    """Inches that a column of names needs."""
+    """Return the inches that a column of so many names needs."""
     return min(max(1.5 + 0.125 * names, 4.5), 15.0)
 
 
 def name_size(ax: Axes, names: int) -> float:
-    """Points at which a column of names fits the axis's height."""
+    """Return the size, in points, at which a column of so many names fits the axis."""
     return float(min(9.0, 0.72 * ax.bbox.height * 72 / ax.figure.dpi / names))
 
 
-def short_names(names: Iterable[Any]) -> list[str]:
-    """Names that fit, and that Matplotlib will not read as mathematics."""
+def short_names(names: Iterable[object]) -> list[str]:
+    """Return names that fit, and that Matplotlib will not read as mathematics."""
     return [name.replace("$", r"\$") for name in shortened(names)]
 
 

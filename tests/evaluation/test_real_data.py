@@ -136,5 +136,5 @@ def test_tables_that_were_read_rightly_do_not_warn(data):
     for path in [*paths, *(data / "as-published" / name for name in published)]:
         if path.name != "cirrhosis.csv.gz":  # one of its bins has no name
             said = " ".join(bayesda.read_table(path).attrs["account"])
-            assert "no bins" not in said
+            assert "To choose the bins" not in said
             assert "rows as the bins" not in said

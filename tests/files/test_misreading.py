@@ -1,4 +1,4 @@
-"""A table's own evidence: which way round it is, and which columns are no bins."""
+"""A table's own evidence: which way round it is, and which columns are not bins."""
 
 import json
 import warnings

@@ -1,6 +1,7 @@
 import inspect
 import json
 import typing
+import warnings
 
 import jax.numpy as jnp
 import numpy as np
@@ -47,7 +48,9 @@ def test_unused_bins_stay_far_away(method, scale):
     assert len(caught) == 1
     assert_metric(fit.ground_cost)
     assert min(fit.ground_cost[4, [0, 1, 2, 3, 5]]) > fit.ground_cost[:4, :4].max()
-    assert np.isfinite(fit.log_likelihood(table)).all()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*closed form, which fits no mixture")
+        assert np.isfinite(fit.log_likelihood(table)).all()
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -25,7 +25,8 @@ from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.solver import distance, list_nodes
 from bayesda._transport.simplex.workspace import Workspace
 
-_STRIDE = 4  # bins tried between tests for being done, since the test is hard to predict
+# The test for being done is hard to predict, so it is made only after this many bins.
+_STRIDE = 4
 
 
 class Routes(NamedTuple):
@@ -36,8 +37,9 @@ class Routes(NamedTuple):
 
 
 def routes(metric: np.ndarray) -> Routes:
-    """Sort a metric's rows."""
-    if not (bins := len(metric)):
+    """Sort each row of a metric's matrix."""
+    bins = len(metric)
+    if not bins:
         return Routes(np.zeros((0, 0), np.int16), metric)
     others = np.argsort(metric - np.eye(bins), axis=1, kind="stable")[:, 1:]
     itself = np.tile(np.arange(bins)[:, None], -(bins - 1) % _STRIDE)
@@ -47,7 +49,7 @@ def routes(metric: np.ndarray) -> Routes:
 
 @step
 def box_bound(point: np.ndarray, array: np.ndarray, low: int, high: int) -> float:
-    """How far a point is outside the box whose corners are at two offsets of an array."""
+    """Return how far a point is outside a box, whose corners are at two offsets of an array."""
     gap = splat(0.0)
     for k in range(0, len(point), WIDTH):
         x = load(point, k)
@@ -63,7 +65,8 @@ def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> fl
         store(w.deficit, k, f64.maximum(load(b, k) - load(a, k), 0.0))
     (bins, width), total = routes.nearest.shape, 0.0
     for node in range(list_nodes(w, w.surplus, bins, np.intp(0))[0]):
-        row, left = get(w.bin, node) * width, get(w.mass, node)
+        row = get(w.bin, node) * width
+        left = get(w.mass, node)
         for first in range(0, width, _STRIDE):
             for rank in range(_STRIDE):
                 amount = min(left, get(w.deficit, get(routes.nearest, row + first + rank)))
@@ -77,7 +80,8 @@ def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> fl
 # An entry of the queue is 8 × position + kind: a node, or a row before one of its three stages of
 # bounds, or a row that has passed them all. A row's position is its place in ``tree.order``.
 _NODE, _FIRST, _LAST, _BOUNDED = 0, 1, 3, 4
-_ROUNDS = (0, 1, 3)  # of ``dual_bound``, at each stage
+# How many rounds ``dual_bound`` makes at each stage.
+_ROUNDS = (0, 1, 3)
 
 
 class Scratch(NamedTuple):
@@ -128,22 +132,34 @@ def _answer(
     query: np.ndarray,
     results: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    """Numba prunes branches on ``allow_large``, so small matrices never compile the table."""
+    """Answer one query.
+
+    Numba prunes branches on the argument ``allow_large``, so a small matrix never compiles the code
+    for a ``CostTable``.
+    """
     # The slack is far above the rounding of float32 points, so that ties survive. The bounds are
     # for a cost that has been raised until nothing is negative, so it also allows for that,
     # and for the dust that crosses a wall for nothing.
     raised = max(-cost.lowest, 0.0)
     slack = raised + (1e-6 + cost.noise) * (cost.highest + raised) + 1e-36
-    rows, width, (numbers, wanted, leaves) = len(tree.starts) - 1, len(scratch.point), chosen
-    per_leaf, point, table = len(tree.order) // leaves, scratch.point, scratch.table
-    (indices, distances), m, lanes, found = results, _embed(w, tree, query, point), 0, 0
+    rows = len(tree.starts) - 1
+    width = len(scratch.point)
+    (numbers, wanted, leaves) = chosen
+    per_leaf = len(tree.order) // leaves
+    point = scratch.point
+    table = scratch.table
+    (indices, distances) = results
+    m = _embed(w, tree, query, point)
+    lanes = 0
+    found = 0
     while found < len(indices) and indices[found] < len(wanted):
         found += 1
     if allow_large is not None and len(table.held):
         lanes = cost_table.fill(table, w, cost, m)
     size = _push(scratch, np.intp(0), 0.0, np.intp(8 + _NODE))
     while size and get(scratch.keys, 0) <= distances[-1] + slack:
-        reach, (position, kind) = distances[-1] + slack, divmod(get(scratch.entries, 0), 8)
+        reach = distances[-1] + slack
+        (position, kind) = divmod(get(scratch.entries, 0), 8)
         size = _pop(scratch, size)
         if kind == _NODE and position < leaves:
             for child in range(2 * position, 2 * position + 2):
@@ -172,7 +188,8 @@ def _answer(
             if allow_large is not None and lanes:
                 bound = dual_bound(table, lanes, tree, row, query, _ROUNDS[kind - _FIRST], reach)
             else:
-                a, b = query, _scatter(tree, row, scratch.row, 1.0)
+                a = query
+                b = _scatter(tree, row, scratch.row, 1.0)
                 a, b, kind = (b, a, kind) if kind == _FIRST else (a, b, _LAST)
                 bound = fill_bound(w, routes, a, b)
                 _scatter(tree, row, scratch.row, 0.0)
@@ -196,6 +213,7 @@ def _embed(w: Workspace, tree: BoxTree, query: np.ndarray, point: np.ndarray) ->
 
 @step
 def _scatter(tree: BoxTree, number: int, out: np.ndarray, factor: float) -> np.ndarray:
+    """Write a stored row, times a factor, into a dense one. A factor of 0 clears it again."""
     for cell in range(tree.starts[number], tree.starts[number + 1]):
         out[get(tree.bins, cell)] = get(tree.shares, cell) * factor
     return out
@@ -203,7 +221,7 @@ def _scatter(tree: BoxTree, number: int, out: np.ndarray, factor: float) -> np.n
 
 @step
 def _insert(indices: np.ndarray, distances: np.ndarray, found: int, row: int, value: float) -> int:
-    """Keep the results sorted by distance, then by row."""
+    """Insert a row into the results, which stay sorted by distance and then by row."""
     at = min(found, len(indices) - 1)
     if (value, row) > (distances[at], indices[at]):
         return found
@@ -216,6 +234,7 @@ def _insert(indices: np.ndarray, distances: np.ndarray, found: int, row: int, va
 
 @step
 def _push(heap: Scratch, size: int, key: float, entry: int) -> int:
+    """Add an entry to the heap, and return its new size."""
     at = size
     while at > 0 and key < get(heap.keys, (at - 1) >> 1):
         parent = (at - 1) >> 1
@@ -227,6 +246,7 @@ def _push(heap: Scratch, size: int, key: float, entry: int) -> int:
 
 @step
 def _pop(heap: Scratch, size: int) -> int:
+    """Remove the heap's least entry, and return its new size."""
     size -= 1
     key, at = get(heap.keys, size), np.intp(0)
     while 2 * at + 1 < size:

@@ -14,9 +14,12 @@ from bayesda._base.limits import check_memory
 from bayesda._kernels.simd_float64 import padded_size
 from bayesda._tables.scales import PreparedRows
 
-_LEAF = 24  # rows, at most
-_ANCHORS = 128  # coordinates, at most
-_SAMPLE = 12  # rows that choose a node's split
+# A leaf holds at most this many rows.
+_LEAF = 24
+# A row is embedded in at most this many coordinates.
+_ANCHORS = 128
+# A node's split is chosen from this many of its rows.
+_SAMPLE = 12
 
 
 class Rows(NamedTuple):
@@ -29,7 +32,10 @@ class Rows(NamedTuple):
 
 
 class BoxTree(NamedTuple):
-    """Node ``n`` has children ``2n`` and ``2n + 1``. The second half of the nodes are leaves."""
+    """A binary tree of rows, with a box round each node's points.
+
+    Node ``n`` has the children ``2n`` and ``2n + 1``. The second half of the nodes are the leaves.
+    """
 
     anchors: np.ndarray  # (N, width): the columns of the cost, or the coordinates, that embed a row
     order: np.ndarray  # the rows, leaf by leaf; numbers past the last row are padding
@@ -41,7 +47,7 @@ class BoxTree(NamedTuple):
     shares: np.ndarray
 
     def rows(self, kept: np.ndarray) -> Rows:
-        """Those that a mask keeps, in their own order."""
+        """Return the rows that a mask keeps, in their own order."""
         points = np.empty_like(self.points)
         points[self.order] = self.points
         rows = Rows(np.diff(self.starts), self.bins, self.shares, points[: len(kept)])
@@ -51,8 +57,9 @@ class BoxTree(NamedTuple):
         return Rows(rows.lengths[kept], self.bins[cells], self.shares[cells], rows.points[kept])
 
     def is_sound(self, bins: int) -> bool:
-        """Whether a search would stay inside the arrays. The kernel does not check."""
-        width, leaves = self.anchors.shape[-1], len(self.boxes) // 2
+        """Return whether a search would stay inside the arrays. The kernel does not check."""
+        width = self.anchors.shape[-1]
+        leaves = len(self.boxes) // 2
         return bool(
             self.anchors.shape == (bins, padded_size(width))
             and self.points.shape == (len(self.order), width)
@@ -64,20 +71,24 @@ class BoxTree(NamedTuple):
 
 
 def depends_on_rows(potentials: np.ndarray) -> bool:
-    """Whether there are too many potentials for all to be anchors. Then each belongs to a bin."""
+    """Return whether there are too many potentials for all of them to be anchors.
+
+    The choice among them then depends on which bins the rows hold.
+    """
     return bool(potentials.shape[1] > _ANCHORS)
 
 
 def choose_anchors(table: PreparedRows, potentials: np.ndarray) -> np.ndarray:
-    """The 1-Lipschitz potentials that are to embed a table."""
+    """Choose the 1-Lipschitz potentials that are to embed a table."""
     count = potentials.shape[1]
     chosen = _heaviest_first(table) if depends_on_rows(potentials) else np.arange(count)
     return np.ascontiguousarray(potentials[:, np.resize(chosen, min(padded_size(count), _ANCHORS))])
 
 
 def embed(table: PreparedRows, anchors: np.ndarray) -> Rows:
-    """Read a table, a block at a time."""
-    rows, number = len(table), np.uint16 if table.width <= 2**16 else np.uint32
+    """Work out each row's point, and store its non-zero cells, a block at a time."""
+    rows = len(table)
+    number = np.uint16 if table.width <= 2**16 else np.uint32
     if table.stays_sparse:
         cells = table.cells()
         points = (cells @ anchors).astype(np.float32)
@@ -90,16 +101,18 @@ def embed(table: PreparedRows, anchors: np.ndarray) -> Rows:
         "Index the rows in parts, or search a Dask array",
     )
     points = np.empty((rows, anchors.shape[1]), np.float32)
-    bins, shares = np.empty(starts[-1], number), np.empty(starts[-1])
+    bins = np.empty(starts[-1], number)
+    shares = np.empty(starts[-1])
     for block in table.blocks():
-        x, filled = table.masses(block), table.filled(block)
+        x = table.masses(block)
+        filled = table.filled(block)
         at = slice(starts[block.start], starts[block.stop])
         points[block], shares[at], bins[at] = x @ anchors, x[filled], filled.nonzero()[1]
     return Rows(lengths, bins, shares, points)
 
 
 def build(parts: Sequence[Rows], anchors: np.ndarray) -> BoxTree:
-    """One tree over runs of rows that these anchors embedded."""
+    """Build one tree over some runs of rows, all of which these anchors have embedded."""
     rows = parts[0] if len(parts) == 1 else Rows(*map(np.concatenate, zip(*parts, strict=True)))
     leaves = 1 << ((len(rows.points) - 1) // _LEAF).bit_length()
     order = _split(rows.points, leaves)
@@ -115,7 +128,7 @@ def _starts(lengths: np.ndarray) -> np.ndarray:
 
 
 def _heaviest_first(table: PreparedRows) -> np.ndarray:
-    """The order in which bins become anchors, where not all can."""
+    """Order the bins by their mass in a sample of the rows. The first become the anchors."""
     sample = np.linspace(0, len(table) - 1, table.blocks()[0].stop).astype(int)
     return np.argsort(-table.masses(sample).sum(axis=0), kind="stable")
 
@@ -133,11 +146,13 @@ def _split(points: np.ndarray, leaves: int) -> np.ndarray:
 
 
 def _boxes(points: np.ndarray, leaves: int) -> np.ndarray:
+    """Find the box round each leaf, and then round each node above, level by level."""
     boxes = np.zeros((2 * leaves, 2, points.shape[1]), np.float32)
     by_leaf = points.reshape(leaves, -1, points.shape[1])
     boxes[leaves:, 0], boxes[leaves:, 1] = by_leaf.min(axis=1), by_leaf.max(axis=1)
     while leaves > 1:
-        left, right = boxes[leaves : 2 * leaves : 2], boxes[leaves + 1 : 2 * leaves : 2]
+        left = boxes[leaves : 2 * leaves : 2]
+        right = boxes[leaves + 1 : 2 * leaves : 2]
         boxes[leaves // 2 : leaves, 0] = np.minimum(left[:, 0], right[:, 0])
         boxes[leaves // 2 : leaves, 1] = np.maximum(left[:, 1], right[:, 1])
         leaves //= 2

@@ -39,9 +39,12 @@ class Rounded(NamedTuple):
 
 def rounded(cost: CheckedCost) -> Rounded:
     """Round a cost's points, if it has any."""
-    rate, (bins, columns) = MOST / max(cost.highest, 1e-290), cost.points.shape
-    whole, squares = np.zeros((bins, columns // 2 * 2), np.int16), np.zeros(bins, np.float32)
-    centre, error = cost.points[:, 1:].sum(axis=0) / max(bins, 1), 0.0
+    rate = MOST / max(cost.highest, 1e-290)
+    (bins, columns) = cost.points.shape
+    whole = np.zeros((bins, columns // 2 * 2), np.int16)
+    squares = np.zeros(bins, np.float32)
+    centre = cost.points[:, 1:].sum(axis=0) / max(bins, 1)
+    error = 0.0
     for rows in spans(bins, 2**20 // max(columns, 1)):
         exact = (cost.points[rows, 1:] - centre) * rate
         whole[rows, : columns - 1] = nearest = np.rint(exact)
@@ -73,7 +76,7 @@ class CostTable(NamedTuple):
 def room_for_table(
     cost: Rounded, held: np.ndarray, line: np.ndarray, query_bins: int, row_bins: int
 ) -> CostTable:
-    """For queries and rows that hold at most so many bins."""
+    """Allocate a table for queries and rows that hold at most so many bins."""
     blocks = -(-query_bins // WIDTH) * bool(len(held))
     most = min(_MOST_ENTRIES // max(len(held), 1), _MOST_IN_PAIR // row_bins)
     lanes = WIDTH * min(blocks, max(most // WIDTH, 1))
@@ -124,10 +127,12 @@ def fill(table: CostTable, w: Workspace, cost: CheckedCost, m: int) -> int:
 
 @step
 def _from_matrix(table: CostTable, w: Workspace, cost: CheckedCost, m: int, lanes: int) -> None:
+    """Fill the table by looking the costs up."""
     for at in range(0, len(table.held) * lanes, WIDTH):
         store(table.costs, at, splat(MOST))
     for node in range(m):
-        row, at = w.bin[node] * cost.matrix.shape[1], node % lanes
+        row = w.bin[node] * cost.matrix.shape[1]
+        at = node % lanes
         for line in range(len(table.held)):
             price = get(cost.matrix, row + get(table.held, line)) * table.cost.rate
             table.costs[np.uint64(at)] = min(price, get(table.costs, at))
@@ -136,9 +141,13 @@ def _from_matrix(table: CostTable, w: Workspace, cost: CheckedCost, m: int, lane
 
 @step
 def _from_points(table: CostTable, w: Workspace, m: int, lanes: int) -> None:
-    pairs, axes, last = table.cost.pairs, table.cost.pairs.shape[1], len(table.held) - 1
+    """Fill the table from the bins' points, four lines at a time."""
+    pairs = table.cost.pairs
+    axes = table.cost.pairs.shape[1]
+    last = len(table.held) - 1
     for node in range((m + WIDTH - 1) & -WIDTH):  # spare lanes repeat the last bin
-        at, own = (node & -WIDTH) * (axes + 1) + node % WIDTH, w.bin[min(node, m - 1)]
+        at = (node & -WIDTH) * (axes + 1) + node % WIDTH
+        own = w.bin[min(node, m - 1)]
         for axis in range(axes):
             table.points[at + axis * WIDTH] = pairs[own, axis]
         table.points[at + axes * WIDTH] = table.cost.squares[own]
@@ -149,12 +158,14 @@ def _from_points(table: CostTable, w: Workspace, m: int, lanes: int) -> None:
             sums = splat(0), splat(0), splat(0), splat(0)
             for axis in range(axes):
                 sums = _add_products(sums, load(table.points, at + axis * WIDTH), pairs, bins, axis)
-            ours, to = load(table.points, at + axes * WIDTH), line * lanes + node % lanes
+            ours = load(table.points, at + axes * WIDTH)
+            to = line * lanes + node % lanes
             _store_four(table, sums, ours, bins, to, lanes, node >= lanes)
 
 
 @step
 def _bins(held: np.ndarray, line: int, last: int) -> Four[int]:
+    """Return the bins of four consecutive lines. Past the ``last`` line, it is repeated."""
     return (
         get(held, min(line, last)),
         get(held, min(line + 1, last)),
@@ -186,6 +197,7 @@ def _store_four(
     lanes: int,
     shared: bool,
 ) -> None:
+    """Turn four lines' dot products into costs. A ``shared`` lane keeps its least cost."""
     for k in range(4):
         squares = f32.add(ours, splat(get(table.cost.squares, bins[k])))
         squares = f32.multiply_add(f32.from_integers(products[k]), splat(-2), squares)

@@ -24,15 +24,17 @@ from bayesda._metric.search.cost_table import MOST, CostTable
 _QUERY, _SUPPLY, _SCALING = range(3)
 _F, _NEAREST, _IDLE = range(3)
 _DEMAND, _SINK_SCALING = range(2)
-_ROUNDING = 1.0  # units, which is more than single precision can add to a bound
-_FIRST_EPSILON, _DECAY = 0.04, 0.4  # as a share of the mean cost so far
+# One unit of cost is more than rounding in single precision can add to a bound.
+_ROUNDING = 1.0
+# The first ε, as a share of the mean cost so far, and the factor by which each round lowers it.
+_FIRST_EPSILON, _DECAY = 0.04, 0.4
 _ITERATIONS, _RELAXATION = 3, 0.7
 _LEAST, _MOST = ONE - 50 * OCTAVE, ONE + 30 * OCTAVE  # so that a product of two is a normal number
 
 
 @step
 def nearest_bound(table: CostTable, tree: BoxTree, row: int, query: np.ndarray) -> float:
-    """It takes one step for each of the row's cells."""
+    """Return the bound in which each sink draws on its nearest source, in one step a cell."""
     total = 0.0
     for cell in range(get(tree.starts, row), get(tree.starts, row + 1)):
         j = np.intp(get(tree.bins, cell))
@@ -50,8 +52,8 @@ def dual_bound(
     rounds: int,
     reach: float,
 ) -> float:
-    """The best bound after so many rounds, or the first that is past ``reach``."""
-    n, moved, best = _pose(table, lanes, tree, row, query)
+    """Return the best bound after so many rounds, or the first one that is past ``reach``."""
+    n, moved, best = _list_problem(table, lanes, tree, row, query)
     if not n:
         return 0.0
     enough = reach * table.cost.rate + _ROUNDING
@@ -70,21 +72,27 @@ def dual_bound(
         _sinkhorn(table, lanes, n, epsilon, _ITERATIONS << k)
         sinks = _sink_potentials(table, lanes, n, _F)
         _source_potentials(table, lanes, n)
-        best, epsilon = max(best, sinks + _value(table, lanes, _F)), epsilon * _DECAY
+        best = max(best, sinks + _value(table, lanes, _F))
+        epsilon = epsilon * _DECAY
     return (best - _ROUNDING) / table.cost.rate
 
 
 @step
-def _pose(
+def _list_problem(
     table: CostTable, lanes: int, tree: BoxTree, row: int, query: np.ndarray
 ) -> tuple[int, float, float]:
-    """List the supplies, and the sinks with their nearest g. Give n, Σ demand, Σ demand g."""
-    x, stride = table.by_lane, table.by_lane.shape[1]
+    """List the supplies, and the sinks with the g of their nearest source.
+
+    Return the number of sinks, Σ demand, and Σ demand × g.
+    """
+    x = table.by_lane
+    stride = table.by_lane.shape[1]
     for k in range(0, lanes, WIDTH):
         store(x, _SUPPLY * stride + k, load(x, _QUERY * stride + k))
     n, moved, total = 0, 0.0, 0.0
     for cell in range(get(tree.starts, row), get(tree.starts, row + 1)):
-        j, demand = np.intp(get(tree.bins, cell)), get(tree.shares, cell)
+        j = np.intp(get(tree.bins, cell))
+        demand = get(tree.shares, cell)
         if get(query, j) > 0:
             x[_SUPPLY, get(table.lane, j)] -= np.float32(min(get(query, j), demand))
             demand -= get(query, j)
@@ -93,13 +101,15 @@ def _pose(
         sink = np.uint64(n)
         table.sinks[sink], table.g[sink] = get(table.line, j) * lanes, get(table.least, j)
         table.by_sink[_DEMAND, sink] = demand
-        n, moved, total = n + 1, moved + demand, total + demand * get(table.least, j)
+        n = n + 1
+        moved = moved + demand
+        total = total + demand * get(table.least, j)
     return n, moved, total
 
 
 @step
 def _mark_idle(table: CostTable, lanes: int) -> None:
-    """A lane with no supply is left out of a sink's minimum, by raising its costs to this."""
+    """Fill the row ``_IDLE``, a floor that keeps lanes with no supply out of a sink's minimum."""
     for k in range(0, lanes, WIDTH):
         supply = load(table.by_lane, _SUPPLY * table.by_lane.shape[1] + k)
         floor = multiply_add(f32.maximum(supply, splat(0)), splat(-1e30), splat(MOST))
@@ -123,7 +133,7 @@ def _source_potentials(table: CostTable, lanes: int, n: int) -> None:
 
 @step
 def _value(table: CostTable, lanes: int, row: int) -> float:
-    """Σ supply f, for a row of ``potentials``."""
+    """Return Σ supply × f, where f is a row of ``potentials``."""
     total = 0.0
     for k in range(0, lanes, WIDTH):
         f = load(table.potentials, row * table.potentials.shape[1] + k)
@@ -136,9 +146,12 @@ def _value(table: CostTable, lanes: int, row: int) -> float:
 @step
 def _sink_potentials(table: CostTable, lanes: int, n: int, row: int) -> float:
     """Make g the c-transform of a row of ``potentials``, and return Σ demand g."""
-    x, stride, total = table.potentials, table.potentials.shape[1], 0.0
+    x = table.potentials
+    stride = table.potentials.shape[1]
+    total = 0.0
     for sink in range(n):
-        at, low = get(table.sinks, sink), i16.splat(MOST)
+        at = get(table.sinks, sink)
+        low = i16.splat(MOST)
         for k in range(0, lanes, i16.WIDTH):
             price = i16.subtract(i16.load(table.costs, at + k), i16.load(x, row * stride + k))
             low = i16.minimum(i16.maximum(price, i16.load(x, _IDLE * stride + k)), low)
@@ -151,7 +164,9 @@ def _sink_potentials(table: CostTable, lanes: int, n: int, row: int) -> float:
 @step
 def _sinkhorn(table: CostTable, lanes: int, n: int, epsilon: float, iterations: int) -> None:
     """Move f by some over-relaxed iterations on the kernel 2^((f + g − c) / ε)."""
-    x, stride, rate = table.by_lane, table.by_lane.shape[1], OCTAVE / epsilon
+    x = table.by_lane
+    stride = table.by_lane.shape[1]
+    rate = OCTAVE / epsilon
     for k in range(0, lanes, WIDTH):
         lift = multiply_add(load(table.potentials, k), splat(rate), splat(ONE))
         for sink in range(n):
@@ -179,6 +194,7 @@ def _sinkhorn(table: CostTable, lanes: int, n: int, epsilon: float, iterations: 
 
 @step
 def _mass(table: CostTable, k: int) -> f32.Singles:
+    """Return the supplies of some lanes, raised just above zero."""
     return f32.maximum(load(table.by_lane, _SUPPLY * table.by_lane.shape[1] + k), splat(1e-9))
 
 
@@ -195,7 +211,7 @@ def _scale_sinks(table: CostTable, lanes: int, n: int) -> None:
 
 @step
 def _asked(table: CostTable, lanes: int, n: int, k: int) -> f32.Singles:
-    """What the scaled sinks ask of some sources. Three sums take turns, to hide their latency."""
+    """Return what the scaled sinks ask of some sources. Three sums take turns, to hide latency."""
     a = b = c = splat(1e-20)
     for sink in range(n):
         scaling = splat(get(table.by_sink, _SINK_SCALING * table.by_sink.shape[1] + sink))

@@ -9,25 +9,26 @@ from bayesda._base.progress import Advance
 from bayesda._base.threads import spans
 from bayesda._metric.search.searcher import Searcher, stored
 
-_QUERIES = 64  # between shrinkings of the radius
+# The radius of the search is shrunk after each batch of this many queries.
+_QUERIES = 64
 _ALL_BUT_ZERO = 1e-300
 
 
 class Edges(NamedTuple):
-    """Kept apart from a matrix, since SciPy's arithmetic would drop the distances of zero."""
+    """The edges of a graph. They are not kept in a matrix, whose arithmetic would drop zeros."""
 
     sources: np.ndarray  # in ascending order
     targets: np.ndarray
     distances: np.ndarray
 
     def matrix(self, size: int) -> sparse.csr_matrix:
-        """Each row's entries are in the edges' order."""
+        """Return the edges as a sparse matrix, with each row's entries in the edges' order."""
         starts = np.searchsorted(self.sources, np.arange(size + 1))
         return sparse.csr_matrix((self.distances, self.targets, starts), (size, size))
 
 
 def nearest_others(searcher: Searcher, k: int, radius: float, advance: Advance) -> Edges:
-    """From each live row to at most ``k`` others, nearest first."""
+    """Return the edges from each live row to at most ``k`` others, nearest first."""
     numbers = np.flatnonzero(searcher.live)
     found = searcher.query(stored(searcher.cells(), numbers), k + 1, radius, advance)
     sources = np.repeat(numbers, [len(x) for x in found.indices])
@@ -60,7 +61,8 @@ def connect(searcher: Searcher, edges: Edges) -> Edges:
     """Join the components by the shortest edges between them, as Borůvka's algorithm does."""
     from scipy.sparse.csgraph import connected_components
 
-    cells, live = searcher.cells(), searcher.live
+    cells = searcher.cells()
+    live = searcher.live
     while True:
         component = connected_components(edges.matrix(len(live)), directed=False)[1]
         sizes = np.bincount(component[live])
@@ -74,8 +76,9 @@ def connect(searcher: Searcher, edges: Edges) -> Edges:
 def _way_out(
     searcher: Searcher, cells: sparse.csr_array, inside: np.ndarray
 ) -> tuple[int, int, float]:
-    """The shortest edge from a set of rows to the rest."""
-    members, outside = np.flatnonzero(inside), searcher.live & ~inside
+    """Return the shortest edge from a set of rows to the rest."""
+    members = np.flatnonzero(inside)
+    outside = searcher.live & ~inside
     links: list[tuple[float, int, int]] = []
     for block in spans(len(members), _QUERIES):
         reach = links[0][0] if links else np.inf
@@ -87,7 +90,7 @@ def _way_out(
 
 
 def _united(first: Edges, second: Edges) -> Edges:
-    """Each edge once, and each row's nearest first."""
+    """Join two sets of edges. Keep each edge once, and put each row's nearest first."""
     edges = Edges(*map(np.concatenate, zip(first, second, strict=True)))
     keys = edges.sources * (edges.targets.max() + 1) + edges.targets
     edges = _taken(edges, np.unique(keys, return_index=True)[1])

@@ -18,7 +18,7 @@ Found: TypeAlias = tuple[np.ndarray, np.ndarray] | tuple[list[np.ndarray], list[
 
 
 class Neighbours(NamedTuple):
-    """One array a query, nearest first, with ties in row order."""
+    """The rows found for each query, nearest first, and with ties in the order of the rows."""
 
     indices: list[np.ndarray]
     distances: list[np.ndarray]
@@ -26,7 +26,7 @@ class Neighbours(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Up to ``k`` rows for each query, and only those within ``radius`` if there is one."""
+    """A request for up to ``k`` rows for each query, all within ``radius`` if there is one."""
 
     k: int
     radius: float | None
@@ -37,17 +37,18 @@ class Request(NamedTuple):
         return math.inf if self.radius is None else self.radius
 
     def best(self, first: Neighbours, second: Neighbours) -> Neighbours:
-        """The answer over two runs of rows, one after the other."""
+        """Merge the answers from two runs of rows, of which the second follows the first."""
         merged = Neighbours([], [], first.searched + second.searched)
         for i, d, j, e in zip(*first[:2], *second[:2], strict=True):
-            indices, distances = np.concatenate([i, j + first.searched]), np.concatenate([d, e])
+            indices = np.concatenate([i, j + first.searched])
+            distances = np.concatenate([d, e])
             order = np.lexsort((indices, distances))[: self.k]
             merged.indices.append(indices[order])
             merged.distances.append(distances[order])
         return merged
 
     def result(self, answers: Sequence[Neighbours]) -> Found:
-        """The answers to successive runs of queries, as the user gets them."""
+        """Join the answers to successive runs of queries, in the form that the user gets."""
         indices = [x for answer in answers for x in answer.indices]
         distances = [x for answer in answers for x in answer.distances]
         if self.radius is None:
@@ -58,11 +59,12 @@ class Request(NamedTuple):
 def request(
     k: int | None, radius: float | None, queries: int, rows: int, *, at_most: bool = False
 ) -> Request:
-    """Check a search's arguments. Unless ``at_most``, a ``k`` that is given must be met."""
+    """Check a search's arguments. Unless ``at_most``, a given ``k`` needs that many rows."""
     if radius is not None and not (isinstance(radius, numbers.Real) and float(radius) >= 0):
         raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
     if k is None:
-        k, at_most = _USUAL_K if radius is None else max(rows, 1), True
+        k = _USUAL_K if radius is None else max(rows, 1)
+        at_most = True
     check_whole("k", k)
     if radius is None and k > rows and not (at_most and rows):
         raise ValueError(f"k is {k}, but there are only {rows} rows to choose from")
@@ -73,6 +75,6 @@ def request(
 
 
 def as_graph(indices: np.ndarray, distances: np.ndarray, columns: int) -> sparse.csr_matrix:
-    """Neighbours in the form that scikit-learn takes as ``metric="precomputed"``."""
+    """Return neighbours in the form that scikit-learn takes with ``metric="precomputed"``."""
     starts = np.arange(0, indices.size + 1, indices.shape[1])
     return sparse.csr_matrix((distances.ravel(), indices.ravel(), starts), (len(indices), columns))

@@ -32,7 +32,7 @@ _RATIO, _FEW_ROWS = 4, 24
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Searcher:
-    """Rows, numbered in the order in which they came."""
+    """The rows of an index, numbered in the order in which they came."""
 
     bounds: Bounds
     segments: tuple[Segment, ...]  # in the order of their numbers; they share their anchors
@@ -41,21 +41,22 @@ class Searcher:
 
     @classmethod
     def empty(cls, ground: GroundCost) -> Self:
-        """With no rows."""
+        """Make a searcher that has no rows."""
         return cls(Bounds(ground), (), np.zeros(0, bool))
 
     @classmethod
     def of_tree(
         cls, ground: GroundCost, tree: box_tree.BoxTree | None, live: np.ndarray, noise: float
     ) -> Self:
-        """From a tree of the live rows alone, if there are any."""
+        """Make a searcher from one tree of all the live rows, or from ``None`` if none is live."""
         bounds = Bounds(ground)
         segments = () if tree is None else (segment(bounds, tree, np.flatnonzero(live)),)
         return cls(bounds, segments, live, noise)
 
     def with_rows(self, table: PreparedRows) -> Self:
         """Add rows, under the next numbers."""
-        potentials, kept = self.bounds.potentials, list(self.segments)
+        potentials = self.bounds.potentials
+        kept = list(self.segments)
         anchors = kept[0].tree.anchors if kept else box_tree.choose_anchors(table, potentials)
         live = np.concatenate([self.live, np.ones(len(table), bool)])
         parts = [(box_tree.embed(table, anchors), np.arange(len(self.live), len(live)))]
@@ -69,30 +70,34 @@ class Searcher:
             return grown
         # All has been rebuilt, and the anchors may have been chosen when there were few rows.
         numbers = grown.segments[0].numbers
-        anchors = box_tree.choose_anchors(table := stored(grown.cells(), numbers), potentials)
+        table = stored(grown.cells(), numbers)
+        anchors = box_tree.choose_anchors(table, potentials)
         whole = self._joined([(box_tree.embed(table, anchors), numbers)], anchors)
         return type(self)(self.bounds, (whole,), live, noise)
 
     def without(self, removed: np.ndarray) -> Self:
         """Remove the rows of a mask. A segment that has lost half of its rows is rebuilt."""
         live = self.live & ~removed
-        segments = (
-            x if 2 * left > len(x.numbers) else self._joined([x.living(live)], x.tree.anchors)
-            for x in self.segments
-            if (left := x.count_in(live))
-        )
+        segments = []
+        for old in self.segments:
+            left = old.count_in(live)
+            if 2 * left > len(old.numbers):
+                segments.append(old)
+            elif left:
+                segments.append(self._joined([old.living(live)], old.tree.anchors))
         return type(self)(self.bounds, tuple(segments), live, self.noise)
 
     def whole_tree(self) -> box_tree.BoxTree | None:
-        """The inverse of ``of_tree``. If no row is left, there is none."""
+        """Return one tree of all the live rows, or ``None`` if no row is left."""
         if not self.segments:
             return None
-        if len((first := self.segments[0]).numbers) == first.count_in(self.live) == self.live.sum():
+        first = self.segments[0]
+        if len(first.numbers) == first.count_in(self.live) == self.live.sum():
             return first.tree
         return box_tree.build([x.living(self.live)[0] for x in self.segments], first.tree.anchors)
 
     def cells(self) -> sparse.csr_array:
-        """The rows' shares, by number, to the last bit. A removed row may be empty."""
+        """Return the stored rows, by number and to the last bit. A removed row may be empty."""
         starts = np.zeros(len(self.live) + 1, np.int64)
         for x in self.segments:
             starts[x.numbers + 1] = np.diff(x.tree.starts)
@@ -117,17 +122,19 @@ class Searcher:
         advance: Advance = silent,
         among: np.ndarray | None = None,
     ) -> Neighbours:
-        """For each query, up to ``k`` rows within ``radius``, by distance and then by number.
+        """Find up to ``k`` rows within ``radius`` of each query, by distance and then by number.
 
         ``among`` is a mask of live rows. By default it is all of them.
         """
-        wanted, rows = self.live if among is None else among, len(self.live)
+        wanted = self.live if among is None else among
+        rows = len(self.live)
         k = max(min(k, rows), 1)
         cost = self.bounds.ground.checked.for_rows(self.noise, queries.noise)
 
         def answer(block: slice) -> Neighbours:
             x = queries.masses(block)
-            indices, distances = np.full((len(x), k), rows), np.full((len(x), k), float(radius))
+            indices = np.full((len(x), k), rows)
+            distances = np.full((len(x), k), float(radius))
             most, x = most_bins(x), pad(x)
             for part in self.segments:
                 part.search(self.bounds, cost, x, most, wanted, (indices, distances))
@@ -150,12 +157,13 @@ class Searcher:
     def _joined(
         self, parts: Sequence[tuple[box_tree.Rows, np.ndarray]], anchors: np.ndarray
     ) -> Segment:
+        """Build one segment from some runs of rows, each of which comes with its numbers."""
         rows, numbers = zip(*parts, strict=True)
         return segment(self.bounds, box_tree.build(rows, anchors), np.concatenate(numbers))
 
 
 def stored(cells: sparse.csr_array, numbers: np.ndarray) -> PreparedRows:
-    """Some of ``Searcher.cells``, in ascending order, as queries."""
+    """Return some rows of ``Searcher.cells``, whose numbers must ascend, as queries."""
     return already_prepared(Histograms(cells if len(numbers) == cells.shape[0] else cells[numbers]))
 
 
@@ -171,4 +179,5 @@ def _check_room(hits: int, answered: int, queries: int) -> None:
 
 
 def _leading(lines: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    """Copy the first so many entries of each line."""
     return [line[:length].copy() for line, length in zip(lines, lengths, strict=True)]

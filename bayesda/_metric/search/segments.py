@@ -30,22 +30,22 @@ class Bounds:
 
     @property
     def potentials(self) -> np.ndarray:
-        """1-Lipschitz, one a column."""
+        """The 1-Lipschitz potentials, one in each column."""
         return self._lower[0]
 
     @functools.cached_property
     def routes(self) -> Routes:
-        """For ``fill_bound``."""
+        """Each bin's neighbours in order, which ``fill_bound`` needs."""
         return routes(self._lower[1])
 
     @functools.cached_property
     def rounded(self) -> Rounded:
-        """For a ``CostTable``."""
+        """The cost in the whole units of a ``CostTable``."""
         return rounded(self.ground.checked)
 
     @functools.cached_property
     def no_table(self) -> CostTable:
-        """It is never written to, so threads can share it."""
+        """An empty ``CostTable``. It is never written to, so threads can share it."""
         return room_for_table(self.rounded, _NO_BINS, _NO_LINES, 0, 1)
 
 
@@ -61,12 +61,12 @@ class Segment(NamedTuple):
     line: np.ndarray  # and each bin's place among those, or −1
 
     def living(self, live: np.ndarray) -> tuple[Rows, np.ndarray]:
-        """The rows that have not been removed, and their numbers."""
+        """Return the rows that have not been removed, and their numbers."""
         kept = live[self.numbers]
         return self.tree.rows(kept), self.numbers[kept]
 
     def count_in(self, mask: np.ndarray) -> int:
-        """How many of its rows are in a mask of live ones."""
+        """Count this segment's rows in a mask over all the index's numbers."""
         return int(np.count_nonzero(mask[self.numbers[0] : self.numbers[-1] + 1]))
 
     def search(
@@ -103,14 +103,16 @@ class Segment(NamedTuple):
 
 
 def segment(bounds: Bounds, tree: BoxTree, numbers: np.ndarray) -> Segment:
-    """Choose which bounds suit a tree's rows."""
-    cost, bins = bounds.ground.checked, len(tree.anchors)
+    """Make a segment of a tree, and choose which lower bounds suit its rows."""
+    cost = bounds.ground.checked
+    bins = len(tree.anchors)
     common = tree, numbers, numbers.take(tree.order, mode="wrap"), int(np.diff(tree.starts).max())
     # Between sparse rows of many bins, a bound that takes a pass over the bins is too dear.
     is_sparse = cost.metric and bins > _FEW_BINS and 4 * len(tree.shares) < len(numbers) * bins
     if not is_sparse and not len(cost.points):
         return Segment(*common, bounds.routes, _NO_BINS, _NO_LINES)
-    is_held, line = np.zeros(bins, bool), np.full(bins, -1, np.int32)
+    is_held = np.zeros(bins, bool)
+    line = np.full(bins, -1, np.int32)
     is_held[tree.bins] = True
     held = np.flatnonzero(is_held)
     line[held] = np.arange(len(held))

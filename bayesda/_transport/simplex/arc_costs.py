@@ -31,10 +31,15 @@ def gather(
 
 @step
 def _by_column(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap: float) -> None:
-    """For a small problem, whose rows of the matrix are all in the cache."""
-    width, scale, matrix = padded(n), cost.cost_units / cap, cost.matrix
+    """Gather four sinks at a time. That suits a small problem, whose rows are all in the cache."""
+    width = padded(n)
+    scale = cost.cost_units / cap
+    matrix = cost.matrix
     for j in range(0, width, WIDTH):
-        p, q, r, s = get(w.bin, j), get(w.bin, j + 1), get(w.bin, j + 2), get(w.bin, j + 3)
+        p = get(w.bin, j)
+        q = get(w.bin, j + 1)
+        r = get(w.bin, j + 2)
+        s = get(w.bin, j + 3)
         mean = splat(0.0)
         for i in range(m):
             row = get(w.bin, width + i) * matrix.shape[1]
@@ -54,14 +59,16 @@ def _by_column(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, c
 
 @routine
 def _by_row(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap: float) -> None:
-    """For a large problem, or a cost that has no matrix."""
-    width, scale = padded(n), cost.cost_units / cap
+    """Gather a source at a time. That suits a large problem, or a cost that has no matrix."""
+    width = padded(n)
+    scale = cost.cost_units / cap
     for j in range(0, width, WIDTH):
         store(w.potential, j, 3 * cost.cost_units)
         if len(cost.points):
             _from_points(w, cost, j, m, width)
     for i in range(m):
-        share, own = get(w.mass, width + i) / supply, get(w.bin, width + i)
+        share = get(w.mass, width + i) / supply
+        own = get(w.bin, width + i)
         for j in range(0, width, WIDTH):
             true = load(w.cost, i * width + j) if len(cost.points) else from_matrix(w, cost, own, j)
             whole = (f64.minimum(true, cap) * scale + _ROUND) - _ROUND
@@ -73,10 +80,11 @@ def _by_row(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap:
 
 @step
 def between(cost: CheckedCost, i: int, j: int) -> float:
-    """The cost from one bin to another."""
+    """Return the cost from one bin to another."""
     if not len(cost.points):
         return get(cost.matrix, i * cost.matrix.shape[1] + j)
-    axes, sums = cost.points.shape[1], splat(0.0)
+    axes = cost.points.shape[1]
+    sums = splat(0.0)
     rest = 1 + ((axes - 1) & -WIDTH)
     for axis in range(1, rest, WIDTH):
         gap = load(cost.points, i * axes + axis) - load(cost.points, j * axes + axis)
@@ -89,8 +97,9 @@ def between(cost: CheckedCost, i: int, j: int) -> float:
 
 @step
 def from_matrix(w: Workspace, cost: CheckedCost, own: int, j: int) -> Lanes:
-    """The costs from the bin ``own`` to the four sinks that start at node ``j``."""
-    matrix, row = cost.matrix, own * cost.matrix.shape[1]
+    """Return the costs from the bin ``own`` to the four sinks that start at node ``j``."""
+    matrix = cost.matrix
+    row = own * cost.matrix.shape[1]
     return f64.pack(
         get(matrix, row + get(w.bin, j)),
         get(matrix, row + get(w.bin, j + 1)),
@@ -102,7 +111,8 @@ def from_matrix(w: Workspace, cost: CheckedCost, own: int, j: int) -> Lanes:
 @step
 def _from_points(w: Workspace, cost: CheckedCost, j: int, m: int, width: int) -> None:
     """Write the true costs to four sinks. Eight sources at a time hide each sum's latency."""
-    points, axes = cost.points, cost.points.shape[1]
+    points = cost.points
+    axes = cost.points.shape[1]
     sinks = _offsets(w, j, width - 1, axes)
     for axis in range(axes):
         store(w.points, axis * WIDTH, f64.pack(*_at(points, sinks, axis)))
@@ -110,7 +120,8 @@ def _from_points(w: Workspace, cost: CheckedCost, j: int, m: int, width: int) ->
         upper = _offsets(w, width + i, width + m - 1, axes)
         lower = _offsets(w, width + i + 4, width + m - 1, axes)
         x = load(w.points, 0)
-        first, second = _plus(x, _at(points, upper, 0)), _plus(x, _at(points, lower, 0))
+        first = _plus(x, _at(points, upper, 0))
+        second = _plus(x, _at(points, lower, 0))
         for axis in range(1, axes):
             x = load(w.points, axis * WIDTH)
             first = _add_squares(first, x, _at(points, upper, axis))
@@ -121,7 +132,7 @@ def _from_points(w: Workspace, cost: CheckedCost, j: int, m: int, width: int) ->
 
 @step
 def _offsets(w: Workspace, node: int, last: int, axes: int) -> Four[int]:
-    """Where four nodes' points start. Past the ``last`` node, it is repeated."""
+    """Return where four nodes' points start. Past the ``last`` node, it is repeated."""
     return (
         get(w.bin, min(node, last)) * axes,
         get(w.bin, min(node + 1, last)) * axes,

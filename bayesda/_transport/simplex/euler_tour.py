@@ -21,7 +21,7 @@ from bayesda._transport.simplex.workspace import Workspace
 
 @step
 def build(w: Workspace, nodes: int, slots: int, span: int) -> None:
-    """Find the positions. Each slot's ``child`` must be in no later slot."""
+    """Give every arc and node its positions. No slot's ``child`` may appear in a later slot."""
     length, free = w.left, w.order  # of each node's stretch; its next free position
     for k in range(2 * span + nodes):
         w.tour[k] = 0
@@ -41,7 +41,7 @@ def build(w: Workspace, nodes: int, slots: int, span: int) -> None:
 
 @step
 def set_potentials(w: Workspace, m: int, n: int, width: int, span: int) -> None:
-    """Sum the costs along the tour."""
+    """Find every node's potential, by summing the costs along the tour."""
     along = w.short_cost  # which is not in use yet
     for position in range(3 * (m + n)):
         along[position] = 0.0
@@ -58,19 +58,24 @@ def set_potentials(w: Workspace, m: int, n: int, width: int, span: int) -> None:
 
 @step
 def ends(w: Workspace, slot: int, span: int) -> tuple[int, int]:
-    """A slot's two positions, in order."""
-    onward, back = np.intp(get(w.tour, slot)), np.intp(get(w.tour, span + slot))
+    """Return a slot's two positions, with the earlier one first."""
+    onward = np.intp(get(w.tour, slot))
+    back = np.intp(get(w.tour, span + slot))
     return int(min(onward, back)), int(max(onward, back))
 
 
 @step
 def cycle(w: Workspace, here: int, there: int, span: int) -> int:
-    """List the slots that part two positions: twice each one's number, plus 1 if its flow rises."""
+    """List the slots on the path between two positions in ``w.order``, and return their number.
+
+    An entry is twice the slot's number, plus 1 if its flow rises.
+    """
     count = 0
     for first in range(0, span, WIDTH):
         near = i16.in_ranges(w.tour, first, span + first, here)
         parted = near ^ i16.in_ranges(w.tour, first, span + first, there)
-        at, count = count, count + f64.bit_count(parted)
+        at = count
+        count = count + f64.bit_count(parted)
         while True:  # four at a time, since how many there are is hard to predict
             for k in range(4):
                 bit = f64.lowest_bit(parted | -(2**63))
@@ -98,7 +103,8 @@ def splice(w: Workspace, out: int, here: int, there: int, nodes: int, span: int)
     inner, outer = (here, there) if cuts_source else (there, here)
     length = high - low + 1
     down = outer + 1 if outer < low else outer + 1 - length
-    onward, wrapped = down + 1 - inner, down + high - inner - low
+    onward = down + 1 - inner
+    wrapped = down + high - inner - low
     if outer < low:
         _move(w, 2 * span + nodes, (outer + 1, low, inner, high), (length, wrapped, onward))
     else:

@@ -23,7 +23,7 @@ _SWEEPS = 6  # over the lists, before they are drawn up again
 
 @routine
 def optimise(w: Workspace, m: int, n: int, units: float) -> None:
-    """As ``small.optimise``. No cost is above ``units``."""
+    """Leave an optimal basis, as ``small.optimise`` does. No cost may be above ``units``."""
     width, slots = padded(n), m + n - 1
     span = (slots + 63) & -64
     epsilon = sinkhorn_duals.estimate(w, m, n, width, units)
@@ -49,14 +49,15 @@ def optimise(w: Workspace, m: int, n: int, units: float) -> None:
 
 @step
 def _can_gain(w: Workspace, m: int, width: int) -> bool:
-    """Price every arc, two sources at a time."""
+    """Return whether any arc has a negative reduced cost. It prices two sources at a time."""
     for i in range(0, m, 2):
         other = min(i + 1, m - 1)
         upper = lower = splat(FAR)
         for j in range(0, width, WIDTH):
             upper = f64.minimum(upper, load(w.cost, i * width + j) + load(w.potential, j))
             lower = f64.minimum(lower, load(w.cost, other * width + j) + load(w.potential, j))
-        upper, lower = upper - get(w.potential, width + i), lower - get(w.potential, width + other)
+        upper = upper - get(w.potential, width + i)
+        lower = lower - get(w.potential, width + other)
         if f64.least(f64.minimum(upper, lower)) < -_TIE:
             return True
     return False
@@ -67,20 +68,19 @@ def _shortlist(w: Workspace, m: int, width: int) -> None:
     """For each source, list the best of every sixteenth sink."""
     whole = (width - 1) & -SHORTLIST
     for i in range(m):
-        row, own = i * width, get(w.potential, width + i)
+        row = i * width
+        own = get(w.potential, width + i)
         a = b = c = d = splat(FAR)
         for j in range(0, whole, SHORTLIST):
-            a, b = _better(w, a, row, own, j), _better(w, b, row, own, j + WIDTH)
-            c, d = _better(w, c, row, own, j + 2 * WIDTH), _better(w, d, row, own, j + 3 * WIDTH)
+            a = _better(w, a, row, own, j)
+            b = _better(w, b, row, own, j + WIDTH)
+            c = _better(w, c, row, own, j + 2 * WIDTH)
+            d = _better(w, d, row, own, j + 3 * WIDTH)
         last = width - WIDTH  # the rest, with repeats where there are too few
-        a, b = (
-            _better(w, a, row, own, min(whole, last)),
-            _better(w, b, row, own, min(whole + WIDTH, last)),
-        )
-        c, d = (
-            _better(w, c, row, own, min(whole + 2 * WIDTH, last)),
-            _better(w, d, row, own, min(whole + 3 * WIDTH, last)),
-        )
+        a = _better(w, a, row, own, min(whole, last))
+        b = _better(w, b, row, own, min(whole + WIDTH, last))
+        c = _better(w, c, row, own, min(whole + 2 * WIDTH, last))
+        d = _better(w, d, row, own, min(whole + 3 * WIDTH, last))
         for part, best in enumerate((a, b, c, d)):
             store(w.short_cost, i * SHORTLIST + part * WIDTH, best)
         for at in range(i * SHORTLIST, (i + 1) * SHORTLIST):
@@ -90,16 +90,20 @@ def _shortlist(w: Workspace, m: int, width: int) -> None:
 
 @step
 def _better(w: Workspace, best: Lanes, row: int, own: float, j: int) -> Lanes:
+    """Keep, in each lane, the lower of the best price so far and that of an arc to four sinks."""
     price = load(w.cost, row + j) - own + load(w.potential, j)
     return f64.minimum(best, tagged(price, f64.add_integers(f64.pack(0, 1, 2, 3), j)))
 
 
 @step
 def _price(w: Workspace, first: int, last: int, width: int) -> float:
-    """The least reduced cost in some sources' lists, tagged with its position in them."""
-    best, tags, sinks = splat(FAR), f64.pack(0, 1, 2, 3), w.short_sink
+    """Return the least reduced cost in some sources' lists, tagged with its position in them."""
+    best = splat(FAR)
+    tags = f64.pack(0, 1, 2, 3)
+    sinks = w.short_sink
     for i in range(first, last):
-        own, low = get(w.potential, width + i), splat(FAR)
+        own = get(w.potential, width + i)
+        low = splat(FAR)
         for part in range(0, SHORTLIST, WIDTH):
             at = i * SHORTLIST + part
             theirs = f64.pack(
@@ -117,9 +121,11 @@ def _price(w: Workspace, first: int, last: int, width: int) -> float:
 @step
 def _enter(w: Workspace, at: int, width: int, nodes: int, span: int) -> None:
     """Pivot on the arc at a position of the lists."""
-    i, j = width + at // SHORTLIST, np.intp(get(w.short_sink, at))
+    i = width + at // SHORTLIST
+    j = np.intp(get(w.short_sink, at))
     reduced = get(w.short_cost, at) - get(w.potential, i) + get(w.potential, j)
-    here, there = np.intp(get(w.tour, 2 * span + i)), np.intp(get(w.tour, 2 * span + j))
+    here = np.intp(get(w.tour, 2 * span + i))
+    there = np.intp(get(w.tour, 2 * span + j))
     count = euler_tour.cycle(w, here, there, span)
     least, out = 2**63 - 1, 0
     for k in range(count):

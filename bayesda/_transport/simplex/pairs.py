@@ -33,7 +33,7 @@ def pad(rows: np.ndarray) -> np.ndarray:
 
 
 def padded_shares(row: np.ndarray) -> np.ndarray:
-    """``pad(to_shares(row))`` for a table of one row, in fewer steps."""
+    """Return one row's shares as a padded table, in as few steps as possible."""
     out = np.zeros((1, padded_size(row.size)))
     shares = out[0, : row.size]
     shares[:] = row
@@ -42,17 +42,20 @@ def padded_shares(row: np.ndarray) -> np.ndarray:
 
 
 def most_bins(rows: np.ndarray) -> int:
-    """How many bins the fullest row holds."""
+    """Return how many bins the fullest row holds."""
     return int(np.count_nonzero(rows) if len(rows) == 1 else np.count_nonzero(rows, axis=1).max())
 
 
 def moves(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> sparse.csr_array:
-    """An optimal plan between two rows, under a square cost, less the mass that stays for free."""
-    rows, out = pad(np.array([a, b])), np.zeros((3, 2 * len(a)))
+    """Return an optimal plan between two rows under a square cost, without what stays for free."""
+    rows = pad(np.array([a, b]))
+    out = np.zeros((3, 2 * len(a)))
     room = room_for(cost._replace(constant=False), *np.count_nonzero(rows, axis=1))
-    if (count := solve_moves(room, cost, rows[0], rows[1], out)) < 0:
+    count = solve_moves(room, cost, rows[0], rows[1], out)
+    if count < 0:
         raise ValueError(NO_PLAN)
-    (i, j), mass = out[:2, :count].astype(int), out[2, :count]
+    (i, j) = out[:2, :count].astype(int)
+    mass = out[2, :count]
     kept = mass > 0
     if not cost.metric:
         kept &= (i != j) | (cost.matrix[i, j] != 0)
@@ -60,7 +63,7 @@ def moves(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> sparse.csr_array:
 
 
 def single(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> np.float64:
-    """The distance between two tables of one padded row, with as little else as can be."""
+    """Return the distance between two tables of one padded row each, with the least overhead."""
     out = np.empty((1, 1))
     room = room_for(cost, most_bins(a), most_bins(b))
     solve_tile(room, cost, a, b, ALL, out)
@@ -70,7 +73,7 @@ def single(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> np.float64:
 def pairwise(
     a: PreparedRows, b: PreparedRows | None, cost: CheckedCost, advance: Advance = silent
 ) -> np.ndarray:
-    """All distances from ``a`` to ``b``, or within ``a``."""
+    """Return all the distances from ``a`` to ``b``, or within ``a``."""
     mirror = b is None and cost.symmetric
     b = a if b is None else b
 
@@ -84,6 +87,7 @@ def pairwise(
 def _tile(
     a: PreparedRows, rows: slice, b: PreparedRows, columns: slice, cost: CheckedCost, which: int
 ) -> np.ndarray:
+    """Solve some rows of ``a`` against some of ``b``. ``which`` says which of those pairs."""
     if _cut_down(a, b, cost):
         cells = a.cells(rows), b.cells(columns)
         held = np.union1d(*(x.indices for x in cells))
@@ -97,19 +101,23 @@ def _tile(
 
 
 def _cut_down(a: PreparedRows, b: PreparedRows, cost: CheckedCost) -> bool:
-    """Whether a tile keeps only the bins that its rows hold, to save each pair a pass over all."""
+    """Return whether a tile is to keep only the bins that its rows hold.
+
+    That saves each pair a pass over all the bins.
+    """
     return a.stays_sparse and b.stays_sparse and bool(len(cost.points))
 
 
 def _cells_in_pair(a: PreparedRows, b: PreparedRows) -> int:
-    """Of wide rows, from a few. Each pair also takes a pass over all the bins."""
+    """Estimate the work for one pair of wide rows, from the first few rows of each table."""
     held = [np.count_nonzero(x.filled(slice(0, 8))) // min(len(x), 8) for x in (a, b)]
     return int(4 * held[0] * held[1] + 16 * min(a.width, MAX_WIDE_BINS))
 
 
 def _pairs_in_tile(pairs: int, cells: int) -> int:
-    """Enough to dwarf a tile's set-up, and few enough to share out and to interrupt."""
-    least, most = 2**20 // cells, min(2**16, 2**29 // cells)
+    """Choose a tile's size: enough to dwarf its set-up, yet easy to share and interrupt."""
+    least = 2**20 // cells
+    most = min(2**16, 2**29 // cells)
     threads = thread_count()
     return max(1, min(most, max(least, pairs // (16 * threads) if threads > 1 else pairs)))
 
@@ -117,7 +125,7 @@ def _pairs_in_tile(pairs: int, cells: int) -> int:
 def aligned(
     a: PreparedRows, b: PreparedRows, cost: CheckedCost, advance: Advance = silent
 ) -> np.ndarray:
-    """Distances from each row of ``a`` to the matching one of ``b``."""
+    """Return the distance from each row of ``a`` to the matching row of ``b``."""
 
     def solve(rows: slice) -> np.ndarray:
         values = _tile(a, rows, b, rows, cost, DIAGONAL)[:, 0]
@@ -134,7 +142,10 @@ def aligned(
 def plans(
     a: np.ndarray, b: np.ndarray, cost: CheckedCost
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Values, optimal plans and sink duals (``-inf`` where nothing arrives), row against row."""
+    """Return the value, the optimal plan and the sinks' duals of each matching pair of rows.
+
+    A bin at which nothing arrives has the dual ``-inf``.
+    """
     values = np.zeros(len(a))
     moved = np.zeros((len(a), *cost.matrix.shape))
     duals = np.full(b.shape, -np.inf)

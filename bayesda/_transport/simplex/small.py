@@ -30,7 +30,7 @@ TAG = 2**16 - 1  # low bits of a double that carry a sink's number through a min
 
 @step
 def suits(m: int, n: int) -> bool:
-    """Whether a problem is one for this solver."""
+    """Return whether a problem with m sources and n sinks is small enough for this solver."""
     return m + n <= FEW_NODES and m * n <= FEW_ARCS
 
 
@@ -64,7 +64,7 @@ def tagged(x: Any, sinks: Any) -> Any:
 
 @step
 def start(w: Workspace, m: int, width: int, slots: int) -> None:
-    """Greedy start: smallest source first, each to its cheapest open sink."""
+    """Find a first basis greedily: the smallest source first, each to its cheapest open sink."""
     for placed in range(m):
         k = placed
         while k > 0 and get(w.left, get(w.order, k - 1)) > get(w.left, width + placed):
@@ -75,14 +75,16 @@ def start(w: Workspace, m: int, width: int, slots: int) -> None:
     rank = 0
     for slot in range(slots):
         i = get(w.order, rank)
-        best, sinks = splat(FAR), f64.pack(0, 1, 2, 3)
+        best = splat(FAR)
+        sinks = f64.pack(0, 1, 2, 3)
         for j in range(0, width, WIDTH):
             price = load(w.cost, (i - width) * width + j) + load(w.potential, j)
             best = f64.minimum(best, tagged(price, sinks))
             sinks = f64.add_integers(sinks, WIDTH)
         j = f64.bits_of(f64.least(best)) & TAG
         supply, demand = get(w.left, i), get(w.left, j)
-        flow, emptied = min(supply, demand), supply < demand
+        flow = min(supply, demand)
+        emptied = supply < demand
         w.left[i], w.left[j] = supply - flow, demand - flow
         w.source[slot], w.sink[slot], w.flow[slot] = i, j, flow
         w.child[slot] = i if emptied else j
@@ -92,14 +94,18 @@ def start(w: Workspace, m: int, width: int, slots: int) -> None:
 
 @step
 def _build_tree(w: Workspace, m: int, width: int, slots: int, words: int) -> None:
-    """Find paths and potentials. Each greedy step closed one node, so reversed is top down."""
+    """Find each node's path and potential.
+
+    Each greedy step closed one node, so going through the steps backwards visits parents first.
+    """
     root = get(w.source, slots - 1)
     w.potential[root] = 0.0
     for word in range(words):
         w.path[word, root] = w.upward[word] = 0
     for slot in range(slots - 1, -1, -1):
         i, j, child = get(w.source, slot), get(w.sink, slot), get(w.child, slot)
-        parent, cost = i + j - child, get(w.cost, (i - width) * width + j)
+        parent = i + j - child
+        cost = get(w.cost, (i - width) * width + j)
         w.potential[child] = get(w.potential, parent) + (cost if child == i else -cost)
         for word in range(words):
             w.path[word, child] = w.path[word, parent]
@@ -111,8 +117,9 @@ def _build_tree(w: Workspace, m: int, width: int, slots: int, words: int) -> Non
 
 @step
 def _price(w: Workspace, first: int, width: int) -> float:
-    """The least reduced cost in a block of sources, tagged with its sink."""
-    best, sinks = splat(FAR), f64.pack(0, 1, 2, 3)
+    """Return the least reduced cost in a block of sources, tagged with its sink."""
+    best = splat(FAR)
+    sinks = f64.pack(0, 1, 2, 3)
     for j in range(0, width, WIDTH):
         low = load(w.cost, first * width + j) - get(w.potential, width + first)
         for row in range(1, BLOCK):
@@ -164,7 +171,8 @@ def _push(w: Workspace, j: int, out: int, words: int) -> None:
     """Send the leaving arc's flow round the cycle. The entering arc inherits its slot."""
     amount = get(w.flow, out)
     for word in range(words):
-        cycle, falling = get(w.cycle, word), w.path[word, j] ^ get(w.upward, word)
+        cycle = get(w.cycle, word)
+        falling = w.path[word, j] ^ get(w.upward, word)
         while cycle:
             bit = f64.lowest_bit(cycle)
             cycle &= cycle - 1
@@ -175,7 +183,9 @@ def _push(w: Workspace, j: int, out: int, words: int) -> None:
 @step
 def _update_tree(w: Workspace, out: int, shift: float, nodes: int, words: int) -> None:
     """Reroute every node below the leaving arc round the cycle, and shift its potential."""
-    stride, home, bit = w.path.shape[1], out >> 6, 1 << (out & 63)
+    stride = w.path.shape[1]
+    home = out >> 6
+    bit = 1 << (out & 63)
     for word in range(words):
         cycle = get(w.cycle, word)
         if word != home and cycle:
@@ -183,7 +193,8 @@ def _update_tree(w: Workspace, out: int, shift: float, nodes: int, words: int) -
                 below = f64.equal(load(w.path, home * stride + node) & bit, bit)
                 at = word * stride + node
                 store(w.path, at, load(w.path, at) ^ (below & cycle))
-    cycle, shifts = get(w.cycle, home) ^ bit, splat(shift)
+    cycle = get(w.cycle, home) ^ bit
+    shifts = splat(shift)
     for node in range(0, nodes, WIDTH):
         path = load(w.path, home * stride + node)
         below = f64.equal(path & bit, bit)

@@ -1,4 +1,4 @@
-"""From two histograms and any cost to a transportation problem in integers, and back.
+"""Turn two histograms and any cost into a transportation problem in integers, and read the answer.
 
 Masses are rounded to whole *units*, of which there are about 2**50, so that pivots are exact. The
 code has three more terms of its own:
@@ -28,7 +28,10 @@ ALL, UPPER, DIAGONAL = 0, 1, 2
 def solve_tile(
     w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, which: int, out: np.ndarray
 ) -> None:
-    """Distances from padded rows of ``a`` to those of ``b``. The diagonal goes in one column."""
+    """Write the distances from padded rows of ``a`` to those of ``b``.
+
+    If only the ``DIAGONAL`` is asked for, it is written as one column.
+    """
     for i in range(len(a)):
         for j in range(0 if which == ALL else i, i + 1 if which == DIAGONAL else len(b)):
             out[i, 0 if which == DIAGONAL else j] = distance(w, cost, a[i], b[j])
@@ -73,7 +76,7 @@ def solve_moves(
 
 @step
 def distance(w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray) -> float:
-    """The EMD between two padded rows that each sum to 1."""
+    """Return the EMD between two padded rows that each sum to 1."""
     if cost.symmetric:  # fix the direction, so that d(a, b) and d(b, a) agree to the last bit
         k = 0
         while k < len(a) - 1 and get(a, k) == get(b, k):
@@ -111,13 +114,15 @@ def _transport(
 def _may_stay(
     w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray, n: int, cap: float
 ) -> bool:
-    """Whether the plan for a − b, with the shared mass left in place, is optimal for a and b.
+    """Return whether the plan for a − b, with the shared mass left in place, is optimal.
 
     The sinks' duals g give each bin the potential uₖ = minⱼ (cₖⱼ − gⱼ). The plan costs no more than
     u·(a − b). So by weak duality it is optimal if uₖ − uₗ ≤ cₖₗ for each bin k of a and l of b,
     which the triangle inequality would imply. The potentials are left in ``w.surplus``.
     """
-    bins, u, arriving = len(cost.matrix), w.surplus, w.deficit
+    bins = len(cost.matrix)
+    u = w.surplus
+    arriving = w.deficit
     for k in range(bins):
         least = splat(np.inf)
         for j in range(0, padded(n) if get(a, k) + get(b, k) > 0 else 0, WIDTH):
@@ -135,7 +140,7 @@ def _may_stay(
 
 @step
 def _split(w: Workspace, stays: bool, a: np.ndarray, b: np.ndarray) -> None:
-    """What each bin sends and receives."""
+    """Work out what each bin sends and receives. If the shared mass ``stays``, that is a − b."""
     if stays:
         for k in range(0, len(a), WIDTH):
             store(w.surplus, k, load(a, k) - load(b, k))
@@ -161,7 +166,8 @@ def _solve(
     m, supply = list_nodes(w, w.surplus, len(a), padded(n))
     if m == 0 or n == 0:
         return 0.0, m, n, 0.0, 0.0
-    unit, detour = supply / (1 << cost.mass_bits), 2.0 * (m + n)
+    unit = supply / (1 << cost.mass_bits)
+    detour = 2.0 * (m + n)
     cap = max(cost.highest, -cost.lowest)
     cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
     while True:
@@ -204,7 +210,10 @@ def _optimise(
 
 @step
 def _dearest(w: Workspace, cost: CheckedCost, slots: int, ignored: float, most: float) -> float:
-    """The greatest cost up to ``most`` whose flow exceeds ``ignored`` units, and our rounding."""
+    """Return the greatest cost, up to ``most``, of an arc that carries a real flow.
+
+    A flow is real if it exceeds our own rounding by ``ignored`` units.
+    """
     dearest = cost.lowest
     for slot in range(slots):
         price = _arc_cost(w, cost, slot)
@@ -217,11 +226,12 @@ def _dearest(w: Workspace, cost: CheckedCost, slots: int, ignored: float, most: 
 def _excused_above(
     w: Workspace, cost: CheckedCost, slots: int, unit: float, a: np.ndarray, b: np.ndarray
 ) -> float:
-    """The cost at which walls begin, if all that crosses them is dust, and otherwise ``inf``.
+    """Return the cost at which walls begin, if all that crosses them is dust, or else inf.
 
     Rounding is relative, so it cannot strand much of the mass that is within reach of either end.
     """
-    ours, noise = 2.0 * (slots + 1), (cost.noise + 2.0**-50) / unit
+    ours = 2.0 * (slots + 1)
+    noise = (cost.noise + 2.0**-50) / unit
     wall = max(cost.wall, WALL * max(_dearest(w, cost, slots, noise, np.inf), -cost.lowest))
     crossing = 0.0
     for slot in range(slots):
@@ -258,7 +268,7 @@ def list_nodes(w: Workspace, amounts: np.ndarray, bins: int, first: int) -> tupl
 
 @step
 def _perturb(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, demand: float) -> None:
-    """Orden's perturbation: a crumb more at every source, all bound for one sink."""
+    """Round the masses to units, and add a crumb at every source, all bound for one sink."""
     width = padded(n)
     w.left[_to_units(w, cost, np.intp(0), n, demand, np.intp(0))] += m
     _to_units(w, cost, width, width + m, supply, np.intp(1))
@@ -269,24 +279,28 @@ def _to_units(
     w: Workspace, cost: CheckedCost, first: int, last: int, total: float, crumb: int
 ) -> int:
     """Round masses up to whole units. The largest node, which is returned, evens the total."""
-    scale, owed = (1 << cost.mass_bits) / max(total, 1e-280), 1 << cost.mass_bits
+    scale = (1 << cost.mass_bits) / max(total, 1e-280)
+    owed = 1 << cost.mass_bits
     largest, most = first, 0.0
     for node in range(first, last):
         mass = get(w.mass, node)
         units = int(mass * scale) + 1
         owed -= units
         w.left[np.uint64(node)] = (units << cost.spare_bits) + crumb
-        largest, most = node if mass > most else largest, max(most, mass)
+        largest = node if mass > most else largest
+        most = max(most, mass)
     w.left[largest] += owed << cost.spare_bits
     return largest
 
 
 @step
 def _units(w: Workspace, cost: CheckedCost, slot: int) -> int:
+    """Return a slot's flow in whole units, without its crumbs."""
     return (get(w.flow, slot) + (1 << (cost.spare_bits - 1))) >> cost.spare_bits
 
 
 @step
 def _arc_cost(w: Workspace, cost: CheckedCost, slot: int) -> float:
+    """Return the true cost of a slot's arc."""
     i, j = get(w.bin, get(w.source, slot)), get(w.bin, get(w.sink, slot))
     return arc_costs.between(cost, i, j)

@@ -20,7 +20,7 @@ _MOST_KEPT = 2**21  # cells, of about 18 bytes each
 
 
 class Workspace(NamedTuple):
-    """What the solvers work in."""
+    """All the arrays that the solvers work in."""
 
     # By bin.
     surplus: np.ndarray
@@ -71,7 +71,7 @@ _last = _Last()
 
 
 def room_for(cost: CheckedCost, left: int, right: int) -> Workspace:
-    """A workspace for pairs of rows that hold at most ``left`` and ``right`` bins.
+    """Return a workspace for pairs of rows that hold at most ``left`` and ``right`` bins.
 
     Making one takes longer than a small problem, so a thread keeps its last, unless that is large.
     It is valid until the thread's next call.
@@ -90,12 +90,16 @@ def room_for(cost: CheckedCost, left: int, right: int) -> Workspace:
 def _largest_problem(
     cost: CheckedCost, left: int, right: int
 ) -> tuple[int, int, int, bool, int, int]:
-    """The arguments of ``_allocate``. Whether ``large`` is compiled depends on the cost alone."""
+    """Return the arguments of ``_allocate``.
+
+    Whether ``large`` is compiled depends on the cost alone, and not on the rows.
+    """
     if len(cost.points):
         bins, coordinates = cost.points.shape
         half = 0 if cost.constant else -(-min(left + right, bins) // 2)
         return bins, half, half, True, coordinates, min(max(left, right), 2 * half)
-    (sources, sinks), side = cost.matrix.shape, max(left, right)
+    (sources, sinks) = cost.matrix.shape
+    side = max(left, right)
     m, n = (sources // 2, sources - sources // 2) if cost.metric else (sources, sinks)
     large = m + n > FEW_NODES or m * n > FEW_ARCS
     return max(sources, sinks), min(sources, side), min(sinks, side), large, 0, 0
@@ -104,7 +108,7 @@ def _largest_problem(
 def _allocate(
     bins: int, sources: int, sinks: int, large: bool, coordinates: int, most: int
 ) -> Workspace:
-    """For histograms over ``bins``, of which at most so many send and receive.
+    """Allocate for histograms over ``bins``, of which at most so many send and receive.
 
     With ``most``, one side may have that many, if the other has as many fewer.
     """
@@ -152,8 +156,9 @@ def _allocate(
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type[np.generic]) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    if not (size := math.prod(shape)):
+    """Return an array of zeros that starts on a cache line."""
+    size = math.prod(shape)
+    if not size:
         return np.zeros(shape, dtype)
     room = np.zeros(size + _PADDING, dtype)
     return room[-room.ctypes.data % 64 // room.itemsize :][:size].reshape(shape)

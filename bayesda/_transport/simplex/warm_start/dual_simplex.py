@@ -41,25 +41,25 @@ class Sides(NamedTuple):
 
 @step
 def sides(m: int, n: int) -> Sides:
-    """The sizes for so many sources and sinks."""
+    """Work out the sizes for so many sources and sinks."""
     return Sides(m, n, f64.padded(n), (n + WIDTH - 1) & -WIDTH, (m + WIDTH - 1) & -WIDTH)
 
 
 @step
 def row_of(s: Sides, key: int) -> int:
-    """Where a node's costs begin."""
+    """Return where a node's costs begin."""
     return key * s.sources if key < s.sinks else s.sinks * (s.sources + key - s.sinks)
 
 
 @step
 def node_of(s: Sides, key: int) -> int:
-    """From a key to the numbering of ``small``."""
+    """Turn a key into the number that ``small`` gives the same node."""
     return key if key < s.sinks else key - s.sinks + s.width
 
 
 @step
 def least_by_key(w: Workspace, first: int, count: int) -> int:
-    """The least in a stretch of ``by_key``."""
+    """Return the least value in a stretch of ``by_key``."""
     best = splat(MOST)
     for at in range(first, first + count, WIDTH):
         best = i16.minimum(best, load(w.by_key, at))
@@ -68,7 +68,7 @@ def least_by_key(w: Workspace, first: int, count: int) -> int:
 
 @step
 def find(w: Workspace, first: int, value: int) -> int:
-    """How far on in ``by_key`` a value is. It must be there."""
+    """Return how far after ``first`` a value is in ``by_key``. It must be there."""
     at = first
     while not i16.equal(load(w.by_key, at), value):
         at += WIDTH
@@ -85,7 +85,8 @@ def block_padding(w: Workspace, s: Sides) -> None:
 @step
 def round_costs(w: Workspace, s: Sides, rate: float, units: float) -> None:
     """Take each cost less the estimate, times ``rate``, so that every node has an arc of cost 0."""
-    stride, first = (s.n + f32.WIDTH - 1) & -f32.WIDTH, row_of(s, s.sinks)
+    stride = (s.n + f32.WIDTH - 1) & -f32.WIDTH
+    first = row_of(s, s.sinks)
     sinkhorn_duals.set_prices(w, s.n, stride, rate, units)
     for i in range(s.m):
         best = f32.splat(sinkhorn_duals.gains(w, i, s.width, stride, rate))
@@ -113,7 +114,8 @@ def first_tree(w: Workspace, s: Sides) -> None:
     The tree's potentials shift together until an arc out of it is free, so none is negative.
     Its flows meet every mass, but some run backwards.
     """
-    prices, slots = PRICE * w.by_key.shape[1], s.m + s.n - 1
+    prices = PRICE * w.by_key.shape[1]
+    slots = s.m + s.n - 1
     block_padding(w, s)
     for key in range(0, s.sinks + s.sources, WIDTH):
         store(w.by_key, prices + key, MOST)
@@ -145,7 +147,8 @@ def _offer(w: Workspace, costs: int, key: int, potential: int, first: int, count
     for at in range(first, first + count, WIDTH):
         offered = i16.add(load(w.coarse_cost, costs + at - first), potential)
         offered = i16.maximum(offered, load(w.by_key, BLOCKED * row + at))
-        price, parent = load(w.by_key, PRICE * row + at), load(w.by_key, PARENT * row + at)
+        price = load(w.by_key, PRICE * row + at)
+        parent = load(w.by_key, PARENT * row + at)
         change = i16.both(i16.below(offered, price), i16.differ(parent, key))
         store(w.by_key, PARENT * row + at, i16.differ(parent, change))
         price = i16.minimum(offered, price)
@@ -163,7 +166,10 @@ Part = tuple[int, int, int]
 
 @routine
 def solve(w: Workspace, m: int, n: int, span: int, epsilon: float, units: float) -> bool:
-    """Leave a basis with positive flows and its tour. Or give up, and leave ``left`` as it was."""
+    """Leave a basis with positive flows, and its tour, and return true.
+
+    If that takes too many pivots, give up, restore ``left``, and return false.
+    """
     s, slots = sides(m, n), m + n - 1
     round_costs(w, s, _STEPS / epsilon, units)
     first_tree(w, s)
@@ -196,7 +202,8 @@ def _score_flow(w: Workspace, s: Sides, slot: int, span: int) -> None:
     That is near to steepest edge. A double's leading bits serve as 128 times its logarithm.
     """
     low, high = euler_tour.ends(w, slot, span)
-    size, flow = min(high - low, 3 * (s.m + s.n) - high + low), get(w.flow, slot)
+    size = min(high - low, 3 * (s.m + s.n) - high + low)
+    flow = get(w.flow, slot)
     score = (f64.bits_of(float(size)) >> 45) - 2 * (f64.bits_of(float(-flow)) >> 45)
     w.by_key[INFEASIBILITY, np.uint64(slot)] = (score + (1023 - 32) * 128) & (flow >> 63)
 
@@ -205,7 +212,8 @@ def _score_flow(w: Workspace, s: Sides, slot: int, span: int) -> None:
 def _pivot(w: Workspace, s: Sides, out: int, span: int) -> int:
     """Replace an arc whose flow runs backwards, and return the entering arc's reduced cost."""
     low, high = euler_tour.ends(w, out, span)
-    holds_sink, small = get(w.tour, out) == low, 2 * (high - low) < 3 * (s.m + s.n)
+    holds_sink = get(w.tour, out) == low
+    small = 2 * (high - low) < 3 * (s.m + s.n)
     # The sink's side has mass to spare, so one of its sources must send to the other side.
     near = low, high, 0 if small else -1
     first = s.sinks if holds_sink == small else 0
@@ -217,9 +225,12 @@ def _pivot(w: Workspace, s: Sides, out: int, span: int) -> int:
     shift = gap if holds_sink else -gap
     _shift(w, 0, s.sinks, 2 * span, (low, high, 0), shift)
     _shift(w, s.sinks, s.sources, 2 * span + s.width, (low, high, 0), -shift)
-    i, j = node_of(s, max(key, far)), min(key, far)
-    here, there = np.intp(get(w.tour, 2 * span + i)), np.intp(get(w.tour, 2 * span + j))
-    count, amount = euler_tour.cycle(w, here, there, span), -get(w.flow, out)
+    i = node_of(s, max(key, far))
+    j = min(key, far)
+    here = np.intp(get(w.tour, 2 * span + i))
+    there = np.intp(get(w.tour, 2 * span + j))
+    count = euler_tour.cycle(w, here, there, span)
+    amount = -get(w.flow, out)
     euler_tour.splice(w, out, here, there, s.width + s.m, span)
     w.source[out], w.sink[out], w.flow[out] = i, j, 0
     for k in range(count):
@@ -229,13 +240,16 @@ def _pivot(w: Workspace, s: Sides, out: int, span: int) -> int:
 
 @step
 def _in_part(w: Workspace, at: int, part: Part) -> Int16s:
+    """Return all ones for each of 64 nodes that lies in a part, and zero for the others."""
     return i16.differ(i16.within(load(w.tour, at), part[0], part[1]), part[2])
 
 
 @step
 def _list_rows(w: Workspace, s: Sides, first: int, span: int, part: Part) -> int:
     """List a part's sinks or its sources: each one's row, and its potential less ``first``'s."""
-    count, positions, rows = s.m if first else s.n, 2 * span + node_of(s, first), 0
+    count = s.m if first else s.n
+    positions = 2 * span + node_of(s, first)
+    rows = 0
     potentials = POTENTIAL * w.by_key.shape[1]
     for at in range(0, count, WIDTH):
         members = i16.equal(_in_part(w, positions + at, part), -1)
@@ -252,12 +266,14 @@ def _list_rows(w: Workspace, s: Sides, first: int, span: int, part: Part) -> int
 
 @step
 def _cheapest(w: Workspace, s: Sides, rows: int, base: int, span: int, to: Part) -> tuple[int, int]:
-    """The key in a part that the listed rows reach most cheaply, and that reduced cost.
+    """Return the key in a part that the listed rows reach most cheaply, and that reduced cost.
 
     Their offsets are from the potential of the key ``base``.
     """
     first, count = (s.sinks, s.sources) if base < s.sinks else (0, s.sinks)
-    row, positions, best = w.by_key.shape[1], 2 * span + node_of(s, first), splat(MOST)
+    row = w.by_key.shape[1]
+    positions = 2 * span + node_of(s, first)
+    best = splat(MOST)
     for at in range(0, count, WIDTH):
         price = splat(MOST)
         for k in range(rows):
@@ -276,6 +292,7 @@ def _cheapest(w: Workspace, s: Sides, rows: int, base: int, span: int, to: Part)
 
 @step
 def _shift(w: Workspace, first: int, count: int, positions: int, part: Part, amount: int) -> None:
+    """Add an amount to the potential of each of some nodes that lies in a part."""
     potentials = POTENTIAL * w.by_key.shape[1] + first
     for at in range(0, count, WIDTH):
         change = i16.both(_in_part(w, positions + at, part), amount)

@@ -39,7 +39,8 @@ def estimate(w: Workspace, m: int, n: int, width: int, units: float) -> float:
 
     Return the last epsilon, or 0 if all prices are alike.
     """
-    epsilon, stride = _FIRST_EPSILON * _spread(w, m, n, width), (n + 2 * WIDTH - 1) & (-2 * WIDTH)
+    epsilon = _FIRST_EPSILON * _spread(w, m, n, width)
+    stride = (n + 2 * WIDTH - 1) & (-2 * WIDTH)
     if epsilon < 1:
         return 0.0
     row = w.by_node.shape[1]
@@ -58,7 +59,8 @@ def estimate(w: Workspace, m: int, n: int, width: int, units: float) -> float:
             _sum_columns(w, m, stride)
             _rescale(w, 0, stride, _RELAXATION)
         for j in range(0, stride, WIDTH):
-            weight, mass = load(w.by_node, _SCALING * row + j), load(w.by_node, _MASS * row + j)
+            weight = load(w.by_node, _SCALING * row + j)
+            mass = load(w.by_node, _MASS * row + j)
             store(w.by_node, _SUM * row + j, f32.logarithm(f32.divide(weight, mass)))
         for j in range(n):
             moved = get(w.potential, j) - (get(w.by_node, _SUM * row + j) - ONE) * (
@@ -81,9 +83,11 @@ def set_prices(w: Workspace, n: int, stride: int, rate: float, units: float) -> 
 @step
 def gains(w: Workspace, i: int, width: int, stride: int, rate: float) -> float:
     """Put one source's prices, negated, in the row ``GAIN``, and return the greatest."""
-    row, best = w.by_node.shape[1], splat(-np.inf)
+    row = w.by_node.shape[1]
+    best = splat(-np.inf)
     for j in range(0, stride, WIDTH):
-        cost, price = load(w.single_cost, i * width + j), load(w.by_node, _PRICE * row + j)
+        cost = load(w.single_cost, i * width + j)
+        price = load(w.by_node, _PRICE * row + j)
         gain = multiply_add(cost, splat(-rate), price)
         store(w.by_node, GAIN * row + j, gain)
         best = f32.maximum(gain, best)
@@ -92,13 +96,15 @@ def gains(w: Workspace, i: int, width: int, stride: int, rate: float) -> float:
 
 @step
 def _spread(w: Workspace, m: int, n: int, width: int) -> float:
-    """How far a typical price is above its source's least."""
+    """Estimate how far a typical price is above its source's least, from a few sources."""
     total = 0.0
     for k in range(_SAMPLED):
-        row, least = k * m // _SAMPLED * width, np.inf
+        row = k * m // _SAMPLED * width
+        least = np.inf
         for j in range(n):
             price = get(w.cost, row + j) + get(w.potential, j)
-            total, least = total + price, min(least, price)
+            total = total + price
+            least = min(least, price)
         total -= n * least
     return total / (_SAMPLED * n)
 
@@ -133,29 +139,40 @@ def _fill_kernel(w: Workspace, m: int, width: int, stride: int, rate: float) -> 
 
 @step
 def _sum_rows(w: Workspace, m: int, stride: int) -> None:
-    weights, half = _SCALING * w.by_node.shape[1], stride >> 1
+    """Sum each source's row of the kernel, weighted by the sinks' scalings."""
+    weights = _SCALING * w.by_node.shape[1]
+    half = stride >> 1
     for i in range(0, m, 2):
         a = b = c = d = splat(1e-20)
         for j in range(0, half, WIDTH):
-            low, high = load(w.by_node, weights + 2 * j), load(w.by_node, weights + 2 * j + WIDTH)
-            x, y = load(w.kernel, i * half + j), load(w.kernel, (i + 1) * half + j)
-            a, b = multiply_add(low_half(x), low, a), multiply_add(x, high, b)
-            c, d = multiply_add(low_half(y), low, c), multiply_add(y, high, d)
+            low = load(w.by_node, weights + 2 * j)
+            high = load(w.by_node, weights + 2 * j + WIDTH)
+            x = load(w.kernel, i * half + j)
+            y = load(w.kernel, (i + 1) * half + j)
+            a = multiply_add(low_half(x), low, a)
+            b = multiply_add(x, high, b)
+            c = multiply_add(low_half(y), low, c)
+            d = multiply_add(y, high, d)
         w.by_node[_SUM, np.uint64(stride + i)] = f32.total(f32.add(a, b))
         w.by_node[_SUM, np.uint64(stride + i + 1)] = f32.total(f32.add(c, d))
 
 
 @step
 def _sum_columns(w: Workspace, m: int, stride: int) -> None:
+    """Sum each sink's column of the kernel, weighted by the sources' scalings."""
     row, half = w.by_node.shape[1], stride >> 1
     weights = _SCALING * row + stride
     for j in range(0, half, WIDTH):
         a = b = c = d = splat(1e-20)
         for i in range(0, m, 2):
-            u, v = splat(get(w.by_node, weights + i)), splat(get(w.by_node, weights + i + 1))
-            x, y = load(w.kernel, i * half + j), load(w.kernel, (i + 1) * half + j)
-            a, b = multiply_add(low_half(x), u, a), multiply_add(x, u, b)
-            c, d = multiply_add(low_half(y), v, c), multiply_add(y, v, d)
+            u = splat(get(w.by_node, weights + i))
+            v = splat(get(w.by_node, weights + i + 1))
+            x = load(w.kernel, i * half + j)
+            y = load(w.kernel, (i + 1) * half + j)
+            a = multiply_add(low_half(x), u, a)
+            b = multiply_add(x, u, b)
+            c = multiply_add(low_half(y), v, c)
+            d = multiply_add(y, v, d)
         store(w.by_node, _SUM * row + 2 * j, f32.add(a, c))
         store(w.by_node, _SUM * row + 2 * j + WIDTH, f32.add(b, d))
 
@@ -165,7 +182,8 @@ def _rescale(w: Workspace, first: int, last: int, relaxation: float) -> None:
     """Give some nodes the scalings that meet their masses, then go further by ``relaxation``."""
     row = w.by_node.shape[1]
     for k in range(first, last, WIDTH):
-        mass, total = load(w.by_node, _MASS * row + k), load(w.by_node, _SUM * row + k)
+        mass = load(w.by_node, _MASS * row + k)
+        total = load(w.by_node, _SUM * row + k)
         wanted = f32.logarithm(f32.divide(mass, total))
         change = f32.subtract(wanted, f32.logarithm(load(w.by_node, _SCALING * row + k)))
         change = f32.minimum(f32.maximum(change, splat(-2 * OCTAVE)), splat(2 * OCTAVE))
