@@ -135,6 +135,7 @@ def test_a_gradient_flows_from_a_distance_to_the_affinities():
 
 @pytest.mark.parametrize("options", [{}, {"top": 6, "resolution": 8}, {"zeros": 0.01}])
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*closed form, which fits no mixture")
 def test_a_fit_on_traced_rows(words, options):
     fit, x = bayesda.fit(words, "moments", **options), np.array(words[:5], float)
 
