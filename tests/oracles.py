@@ -111,3 +111,33 @@ def survey_like(rows, bins=24, seed=0):
     counts = rng.multinomial(5000, shares(np.exp(logs)))
     table = pd.DataFrame(counts, ids, [f"taxon{k}" for k in range(bins)])
     return table, pd.Series(sites, ids, name="site").map("site{}".format)
+
+
+def random_tree(rng, tips):
+    """Newick text over t0, t1 and so on, with forks of up to three; and the tips' distances."""
+    cost = np.zeros((tips, tips))
+    clades = [(f"t{k}", [k]) for k in range(tips)]
+    while len(clades) > 1:
+        count = min(len(clades), rng.choice([2, 2, 3]))
+        texts, members = [], []
+        for _ in range(count):
+            text, inside = clades.pop(rng.integers(len(clades)))
+            length = float(rng.exponential() * (rng.random() < 0.9))
+            is_inside = np.isin(np.arange(tips), inside)
+            cost += length * (is_inside[:, None] != is_inside)
+            texts.append(f"{text}:{length!r}")
+            members += inside
+        clades.append((f"({','.join(texts)})", members))
+    names = [f"t{k}" for k in range(tips)]
+    return clades[0][0] + ";", pd.DataFrame(cost, names, names)
+
+
+def linprog_barycentre(rows, cost, weights):
+    """The least weighted mean distance from one histogram to the rows."""
+    count, bins = rows.shape
+    eye, ones = sparse.eye(bins), np.ones((1, bins))
+    leaving = sparse.block_diag([sparse.kron(eye, ones)] * count)
+    arriving = sparse.block_diag([sparse.kron(ones, eye)] * count)
+    sums = sparse.bmat([[leaving, -sparse.vstack([eye] * count)], [arriving, None]])
+    prices = np.append(np.outer(shares(weights), cost.ravel()), np.zeros(bins))
+    return linprog(prices, A_eq=sums, b_eq=np.append(np.zeros(rows.size), shares(rows))).fun

@@ -47,7 +47,8 @@ def compare(
     fit, table = reading.model_and_table(model, table)
     if table is None or (fit and top):
         raise ValueError("pass MODEL TABLE, or TABLE alone; --top is only for the second")
-    read = reading.open(table, fit, notes=[strata, *names_in(covariates)], labelled=True)
+    notes = [strata, *names_in(covariates)]
+    read = reading.open(table, fit, notes=notes, labelled=True, compares=True)
     if read.groups is None:
         raise ValueError("name the column that holds the groups, with --label")
     fit = fit or bayesda.fit(read.values, top=top, seed=seed)
@@ -58,6 +59,7 @@ def compare(
         covariates=read.covariates(names_in(covariates)),
         rarefy=depth_in(rarefy),
         reference=reference,
+        rank=reading.rank_to_compare(fit),
         permutations=permutations,
         seed=seed,
     )

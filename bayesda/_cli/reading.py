@@ -54,6 +54,7 @@ class Reading:
         weights: str | None = None,
         notes: Iterable[str | None] = (),
         labelled: bool = False,
+        compares: bool = False,
     ) -> "Contents":
         """Read a command's only table, as the model's own was read, and say what was read.
 
@@ -63,6 +64,7 @@ class Reading:
             weights: The column of weights.
             notes: Further columns that describe the samples.
             labelled: The command wants labels, so the model's column stands in for ``--label``.
+            compares: The command compares groups, and so can apply ``rank_to_compare``.
         """
         from bayesda._files.kinds import refuse_unused
         from bayesda._files.with_model import usual_label
@@ -70,6 +72,8 @@ class Reading:
         layout = dataclasses.replace(self.layout, weights=weights, notes=(*filter(None, notes),))
         if model is not None and labelled:
             layout = dataclasses.replace(layout, usual_label=usual_label(model))
+        if not compares:
+            self._refuse_idle_rank(model)
         read = self._read(path, layout, model)
         refuse_unused(self.layout, [read.kind])
         return read
@@ -82,6 +86,7 @@ class Reading:
 
         if other is None:
             return self.open(path, model), None
+        self._refuse_idle_rank(model)
         roles = tuple(self.layout.roles)
         for_other = dataclasses.replace(
             self.layout, label=None, metadata=None, where=(), notes=roles, lenient=True
@@ -90,6 +95,18 @@ class Reading:
         second = self._read(other, for_other, model)
         refuse_unused(self.layout, [first.kind, second.kind])
         return first, second
+
+    def rank_to_compare(self, model: "Model | None") -> str | None:
+        """Return ``--rank`` if the table was not collapsed to it, because a tree needs its tips."""
+        from bayesda._files.with_model import has_tips
+
+        return self.layout.rank if model is not None and has_tips(model) else None
+
+    def _refuse_idle_rank(self, model: "Model | None") -> None:
+        refuse(
+            {"--rank": self.rank_to_compare(model)},
+            "a tree's distances are between its tips. Only compare and report can then use a rank",
+        )
 
     def refuse_all(self, why: str) -> None:
         """Refuse every reading option, because the command will read no table."""

@@ -55,6 +55,7 @@ def report(
         "--covariates": covariates,
         "--rarefy": rarefy != "auto",
         "--reference": reference,
+        "--rank": reading.rank_to_compare(fit),
     }
     if table is None:
         why = "there are no samples: add --table"
@@ -67,7 +68,7 @@ def report(
     else:
         notes = [strata, resample_by, *names_in(covariates)]
         with noting_warnings() as warnings:
-            read = reading.open(table, fit, notes=notes, labelled=True)
+            read = reading.open(table, fit, notes=notes, labelled=True, compares=True)
         if read.labels is None:
             refuse(comparing, "there are no groups to compare: name their column with --label")
         fit = fit or bayesda.fit(
@@ -88,6 +89,7 @@ def report(
             depth_in(rarefy),
             reference,
             seed,
+            reading.rank_to_compare(fit),
         )
         origin = Provenance(
             table.name,

@@ -14,6 +14,7 @@ from bayesda._evaluation.baselines import baselines, own_matrix, word_baselines
 from bayesda._fitting import api
 from bayesda._fitting.choosing import like_words
 from bayesda._fitting.methods import METHODS
+from bayesda._fitting.result import Fit
 from bayesda._metric.metric import Metric, check_metric
 from bayesda._study.retrieval import RECALLS, Distances, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
@@ -147,7 +148,10 @@ def evaluate(
     gain, margin = found.leads(0, seed)
     scores["gain"], scores["gain_lower"], scores["gain_upper"] = gain, gain - margin, gain + margin
     informative = names[found.beats_chance(seed)]
-    winner, verdict = _verdict(scores, [*fixed, *own], informative, found.chance)
+    subject = (
+        "the learned distance" if isinstance(next(iter(fits.values())), Fit) else "your distance"
+    )
+    winner, verdict = _verdict(scores, subject, [*fixed, *own], informative, found.chance)
     if strata is not None and found.queries < _FEWEST_SUBJECTS and winner is None:
         verdict = (
             f"The queries come from only {found.queries} strata, which is too few to name a winner "
@@ -185,7 +189,8 @@ def _by_name(fit: Metric | Mapping[str, Metric] | None) -> dict[str, Metric]:
 
 
 def _learned(model: Metric, table: Histograms) -> Distances:
-    table = model._spec.named_after(table).align(table, "data")
+    spec, table = model._spec.for_study(table, "data")
+    model = Metric._from_spec(spec)
     return lambda rows: np.asarray(model.distances(table.take(rows), table))
 
 
@@ -208,7 +213,7 @@ def _looks_like_words(table: Histograms) -> bool:
 
 
 def _verdict(
-    scores: pd.DataFrame, fixed: list[str], informative: pd.Index, chance: float
+    scores: pd.DataFrame, subject: str, fixed: list[str], informative: pd.Index, chance: float
 ) -> tuple[str | None, str]:
     """Name the winner, if there is one, and say why.
 
@@ -227,13 +232,13 @@ def _verdict(
     if first in informative and (scores.loc[fixed, "gain_lower"] > 0).all():
         near = scores["precision_at_k"][[first, *fixed]].idxmax()
         return first, (
-            f"The learned distance wins: {ours:.3f} against {theirs:.3f} for {rival}, the best "
+            f"{subject.capitalize()} wins: {ours:.3f} against {theirs:.3f} for {rival}, the best "
             "fixed distance."
         ) + (f" Among the very nearest rows, {near} is more precise." if near in fixed else "")
     if rival in informative and scores.at[rival, "gain_upper"] < 0:
         return rival, (
-            f"A fixed distance wins: {rival} scores {theirs:.3f} against {ours:.3f} for the "
-            f"learned distance. Use {rival} for these labels."
+            f"A fixed distance wins: {rival} scores {theirs:.3f} against {ours:.3f} for "
+            f"{subject}. Use {rival} for these labels."
         )
     close = [name for name in fixed if scores.at[name, "gain_lower"] <= 0]
     doubt = "Another sample of rows could change the order."
@@ -244,7 +249,7 @@ def _verdict(
     elif scores.at[rival, "gain_upper"] < 0:
         doubt = f"{rival} is ahead, but does not surely beat chance."
     return None, (
-        f"No clear winner: the learned distance scores {ours:.3f} and {rival}, the best fixed "
+        f"No clear winner: {subject} scores {ours:.3f} and {rival}, the best fixed "
         f"one, {theirs:.3f}. {doubt}"
     )
 

@@ -8,8 +8,7 @@ import pandas as pd
 from bayesda._base.errors import listing
 from bayesda._files import numbers
 from bayesda._files.columns import as_text
-
-RANKS = ("domain", "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain")
+from bayesda._tables.lineages import RANKS
 
 _AMOUNT = (
     r"(?:wt|vol|mol|at)?[. ]*(?:%|pct|percent)|pp[mbt]|[mµμun]?(?:g|mol|eq) ?/ ?(?:[kmd]?[gl]|t|m3)"

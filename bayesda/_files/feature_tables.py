@@ -2,13 +2,12 @@
 
 import io
 import json
-import re
-import zipfile
 from collections.abc import Mapping
 
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
+from bayesda._base.compression import artifact_member
 from bayesda._base.errors import require
 from bayesda._files import annotations
 from bayesda._files.sheet import Sheet
@@ -50,16 +49,6 @@ def _flat(record: Mapping[str, object] | None) -> dict[str, object]:
 
 
 def artifact(path: PathLike) -> Sheet:
-    """Read a QIIME 2 artifact, a zip whose one folder holds ``metadata.yaml`` and ``data``."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            root = archive.namelist()[0].partition("/")[0]
-            table = f"{root}/data/feature-table.biom"
-            if table in archive.namelist():
-                return biom(archive.read(table), "a QIIME 2 feature table")
-            kinds = re.findall(r"(?m)^type: *(.*)", archive.read(f"{root}/metadata.yaml").decode())
-    except (zipfile.BadZipFile, LookupError) as error:
-        raise ValueError(f"it is not a whole QIIME 2 artifact ({error})") from None
-    raise ValueError(
-        f"it is a QIIME 2 artifact of the type {''.join(kinds)}, and not a FeatureTable"
-    )
+    """Read the table in a QIIME 2 artifact."""
+    content = artifact_member(path, "feature-table.biom", "FeatureTable")
+    return biom(content, "a QIIME 2 feature table")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bayesda._base.atomic import PathLike
 from bayesda._files.layout import EXCEL, PARQUET, Layout, ReadOptions, flag_of, format_of
 
-_FOR_ANY_TABLE = frozenset({"transpose", "rank"})
+_FOR_ANY_TABLE = frozenset({"transpose", "rank", "taxonomy"})
 _FOR_CELLS = _FOR_ANY_TABLE | {"id", "long", "decimal", "below_detection", "blank_as_zero"}
 #: The options that only some kinds take. The others, such as ``drop``, apply to every file.
 _PARTICULAR = _FOR_CELLS | {"text", "sep", "encoding", "header", "sheet"}

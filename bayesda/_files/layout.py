@@ -61,6 +61,9 @@ class ReadOptions:
         Flag("Samples to leave out, even if bins share their names.", kind=list[str]),
     ] = ()
     rank: Annotated[str | None, Flag("The level to keep, or collapse to, such as genus.")] = None
+    taxonomy: Annotated[
+        PathLike | None, Flag("Name the bins by the lineages in this file.", kind=Path | None)
+    ] = None
     below_detection: Annotated[bool, Flag("Read <0.1, ND and the like as half the limit.")] = False
     blank_as_zero: Annotated[bool, Flag("Read empty cells as zeros.")] = False
     repeats: Annotated[
@@ -101,6 +104,7 @@ class Layout(ReadOptions):
     usual_label: str | None = None  # stands in for ``label``, if the file has such a column
     lenient: bool = False  # ``drop`` may name what only another table has
     as_it_stands: bool = False  # it holds no histograms, so every column of numbers is wanted
+    keeps_tips: bool = False  # the bins are a tree's tips, so ``rank`` only names their taxa
     model_bins: tuple[str, ...] = ()  # settles which way round the table is
     record: ReadingRecord = dataclasses.field(default_factory=ReadingRecord)  # the model's
     remembered: frozenset[str] = frozenset()  # the options that come from it, and not the user

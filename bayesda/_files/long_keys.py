@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesda._files import annotations, columns, evidence, numbers
+from bayesda._files import columns, evidence, numbers
 from bayesda._files.layout import HEADER_IN_DOUBT, Layout
+from bayesda._tables.lineages import RANKS
 
 
 def _named(words: str) -> re.Pattern[str]:
@@ -31,9 +32,7 @@ _BIN = (
         "z?otu|asv|tax(?:on|a|onomy)|feature|gene|pathway|term|word|token|topic|bin|analyte|element"
         "|oxide|compound|metabolite|peak|cell[ _.]?type|mutation[ _.]?type"
     ),
-    _named(
-        "|".join(annotations.RANKS) + "|variable|name|key|parameter|category|type|item|col(?:umn)?"
-    ),
+    _named("|".join(RANKS) + "|variable|name|key|parameter|category|type|item|col(?:umn)?"),
 )
 _AMOUNT = re.compile(
     r"n|(?:.*[ _.])?(?:count|(?:rel)?abund(?:ance)?|value|read|freq(?:uency)?|amount"

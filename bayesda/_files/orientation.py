@@ -14,6 +14,7 @@ from bayesda._files.amounts import convert
 from bayesda._files.layout import Layout
 from bayesda._files.text import Cells
 from bayesda._tables.histograms import Histograms, Matrix
+from bayesda._tables.lineages import RANKS
 
 _HEADS_BINS = re.compile(
     r"#?\s*(tax(a|on|onomy)|lineage|z?otu|asv|feature|gene|pathway|ko|phylum|genus|compound"
@@ -88,8 +89,8 @@ def of_cells(read: Cells, layout: Layout) -> Verdict:
     if evidence.are_bins(names) and not named_across:
         return Verdict((f"they have names such as {names[0][:40]!r}",), not about_samples)
 
-    ranks = [x for x in header if x.lower() in annotations.RANKS]
-    is_taxonomy = len(ranks) > 1 and any(x.lower() in annotations.RANKS[:3] for x in ranks)
+    ranks = [x for x in header if x.lower() in RANKS]
+    is_taxonomy = len(ranks) > 1 and any(x.lower() in RANKS[:3] for x in ranks)
     described = [x for x in others if annotations.names_lineages(x)]
     signs = {
         f"its first column is headed {header[at]!r}": _HEADS_BINS.fullmatch(header[at]),

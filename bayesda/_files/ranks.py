@@ -9,18 +9,9 @@ import re
 
 import numpy as np
 
-from bayesda._base.errors import listing
-from bayesda._files.annotations import RANKS
 from bayesda._files.layout import Layout
 from bayesda._files.sheet import Sheet, left_behind
-
-_LETTERS = dict(zip("dkpcofgst", RANKS, strict=True))
-# Older Kraken has one underscore, and gives a clade that has no rank the letter x.
-_PREFIX = re.compile(r"(?i:[dkpcofgstx](?=__|:))|[dkpcofgstx](?=_[^\d_])")
-_UNNAMED = re.compile(r"(\w+__|\w:)?(na|nan|none)?|__", re.I)
-
-#: For each part of a lineage that has a name: its rank, and the lineage down to it.
-Lineage = list[tuple[str, str]]
+from bayesda._tables.lineages import RANK_PREFIX, parse_lineage, rank_named, taxa_at
 
 
 def at_one_rank(sheet: Sheet, layout: Layout) -> Sheet:
@@ -30,7 +21,7 @@ def at_one_rank(sheet: Sheet, layout: Layout) -> Sheet:
     parents = _parents(sheet.bins)
     if not _is_nested(sheet, parents):
         return sheet if layout.rank is None else _collapsed(sheet, layout.rank)
-    stratified = not any(map(_PREFIX.match, sheet.bins))
+    stratified = not any(map(RANK_PREFIX.match, sheet.bins))
     picked = (_stratum if stratified else _level)(sheet, parents, layout.rank)
     # A model that was fitted on all the levels at once still finds its bins.
     needed = set(layout.model_bins[:-1])
@@ -43,7 +34,11 @@ def _parents(names: list[str]) -> np.ndarray:
     position = {name: k for k, name in enumerate(names)}
     parents = np.full(len(names), -1)
     for k, name in enumerate(names):
-        if "__" in name or name.endswith("|unclassified") or ("|" in name and _PREFIX.match(name)):
+        if (
+            "__" in name
+            or name.endswith("|unclassified")
+            or ("|" in name and RANK_PREFIX.match(name))
+        ):
             above = (name[: cut.start()] for cut in reversed(list(re.finditer(r"[|;]", name))))
             parents[k] = next((position[x] for x in above if x in position), -1)
     return parents
@@ -80,12 +75,12 @@ def _stratum(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
 
 def _level(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
     """Keep the clades of one rank in a nested table."""
-    lineages = list(map(_parsed, sheet.bins))
+    lineages = list(map(parse_lineage, sheet.bins))
     own = np.array([lineage[-1][0] if lineage else "" for lineage in lineages])
     # A row such as UNKNOWN belongs to every level.
     apart = (parents < 0) & ~np.isin(np.arange(len(own)), parents)
-    apart &= [not _PREFIX.match(name) for name in sheet.bins]
-    level = _named(rank, set(own[~apart]))
+    apart &= [not RANK_PREFIX.match(name) for name in sheet.bins]
+    level = rank_named(rank, set(own[~apart]))
     kept = ((own == level) & ~np.isin(parents, np.flatnonzero(own == level))) | apart
     return _picked(sheet, parents, kept, level, "is not placed so deep")
 
@@ -102,48 +97,9 @@ def _picked(sheet: Sheet, parents: np.ndarray, kept: np.ndarray, level: str, why
 
 def _collapsed(sheet: Sheet, rank: str) -> Sheet:
     """Sum the bins up to a rank."""
-    names = sheet.lineages or sheet.bins
-    if sheet.lineages is None and not any(re.search(r"[;|]|__", name) for name in names):
-        raise ValueError(f"it has no taxonomy, so it cannot be collapsed to the rank {rank!r}")
-    lineages = list(map(_parsed, names))
-    level = _named(rank, {x for lineage in lineages for x, _ in lineage})
-    within = RANKS[: RANKS.index(level) + 1]
-    keys = [
-        next((text for x, text in reversed(lineage) if x in within), "Unassigned")
-        for lineage in lineages
-    ]
+    level, keys = taxa_at(sheet.lineages or sheet.bins, rank)
     collapsed = sheet.summed(keys)
     return collapsed.saying(
         f"Summed {len(keys):,} bins into {len(collapsed.bins):,} by {level}, or by the "
         "deepest known rank above it"
     )
-
-
-def _parsed(text: str) -> Lineage:
-    """Split a lineage into its ranks, and drop any confidences.
-
-    A part's rank is that of its prefix or, if it has none, that of its position.
-    """
-    joint = "|" if "|" in text else "; " if "; " in text else ";"
-    parts = [x.strip() for x in re.split(r"[|;]", re.sub(r"\([\d.]+\)", "", text))]
-    parts = parts[parts[0].lower() == "root" :]
-    lineage = []
-    for k, part in enumerate(parts):
-        prefix = _PREFIX.match(part)
-        rank = _LETTERS.get(prefix[0].lower()) if prefix else "".join(RANKS[k + 1 : k + 2])
-        if rank and not _UNNAMED.fullmatch(part):
-            lineage.append((rank, joint.join(parts[: k + 1])))
-    return lineage
-
-
-def _named(rank: str | None, present: set[str]) -> str:
-    """Return the rank that a name or a letter means. By default, the deepest down to species."""
-    ranks = [x for x in RANKS if x in present]
-    if rank is None:
-        return [x for x in ranks if x != "strain"][-1]
-    wanted = _LETTERS.get(rank.lower(), rank.lower())
-    if wanted in RANKS[:2] and wanted not in ranks and ranks and ranks[0] in RANKS[:2]:
-        return ranks[0]  # tools call the top level by either name
-    if wanted not in ranks:
-        raise ValueError(f"it has no rank {rank!r}, only {listing(ranks, 9)}")
-    return wanted

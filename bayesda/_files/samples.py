@@ -24,6 +24,7 @@ from bayesda._files.orientation import Verdict
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import Cells
 from bayesda._files.tidying import CATEGORIES, LEVEL, LOST, declared_categories
+from bayesda._tables.lineages import RANKS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -186,7 +187,7 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
         turned = verdict.sure
     ids, id_columns = _ids(cells, layout, turned, bool(read.known), verdict)
     rest = ~np.isin(np.arange(cells.shape[1]), id_columns)
-    rest |= [turned and str(x).lower() in annotations.RANKS for x in cells.columns]
+    rest |= [turned and str(x).lower() in RANKS for x in cells.columns]
     cells = cells.loc[:, rest].set_axis(ids)
     about = pd.DataFrame(index=ids if turned else cells.columns)
     if turned:
@@ -226,7 +227,7 @@ def _ids(
             both = ids + " " + columns.as_text(second)
             if both.is_unique:
                 return pd.Index(list(both)), [0, 1]
-    ranks = [k for k, name in enumerate(cells.columns) if str(name).lower() in annotations.RANKS]
+    ranks = [k for k, name in enumerate(cells.columns) if str(name).lower() in RANKS]
     if turned and at in ranks and not layout.id and not ids.is_unique:  # the lineage is the name
         levels = (columns.as_text(cells.iloc[:, k]) for k in ranks)
         return pd.Index(list(map(";".join, zip(*levels, strict=True)))), ranks

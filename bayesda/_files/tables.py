@@ -24,6 +24,7 @@ from bayesda._files.ranks import at_one_rank
 from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.suspects import suspects
+from bayesda._files.taxonomy import names_by_taxa, read_taxonomy, with_lineages
 from bayesda._files.text import rereadable
 from bayesda._files.tidying import CATEGORIES
 from bayesda._study.covariates import from_text
@@ -107,6 +108,9 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         drop_samples: Samples to leave out, even if bins share their names.
         rank: The level to keep or to collapse to: ``"genus"`` and so on, a mothur label, or
             ``"stratified"`` for HUMAnN.
+        taxonomy: A file with each bin's id and its lineage, as QIIME 2, mothur or DADA2 writes it.
+            ``rank`` collapses by these. Without ``rank``, each bin is named
+            ``"lineage (id: its id)"``, and still matches a tree or a model by its id.
         below_detection: Read ``<0.1``, ``ND`` and the like as half the limit.
         blank_as_zero: Read an empty cell as zero.
         repeats: For repeated names: ``"sum"`` them, ``"number"`` them, or ``"label"`` to number
@@ -182,14 +186,26 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
     metadata = None
     if layout.metadata:
         metadata = _read_notes(layout.metadata, _for_metadata(layout))
+    taxonomy = None
+    if layout.taxonomy:
+        with naming(layout.taxonomy), rereadable(layout.taxonomy) as file:
+            taxonomy = read_taxonomy(file, _for_metadata(layout).encoding)
     with naming(path), rereadable(path) as file:
         layout = memory.fitted_to(file, layout)
         sheet, kind = _read_sheet(file, layout, metadata)
+        if taxonomy is not None:
+            sheet = with_lineages(sheet, taxonomy, str(layout.taxonomy))
+        # Bins that are not collapsed to a rank carry their lineages in their names.
+        names_taxa = layout.keeps_tips or (taxonomy is not None and layout.rank is None)
+        if not (names_taxa or kind.holds_documents):
+            sheet = at_one_rank(sheet, layout)
+        named = names_by_taxa(sheet) if names_taxa else {}
         sheet, rare = filtered(sheet, layout)
         words = kind.holds_documents
         record = memory.record_of(path, layout, kind, sheet, rare)
         ids = sheet.notes.index.rename(None)
-        table = wrap(Histograms(sheet.values, tuple(sheet.bins), ids, words=words), "it")
+        bins = tuple(named.get(bin, bin) for bin in sheet.bins)
+        table = wrap(Histograms(sheet.values, bins, ids, words=words), "it")
     picked = bool(layout.columns or layout.model_bins)
     if not words:
         for message in (*sheet.warnings, *suspects(table, picked=picked)):
@@ -211,7 +227,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         weights,
         sheet.left_out,
         sheet.lost_samples,
-        tuple(rare),
+        tuple(named.get(bin, bin) for bin in rare),
         sheet.account,
         sheet.listed,
         kind,
@@ -238,11 +254,11 @@ def _read_sheet(
     matrix = _as_matrix(path, layout)
     if matrix:
         sheet = chosen(right_way_round(matrix, layout), layout, metadata)
-        return at_one_rank(sheet, layout), kinds.of_matrix(matrix.takes)
+        return sheet, kinds.of_matrix(matrix.takes)
     if holds_documents(path, layout):
         return read_documents(path, layout, metadata), kinds.of_documents(path)
     sheet = samples.from_cells(read_cells(path, layout), layout, metadata)
-    return at_one_rank(sheet, layout), kinds.of_cells(path)
+    return sheet, kinds.of_cells(path)
 
 
 def _as_matrix(path: PathLike, layout: Layout) -> Sheet | None:

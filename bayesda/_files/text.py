@@ -1,6 +1,5 @@
 """Find the separator and the header of a text table, and read its cells."""
 
-import bz2
 import contextlib
 import csv
 import gzip
@@ -14,18 +13,17 @@ import warnings
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
+from bayesda._base.compression import opener
 from bayesda._files import annotations, columns, long_keys
 from bayesda._files.known import Known, recognise
 from bayesda._files.layout import Layout, format_of
-
-COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _SNIFFED_LINES, _MOST_COMMENTS = 200, 100_000
@@ -200,7 +198,7 @@ def open_bytes(path: PathLike) -> IO[bytes]:
             if len(names) != 1:
                 raise ValueError(f"it holds {len(names)} files; unzip the one to read")
             return archive.open(names[0])
-    return COMPRESSIONS.get(Path(path).suffix.lower(), open)(path, "rb")
+    return opener(path)(path, "rb")
 
 
 @contextlib.contextmanager

@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayesda._base.errors import listing
 from bayesda._files.amounts import convert
-from bayesda._files.annotations import RANKS
 from bayesda._files.columns import as_text, coded
 from bayesda._files.layout import Layout
 from bayesda._files.sheet import left_behind
+from bayesda._tables.lineages import RANKS
 
 #: Keys of a tidied table's ``attrs``: the level that was picked from several, the end of a sentence
 #: on the mass that is not at it, and the columns that are declared to be no amounts.

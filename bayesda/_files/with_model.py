@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing, warn
+from bayesda._base.names import split_taxon
 from bayesda._files import memory
 from bayesda._files.documents import count_words
 from bayesda._files.layout import Layout
@@ -24,7 +25,16 @@ _MANY_BINS = 100
 
 def layout_for(model: Model, layout: Layout, given: Collection[str]) -> Layout:
     """Add the options that the model remembers, apart from those that the user has ``given``."""
-    return memory.recalled(layout, given, model._spec.reading, model._spec.bins.names)
+    bins = model._spec.bins
+    in_files = tuple(split_taxon(name)[1] for name in bins.names)
+    layout = memory.recalled(layout, given, model._spec.reading, in_files)
+    wants_taxa = bool(layout.taxonomy or layout.rank)
+    return dataclasses.replace(layout, keeps_tips=bins.are_tips and wants_taxa)
+
+
+def has_tips(model: Model) -> bool:
+    """Return whether a model's bins are a tree's tips, which cannot be collapsed to a rank."""
+    return model._spec.bins.are_tips
 
 
 def usual_label(model: Model) -> str | None:
@@ -39,7 +49,8 @@ def in_bins_of(
     """Put a table in a model's bins, if it is of a kind that has bins of its own.
 
     Documents and long tables are of that kind. So is any table if ``absent_as_zero`` is true, or if
-    it is ``None`` and the model remembers that option.
+    it is ``None`` and the model remembers that option. For a tree, a table only loses the
+    bins that are no tips.
 
     Returns:
         The table, and a sentence on what was done to it. That is ``None`` if it was left as it is.
@@ -48,13 +59,18 @@ def in_bins_of(
     assert record is not None  # The table came from a file.
     options = dict(record.options)
     is_remembered = bool(options.pop("absent_as_zero", False))
-    if absent_as_zero or (absent_as_zero is None and is_remembered):
+    is_other_cohort = absent_as_zero or (absent_as_zero is None and is_remembered)
+    if is_other_cohort:
         options["absent_as_zero"] = True
-    elif read.listed or table.words or model._spec.is_for_words:
-        _check_overlap(model, path, read)
+    if has_tips(model):
+        table, said = model._spec.bins.on_tree(table, str(path), strict=not is_other_cohort)
+        sentence = said[0].upper() + said[1:] if said else "The tree has all its bins"
+    elif is_other_cohort or read.listed or table.words or model._spec.is_for_words:
+        if not is_other_cohort:
+            _check_overlap(model, path, read)
+        table, sentence = _aligned(model, table)
     else:
         return read, None
-    table, sentence = _aligned(model, table)
     table = dataclasses.replace(table, reading=dataclasses.replace(record, options=options))
     return dataclasses.replace(read, values=table, account=(*read.account, sentence)), sentence
 
@@ -77,7 +93,8 @@ def typed_queries(model: Model, texts: Sequence[str]) -> tuple[Histograms, str]:
 
 def _aligned(model: Model, table: Histograms) -> tuple[Histograms, str]:
     """Put a table in a model's bins, and say how the two differed."""
-    aligned, difference = model._spec.align_other_cohort(table, "data")
+    spec = dataclasses.replace(model._spec, bins=model._spec.bins.with_taxa_of(table.names))
+    aligned, difference = spec.align_other_cohort(table, "data")
     if difference:
         return aligned, difference[0].upper() + difference[1:]
     if table.words:

@@ -20,10 +20,10 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.atomic import PathLike, replacing
+from bayesda._base.compression import opener
 from bayesda._base.errors import listing, warn
 from bayesda._base.progress import track
 from bayesda._files import numbers
-from bayesda._files.text import COMPRESSIONS
 
 #: A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
@@ -65,11 +65,10 @@ class Destination:
         if self.path is None or str(self.path) == "-":
             yield sys.stdout
             return
-        opener = COMPRESSIONS.get(self._suffixes[-1], open)
         with (
             track(f"Writing {self.path}"),
             replacing(self.path) as scratch,
-            opener(scratch, "wt", encoding="utf-8", newline="") as file,
+            opener(self.path)(scratch, "wt", encoding="utf-8", newline="") as file,
         ):
             yield file
 

@@ -12,5 +12,5 @@ Start at ``api.fit``. It takes five steps, and passes three records between them
 5. **Record.** ``recording`` makes the ground cost, runs the ``pair_tests``, and builds the ``Fit``.
 
 ``result`` is ``Fit`` itself. Its methods use ``findings``, ``groups``, ``draws``, ``arviz_data``,
-``given`` and ``schema``. ``retesting`` gives a fit new tests of its pairs, for a report.
+``given`` and ``schema``. ``for_report`` adapts a model to the table of a report.
 """

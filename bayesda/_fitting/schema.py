@@ -70,7 +70,9 @@ def _read_spec(
     fields = header["fields"]
     options = header["fields"]["options"]
     bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]), used=arrays.get("used"))
-    cost = read_cost(arrays, "ground_cost", len(bins.names), is_metric=options["closure"])
+    # Before version 3 no list was kept of the bins that were used, and the cost placed them all.
+    with_used = {"used": np.ones(len(bins.names), bool), **arrays}
+    cost = read_cost(with_used, "ground_cost", len(bins.names), is_metric=options["closure"])
     if cost is None:
         raise ValueError(f"{path} is damaged: its matrices do not match its bins")
     reading = read_record(header) if header["version"] >= 4 else _reading_in(options)

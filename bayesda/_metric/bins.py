@@ -1,17 +1,23 @@
 """A metric's bins, and how the columns of a new table are matched to them."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
+from bayesda._base.names import shortened, split_taxon
 from bayesda._tables.checks import as_histograms, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
+#: If a tree lacks more than this share of the mean sample, it was not made for the table.
+_MOST_OFF_TREE = 0.25
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,6 +31,8 @@ class Bins:
     numbered: bool = False
     #: A mask of the bins that some fitted row held, or ``None`` if nothing was fitted.
     used: np.ndarray | None = None
+    #: Whether the bins are a phylogeny's tips. A table then has only some, and may have a few more.
+    are_tips: bool = False
 
     @property
     def pooled(self) -> tuple[str, ...]:
@@ -42,7 +50,7 @@ class Bins:
 
         The table must have every bin. ``name`` is what messages call it.
         """
-        table = as_histograms(data, name)
+        table = self.respelled(as_histograms(data, name))
         if self.unpooled and table.bins is None and table.width == len(self.unpooled):
             table = dataclasses.replace(table, bins=self.unpooled)
         if table.bins is None or table.bins == self.names:
@@ -70,7 +78,7 @@ class Bins:
             The table in the model's bins, and a sentence on the difference. The sentence is empty
             if there is no difference.
         """
-        table = as_histograms(data, name)
+        table = self.respelled(as_histograms(data, name))
         if table.bins is None:
             return self.match_all(table, name), ""
         is_unknown = ~self._knows(table)
@@ -121,6 +129,109 @@ class Bins:
             fates.append("go with no other word")
         return matched, f"{_describe_unseen(table, is_unseen, 'words')}; they {', or '.join(fates)}"
 
+    def on_tree(self, table: Histograms, name: str, *, strict: bool) -> tuple[Histograms, str]:
+        """Leave out the columns that are no tips, and say how much they held.
+
+        The other columns keep their names and their order. If ``strict``, it is an error for much
+        of the table to be left out.
+        """
+        is_known = self.positions_of(table.names) >= 0
+        if is_known.all():
+            return table, ""
+        lacking = _some_names([x for x, y in zip(table.names, is_known, strict=True) if not y])
+        shares = _shares_in(table, ~is_known)
+        said = (
+            f"the tree lacks {np.sum(~is_known):,} of the {table.width:,} bins ({lacking}), which "
+            f"hold {shares.mean():.1%} of the mean sample"
+        )
+        if not is_known.any() or (strict and shares.mean() > _MOST_OFF_TREE):
+            said += f". Its tips are {_some_names(self.names)}. Is it the tree of this table?"
+            if is_known.any():
+                said += " To leave those bins out all the same, use align() or --absent-as-zero"
+            raise ValueError(f"{name}: {said}")
+        kept = np.flatnonzero(is_known)
+        names = tuple(table.names[k] for k in kept)
+        worst = table.place(int(shares.argmax()))
+        table = dataclasses.replace(table, values=table.values[:, kept], bins=names)
+        said += f", and {shares.max():.1%} of {worst}; they are left out"
+        return as_histograms(table, f"{name}, on the tree"), said
+
+    def match_tips(self, data: TableLike, name: str, *, strict: bool) -> tuple[Histograms, str]:
+        """Do as ``on_tree`` does, and then give the table a column for every tip."""
+        table = as_histograms(data, name)
+        if table.bins in (None, self.names):
+            return reorder(table, self.names, name), ""
+        table, said = self.on_tree(table, name, strict=strict)
+        positions = self.tips_of(table, name)
+        if table.width == len(self.names):
+            values = table.values[:, np.argsort(positions)]
+        else:
+            cells = sparse.vstack([table.cells(rows) for rows in table.cell_blocks()], "csr")
+            parts = cells.data, positions[cells.indices], cells.indptr
+            values = sparse.csr_array(parts, (len(table), len(self.names)))
+            values.sort_indices()
+        given_as = table.given_as or table.values.dtype
+        return dataclasses.replace(table, values=values, bins=self.names, given_as=given_as), said
+
+    def tips_of(self, table: Histograms, name: str) -> np.ndarray:
+        """Return the tip of each column of a table that has been through ``on_tree``."""
+        positions = self.positions_of(table.names)
+        repeated = np.flatnonzero(np.bincount(positions) > 1)
+        if len(repeated):
+            raise ValueError(
+                f"{name} has more than one column for {listing(self.names[k] for k in repeated)}"
+            )
+        return positions
+
+    def positions_of(self, columns: tuple[str, ...]) -> np.ndarray:
+        """Return the bin that each column means, or −1. A pooled bin comes after all the others.
+
+        A name may also have gained or lost its lineage. And Newick writes a blank as an underscore,
+        which some programs turn back and others do not.
+        """
+        known = self._positions
+        positions = np.array([known.get(name, -1) for name in columns])
+        unknown = np.flatnonzero(positions < 0).tolist()
+        if not unknown:
+            return positions
+        taken = set(positions.tolist())
+        for k in unknown:
+            bin = split_taxon(columns[k])[1]
+            for spelling in (bin, bin.replace("_", " "), bin.replace(" ", "_")):
+                position = known.get(spelling, self._positions_by_id.get(spelling, -1))
+                if position >= 0 and position not in taken:
+                    positions[k] = position
+                    taken.add(position)
+                    break
+        return positions
+
+    def respelled(self, table: Histograms) -> Histograms:
+        """Give a table's columns the model's own spelling of their names."""
+        if table.bins in (None, self.names):
+            return table
+        known = list(self._positions)
+        pairs = zip(table.names, self.positions_of(table.names).tolist(), strict=True)
+        return dataclasses.replace(table, bins=tuple(known[k] if k >= 0 else x for x, k in pairs))
+
+    def with_taxa_of(self, columns: tuple[str, ...]) -> "Bins":
+        """Take a table's names for the bins to which it has added a lineage."""
+        known = list(self._positions)
+        pairs = zip(columns, self.positions_of(columns).tolist(), strict=True)
+        renamed = {known[k]: x for x, k in pairs if k >= 0 and split_taxon(x)[0] is not None}
+        names = tuple(renamed.get(name, name) for name in self.names)
+        unpooled = tuple(renamed.get(name, name) for name in self.unpooled)
+        return dataclasses.replace(self, names=names, unpooled=unpooled) if renamed else self
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        names = (*self.names, *self.pooled) if self.unpooled else self.names
+        return dict(zip(names, range(len(names)), strict=True))
+
+    @functools.cached_property
+    def _positions_by_id(self) -> dict[str, int]:
+        """The bins that are named by a lineage, under their own names."""
+        return {split_taxon(x)[1]: k for x, k in self._positions.items() if x[-1:] == ")"}
+
     def overlap(self, table: Histograms) -> tuple[int, float]:
         """Return how many of a table's bins are known, and their share of its mean sample."""
         is_known = self._knows(table)
@@ -128,14 +239,18 @@ class Bins:
 
     def _knows(self, table: Histograms) -> np.ndarray:
         """Return a mask of the table's columns that are bins, or that went into the pool."""
-        known = {*self.unpooled, *self.names}
-        return np.array([name in known for name in table.names])
+        return self.positions_of(table.names) >= 0
 
     def _absent_from(self, table: Histograms) -> list[str]:
         """Return the bins that a table lacks. It need not have the pool."""
         present = set(table.names)
         needed = self.names[:-1] if self.unpooled else self.names
         return [name for name in needed if name not in present]
+
+
+def _some_names(names: Sequence[str]) -> str:
+    """Quote a few names, in short."""
+    return listing(shortened(names[:3])) + (", …" if len(names) > 3 else "")
 
 
 def _has_mass(table: Histograms) -> np.ndarray:

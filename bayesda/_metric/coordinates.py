@@ -5,9 +5,9 @@ import functools
 
 import numpy as np
 
-from bayesda._base.limits import MAX_BINS, check_memory
-from bayesda._metric.ground_cost import LARGEST_BOUND, GroundCost
-from bayesda._transport.cost import CheckedCost, check_cost, from_points
+from bayesda._metric import energy
+from bayesda._metric.ground_cost import LARGEST_BOUND, GroundCost, check_room_for_matrix
+from bayesda._transport.cost import CheckedCost, from_points
 
 _MOST_POTENTIALS = 64
 
@@ -42,12 +42,7 @@ class Coordinates(GroundCost):
         """Work out the matrix of some bins, if it fits in memory."""
         from scipy.spatial.distance import cdist
 
-        size = len(bins)
-        check_memory(
-            24 * size**2,
-            f"A matrix of {size:,} × {size:,} bins",
-            "Exact distances on a CPU, search, embed and pairs(top=) need no matrix",
-        )
+        check_room_for_matrix(len(bins))
         table = self.table[bins].astype(float)
         squares = table[:, 0] + table[:, :1]
         if table.shape[1] > 1:
@@ -60,16 +55,6 @@ class Coordinates(GroundCost):
         """The points, from which the CPU's simplex works out each problem's own costs."""
         return from_points(self.table)
 
-    @functools.cached_property
-    def checked_matrix(self) -> CheckedCost:
-        """The whole matrix, if there are few enough bins for one."""
-        if len(self) > MAX_BINS:
-            raise ValueError(
-                f"the JAX solvers need the cost's matrix, and {len(self):,} bins is past its limit "
-                f"of {MAX_BINS:,}. Use the exact solver on the CPU, outside jit, or use embed"
-            )
-        return check_cost(self.matrix, metric=True)
-
     def lower_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the first few coordinates, each of which is a potential, and no matrix."""
         axes = self.points[:, :_MOST_POTENTIALS] if self.points.size else np.zeros((len(self), 1))
@@ -77,7 +62,10 @@ class Coordinates(GroundCost):
 
     @functools.cached_property
     def embedding(self) -> np.ndarray:
-        """The points themselves."""
+        """The points themselves or, for a user's grid, coordinates that keep a row's shape."""
+        is_learned = self.table[:, 0].any()
+        if not is_learned and energy.is_grid(self.points):
+            return energy.coordinates(self, power=1.0)
         return np.ascontiguousarray(self.points)
 
     def arrays(self, matrix_name: str) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from bayesda._base.arrays import read_only
+from bayesda._metric import energy
 from bayesda._metric.ground_cost import LARGEST_BOUND, GroundCost
 from bayesda._study.ordination import principal_coordinates
 from bayesda._transport.cost import CheckedCost, check_cost, is_hollow
@@ -22,7 +23,7 @@ class CostMatrix(GroundCost):
     Args:
         matrix: The costs. The array is kept, and made read-only.
         is_metric: Whether the cost is known to be a metric. If not, that is checked on first use.
-        used: A mask of the bins that the embedding is to place. By default it places them all.
+        used: For a cost that was learned, a mask of the bins that some fitted row held.
     """
 
     def __init__(self, matrix: np.ndarray, is_metric: bool, used: np.ndarray | None = None) -> None:
@@ -46,6 +47,21 @@ class CostMatrix(GroundCost):
         """The matrix, with the facts that the solvers rely on."""
         return check_cost(self.matrix, metric=True if self._is_metric else None)
 
+    @functools.cached_property
+    def checked_matrix(self) -> CheckedCost:
+        """The same as ``checked``."""
+        return self.checked
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether each move costs the same both ways."""
+        return self.checked.symmetric
+
+    @property
+    def is_metric(self) -> bool:
+        """Whether staying is free, and no detour is cheaper than the direct move."""
+        return self.checked.metric
+
     def lower_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Find the largest metric below the cost. Each of its columns is itself a potential."""
         cost = self.checked
@@ -58,12 +74,15 @@ class CostMatrix(GroundCost):
 
     @functools.cached_property
     def embedding(self) -> np.ndarray:
-        """The bins' principal coordinates.
+        """The bins' principal coordinates or, for a user's grid, some that keep a row's shape.
 
         A fit sets its unused bins so far away that they would take up nearly all the variance. So
         they are left at the origin.
         """
         self.check_dissimilarity("embed")
+        power = energy.power_of_grid(self) if self._used is None else None
+        if power is not None:
+            return energy.coordinates(self, power)
         used = np.arange(len(self)) if self._used is None else np.flatnonzero(self._used)
         points, shares = principal_coordinates(self.among(used), _MOST_AXES)
         kept = points[:, : np.searchsorted(np.cumsum(shares), _KEPT_VARIANCE) + 1]

@@ -1,8 +1,8 @@
 """The cost of moving mass from one bin to another, which is called the *ground cost*.
 
 ``GroundCost`` is all that a distance needs of one. It has a subclass for each form that a cost can
-take, in ``cost_matrix`` and ``coordinates``. To add a form, write another subclass, and let
-``schema.read_cost`` recognise its arrays.
+take, in ``cost_matrix``, ``coordinates`` and ``tree_cost``. To add a form, write another subclass,
+and let ``schema.read_cost`` recognise its arrays.
 """
 
 import abc
@@ -12,7 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._base.arrays import read_only
-from bayesda._transport.cost import CheckedCost
+from bayesda._base.limits import MAX_BINS, check_memory
+from bayesda._tables.histograms import Matrix
+from bayesda._transport.closed_form.form import ClosedForm
+from bayesda._transport.cost import CheckedCost, check_cost
 
 #: A search keeps its lower bounds, and their squares, in single precision.
 LARGEST_BOUND = 1e15
@@ -20,6 +23,9 @@ LARGEST_BOUND = 1e15
 
 class GroundCost(abc.ABC):
     """A cost between N bins. The arguments ``i``, ``j`` and ``bins`` are arrays of bin numbers."""
+
+    #: The formula for the distance, if this cost has one. Otherwise the simplex solves each pair.
+    formula: ClosedForm | None = None
 
     @abc.abstractmethod
     def __len__(self) -> int:
@@ -38,6 +44,16 @@ class GroundCost(abc.ABC):
         """All N × N costs, as a read-only array."""
         return read_only(self.among(np.arange(len(self))))
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether each move costs the same both ways."""
+        return True
+
+    @property
+    def is_metric(self) -> bool:
+        """Whether staying is free, and no detour is cheaper than the direct move."""
+        return True
+
     @functools.cached_property
     @abc.abstractmethod
     def checked(self) -> CheckedCost:
@@ -45,8 +61,13 @@ class GroundCost(abc.ABC):
 
     @functools.cached_property
     def checked_matrix(self) -> CheckedCost:
-        """The cost in the form that the JAX solvers take, which always includes the matrix."""
-        return self.checked
+        """The cost with its whole matrix, which the general JAX solvers and a barycentre need."""
+        if len(self) > MAX_BINS:
+            raise ValueError(
+                f"this needs the cost's matrix, and {len(self):,} bins is past its limit of "
+                f"{MAX_BINS:,}. Exact distances on a CPU, outside jit, need none, nor does embed"
+            )
+        return check_cost(self.matrix, metric=self.is_metric)
 
     def moves(self, a: np.ndarray, b: np.ndarray, noise: float = 0.0) -> sparse.csr_array:
         """Return an optimal plan from one histogram to another, without the mass that stays free.
@@ -72,7 +93,14 @@ class GroundCost(abc.ABC):
     @functools.cached_property
     @abc.abstractmethod
     def embedding(self) -> np.ndarray:
-        """A point for each bin, such that their Euclidean distances follow the cost."""
+        """A matrix with a column for each dimension of the rows' vectors. ``embed`` applies it."""
+
+    def embed(self, masses: Matrix, axes: np.ndarray) -> np.ndarray:
+        """Return the rows' vectors, given some leading columns of ``embedding``.
+
+        By default those hold a point for each bin, and a row gets the mean of its bins' points.
+        """
+        return np.asarray(masses @ axes)
 
     def check_dissimilarity(self, use: str) -> None:  # noqa: B027  (most forms always pass)
         """Refuse a cost under which the samples could not be laid out in a space.
@@ -83,3 +111,12 @@ class GroundCost(abc.ABC):
     @abc.abstractmethod
     def arrays(self, matrix_name: str) -> dict[str, np.ndarray]:
         """Return the arrays to save, by name. A full matrix is saved under ``matrix_name``."""
+
+
+def check_room_for_matrix(size: int) -> None:
+    """Refuse to work out the costs among so many bins, if they would not fit in memory."""
+    check_memory(
+        24 * size**2,
+        f"A matrix of {size:,} × {size:,} bins",
+        "Exact distances on a CPU, search, embed and pairs(top=) need no matrix",
+    )

@@ -161,7 +161,7 @@ class Index:
 
         symmetric = as_flag("symmetric", symmetric)
         connected = as_flag("connected", connected)
-        if symmetric and not self._spec.cost.checked.symmetric:
+        if symmetric and not self._spec.cost.is_symmetric:
             raise ValueError("the cost is not symmetric, so the graph of its distances cannot be")
         wanted = request(k, None, len(self), max(len(self) - 1, 0))
         with track("Queries", len(self), show=progress) as advance:

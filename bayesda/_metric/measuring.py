@@ -5,12 +5,12 @@ that is only fitted, opened or exported needs neither.
 """
 
 import functools
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from bayesda._base.arrays import TableLike, on_device
+from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike
 from bayesda._base.progress import Advance, silent, track
 from bayesda._base.threads import thread_map
@@ -20,6 +20,7 @@ from bayesda._metric.spec import MetricSpec
 from bayesda._tables.histograms import Histograms, Matrix, noise_of
 from bayesda._tables.scales import Scale, as_vectors, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
+from bayesda._transport.closed_form.form import ClosedForm
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.solvers import Epsilon, Solver, choose_solver, is_final, stays_on_device
 
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     import jax
 
     from bayesda._metric.search.searcher import Searcher
-
-_Other = TypeVar("_Other", bound=TableLike | None)
 
 
 def distances(
@@ -46,13 +45,13 @@ def distances(
         return np.array([[value]])
     spec = spec.named_after(a, b)
     if stays_on_device(solver, epsilon, a, b):
-        from bayesda._transport import traced
+        from bayesda._metric import traced
 
-        found = traced.distances(*traced_arguments(spec, solver, a, b), epsilon)
+        found = traced.distances(spec, a, b, solver, epsilon)
         if is_final(found):
             return found
     left, right = _aligned_tables(spec, a, b)
-    if right is None and not left.local and not spec.cost.checked.symmetric:
+    if right is None and not left.local and not spec.cost.is_symmetric:
         right = left  # Otherwise Dask would mirror the blocks above the diagonal.
     solve = functools.partial(_solve_parts, spec, solver, epsilon, progress and left.local)
     return left.pairwise(solve, right)
@@ -67,15 +66,15 @@ def paired(
         return np.array([value])
     spec = spec.named_after(a, b)
     if stays_on_device(solver, epsilon, a, b):
-        from bayesda._transport import traced
+        from bayesda._metric import traced
 
-        found = traced.paired(*traced_arguments(spec, solver, a, b), epsilon)
+        found = traced.paired(spec, a, b, solver, epsilon)
         if is_final(found):
             return found
     from bayesda._transport import tables
 
     left, right = spec.prepare(a, "a"), spec.prepare(b, "b")
-    cost = _cost_for(spec, tables.backend(left, right, solver))
+    cost = _cost_for(spec, solver, tables.backend(left, right, solver))
     return tables.paired(left, right, cost, solver, epsilon, progress=progress)
 
 
@@ -94,7 +93,7 @@ def write_distances(
     job = b"".join(array.tobytes() for array in arrays.values())
     job += repr((spec.scale.name, solver, epsilon)).encode()
     left, right = _aligned_tables(spec, a, b)
-    if right is None and not spec.cost.checked.symmetric:
+    if right is None and not spec.cost.is_symmetric:
         right = left
     solve = functools.partial(_solve_parts, spec, solver, epsilon, False)
     write_matrix(path, solve, left, right, job, progress)
@@ -123,29 +122,6 @@ def exact_distances(spec: MetricSpec, a: Histograms, b: Histograms | None = None
     return np.asarray(distances(spec, a, b, *choose_solver("exact", {}), progress=False))
 
 
-def traced_arguments(
-    spec: MetricSpec, solver: Solver, a: TableLike, b: _Other
-) -> tuple[TableLike, TableLike | _Other, np.ndarray, Solver]:
-    """Return the two sets of rows, the cost matrix and the solver, as a traced solver wants."""
-    cost = spec.cost.checked_matrix
-    first, noise = masses_for_tracing(spec, a, "a")
-    second, other_noise = (b, noise) if b is None else masses_for_tracing(spec, b, "b")
-    solver = solver._replace(metric=cost.metric).for_rows(noise, other_noise)
-    return first, second, cost.matrix, solver
-
-
-def masses_for_tracing(
-    spec: MetricSpec, data: TableLike, name: str
-) -> "tuple[np.ndarray | jax.Array, float]":
-    """Return the histograms that are transported, and the precision in which they were given."""
-    from bayesda._metric import traced
-
-    if on_device(data):
-        return traced.prepare(spec, data, name), noise_of(data)
-    rows = spec.prepare(data, name)
-    return rows.masses(), rows.noise
-
-
 def _aligned_tables(
     spec: MetricSpec, a: TableLike, b: TableLike | None
 ) -> tuple[Table, Table | None]:
@@ -168,13 +144,19 @@ def _single_distance(
     rows = spec.plain_masses(a, b)
     if rows is None:
         return None
+    formula = spec.cost.formula
+    if formula:
+        encoded = formula.encode(rows)
+        return np.float64(formula.diagonal(encoded.take(slice(1)), encoded.take(slice(1, 2)))[0])
     from bayesda._transport.simplex import pairs
 
     rows = pairs.pad(rows)
     return pairs.single(rows[:1], rows[1:], spec.cost.checked.for_rows(noise_of(a), noise_of(b)))
 
 
-def _cost_for(spec: MetricSpec, backend: str) -> CheckedCost:
+def _cost_for(spec: MetricSpec, solver: Solver, backend: str) -> CheckedCost | ClosedForm:
+    if spec.cost.formula and solver.name == "exact":
+        return spec.cost.formula
     return spec.cost.checked_matrix if backend == "jax" else spec.cost.checked
 
 
@@ -190,13 +172,14 @@ def transform_part(scale: Scale, part: Histograms) -> Matrix:
     return np.concatenate([scale(part.dense(rows)) for rows in part.blocks()])
 
 
-def embed_part(scale: Scale, axes: np.ndarray, part: Histograms) -> np.ndarray:
-    """Give each row the mean of its bins' coordinates, weighted by its masses on a scale."""
+def embed_part(spec: MetricSpec, axes: np.ndarray, part: Histograms) -> np.ndarray:
+    """Return the rows' vectors, given some leading columns of the cost's ``embedding``."""
+    scale = spec.scale
 
     def embed_block(rows: slice) -> np.ndarray:
         is_dense = isinstance(part.values, np.ndarray)
         masses = scale(part.dense(rows)) if is_dense else on_cells(scale, part.cells(rows))
-        return as_vectors(scale, masses @ axes)
+        return as_vectors(scale, spec.cost.embed(masses, axes))
 
     return np.concatenate(list(thread_map(embed_block, part.cell_blocks())))
 
@@ -221,7 +204,7 @@ def _solve_parts(
 
     left = spec.scaled(a)
     right = None if b is None else spec.scaled(b)
-    cost = _cost_for(spec, tables.backend(left, right, solver))
+    cost = _cost_for(spec, solver, tables.backend(left, right, solver))
     return tables.distances(left, right, cost, solver, epsilon, progress=progress)
 
 

@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Literal, Self, Unpack
 import numpy as np
 import pandas as pd
 
-from bayesda._base.arrays import TableLike, as_doubles, is_traced, on_device
+from bayesda._base.arrays import TableLike, is_traced, on_device
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import as_flag, check_whole, listing, warn
-from bayesda._base.limits import MAX_BINS, MAX_POINTS, check_memory
+from bayesda._base.errors import as_flag, check_whole, warn
+from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
-from bayesda._metric import measuring, schema
-from bayesda._metric.bins import Bins
-from bayesda._metric.coordinates import Coordinates
-from bayesda._metric.cost_matrix import CostMatrix
-from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric import measuring, own_costs, schema
+from bayesda._metric.barycentre import barycentre
 from bayesda._metric.index import Index
+from bayesda._metric.phylogeny import TreeLike
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import RowNames
 from bayesda._metric.search.neighbours import Found
@@ -28,20 +26,17 @@ from bayesda._study.covariates import Covariates
 from bayesda._study.design import design
 from bayesda._study.ordination import principal_coordinates
 from bayesda._study.rarefaction import Rarefy
-from bayesda._tables.checks import axis_names, in_one_order, named_rows
+from bayesda._tables.checks import named_rows
 from bayesda._tables.histograms import Matrix
 from bayesda._tables.labels import Labels, label_name
-from bayesda._tables.scales import Shares
+from bayesda._tables.lineages import taxa_at
 from bayesda._tables.table import as_table
-from bayesda._transport.cost import check_cost
+from bayesda._tables.weights import as_weights
 from bayesda._transport.solvers import SolverOptions, choose_solver
 
 if TYPE_CHECKING:
     import dask.array as da
     import jax
-
-#: Below this, the squared distance between two points is finite.
-_LARGEST_COORDINATE = 1e140
 
 
 class Metric:
@@ -55,30 +50,14 @@ class Metric:
         cost: Any square matrix, of up to 5,000 bins: entry ``[i, j]`` is the cost of moving a unit
             of mass from bin i to bin j, and ``inf`` forbids that. A DataFrame names the bins. It
             is checked once, copied, and used as it is. The distance obeys the axioms of a metric
-            if the cost does.
+            if the cost does. If it is a tree's or a line's, that is noticed, and the distances
+            come from a formula.
     """
 
     _spec: MetricSpec
 
     def __init__(self, cost: TableLike) -> None:
-        _check_concrete(cost, "cost")
-        if hasattr(cost, "to_data_frame"):  # It is one of scikit-bio's matrices.
-            cost = cost.to_data_frame()
-        cost = in_one_order(cost)
-        shape = np.shape(cost)  # type: ignore[arg-type]
-        if len(shape) == 2 and (shape[0] != shape[1] or shape[0] > MAX_BINS):
-            raise ValueError(
-                f"cost must be square, with at most {MAX_BINS:,} bins, but has shape {shape}. For "
-                "a point for each bin, use Metric.from_coordinates"
-            )
-        rows, columns = axis_names(cost)
-        if rows and columns and rows != columns and rows != _numbers(len(rows)):
-            odd = sorted(set(rows) ^ set(columns))
-            raise ValueError(f"cost must name the same bins on both axes, but has {listing(odd)}")
-        checked = check_cost(cost)
-        self._spec = _spec_of_own_cost(
-            columns, CostMatrix(checked.matrix.copy(), checked.metric), "cost"
-        )
+        self._spec = own_costs.of_matrix(cost)
 
     @staticmethod
     def _from_spec(spec: MetricSpec) -> "Metric":
@@ -88,35 +67,37 @@ class Metric:
         return metric
 
     @staticmethod
-    def from_coordinates(points: TableLike) -> "Metric":
+    def from_tree(tree: TreeLike) -> "Metric":
+        """Make the metric whose ground cost is the length of the path between two tips.
+
+        The distance is weighted UniFrac, not normalised, and does not depend on the root. It never
+        builds an N × N matrix, so the tree may have millions of tips.
+
+        A table's columns are matched to the tips by name, and it need not have them all. Columns
+        that the tree lacks are left out, with a warning that says how much they hold. If that is
+        over a quarter of the mean sample, the table is refused.
+
+        Args:
+            tree: A Newick file, which may be compressed; Newick text; a QIIME 2 ``.qza``; or
+                scikit-bio's ``TreeNode``. Every branch needs a length.
+        """
+        return Metric._from_spec(own_costs.of_tree(tree))
+
+    @staticmethod
+    def from_coordinates(points: TableLike, squared: bool = False) -> "Metric":
         """Make the metric whose ground cost is the Euclidean distance between points.
 
         It never builds an N × N matrix, except for the JAX solvers, and takes up to 2,000,000 bins.
+        On a line, such as sizes or wavelengths, the distances come from a formula.
 
         Args:
             points: A row for each bin, in any number of dimensions, or one number for each. The
                 index of a DataFrame or a Series names the bins.
+            squared: Square the cost. A distance is then the square of the Wasserstein distance W₂,
+                and is no true metric. In two or more dimensions this does need the matrix, and so
+                takes up to 5,000 bins.
         """
-        _check_concrete(points, "points")
-        names = None
-        if isinstance(points, pd.DataFrame | pd.Series):
-            names = tuple(map(str, points.index))
-        try:
-            shape = np.shape(points)  # type: ignore[arg-type]
-            if not 0 < len(shape) < 3 or 0 in shape or shape[0] > MAX_POINTS:
-                raise ValueError(f"it has shape {shape}, and the limit is {MAX_POINTS:,} bins")
-            check_memory(16 * np.prod(shape), "A copy of them", "Keep only the bins that occur")
-            values = as_doubles(points).reshape(shape[0], -1)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"points must be a table of numbers, a row a bin: {error}") from None
-        if not -_LARGEST_COORDINATE < values.min() <= values.max() < _LARGEST_COORDINATE:
-            i, axis = np.argwhere(~(np.abs(values) < _LARGEST_COORDINATE))[0]
-            raise ValueError(
-                f"points: coordinate {axis} of bin {i if names is None else repr(names[i])} is "
-                f"{values[i, axis]}; it must be a number within ±{_LARGEST_COORDINATE:g}"
-            )
-        cost = Coordinates(np.pad(values, ((0, 0), (1, 0))))  # The first column is the sᵢ = 0.
-        return Metric._from_spec(_spec_of_own_cost(names, cost, "points"))
+        return Metric._from_spec(own_costs.of_points(points, as_flag("squared", squared)))
 
     @property
     def bins(self) -> tuple[str, ...]:
@@ -136,7 +117,7 @@ class Metric:
     @property
     def symmetric(self) -> bool:
         """Whether each move costs the same both ways, so that each distance does."""
-        return self._spec.cost.checked.symmetric
+        return self._spec.cost.is_symmetric
 
     def transform(self, data: TableLike) -> "Matrix | pd.DataFrame | jax.Array | da.Array":
         """Return the histograms that are transported: in ``bins``, scaled, summing to 1.
@@ -145,7 +126,9 @@ class Metric:
         """
         spec = self._spec.named_after(data)
         if on_device(data):
-            return measuring.masses_for_tracing(spec, data, "data")[0]
+            from bayesda._metric import traced
+
+            return traced.prepare(spec, data, "data")
         table = as_table(data, "data", spec.align)
         rows = table.rowwise(
             functools.partial(measuring.transform_part, spec.scale), len(self.bins)
@@ -159,10 +142,11 @@ class Metric:
     ) -> "np.ndarray | jax.Array | da.Array":
         """Return a short vector for each row, whose Euclidean distances follow ``distances``.
 
-        It is ``transform`` times the bins' coordinates, and ``dimensions`` keeps only the first
-        few. On the tf-idf scale it is then put at unit length, so that the inner product ranks
-        rows as Euclidean distance does. Dask rows give a lazy array, and rows that are traced or
-        on an accelerator give JAX.
+        For a fit, or word vectors, it is ``transform`` times the bins' coordinates. On the tf-idf
+        scale it is then put at unit length, so that the inner product ranks rows as Euclidean
+        distance does. On a line, a grid or a tree it keeps the row's shape, and not only its centre
+        of mass. ``dimensions`` keeps only the first few entries. Dask rows give a lazy array, and
+        rows that are traced or on an accelerator give JAX.
         """
         spec = self._spec.named_after(data)
         most = spec.cost.embedding.shape[1]
@@ -180,9 +164,7 @@ class Metric:
 
             return traced.embed(spec, axes, data)
         table = as_table(data, "data", spec.align)
-        return table.rowwise(
-            functools.partial(measuring.embed_part, spec.scale, axes), axes.shape[1]
-        )
+        return table.rowwise(functools.partial(measuring.embed_part, spec, axes), axes.shape[1])
 
     def align(self, data: TableLike) -> pd.DataFrame:
         """Put another cohort's table in ``bins``, ready for the other methods.
@@ -296,10 +278,38 @@ class Metric:
             return plan_table(spec, spec.prepare(a, "a"), spec.prepare(b, "b"), closest=closest)
         if closest:
             raise ValueError("closest orders a table of moves, and a traced plan is a matrix")
-        from bayesda._transport import traced
+        from bayesda._metric import traced
 
-        solver, _ = choose_solver("exact", {})
-        return traced.plan(*measuring.traced_arguments(spec, solver, a, b))
+        return traced.plan(spec, a, b)
+
+    def barycentre(
+        self, rows: TableLike, weights: TableLike | None = None, *, progress: bool = False
+    ) -> np.ndarray | pd.Series:
+        """Return the histogram that has the least weighted sum of distances to some rows.
+
+        Unlike their mean, it keeps their shape: that of two peaks is one peak between them, if the
+        cost is squared. It is exact on a line. Under any other cost, a search brings its sum within
+        1% of the least. Unless the cost is a tree, it then needs the matrix, with no ``inf`` in it.
+
+        Args:
+            rows: One histogram a row.
+            weights: One for each row. A Series is matched to the rows by id.
+            progress: Show progress on standard error.
+
+        Returns:
+            Shares that sum to 1, which the other methods take as they take any row. They are a
+            Series over ``bins`` if the rows are a DataFrame, and otherwise an array.
+        """
+        spec = self._spec.named_after(rows)
+        table = spec.align(rows, "rows")
+        given = np.ones(len(table)) if weights is None else weights
+        counted = as_weights(given, len(table), table, "weights")
+        kept = np.flatnonzero(counted)
+        counted = counted[kept] / counted.max()
+        with track("Barycentre", show=progress):
+            masses = barycentre(spec.cost, spec.scaled(table.take(kept)), counted / counted.sum())
+        shares = spec.scale.inverse(masses)
+        return pd.Series(shares, spec.bins.names) if isinstance(rows, pd.DataFrame) else shares
 
     def compare(
         self,
@@ -310,6 +320,7 @@ class Metric:
         covariates: Covariates | None = None,
         rarefy: Rarefy = "auto",
         reference: object = None,
+        rank: str | None = None,
         permutations: int = 999,
         seed: int = 0,
         progress: bool = False,
@@ -327,13 +338,15 @@ class Metric:
                 groups. Give that depth, or ``False`` to compare the rows as they are.
             reference: The group against which the others' bins are compared. By default the
                 first of two, and otherwise all the rest.
+            rank: Name the changes at this rank, such as ``"genus"``, if the bins are named by their
+                lineages. The distances are still between the bins themselves.
             permutations: How many the p-values rest on.
             seed: Seeds them, the rarefying and the resamples.
             progress: Show progress on standard error.
         """
-        spec = self._spec.named_after(data)
-        spec.cost.check_dissimilarity("compare")
-        table = spec.align(data, "data")
+        self._spec.cost.check_dissimilarity("compare")
+        spec, table = self._spec.for_study(data, "data")
+        taxa = None if rank is None else taxa_at(table.names, rank)[1]
         strata = spec.subjects_of(table) if strata is None else strata
         groups = design(table, labels, strata, covariates)
         table = table.take(groups.rows)
@@ -344,10 +357,11 @@ class Metric:
                 table,
                 spec.scale,
                 spec.cost,
-                functools.partial(measuring.exact_distances, self._spec),
+                functools.partial(measuring.exact_distances, spec),
                 groups,
                 label=label_name(labels),
                 reference=reference,
+                taxa=taxa,
                 rarefy=rarefy,
                 permutations=permutations,
                 seed=seed,
@@ -375,11 +389,13 @@ class Metric:
         schema.write_metric(path, self._spec)
 
     def __repr__(self) -> str:
-        cost = self._spec.cost.checked
+        cost = self._spec.cost
         lines = [f"bayesda metric on {len(self.bins):,} bins, on the {self.scale} scale"]
-        if not cost.symmetric:
+        if not cost.is_symmetric:
             lines.append("the cost is not symmetric, so a distance depends on its direction")
-        if not cost.metric:
+        if cost.formula:
+            lines.append(f"the cost is {cost.formula.description}, so distances have a formula")
+        if not cost.is_metric:
             lines.append("the cost has shortcuts, or staying is not free, so it is no true metric")
         return "\n  ".join(lines)
 
@@ -392,27 +408,3 @@ def check_metric(model: object) -> None:
     """Refuse an argument that should have been a fit or a metric."""
     if not isinstance(model, Metric):
         raise ValueError(f"expected a bayesda.Fit or a bayesda.Metric, not {type(model).__name__}")
-
-
-def _check_concrete(array: TableLike, name: str) -> None:
-    if is_traced(array):
-        raise ValueError(
-            f"{name} is being traced, but a Metric checks it once, on the host. Make the Metric "
-            "outside jit or, to differentiate in the cost, use bayesda.emd or pairwise_emd"
-        )
-
-
-def _numbers(count: int) -> tuple[str, ...]:
-    """Return the names of bins that have none: "0", "1" and so on."""
-    return tuple(map(str, range(count)))
-
-
-def _spec_of_own_cost(names: tuple[str, ...] | None, cost: GroundCost, argument: str) -> MetricSpec:
-    """Define a metric on shares from a user's cost, which was passed as the named argument."""
-    if names and len(set(names)) < len(names):
-        index = pd.Index(names)
-        repeated = index[index.duplicated()]
-        raise ValueError(f"{argument} has more than one bin named {listing(repeated)}")
-    numbers = _numbers(len(cost))
-    bins = Bins(names or numbers, numbered=names in (None, numbers))
-    return MetricSpec(bins, Shares(), cost)

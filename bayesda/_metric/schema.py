@@ -15,6 +15,7 @@ from bayesda._metric.cost_matrix import CostMatrix
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.row_names import RowNames, as_names
 from bayesda._metric.spec import MetricSpec
+from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.histograms import DOUBLE_NOISE
 from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import Shares, scale_arrays, scale_from
@@ -64,6 +65,9 @@ def read_cost(
     arrays: Mapping[str, np.ndarray], matrix_name: str, bins: int, *, is_metric: bool
 ) -> GroundCost | None:
     """Return the cost in a file's arrays, or ``None`` if it does not have so many bins."""
+    if "tree/parents" in arrays or "line/positions" in arrays:
+        cost = TreeCost.from_arrays(arrays, matrix_name)
+        return cost if cost is not None and len(cost) == bins else None
     if "places" in arrays:
         table = arrays["places"]
         return Coordinates(table) if table.ndim == 2 and len(table) == bins else None
@@ -87,7 +91,8 @@ def read_spec(
     """Return the definition of the metric in a metric's or an index's file, of any version."""
     try:
         names, unpooled = tuple(header["names"]), tuple(header["unpooled"])
-        bins = Bins(names, unpooled, header.get("numbered", False), arrays.get("used"))
+        numbered, are_tips = header.get("numbered", False), header.get("tips", False)
+        bins = Bins(names, unpooled, numbered, arrays.get("used"), are_tips)
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
         cost = read_cost(arrays, "cost", len(names), is_metric=header.get("closed", False))
         reading = read_record(header)
@@ -144,7 +149,8 @@ def _header(spec: MetricSpec) -> dict[str, object]:
         "names": spec.bins.names,
         "unpooled": spec.bins.unpooled,
         "numbered": spec.bins.numbered,
+        "tips": spec.bins.are_tips,
         "scale": spec.scale.name,
-        "closed": spec.cost.checked.metric,
+        "closed": spec.cost.is_metric,
         "reading": spec.reading.to_json(),
     }

@@ -10,7 +10,8 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import warn
 from bayesda._metric.bins import Bins
 from bayesda._metric.ground_cost import GroundCost
-from bayesda._tables.checks import column_names, plain_row
+from bayesda._metric.tree_cost import TreeCost
+from bayesda._tables.checks import as_histograms, column_names, plain_row
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import PreparedRows, Scale, TfIdf, already_prepared
@@ -56,11 +57,14 @@ class MetricSpec:
         return dataclasses.replace(self, bins=Bins(names))
 
     def align(self, data: TableLike, name: str) -> Histograms:
-        """Check a table, and put it in these bins. Unless it holds words, it must have them all."""
+        """Check a table, and put it in these bins. It must have them all, unless words or tips."""
         is_matched = isinstance(data, Histograms) and data.bins == self.bins.names
-        if is_matched or not self.is_for_words:
+        if is_matched or not (self.is_for_words or self.bins.are_tips):
             return self.bins.match_all(data, name)
-        table, difference = self.bins.match_words(data, name)
+        if self.bins.are_tips:
+            table, difference = self.bins.match_tips(data, name, strict=True)
+        else:
+            table, difference = self.bins.match_words(data, name)
         if difference:
             warn(f"{name}: {difference}")
         return table
@@ -68,7 +72,29 @@ class MetricSpec:
     def align_other_cohort(self, data: TableLike, name: str) -> tuple[Histograms, str]:
         """Put a table with other bins in these, and return it with a sentence on the difference."""
         bins = self.named_after(data).bins
+        if bins.are_tips:
+            return bins.match_tips(data, name, strict=False)
         return bins.match_words(data, name) if self.is_for_words else bins.match_some(data, name)
+
+    def for_study(self, data: TableLike, name: str) -> tuple[Self, Histograms]:
+        """Return this metric in a table's own terms, and the table in its bins.
+
+        The bins take any lineages that the table has for them. A phylogeny keeps only the table's
+        tips, which may be a few of a million.
+        """
+        spec = self.named_after(data)
+        table = as_histograms(data, name)
+        if table.bins is None:
+            return spec, spec.align(table, name)
+        if not (self.bins.are_tips and isinstance(self.cost, TreeCost)):
+            spec = dataclasses.replace(spec, bins=spec.bins.with_taxa_of(table.bins))
+            return spec, spec.align(table, name)
+        table, difference = spec.bins.on_tree(table, name, strict=True)
+        if difference:
+            warn(f"{name}: {difference}")
+        tips = spec.bins.tips_of(table, name)
+        bins = Bins(table.names, are_tips=True)
+        return dataclasses.replace(spec, bins=bins, cost=self.cost.of_bins(tips)), table
 
     def scaled(self, table: Histograms) -> PreparedRows:
         """Put a table that is already in these bins on the scale."""

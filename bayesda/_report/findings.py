@@ -13,6 +13,7 @@ from bayesda._fitting.estimate import has_retired_sharpening
 from bayesda._fitting.methods import METHODS_OF_FITS
 from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit
+from bayesda._metric.metric import Metric
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates, covariate_frame
 from bayesda._study.permanova import covariate_test
@@ -37,6 +38,7 @@ class Request(NamedTuple):
     rarefy: Rarefy = "auto"
     reference: object = None
     seed: int = 0
+    rank: str | None = None
 
 
 class Provenance(NamedTuple):
@@ -77,14 +79,15 @@ class Findings:
     warnings: tuple[str, ...] = ()
 
 
-def find(fit: Fit, request: Request) -> Findings:
+def find(fit: Metric, request: Request) -> Findings:
     """Run every analysis that the request allows."""
     found, table = Findings(), request.table
     with noting_warnings() as warnings:
-        strongest = fit.pairs(top=1)
-        found.has_draws = "lower" in strongest
-        if "q_value" in strongest:
-            found.pairs, found.groups = fit.pairs(max_q=PASS), fit.groups()
+        if isinstance(fit, Fit):
+            strongest = fit.pairs(top=1)
+            found.has_draws = "lower" in strongest
+            if "q_value" in strongest:
+                found.pairs, found.groups = fit.pairs(max_q=PASS), fit.groups()
         found.even = table
         entries = None
         if table is not None and request.labels is not None:
@@ -95,13 +98,17 @@ def find(fit: Fit, request: Request) -> Findings:
     found.warnings = tuple(warnings)
     if table is not None:
         found.depth = _depth(fit, table, entries if found.comparison else None, request.seed)
-        if METHODS_OF_FITS[fit.method].fits_likelihood and not has_retired_sharpening(fit.options):
+        if isinstance(fit, Fit) and _can_simulate(fit):
             found.check = fit.predictive_check(table)
     return found
 
 
+def _can_simulate(fit: Fit) -> bool:
+    return METHODS_OF_FITS[fit.method].fits_likelihood and not has_retired_sharpening(fit.options)
+
+
 def _comparison(
-    fit: Fit, table: Histograms, entries: list[list[str]], request: Request, warnings: list[str]
+    fit: Metric, table: Histograms, entries: list[list[str]], request: Request, warnings: list[str]
 ) -> Comparison | None:
     """Compare the groups, on a sample of the rows if there are too many."""
     if max(map(len, entries)) > 1:
@@ -123,13 +130,14 @@ def _comparison(
         covariates=known.iloc[rows].set_axis(ids),
         rarefy=request.rarefy,
         reference=request.reference,
+        rank=request.rank,
         permutations=PERMUTATIONS,
         seed=request.seed,
     )
 
 
 def _evaluate(
-    fit: Fit,
+    fit: Metric,
     table: Histograms,
     entries: list[list[str]],
     request: Request,
@@ -150,13 +158,16 @@ def _evaluate(
     labels = pd.Series([entries[row] for row in rows], name=label_name(request.labels))
     found.even_labels, strata = list(labels), _strata(request, table, rows)
     even = dataclasses.replace(found.even or table, ids=None)  # so that the labels go by position
+    named = {"learned" if isinstance(fit, Fit) else "yours": fit}
     try:
-        found.evaluation = evaluate(even, labels, fit, strata=strata, seed=request.seed)
+        found.evaluation = evaluate(even, labels, named, strata=strata, seed=request.seed)
     except NothingToRetrieve as error:
         warnings.append(str(error))
 
 
-def _depth(fit: Fit, whole: Histograms, entries: list[list[str]] | None, seed: int) -> Depth | None:
+def _depth(
+    fit: Metric, whole: Histograms, entries: list[list[str]] | None, seed: int
+) -> Depth | None:
     """Test how far the samples' total counts go with their distances, and with their groups."""
     rows = _sample(whole, np.arange(len(whole)))
     table = whole.take(rows)

@@ -1,5 +1,6 @@
 """``bayesda.report``: gather the findings and the pictures, and fill in the page's templates."""
 
+from collections.abc import Sequence
 from importlib import metadata
 
 import jinja2
@@ -9,11 +10,11 @@ from bayesda._base.atomic import PathLike, check_target, replacing
 from bayesda._base.errors import listing, noting_warnings
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
+from bayesda._fitting.for_report import allow_for_subjects, ground_of, in_terms_of
 from bayesda._fitting.methods import METHODS_OF_FITS
 from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit
-from bayesda._fitting.retesting import allow_for_subjects
-from bayesda._metric.metric import Metric
+from bayesda._metric.metric import Metric, check_metric
 from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
 from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
@@ -26,7 +27,7 @@ from bayesda._tables.labels import Labels, label_name
 
 
 def report(
-    fit: Fit,
+    fit: Metric,
     path: PathLike,
     data: TableLike | None = None,
     labels: Labels | None = None,
@@ -35,12 +36,14 @@ def report(
     covariates: Covariates | None = None,
     rarefy: Rarefy = "auto",
     reference: object = None,
+    rank: str | None = None,
     progress: bool = False,
 ) -> None:
     """Write one self-contained HTML page: what was found, and how far to trust it.
 
     Args:
-        fit: The model. Its pairs and groups are listed only if they pass.
+        fit: The model. Its pairs and groups are listed only if they pass. A metric of your
+            own has none, so its page is about the samples, and needs ``data``.
         path: Where to write, atomically.
         data: The table. It adds a map of the samples, a check on their depth and, for the
             methods that fit the likelihood, a predictive check.
@@ -49,6 +52,7 @@ def report(
         covariates: As for ``Fit.compare``.
         rarefy: Likewise. The map and ``evaluate`` use the same depth.
         reference: Likewise.
+        rank: Likewise.
         progress: Show progress on standard error.
     """
     if data is None and labels is not None:
@@ -59,6 +63,7 @@ def report(
         "covariates": covariates is not None,
         "rarefy": rarefy not in ("auto", None),
         "reference": reference is not None,
+        "rank": rank is not None,
     }
     if labels is None and any(is_given.values()):
         given = listing(name for name in is_given if is_given[name])
@@ -66,63 +71,61 @@ def report(
     table = None if data is None else as_histograms(data)
     attrs = getattr(data, "attrs", {})
     origin = Provenance(None, tuple(attrs.get("left_out", ())), tuple(attrs.get("account", ())))
+    request = Request(table, labels, strata, covariates, rarefy, reference, rank=rank)
     with track("Report", show=progress):
-        write_page(path, fit, Request(table, labels, strata, covariates, rarefy, reference), origin)
+        write_page(path, fit, request, origin)
 
 
-def write_page(path: PathLike, fit: Metric, request: Request, origin: Provenance) -> None:
+def write_page(path: PathLike, model: Metric, request: Request, origin: Provenance) -> None:
     """Write the page. The command line calls this directly, since it knows the table's origin."""
-    if not isinstance(fit, Fit):
+    check_metric(model)
+    if request.table is None and not isinstance(model, Fit):
         raise ValueError(
-            "a report describes what a fit learned, and a metric of your own has no affinities. "
-            "Use compare, evaluate and ordinate"
+            "a metric of your own has no affinities, so its report is about samples. Name their "
+            "table (data=, --table)"
         )
     check_target(path)
     strata_name = label_name(request.strata)
-    if request.strata is None and fit.options.get("strata"):
-        strata_name = fit.options["strata"]["name"]
     if request.table is not None:
         with noting_warnings() as warnings:
-            fit, strata = allow_for_subjects(fit, request.table, request.strata)
-        request = request._replace(strata=strata)
+            model, table = in_terms_of(model, request.table)
+            strata = request.strata
+            if isinstance(model, Fit):
+                model, strata = allow_for_subjects(model, table, strata)
+        if request.strata is None and isinstance(model, Fit) and model.options.get("strata"):
+            strata_name = model.options["strata"]["name"]
+        request = request._replace(table=table, strata=strata)
         origin = origin._replace(warnings=(*origin.warnings, *warnings))
-    options = fit.options
-    method = METHODS_OF_FITS[fit.method]
+    with track("Analysing"):
+        found = find(model, request)
+    with track("Drawing"):
+        drawn = pictures.pictures(model, request, found)
+        contrasts = pictures.contrasts(found)
+
+    fit = model if isinstance(model, Fit) else None
+    options = fit.options if fit else {}
     source, reading = options.pop("source", {}), options.pop("reading", {})
     if request.table is None:
         origin = origin._replace(
             left_out=source.get("left_out", ()), account=reading.get("account", ())
         )
-    with track("Analysing"):
-        found = find(fit, request)
-    with track("Drawing"):
-        drawn = pictures.pictures(fit, request, found)
-        contrasts = pictures.contrasts(found)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.globals |= {"short": dict(zip(fit.bins, shortened(fit.bins), strict=True))}
-    templates.filters["whole"] = "{:,.0f}".format
-    templates.filters["percent"] = "{:.1%}".format
-    page = templates.get_template("page.html").render(
+    compared = () if found.comparison is None else found.comparison.bins["bin"].unique()
+    page = _template(model.bins, compared, origin.filtered).render(
         **vars(found),
+        **_about(found.comparison),
+        **(_about_fit(fit) if fit else {}),
+        model=model,
         fit=fit,
-        options=options,
-        flat=is_flat(fit.to_frame(brief=True).to_numpy()),
-        wide=method.is_wide(len(fit.bins)),
-        how=method.description.format_map(options),
+        ground=ground_of(model),
+        options={"scale": model.scale} | options,
         table=request.table,
         origin=origin,
         name=origin.name or source.get("name"),
         fitted_on=source.get("name"),
         commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
         strata=None if request.strata is None else strata_name or "the strata",
-        **_about(found.comparison),
         rarefy=request.rarefy,
-        posterior=method.has_posterior,
-        iterative=method.fits_likelihood,
+        rank=request.rank,
         pictures=drawn,
         contrasts=contrasts,
         listed=pictures.PAIRS,
@@ -133,6 +136,34 @@ def write_page(path: PathLike, fit: Metric, request: Request, origin: Provenance
     )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8")
+
+
+def _template(*lists_of_bins: Sequence[str]) -> jinja2.Template:
+    """Load the page's template. It knows a short name for each of some bins."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    short: dict[str, str] = {}
+    for bins in reversed(lists_of_bins):
+        short |= zip(bins, shortened(bins), strict=True)
+    templates.globals |= {"short": short}
+    templates.filters["whole"] = "{:,.0f}".format
+    templates.filters["percent"] = "{:.1%}".format
+    return templates.get_template("page.html")
+
+
+def _about_fit(fit: Fit) -> dict[str, object]:
+    """Return what the page says of the way that a fit was made."""
+    method = METHODS_OF_FITS[fit.method]
+    return {
+        "flat": is_flat(fit.to_frame(brief=True).to_numpy()),
+        "wide": method.is_wide(len(fit.bins)),
+        "how": method.description.format_map(fit.options),
+        "posterior": method.has_posterior,
+        "iterative": method.fits_likelihood,
+    }
 
 
 def _about(result: comparison.Comparison | None) -> dict[str, object]:

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from bayesda import plots
 from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit
+from bayesda._metric.metric import Metric
 from bayesda._report.findings import Findings, Request
 from bayesda._study.comparison import clear_bins
 from bayesda.plots._comparison import comparison_size
@@ -22,10 +23,24 @@ _CONTRASTS, _BINS_A_SIDE = 6, 10
 _BINS_IN_HEAT_MAP = 45  # whose names can be read at the page's width
 
 
-def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
-    """Return the pictures by name. The bins are not drawn if they were tested, and none passed."""
-    drawn = {}
+def pictures(fit: Metric, request: Request, found: Findings) -> dict[str, str]:
+    """Return the pictures by name."""
+    drawn = _of_fit(fit, found) if isinstance(fit, Fit) else {}
     table = request.table
+    if found.evaluation:
+        drawn["precision_recall"] = _picture(plots.precision_recall, (7.5, 4.5), found.evaluation)
+    if table and found.even and len(found.even) > 1:
+        placed = map_of(fit, found.even)
+        drawn["samples"] = _picture(labelled, (7.5, 5), placed, found.even_labels)
+        if found.depth and found.depth.r_squared:
+            raw = placed if found.even is table else map_of(fit, table)
+            drawn["depth"] = _picture(depths, (6.5, 4), raw)
+    return drawn
+
+
+def _of_fit(fit: Fit, found: Findings) -> dict[str, str]:
+    """Draw what a fit learned. The bins are not drawn if they were tested, and none passed."""
+    drawn = {}
     tall = list_height(len(fit.to_frame(brief=True)))
     if found.pairs is None or len(found.pairs):
         heat_map = functools.partial(plots.affinity, top=_BINS_IN_HEAT_MAP)
@@ -37,14 +52,6 @@ def pictures(fit: Fit, request: Request, found: Findings) -> dict[str, str]:
         drawn["intervals"] = _picture(draw, (9, 1.2 + 0.28 * min(len(found.pairs), PAIRS)), fit)
     if fit.n_iter:
         drawn["trace"] = _picture(plots.trace, (7, 2.5), fit)
-    if found.evaluation:
-        drawn["precision_recall"] = _picture(plots.precision_recall, (7.5, 4.5), found.evaluation)
-    if table and found.even and len(found.even) > 1:
-        placed = map_of(fit, found.even)
-        drawn["samples"] = _picture(labelled, (7.5, 5), placed, found.even_labels)
-        if found.depth and found.depth.r_squared:
-            raw = placed if found.even is table else map_of(fit, table)
-            drawn["depth"] = _picture(depths, (6.5, 4), raw)
     return drawn
 
 

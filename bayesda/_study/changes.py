@@ -25,6 +25,10 @@ _COMMON = 0.2
 class Transport(Protocol):
     """What a comparison needs of a ground cost."""
 
+    @property
+    def formula(self) -> object:
+        """Something true if plans come from a formula, and so are quick at any size."""
+
     def moves(self, a: np.ndarray, b: np.ndarray) -> sparse.csr_array:
         """Return an optimal plan between two histograms."""
 
@@ -152,6 +156,7 @@ def _adjusted_means(
 def trades(
     cost: Transport,
     masses: np.ndarray,
+    taxon_of: np.ndarray,
     model: LinearModel,
     contrast: Contrast,
     terms: list[int],
@@ -159,7 +164,8 @@ def trades(
 ) -> pd.DataFrame:
     """Return the moves between two groups' means, and how each move fares in resamples.
 
-    The sources and the targets are bin numbers.
+    The sources and the targets are the numbers that ``taxon_of`` gives the bins. Moves between the
+    same two numbers are added up.
     """
 
     def plan(weights: np.ndarray | None) -> sparse.csr_array | None:
@@ -171,18 +177,25 @@ def trades(
         total = 1 + lift.sum()
         return cost.moves((before + lift) / total, (after + lift) / total) * total
 
-    found = sparse.coo_array(plan(None))
+    def by_taxon(moves: sparse.coo_array, values: np.ndarray) -> sparse.csr_array:
+        ends = tuple(taxon_of[bins] for bins in moves.coords)
+        return sparse.csr_array((values, ends), (taxon_of.max() + 1,) * 2)
+
+    of_bins = sparse.coo_array(plan(None))
+    paid = by_taxon(of_bins, of_bins.data * cost.between(*of_bins.coords))
+    found = by_taxon(of_bins, of_bins.data).tocoo()
     draws = []
     i, j = found.coords
     with track("Resampling the transport") as advance:
         for draw in thread_map(plan, resamples if found.nnz else ()):
-            draws += [] if draw is None else [draw[i, j]]
+            if draw is not None:
+                moves = draw.tocoo()
+                draws.append(by_taxon(moves, moves.data)[i, j])
             advance(1)
     moved = np.array(draws or [np.full(len(i), np.nan)])
     lower, upper = np.quantile(moved, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
     columns = {"source": i, "target": j, "mass": found.data, "lower": lower, "upper": upper}
-    paid = found.data * cost.between(i, j)
-    return pd.DataFrame(columns | {"recurrence": np.sign(moved).mean(axis=0), "cost": paid})
+    return pd.DataFrame(columns | {"recurrence": np.sign(moved).mean(axis=0), "cost": paid.data})
 
 
 def _common_bins(shares: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesda._base.errors import check_seed, check_whole, listing, warn
 from bayesda._base.limits import MAX_BINS, MAX_NODES, check_memory
@@ -53,11 +54,15 @@ def compare(
     *,
     label: str | None,
     reference: object,
+    taxa: list[str] | None,
     rarefy: Rarefy,
     permutations: int,
     seed: int,
 ) -> Comparison:
-    """Compare the groups of a design. The table must hold just the design's rows."""
+    """Compare the groups of a design. The table must hold just the design's rows.
+
+    ``taxa`` has a name for each bin. If it is given, the changes are those of the bins' sums.
+    """
     check_whole("permutations", permutations)
     check_seed(seed)
     check_memory(
@@ -94,7 +99,7 @@ def compare(
     if len(asked) <= _MOST_CONTRASTS:
         compared = _estimable(model, asked)
         if compared:
-            bins, trades, samples = _accounts(study, scale, cost, model, compared, moved, rng)
+            bins, trades, samples = _accounts(study, scale, cost, taxa, model, compared, moved, rng)
         if groups > 2:
             pairwise = permanova.pairwise(matrix, design, permutations, seed)
     names = pd.Index(design.names, name="group")
@@ -186,6 +191,7 @@ def _accounts(
     study: _Study,
     scale: Scale,
     cost: changes.Transport,
+    taxa: list[str] | None,
     model: LinearModel,
     compared: dict[Contrast, list[int]],
     permutations: np.ndarray,
@@ -194,13 +200,19 @@ def _accounts(
     """Return each bin's change, the trades between the bins, and the samples behind those."""
     table, design = study.table, study.design
     masses = PreparedRows(table, scale).masses()
-    shares = table.proportions()
-    names = np.array(table.names, object)
+    held = (masses > 0).any(axis=0).sum()
+    taxon_of, names = pd.factorize(np.array(taxa or table.names, object))
+    adder = sparse.csr_array((np.ones(table.width), (np.arange(table.width), taxon_of)))
+    shares = np.ascontiguousarray(table.proportions() @ adder)
     present = shares > 0
-    held = present.any(axis=0).sum()
     amounts = without_traces((study.counts or table).cells())
+    if taxa:
+        amounts = amounts @ adder
+        amounts.sort_indices()
     relative = changes.at_one_level(amounts, design.groups, rng, counts=bool(study.counts))
-    frames = changes.changes(masses, shares, relative, model, compared, permutations)
+    frames = changes.changes(
+        np.ascontiguousarray(masses @ adder), shares, relative, model, compared, permutations
+    )
     all_bins, all_trades = [], []
     for (contrast, terms), bins in zip(compared.items(), frames, strict=True):
         bins["bin"], bins["part"] = names, np.nan
@@ -209,16 +221,18 @@ def _accounts(
         bins["prevalence_before"], bins["prevalence_after"] = (
             present[x].mean(axis=0) for x in sides
         )
-        if held <= MAX_NODES:  # the solver's limit
-            resamples = design.resamples(_RESAMPLES if held <= MAX_BINS else 0, rng)
-            moves = changes.trades(cost, masses, model, contrast, terms, resamples)
+        if cost.formula or held <= MAX_NODES:  # That is the simplex's limit.
+            is_quick = cost.formula or held <= MAX_BINS
+            resamples = design.resamples(_RESAMPLES if is_quick else 0, rng)
+            moves = changes.trades(cost, masses, taxon_of, model, contrast, terms, resamples)
             ends = [moves[x].to_numpy() for x in ("source", "target")]
             q = bins["q_value"].to_numpy()
             paid = np.add(*(np.bincount(end, moves["cost"], len(names)) for end in ends))
             bins["part"] = paid / (paid.sum() or 1)
             moves["source"], moves["target"] = names[ends[0]], names[ends[1]]
             moves["q_value"] = np.maximum(q[ends[0]], q[ends[1]])
-            all_trades.append(moves.assign(**contrast.names(design)))
+            is_trade = (ends[0] != ends[1]) | (taxa is None)
+            all_trades.append(moves[is_trade].assign(**contrast.names(design)))
         all_bins.append(bins.assign(**contrast.names(design)))
     passes = np.any([bins["q_value"] <= ALPHA for bins in all_bins], axis=0)
     logs = changes.log_abundances(shares, np.ones(len(shares)))[:, passes]

@@ -65,6 +65,10 @@ class Shares:
         """Put dense rows on this scale."""
         return to_shares(rows)
 
+    def inverse(self, masses: np.ndarray) -> np.ndarray:
+        """Return the shares of the one row that has these masses."""
+        return to_shares(masses)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Roots:
@@ -78,6 +82,10 @@ class Roots:
         shares = to_shares(rows)
         present = _is_present(shares)
         return to_shares(xp.where(present, shares, 1) ** (1 / 3) * present)
+
+    def inverse(self, masses: np.ndarray) -> np.ndarray:
+        """Return the shares of the one row that has these masses."""
+        return to_shares(masses**3)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -103,6 +111,46 @@ class LogRatios:
         """Put dense rows on this scale."""
         logs, present = log_shares(rows)
         return self.masses(logs, present * presence(logs, self.floor))
+
+    def inverse(self, masses: np.ndarray) -> np.ndarray:
+        """Return the shares of the one row that has these masses.
+
+        Before it is normalised, a cell's mass rises with its own share, if the row's level is held
+        fixed. So bisection finds each share, given the level and the normalising factor. The factor
+        is the one at which the shares sum to 1, and the level the one that those shares then have.
+        """
+        from scipy.optimize import brentq
+        from scipy.special import logsumexp
+
+        held = masses > 0
+        own = self.of_bins(held)
+        wanted = np.log(masses[held] / own.weight)
+
+        def logs_at(log_factor: float, level: float) -> np.ndarray:
+            logs = np.zeros(len(wanted))
+            for halving in range(48):
+                scores = (logs - own.centre - level) * _SLOPE / own.spread
+                # Far below zero, the log of a softplus is its argument.
+                log_mass = np.log(np.logaddexp(0, np.maximum(scores, -40))) + np.minimum(
+                    scores + 40, 0
+                )
+                log_mass += _POWER * (logs - level) + log_presence(logs, self.floor)
+                logs += np.where(log_mass < wanted + log_factor, 256.0, -256.0) / 2**halving
+            return logs
+
+        def logs_of(level: float) -> np.ndarray:
+            return logs_at(
+                brentq(lambda x: logsumexp(logs_at(x, level)), -1e9, 1e3, maxiter=500), level
+            )
+
+        def imbalance(level: float) -> float:
+            logs = logs_of(level)
+            precision = presence(logs, self.floor) / own.spread**2
+            return float((logs - own.centre - level) @ precision / precision.sum())
+
+        shares = np.zeros(len(masses))
+        shares[held] = np.exp(logs_of(brentq(imbalance, -100, 100)))
+        return to_shares(shares)
 
     def of_bins(self, bins: np.ndarray) -> Self:
         """Return the same scale for some of its bins, which are given as a mask."""
@@ -157,6 +205,10 @@ class TfIdf:
         present = _is_present(shares)
         roots = xp.sqrt(xp.where(present, shares, 1)) * present
         return to_shares(roots * xp.asarray(self.word_weights, dtype=roots.dtype))
+
+    def inverse(self, masses: np.ndarray) -> np.ndarray:
+        """Return the shares of the one row that has these masses."""
+        return to_shares((masses / self.word_weights) ** 2)
 
 
 Scale: TypeAlias = Shares | Roots | LogRatios | TfIdf

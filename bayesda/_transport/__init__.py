@@ -8,5 +8,6 @@ JAX program. Three solvers do the work:
 - ``jax_simplex``: exact, in pure JAX, for accelerators. ``exact`` makes both differentiable.
 - ``sinkhorn``: entropic, on ott-jax.
 
+If a ``Metric``'s cost is a tree or a line, ``closed_form/`` takes the place of the first two.
 ``batches`` maps the JAX solvers over pairs of rows, and ``tiles`` assembles a matrix.
 """

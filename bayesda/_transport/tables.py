@@ -19,6 +19,7 @@ from bayesda._tables.checks import (
 )
 from bayesda._tables.histograms import Histograms, noise_of
 from bayesda._tables.scales import PreparedRows
+from bayesda._transport.closed_form.form import ClosedForm
 from bayesda._transport.cost import CheckedCost, check_cost, is_hollow
 from bayesda._transport.simplex import pairs
 from bayesda._transport.solvers import EXACT, Epsilon, Solver
@@ -105,7 +106,7 @@ def check_paired(a_rows: int, b_rows: int) -> None:
 def distances(
     a: PreparedRows,
     b: PreparedRows | None,
-    cost: CheckedCost,
+    cost: CheckedCost | ClosedForm,
     solver: Solver = EXACT,
     epsilon: Epsilon = None,
     *,
@@ -114,13 +115,19 @@ def distances(
 ) -> np.ndarray:
     """Return all the distances from ``a`` to ``b``, or within ``a``. Non-convergence raises."""
     shape = len(a), len(a if b is None else b)
-    cost = cost.for_rows(a.noise, (a if b is None else b).noise)
     check_memory(
         8 * shape[0] * shape[1],
         f"A {shape[0]:,} × {shape[1]:,} matrix",
         "Write it to a file with write_distances, or keep only neighbours with nearest",
     )
     with track("Distances", shape[0] * shape[1], show=progress) as advance:
+        if isinstance(cost, ClosedForm):
+            if backend(a, b, solver) == "numba":
+                return cost.distances(a, b, advance)
+            from bayesda._transport.closed_form import traced
+
+            return traced.on_devices(traced.distances, cost, a, b)
+        cost = cost.for_rows(a.noise, (a if b is None else b).noise)
         if backend(a, b, solver) == "numba":
             return pairs.pairwise(a, b, cost, advance)
         values = _in_jax(cost, solver, epsilon, dtype).pairwise(a, b, advance)
@@ -135,7 +142,7 @@ def distances(
 def paired(
     a: PreparedRows,
     b: PreparedRows,
-    cost: CheckedCost,
+    cost: CheckedCost | ClosedForm,
     solver: Solver = EXACT,
     epsilon: Epsilon = None,
     *,
@@ -143,8 +150,14 @@ def paired(
 ) -> np.ndarray:
     """Return the distance from each row of ``a`` to the matching row of ``b``."""
     check_paired(len(a), len(b))
-    cost = cost.for_rows(a.noise, b.noise)
     with track("Distances", len(a), show=progress) as advance:
+        if isinstance(cost, ClosedForm):
+            if backend(a, b, solver) == "numba":
+                return cost.paired(a, b, advance)
+            from bayesda._transport.closed_form import traced
+
+            return traced.on_devices(traced.paired, cost, a, b)
+        cost = cost.for_rows(a.noise, b.noise)
         if backend(a, b, solver) == "numba":
             return pairs.aligned(a, b, cost, advance)
         values = _in_jax(cost, solver, epsilon, np.float64).aligned(a, b, advance)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracles import random_metric, shares
+from oracles import random_metric, random_tree, shares
 from ott.geometry.geometry import Geometry
 from ott.problems.linear.linear_problem import LinearProblem
 from scipy import sparse
@@ -212,6 +212,92 @@ def test_a_fits_scan_and_search(recipe):
             assert_allclose(distances, np.sort(expected)[:, :4], 0, 1e-9, err_msg=kind)
             assert_allclose(np.take_along_axis(expected, rows, 1), distances, 0, 1e-9)
         assert_allclose(fit.embed(with_repeats(x)[0]), fit.embed(x), 0, 1e-12, err_msg=kind)
+
+
+NEWICK, PATHS = random_tree(np.random.default_rng(5), BINS)
+POINTS = np.random.default_rng(6).integers(-4, 9, BINS) / 2  # in no order, and some coincide
+GAPS = np.abs(np.subtract.outer(POINTS, POINTS))
+FORMULAS = {
+    "tree": lambda: bayesda.Metric.from_tree(NEWICK),
+    "tree's matrix": lambda: bayesda.Metric(PATHS.to_numpy()),
+    "line": lambda: bayesda.Metric.from_coordinates(POINTS),
+    "squared line": lambda: bayesda.Metric.from_coordinates(POINTS, squared=True),
+    "squared line's matrix": lambda: bayesda.Metric(GAPS**2),
+}
+
+
+@functools.cache
+def with_formula(name):
+    """A metric that has a closed form, its cost, and each kind's distances under that."""
+    metric = FORMULAS[name]()
+    assert "formula" in repr(metric)
+    cost = PATHS.to_numpy() if "tree" in name else GAPS ** (1 + ("squared" in name))
+    if name == "tree":
+        cost = PATHS.loc[list(metric.bins), list(metric.bins)].to_numpy()
+    tables = draw_tables(np.random.default_rng(2))
+    return metric, cost, [(kind, x, oracle(x, cost)) for kind, x in tables.items()]
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_formula_on_the_host(name, tmp_path):
+    metric, cost, tables = with_formula(name)
+    assert_allclose(metric.ground_cost, cost, 0, 1e-12)
+    metric.save(tmp_path / "metric")
+    for kind, x, expected in tables:
+        within = metric.distances(x)
+        assert_allclose(within, expected, 0, 1e-8, err_msg=kind)
+        metric.index(x).save(tmp_path / "index")
+        metric.write_distances(tmp_path / f"{kind}.npy", x)
+        to_the_last_bit = {
+            "transposed": within.T,
+            "two tables": metric.distances(x, x),
+            "a shorter table": np.vstack([metric.distances(x[:2], x), metric.distances(x[2:], x)]),
+            "sparse": metric.distances(sparse.csc_array(x)),
+            "paired": metric.paired(x[I], x[J]),
+            "one pair": [metric.distances(x[i], x[j]) for i, j in zip(I, J, strict=True)],
+            "saved": bayesda.load(tmp_path / "metric").distances(x),
+            "a file": np.load(tmp_path / f"{kind}.npy"),
+        }
+        for path, found in to_the_last_bit.items():
+            assert_array_equal(np.reshape(found, within.shape), within, err_msg=f"{kind}, {path}")
+        assert not within.diagonal().any()
+        for form in with_repeats(x):
+            assert_allclose(metric.distances(form), expected, 0, 1e-8, err_msg=kind)
+        rows, distances = bayesda.load_index(tmp_path / "index").nearest(x, 4)
+        assert_array_equal(rows, np.argsort(within, kind="stable")[:, :4])
+        assert_array_equal(distances, np.sort(within)[:, :4])
+        for i, j in zip(I[::3], J[::3], strict=True):
+            plan = metric.transport_plan(x[i], x[j], closest=True)
+            assert_allclose(plan["cost"].sum(), expected[i, j], 0, 1e-8)
+            for end, row in (("source", x[i]), ("target", x[j])):
+                margin = plan.groupby(end)["mass"].sum().reindex(metric.bins, fill_value=0)
+                assert_allclose(margin, shares(row), 0, 1e-8)
+
+
+@pytest.mark.parametrize("precision", TOLERANCE)
+@pytest.mark.parametrize("name", ["tree", "line", "squared line"])
+def test_a_formula_in_jax(name, precision):
+    metric, cost, tables = with_formula(name)
+    close = 10 * TOLERANCE[precision]
+    within, paired = jax.jit(metric.distances), jax.jit(metric.paired)
+    slopes = jax.jit(jax.vmap(jax.grad(lambda a, b: metric.distances(a, b)[0, 0])))
+    for kind, x, expected in tables:
+        with jax.enable_x64(precision == "double"):
+            found = np.asarray(within(floats(x)))
+            assert_allclose(found, expected, 0, close, err_msg=kind)
+            assert_allclose(paired(floats(x[I]), floats(x[J])), expected.ravel(), 0, close)
+            gradients = np.asarray(slopes(floats(shares(x[I])), floats(shares(x[J]))))
+        assert_allclose(found, found.T, 0, 0 if "squared" not in name else close)
+        # The distance is convex, so it lies above the plane of any valid gradient.
+        planes = expected.ravel()[:, None] + gradients @ shares(x).T
+        assert (planes <= expected[:, J].T + 10 * close).all(), kind
+        assert (planes.max(axis=1) >= expected.ravel() - 10 * close).all()
+        at_corners = expected.ravel()[:, None] + gradients
+        assert (at_corners <= shares(x[J]) @ cost + 10 * close).all(), kind
+    assert_allclose(metric.distances(x, backend="jax"), expected, 0, 1e-8)
+    assert_allclose(metric.paired(x[I], x[J], backend="jax"), expected.ravel(), 0, 1e-8)
+    assert np.isnan(within(floats(x).at[0, 0].set(-1))[0]).all()
+    assert "callback" not in str(jax.make_jaxpr(metric.distances)(floats(x)))
 
 
 @paths()

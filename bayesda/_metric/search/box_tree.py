@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bayesda._base.limits import check_memory
 from bayesda._kernels.simd_float64 import padded_size
@@ -55,6 +56,14 @@ class BoxTree(NamedTuple):
             return rows
         cells = np.repeat(kept, rows.lengths)
         return Rows(rows.lengths[kept], self.bins[cells], self.shares[cells], rows.points[kept])
+
+    def cells(self, rows: np.ndarray) -> sparse.csr_array:
+        """Copy out some rows, exactly as they were stored."""
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        starts = _starts(lengths)
+        cells = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        shape = len(rows), len(self.anchors)
+        return sparse.csr_array((self.shares[cells], self.bins[cells], starts), shape)
 
     def is_sound(self, bins: int) -> bool:
         """Return whether a search would stay inside the arrays. The kernel does not check."""

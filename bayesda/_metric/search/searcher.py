@@ -18,9 +18,10 @@ from bayesda._base.limits import free_memory
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._metric.ground_cost import GroundCost
-from bayesda._metric.search import box_tree
+from bayesda._metric.search import box_tree, scan
 from bayesda._metric.search.neighbours import Neighbours
 from bayesda._metric.search.segments import Bounds, Segment, segment
+from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.histograms import DOUBLE_NOISE, Histograms
 from bayesda._tables.scales import PreparedRows, already_prepared
 from bayesda._transport.simplex.pairs import most_bins, pad
@@ -109,10 +110,8 @@ class Searcher:
     def row(self, number: int) -> PreparedRows:
         """Return one live row, exactly as it was stored."""
         part = next(part for part in self.segments if number <= part.numbers[-1])
-        position = np.searchsorted(part.numbers, number)
-        start, stop = part.tree.starts[position : position + 2]
-        parts = part.tree.shares[start:stop], part.tree.bins[start:stop], [0, stop - start]
-        return already_prepared(Histograms(sparse.csr_array(parts, (1, len(self.bounds.ground)))))
+        position = np.searchsorted(part.numbers, [number])
+        return already_prepared(Histograms(part.tree.cells(position)))
 
     def query(
         self,
@@ -129,9 +128,13 @@ class Searcher:
         wanted = self.live if among is None else among
         rows = len(self.live)
         k = max(min(k, rows), 1)
-        cost = self.bounds.ground.checked.for_rows(self.noise, queries.noise)
+        ground = self.bounds.ground
 
         def answer(block: slice) -> Neighbours:
+            if isinstance(ground, TreeCost):
+                masses = queries.cells(block) if queries.stays_sparse else queries.masses(block)
+                return scan.nearest(ground, self.segments, masses, k, radius, wanted)
+            cost = ground.checked.for_rows(self.noise, queries.noise)
             x = queries.masses(block)
             indices = np.full((len(x), k), rows)
             distances = np.full((len(x), k), float(radius))
@@ -144,7 +147,11 @@ class Searcher:
             return Neighbours(_leading(indices, hits), _leading(distances, hits), rows)
 
         found, hits = Neighbours([], [], rows), 0
-        size = min(32, 2**20 // k, 2**22 // queries.width, -(-len(queries) // thread_count()))
+        size = min(2**20 // k, -(-len(queries) // thread_count()))
+        if isinstance(ground, TreeCost):
+            size = min(size, scan.QUERIES)
+        else:
+            size = min(size, 32, 2**22 // queries.width)
         for some in thread_map(answer, spans(len(queries), size)):
             found.indices.extend(some.indices)
             found.distances.extend(some.distances)

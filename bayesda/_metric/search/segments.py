@@ -104,9 +104,11 @@ class Segment(NamedTuple):
 
 def segment(bounds: Bounds, tree: BoxTree, numbers: np.ndarray) -> Segment:
     """Make a segment of a tree, and choose which lower bounds suit its rows."""
-    cost = bounds.ground.checked
     bins = len(tree.anchors)
     common = tree, numbers, numbers.take(tree.order, mode="wrap"), int(np.diff(tree.starts).max())
+    if bounds.ground.formula:
+        return Segment(*common, _NO_ROUTES, _NO_BINS, _NO_LINES)
+    cost = bounds.ground.checked
     # Between sparse rows of many bins, a bound that takes a pass over the bins is too dear.
     is_sparse = cost.metric and bins > _FEW_BINS and 4 * len(tree.shares) < len(numbers) * bins
     if not is_sparse and not len(cost.points):

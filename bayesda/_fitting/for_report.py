@@ -1,10 +1,11 @@
-"""Make a fit agree with what a report is told of the samples' subjects."""
+"""Make a model agree with what a report is told: the table's bins, and its samples' subjects."""
 
 import dataclasses
 
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.pair_tests import test_pairs
 from bayesda._fitting.result import Fit
+from bayesda._metric.metric import Metric
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, subject_numbers
 
@@ -12,6 +13,22 @@ _NO_INTERVALS = (
     "the model was fitted without the subjects, so its intervals would be too narrow, and are not "
     "shown. For intervals, give the subjects to the fit"
 )
+
+
+def in_terms_of(model: Metric, table: Histograms) -> tuple[Metric, Histograms]:
+    """Return a model whose bins have any lineages that a table has for them, and that table.
+
+    A tree keeps only the table's tips, and the table only the tree's.
+    """
+    spec, matched = model._spec.for_study(table, "data")
+    renamed = Fit(spec, model._estimate) if isinstance(model, Fit) else Metric._from_spec(spec)
+    return renamed, matched if spec.bins.are_tips else table
+
+
+def ground_of(model: Metric) -> str | None:
+    """Return what a model's cost is, such as "a tree", if its distances have a formula."""
+    formula = model._spec.cost.formula
+    return formula.description if formula else None
 
 
 def allow_for_subjects(

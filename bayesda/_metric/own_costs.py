@@ -1,0 +1,127 @@
+"""Check a user's own matrix, points or tree, and define a metric on shares from it."""
+
+import numpy as np
+import pandas as pd
+
+from bayesda._base.arrays import TableLike, as_doubles, is_traced
+from bayesda._base.errors import listing
+from bayesda._base.limits import MAX_BINS, MAX_POINTS, check_memory
+from bayesda._metric.bins import Bins
+from bayesda._metric.coordinates import Coordinates
+from bayesda._metric.cost_matrix import CostMatrix
+from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric.phylogeny import TreeLike, read_tree
+from bayesda._metric.spec import MetricSpec
+from bayesda._metric.tree_cost import TreeCost
+from bayesda._tables.checks import axis_names, in_one_order
+from bayesda._tables.scales import Shares
+from bayesda._transport.closed_form.recognising import recognise
+from bayesda._transport.closed_form.squared_line import SquaredLine
+from bayesda._transport.closed_form.tree import tree_of_line
+from bayesda._transport.cost import check_cost
+
+#: Below this, the squared distance between two points is finite.
+_LARGEST_COORDINATE = 1e140
+
+
+def of_matrix(cost: TableLike) -> MetricSpec:
+    """Define the metric of a square matrix of costs."""
+    _check_concrete(cost, "cost")
+    if hasattr(cost, "to_data_frame"):  # It is one of scikit-bio's matrices.
+        cost = cost.to_data_frame()
+    cost = in_one_order(cost)
+    shape = np.shape(cost)  # type: ignore[arg-type]
+    if len(shape) == 2 and (shape[0] != shape[1] or shape[0] > MAX_BINS):
+        raise ValueError(
+            f"cost must be square, with at most {MAX_BINS:,} bins, but has shape {shape}. For "
+            "a point for each bin, use Metric.from_coordinates"
+        )
+    rows, columns = axis_names(cost)
+    if rows and columns and rows != columns and rows != _numbers(len(rows)):
+        odd = sorted(set(rows) ^ set(columns))
+        raise ValueError(f"cost must name the same bins on both axes, but has {listing(odd)}")
+    return _spec(columns, _from_matrix(cost), "cost")
+
+
+def of_points(points: TableLike, squared: bool) -> MetricSpec:
+    """Define the metric of the distance between points, or of its square."""
+    _check_concrete(points, "points")
+    names = None
+    if isinstance(points, pd.DataFrame | pd.Series):
+        names = tuple(map(str, points.index))
+    try:
+        shape = np.shape(points)  # type: ignore[arg-type]
+        if not 0 < len(shape) < 3 or 0 in shape or shape[0] > MAX_POINTS:
+            raise ValueError(f"it has shape {shape}, and the limit is {MAX_POINTS:,} bins")
+        check_memory(16 * np.prod(shape), "A copy of them", "Keep only the bins that occur")
+        values = as_doubles(points).reshape(shape[0], -1)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"points must be a table of numbers, a row a bin: {error}") from None
+    if not -_LARGEST_COORDINATE < values.min() <= values.max() < _LARGEST_COORDINATE:
+        i, axis = np.argwhere(~(np.abs(values) < _LARGEST_COORDINATE))[0]
+        raise ValueError(
+            f"points: coordinate {axis} of bin {i if names is None else repr(names[i])} is "
+            f"{values[i, axis]}; it must be a number within ±{_LARGEST_COORDINATE:g}"
+        )
+    return _spec(names, _from_points(values, squared), "points")
+
+
+def of_tree(tree: TreeLike) -> MetricSpec:
+    """Define the metric of the paths between a phylogeny's tips."""
+    formula, names = read_tree(tree)
+    _check_distinct(names, "the tree")
+    return MetricSpec(Bins(names, are_tips=True), Shares(), TreeCost(formula))
+
+
+def _from_matrix(cost: TableLike) -> GroundCost:
+    """Look for a closed form first, since that spares the N³ check of the triangle inequality."""
+    checked = check_cost(cost, metric=False)
+    matrix = checked.matrix.copy()
+    formula = recognise(checked)
+    if formula:
+        return TreeCost(formula, matrix)
+    return CostMatrix(matrix, check_cost(matrix).metric)
+
+
+def _from_points(points: np.ndarray, squared: bool) -> GroundCost:
+    if points.shape[1] == 1:
+        positions = points[:, 0].copy()
+        return TreeCost(SquaredLine(positions) if squared else tree_of_line(positions))
+    if not squared:
+        return Coordinates(np.pad(points, ((0, 0), (1, 0))))  # The first column is the sᵢ = 0.
+    if len(points) > MAX_BINS:
+        raise ValueError(
+            f"points: in {points.shape[1]} dimensions the squared cost needs its matrix, and "
+            f"{len(points):,} bins is past that limit of {MAX_BINS:,}. Keep fewer bins"
+        )
+    from scipy.spatial.distance import cdist
+
+    return _from_matrix(cdist(points, points, "sqeuclidean"))
+
+
+def _spec(names: tuple[str, ...] | None, cost: GroundCost, argument: str) -> MetricSpec:
+    """Name the bins of a cost that was passed as the named argument."""
+    _check_distinct(names or (), argument)
+    numbers = _numbers(len(cost))
+    bins = Bins(names or numbers, numbered=names in (None, numbers))
+    return MetricSpec(bins, Shares(), cost)
+
+
+def _check_distinct(names: tuple[str, ...], argument: str) -> None:
+    if len(set(names)) < len(names):
+        index = pd.Index(names)
+        repeated = index[index.duplicated()]
+        raise ValueError(f"{argument} has more than one bin named {listing(repeated)}")
+
+
+def _check_concrete(array: TableLike, name: str) -> None:
+    if is_traced(array):
+        raise ValueError(
+            f"{name} is being traced, but a Metric checks it once, on the host. Make the Metric "
+            "outside jit or, to differentiate in the cost, use bayesda.emd or pairwise_emd"
+        )
+
+
+def _numbers(count: int) -> tuple[str, ...]:
+    """Return the names of bins that have none: "0", "1" and so on."""
+    return tuple(map(str, range(count)))
