@@ -7,10 +7,13 @@ import warnings
 
 import numba
 import numpy as np
-from common import PANEL, TEXT_AND_IMAGES, best, heading, load, row
+import pandas as pd
+from common import DATA, PANEL, TEXT_AND_IMAGES, best, heading, load, row
 from retrieval import scored
 from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import spearmanr
+from sklearn.datasets import load_digits
+from trees import random_study
 
 import bayesda
 
@@ -30,6 +33,44 @@ def quality() -> None:
         agreement = spearmanr(squareform(fit.distances(few)), pdist(vectors := fit.embed(few)))
         scores = scored(x, labels, rivals)["area"][:2].map("{:.3f}".format)
         row(name, vectors.shape[1], *scores, f"{agreement.statistic:.2f}")
+
+
+def own_costs() -> None:
+    """The rank correlation under lines, grids and trees, over the pairs of up to 150 rows."""
+    rng = np.random.default_rng(1)
+    loess = pd.read_csv(DATA / "ordered" / "loess.csv.gz", index_col="id").to_numpy()
+    digits, classes = load_digits(return_X_y=True)
+    grid = np.indices((8, 8)).reshape(2, -1).T
+    cube = np.indices((12, 12, 12)).reshape(3, -1).T
+    study = bayesda.read_table(DATA / "tree" / "table.qza")
+    points, tree = bayesda.Metric.from_coordinates, bayesda.Metric.from_tree
+    cases = {
+        "loess": (points(np.arange(100)), loess),
+        "loess, squared": (points(np.arange(100), squared=True), loess),
+        "noise on a line of 2,000": (points(np.arange(2000)), rng.gamma(0.1, size=(150, 2000))),
+        "digits": (points(grid), digits),
+        "digits, squared": (points(grid, squared=True), digits),
+        "digits, under a matrix of L1": (bayesda.Metric(cdist(grid, grid, "cityblock")), digits),
+        "sparse noise in a cube of 12³": (points(cube), rng.gamma(0.01, size=(40, len(cube)))),
+        "`tree/`": (tree(DATA / "tree" / "tree.qza"), study[::3]),
+    }
+    for tips in (50, 500, 6000):
+        text, table = random_study(150, tips)
+        cases[f"a random tree of {tips:,} tips"] = tree(text), table
+    heading("rows and cost", "dimensions", "rank correlation")
+    for name, (metric, x) in cases.items():
+        few = x[:: max(len(x) // 150, 1)]
+        agreement = spearmanr(
+            squareform(metric.distances(few)), pdist(vectors := metric.embed(few))
+        )
+        row(name, vectors.shape[1], f"{agreement.statistic:.2f}")
+    metric, x = points(grid), digits[:600]
+    for name, matrix in (
+        ("exact", metric.distances(x)),
+        ("vectors", squareform(pdist(metric.embed(x)))),
+    ):
+        right = classes[np.argsort(matrix)[:, 1]] == classes[:600]
+        print(f"The nearest of 600 digits is right {right.mean():.1%} of the time: {name}")
 
 
 def hand_off(name: str) -> None:
@@ -60,6 +101,8 @@ def hand_off(name: str) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)
+    own_costs()
+    print()
     quality()
     print()
     heading("table", "recall of 10, from 100 candidates", "ms a query", "the exact index")

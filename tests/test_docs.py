@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import random_tree
 from scipy.spatial.distance import cdist
 
 import bayesda
@@ -80,6 +81,17 @@ def write_tables(rng):
     return table[:180].join(about[["group", "age"]])
 
 
+def write_tree_and_line(rng):
+    table = pd.read_csv("table.csv", index_col=0).drop(columns="group")
+    table.set_axis([f"t{k}" for k in range(20)], axis=1).to_csv("otus.csv")
+    about = pd.read_csv("metadata.csv", index_col=0)[:180]
+    about.assign(group=about["subject"].str.len()).set_axis(table.index).to_csv("metadata.csv")
+    Path("tree.nwk").write_text(random_tree(rng, 25)[0])
+    lines = (f"t{k}\tk__K; p__P; c__C; o__O; f__F; g__G{k % 7}\n" for k in range(20))
+    Path("taxonomy.tsv").write_text("Feature ID\tTaxon\n" + "".join(lines))
+    table.set_axis(np.geomspace(0.5, 200, 20).round(2), axis=1).to_csv("loess.csv")
+
+
 def write_documents(rng):
     """Write stories on two subjects, in folders and in a table. Return some further ones."""
     topics = list(WORDS) * 25
@@ -111,6 +123,8 @@ def page(request, tmp_path, monkeypatch):
     with_ages, more_reviews = write_tables(rng), write_documents(rng)
     if request.param == "README.md":
         with_ages.to_csv("table.csv")
+    if request.param == "docs/trees.md":
+        write_tree_and_line(rng)
     if request.param == "docs/tables.md":
         more_reviews.to_csv("more.csv")
         write_images(rng)

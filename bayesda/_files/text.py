@@ -178,7 +178,7 @@ def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]
         if comment:
             if is_data and filled[at] >= width and not columns.names_ids(below):
                 break
-        elif is_data or filled[at] >= filled[after]:
+        elif is_data or filled[at] >= filled[after] or (filled[at] == width - 1 and (not first or annotations.names_taxonomy(first))):
             break
         at = after
     names = rows[at]

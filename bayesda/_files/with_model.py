@@ -93,8 +93,7 @@ def typed_queries(model: Model, texts: Sequence[str]) -> tuple[Histograms, str]:
 
 def _aligned(model: Model, table: Histograms) -> tuple[Histograms, str]:
     """Put a table in a model's bins, and say how the two differed."""
-    spec = dataclasses.replace(model._spec, bins=model._spec.bins.with_taxa_of(table.names))
-    aligned, difference = spec.align_other_cohort(table, "data")
+    aligned, difference = model._spec.with_taxa_of(table).align_other_cohort(table, "data")
     if difference:
         return aligned, difference[0].upper() + difference[1:]
     if table.words:

@@ -156,21 +156,24 @@ class Bins:
         said += f", and {shares.max():.1%} of {worst}; they are left out"
         return as_histograms(table, f"{name}, on the tree"), said
 
-    def match_tips(self, data: TableLike, name: str, *, strict: bool) -> tuple[Histograms, str]:
-        """Do as ``on_tree`` does, and then give the table a column for every tip."""
+    def match_tips(self, data: TableLike, name: str) -> tuple[Histograms, str]:
+        """Do as a strict ``on_tree`` does, and then give the table a column for every tip."""
         table = as_histograms(data, name)
         if table.bins in (None, self.names):
             return reorder(table, self.names, name), ""
-        table, said = self.on_tree(table, name, strict=strict)
+        given_as = table.given_as or table.values.dtype
+        if table.width != len(self.names):  # Most of a large tree's tips will be empty.
+            cells = sparse.vstack([table.cells(rows) for rows in table.cell_blocks()], "csr")
+            table = dataclasses.replace(table, values=cells)
+        table, said = self.on_tree(table, name, strict=True)
         positions = self.tips_of(table, name)
         if table.width == len(self.names):
             values = table.values[:, np.argsort(positions)]
         else:
-            cells = sparse.vstack([table.cells(rows) for rows in table.cell_blocks()], "csr")
+            cells = table.cells()
             parts = cells.data, positions[cells.indices], cells.indptr
             values = sparse.csr_array(parts, (len(table), len(self.names)))
             values.sort_indices()
-        given_as = table.given_as or table.values.dtype
         return dataclasses.replace(table, values=values, bins=self.names, given_as=given_as), said
 
     def tips_of(self, table: Histograms, name: str) -> np.ndarray:
@@ -215,12 +218,14 @@ class Bins:
 
     def with_taxa_of(self, columns: tuple[str, ...]) -> "Bins":
         """Take a table's names for the bins to which it has added a lineage."""
+        if all(split_taxon(name)[0] is None for name in columns):
+            return self
         known = list(self._positions)
         pairs = zip(columns, self.positions_of(columns).tolist(), strict=True)
         renamed = {known[k]: x for x, k in pairs if k >= 0 and split_taxon(x)[0] is not None}
         names = tuple(renamed.get(name, name) for name in self.names)
         unpooled = tuple(renamed.get(name, name) for name in self.unpooled)
-        return dataclasses.replace(self, names=names, unpooled=unpooled) if renamed else self
+        return dataclasses.replace(self, names=names, unpooled=unpooled)
 
     @functools.cached_property
     def _positions(self) -> dict[str, int]:

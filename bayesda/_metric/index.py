@@ -128,7 +128,7 @@ class Index:
             row: The row's number, as ``nearest`` gives it.
             closest: List first the moves that do most to bring the two together.
         """
-        spec = self._spec.named_after(query)
+        spec = self._spec.with_taxa_of(query)
         if isinstance(query, numbers.Integral):
             asked = self._stored_row(int(query), "query")
         else:

@@ -26,7 +26,7 @@ from bayesda._study.covariates import Covariates
 from bayesda._study.design import design
 from bayesda._study.ordination import principal_coordinates
 from bayesda._study.rarefaction import Rarefy
-from bayesda._tables.checks import named_rows
+from bayesda._tables.checks import as_histograms, column_names, named_rows
 from bayesda._tables.histograms import Matrix
 from bayesda._tables.labels import Labels, label_name
 from bayesda._tables.lineages import taxa_at
@@ -171,8 +171,13 @@ class Metric:
 
         Bins that it lacks count as zero. Those that the model does not know join its pool or, if
         it has none, are left out. A warning gives their share of the mass. Sparse rows stay sparse.
+        For a tree, which needs no column for each tip, the absent bins are not added.
         """
-        table, difference = self._spec.align_other_cohort(data, "data")
+        if self._spec.bins.are_tips and column_names(data):
+            given = as_histograms(data)
+            table, difference = self._spec.bins.on_tree(given, "data", strict=False)
+        else:
+            table, difference = self._spec.align_other_cohort(data, "data")
         if difference:
             warn(difference)
         rows = table.dense() if isinstance(table.values, np.ndarray) else table.cells()
@@ -233,7 +238,7 @@ class Metric:
 
     def index(self, database: TableLike) -> Index:
         """Prepare a table for many searches. Rows can be added and removed later."""
-        spec = self._spec.named_after(database)
+        spec = self._spec.with_taxa_of(database)
         table = spec.align(database, "database")
         spec = dataclasses.replace(spec, reading=table.reading or spec.reading)
         names = RowNames().extended(table, live=np.zeros(0, bool))
@@ -272,7 +277,7 @@ class Metric:
             ``transform``, on the scale that ``attrs["scale"]`` names. Traced code can hold no
             such table, so there it is the N × N matrix of ``bayesda.transport_plan``.
         """
-        spec = self._spec.named_after(a, b)
+        spec = self._spec.with_taxa_of(a, b)
         closest = as_flag("closest", closest)
         if not is_traced(a, b):
             return plan_table(spec, spec.prepare(a, "a"), spec.prepare(b, "b"), closest=closest)
@@ -300,7 +305,7 @@ class Metric:
             Shares that sum to 1, which the other methods take as they take any row. They are a
             Series over ``bins`` if the rows are a DataFrame, and otherwise an array.
         """
-        spec = self._spec.named_after(rows)
+        spec = self._spec.with_taxa_of(rows)
         table = spec.align(rows, "rows")
         given = np.ones(len(table)) if weights is None else weights
         counted = as_weights(given, len(table), table, "weights")

@@ -3,13 +3,11 @@
 Biopython parses the text. scikit-bio would too, but to import it turns on JAX's double precision.
 """
 
-import io
-import operator
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol, Self, TypeAlias, TypeVar
+from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -18,8 +16,6 @@ from bayesda._base.compression import artifact_member, opener
 from bayesda._base.errors import listing
 from bayesda._base.progress import track
 from bayesda._transport.closed_form.tree import Tree, as_tree
-
-_Node = TypeVar("_Node")
 
 _QUOTED_OR_COMMENT = r"'[^']*'|\[[^\]]*\]"
 _BLANK_IN_NAME = re.compile(rf"({_QUOTED_OR_COMMENT})|(?<=[^\s(),:;\]]) +(?=[^\s(),:;\[])")
@@ -46,7 +42,7 @@ def read_tree(source: TreeLike) -> tuple[Tree, tuple[str, ...]]:
                 "tree must be a Newick file, a QIIME 2 .qza or scikit-bio's TreeNode, and not "
                 f"{type(source).__name__}"
             )
-        return _flattened(source, operator.attrgetter("name", "length", "children"))
+        return _flattened(source)
     is_text = isinstance(source, str) and source.lstrip()[:1] == "(" and source.rstrip()[-1] == ";"
     try:
         with track("Reading the tree"):
@@ -76,43 +72,74 @@ def _parsed(text: str) -> tuple[Tree, tuple[str, ...]]:
         raise ValueError(f"the branch length {bad[0][1:30]!r} is not a number such as 0.5 or 1e-3")
     if " " in bare:  # Outside quotes, Newick writes a blank as an underscore.
         text = _BLANK_IN_NAME.sub(lambda found: found[1] or "_", text)
+    clades: list[_Clade] = []
+
+    class Parser(NewickIO.Parser):
+        """A parser that lists light clades as each is closed, in half of the time."""
+
+        new_clade = _Clade
+
+        def process_clade(self, clade: _Clade) -> _Clade | None:
+            if clade.number < 0:  # The root is closed twice.
+                clade.number = len(clades)
+                clades.append(clade)
+            return clade.parent
+
     try:
-        root = next(NewickIO.parse(io.StringIO(text))).root
+        next(Parser.from_string(text).parse())
     except NewickIO.NewickError as error:
         raise ValueError(f"it is not a whole tree in the Newick format ({error})") from None
-    return _flattened(root, operator.attrgetter("name", "branch_length", "clades"))
+    return _checked(
+        [(clade.parent or clade).number for clade in clades],
+        [clade.branch_length for clade in clades],
+        [clade.name for clade in clades],
+    )
 
 
-def _flattened(
-    root: _Node, parts_of: Callable[[_Node], tuple[str | None, float | None, Sequence[_Node]]]
-) -> tuple[Tree, tuple[str, ...]]:
-    """Walk down the tree, taking the last child first. The reverse of that is postorder."""
+class _Clade:
+    """What Biopython's parser fills in of a node, and the node's place in postorder."""
+
+    __slots__ = ("branch_length", "comment", "name", "number", "parent")
+
+    def __init__(self, parent: "_Clade | None" = None) -> None:
+        self.parent = parent
+        self.name: str | None = None
+        self.branch_length: float | None = None
+        self.number = -1
+
+
+def _flattened(root: TreeNode) -> tuple[Tree, tuple[str, ...]]:
+    """Walk down a tree, taking the last child first. The reverse of that is postorder."""
     parents: list[int] = []
-    lengths = []
-    tips, names = [], []
-    waiting = [(root, 0)]
+    lengths, names = [], []
+    waiting, their_parents = [root], [0]
     while waiting:
-        node, parent = waiting.pop()
-        name, length, children = parts_of(node)
-        number = len(parents)
-        parents.append(parent)
-        lengths.append(length)
-        for child in children:
-            waiting.append((child, number))
-        if name and not children:
-            tips.append(number)
-            names.append(str(name))
-    if not names:
+        node = waiting.pop()
+        parents.append(their_parents.pop())
+        lengths.append(node.length)
+        names.append(node.name)
+        children = node.children
+        if children:
+            waiting += children
+            their_parents += [len(parents) - 1] * len(children)
+    return _checked(len(parents) - 1 - np.array(parents[::-1]), lengths[::-1], names[::-1])
+
+
+def _checked(
+    parents: list[int] | np.ndarray, lengths: list[float | None], names: list[str | None]
+) -> tuple[Tree, tuple[str, ...]]:
+    """Make a tree of some nodes that are in postorder. Its bins are the tips that have names."""
+    is_tip = np.bincount(parents[:-1], minlength=len(parents)) == 0
+    tips = [node for node in np.flatnonzero(is_tip).tolist() if names[node]]
+    if not tips:
         raise ValueError("none of the tree's tips has a name")
-    lengths[0] = 0.0
-    last = len(parents) - 1
-    tree = as_tree(last - np.array(parents[::-1]), lengths[::-1], last - np.array(tips[::-1]))
-    names.reverse()
-    _check_lengths(tree, names)
-    return tree, tuple(names)
+    tree = as_tree(parents, [*lengths[:-1], 0.0], tips)
+    tip_names = tuple(str(names[node]) for node in tips)
+    _check_lengths(tree, tip_names)
+    return tree, tip_names
 
 
-def _check_lengths(tree: Tree, names: list[str]) -> None:
+def _check_lengths(tree: Tree, names: tuple[str, ...]) -> None:
     """Refuse a tree whose lengths are missing, which has made them NaN, or are no lengths."""
     if not (np.nan_to_num(tree.lengths) != 0).any():
         raise ValueError(

@@ -56,13 +56,21 @@ class MetricSpec:
             return self
         return dataclasses.replace(self, bins=Bins(names))
 
+    def with_taxa_of(self, *tables: object) -> Self:
+        """Do as ``named_after`` does, and also take any lineages that the tables' bins have."""
+        spec = self.named_after(*tables)
+        bins = spec.bins
+        for names in filter(None, map(column_names, tables)):
+            bins = bins.with_taxa_of(names)
+        return spec if bins is spec.bins else dataclasses.replace(spec, bins=bins)
+
     def align(self, data: TableLike, name: str) -> Histograms:
         """Check a table, and put it in these bins. It must have them all, unless words or tips."""
         is_matched = isinstance(data, Histograms) and data.bins == self.bins.names
         if is_matched or not (self.is_for_words or self.bins.are_tips):
             return self.bins.match_all(data, name)
         if self.bins.are_tips:
-            table, difference = self.bins.match_tips(data, name, strict=True)
+            table, difference = self.bins.match_tips(data, name)
         else:
             table, difference = self.bins.match_words(data, name)
         if difference:
@@ -72,8 +80,6 @@ class MetricSpec:
     def align_other_cohort(self, data: TableLike, name: str) -> tuple[Histograms, str]:
         """Put a table with other bins in these, and return it with a sentence on the difference."""
         bins = self.named_after(data).bins
-        if bins.are_tips:
-            return bins.match_tips(data, name, strict=False)
         return bins.match_words(data, name) if self.is_for_words else bins.match_some(data, name)
 
     def for_study(self, data: TableLike, name: str) -> tuple[Self, Histograms]:
@@ -87,7 +93,7 @@ class MetricSpec:
         if table.bins is None:
             return spec, spec.align(table, name)
         if not (self.bins.are_tips and isinstance(self.cost, TreeCost)):
-            spec = dataclasses.replace(spec, bins=spec.bins.with_taxa_of(table.bins))
+            spec = spec.with_taxa_of(table)
             return spec, spec.align(table, name)
         table, difference = spec.bins.on_tree(table, name, strict=True)
         if difference:

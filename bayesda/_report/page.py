@@ -110,7 +110,7 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
             left_out=source.get("left_out", ()), account=reading.get("account", ())
         )
     compared = () if found.comparison is None else found.comparison.bins["bin"].unique()
-    page = _template(model.bins, compared, origin.filtered).render(
+    page = _template(model.bins, compared, origin.filtered, fit.pooled if fit else ()).render(
         **vars(found),
         **_about(found.comparison),
         **(_about_fit(fit) if fit else {}),

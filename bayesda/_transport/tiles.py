@@ -26,7 +26,7 @@ def fill(
         rows, columns = tile
         block = solve(rows, columns)
         if mirror and rows == columns:
-            block = np.triu(block) + np.triu(block, 1).T
+            block = np.where(np.tri(len(block), dtype=bool), block.T, block)
         out[rows, columns] = block
         if mirror and rows != columns:
             out[columns, rows] = block.T

@@ -21,7 +21,7 @@ from bayesda._transport.closed_form.form import ClosedForm, Encoded, joined
 #: Rows are encoded into buffers of about this many entries.
 _BUFFER = 2**22
 #: A row has about this many entries in each of the runs of edges that ``tile`` takes at a time.
-_ENTRIES_IN_RUN = 128
+_ENTRIES_IN_RUN = 96
 _NO_BINS = np.zeros(0, np.int32)
 
 
@@ -148,8 +148,8 @@ class Tree(ClosedForm):
         workspace = Workspace(
             slots=np.zeros(count, np.int32),
             edges=np.empty(most_slots, np.int32),
-            panel=np.zeros(most_slots * PANEL),
-            overlaps=np.empty(a.size * PANEL),
+            panel=_aligned_zeros(most_slots * PANEL),
+            overlaps=_aligned_zeros(a.size * PANEL),
             a_next=np.empty(a.size, np.int64),
             b_next=np.empty(PANEL, np.int64),
         )
@@ -211,6 +211,12 @@ def tree_of_line(positions: np.ndarray) -> Line:
     parents[middle - 1] = root
     lengths = np.abs(positions[bins] - positions[bins[parents]])
     return Line(parents.astype(np.int32), lengths, np.argsort(bins).astype(np.int32), positions)
+
+
+def _aligned_zeros(size: int) -> np.ndarray:
+    """Return zeros that start on a cache line, so that no vector of them lies across two."""
+    padded = np.zeros(size + 8)
+    return padded[-padded.ctypes.data % 64 // 8 :][:size]
 
 
 def plan_of(
