@@ -178,7 +178,9 @@ def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]
         if comment:
             if is_data and filled[at] >= width and not columns.names_ids(below):
                 break
-        elif is_data or filled[at] >= filled[after] or (filled[at] == width - 1 and (not first or annotations.names_taxonomy(first))):
+        elif is_data or filled[at] >= filled[after]:
+            break
+        if sum(map(annotations.names_taxonomy, rows[at])) > 2:  # R gives its ids no heading.
             break
         at = after
     names = rows[at]
