@@ -17,7 +17,7 @@ from bayesda._files.layout import EXCEL, PARQUET, Layout, format_of
 from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.text import open_text
-from bayesda._tables.lineages import UNASSIGNED
+from bayesda._tables.lineages import RANKS, UNASSIGNED
 
 
 def read_taxonomy(path: PathLike, encoding: str) -> dict[str, str]:
@@ -31,6 +31,8 @@ def read_taxonomy(path: PathLike, encoding: str) -> dict[str, str]:
             encoding=encoding, header=True, sep="\t" if _has_tabs(path, encoding) else None
         )
         cells = read_cells(path, layout, all_text=True).cells
+    if str(cells.columns[0]).lower() in RANKS[:2]:  # R has left out the heading of the ids.
+        cells = cells.set_axis(["", *cells.columns[:-1]], axis=1)
     ids = as_text(cells.iloc[:, 0]).tolist()
     lineages = annotations.lineages(cells.iloc[:, 1:])
     header = list(map(str, cells.columns))

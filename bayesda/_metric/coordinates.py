@@ -65,7 +65,7 @@ class Coordinates(GroundCost):
         """The points themselves or, for a user's grid, coordinates that keep a row's shape."""
         is_learned = self.table[:, 0].any()
         if not is_learned and energy.is_grid(self.points):
-            return energy.coordinates(self, power=1.0)
+            return energy.coordinates(self.points)
         return np.ascontiguousarray(self.points)
 
     def arrays(self, matrix_name: str) -> dict[str, np.ndarray]:

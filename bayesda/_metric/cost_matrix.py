@@ -7,7 +7,9 @@ import numpy as np
 from bayesda._base.arrays import read_only
 from bayesda._metric import energy
 from bayesda._metric.ground_cost import LARGEST_BOUND, GroundCost
+from bayesda._metric.tree_cost import TreeCost
 from bayesda._study.ordination import principal_coordinates
+from bayesda._transport.closed_form.recognising import recognise
 from bayesda._transport.cost import CheckedCost, check_cost, is_hollow
 from bayesda._transport.shortest_paths import shortest_paths
 
@@ -15,6 +17,8 @@ from bayesda._transport.shortest_paths import shortest_paths
 _KEPT_VARIANCE = 0.99
 #: but no more than this many.
 _MOST_AXES = 128
+#: For its vectors, a matrix is a tree if it is within this share of its largest entry of one.
+_NEARLY = 1e-3
 
 
 class CostMatrix(GroundCost):
@@ -73,16 +77,22 @@ class CostMatrix(GroundCost):
         return metric, metric
 
     @functools.cached_property
+    def for_vectors(self) -> GroundCost:
+        """The tree or the line that a user's matrix nearly is, as when it has been rounded."""
+        self.check_dissimilarity("embed")
+        formula = recognise(self.checked, _NEARLY) if self._used is None else None
+        return TreeCost(formula) if formula else self
+
+    @functools.cached_property
     def embedding(self) -> np.ndarray:
         """The bins' principal coordinates or, for a user's grid, some that keep a row's shape.
 
         A fit sets its unused bins so far away that they would take up nearly all the variance. So
         they are left at the origin.
         """
-        self.check_dissimilarity("embed")
-        power = energy.power_of_grid(self) if self._used is None else None
-        if power is not None:
-            return energy.coordinates(self, power)
+        grid = energy.points_of_grid(self) if self._used is None else None
+        if grid is not None:
+            return energy.coordinates(grid)
         used = np.arange(len(self)) if self._used is None else np.flatnonzero(self._used)
         points, shares = principal_coordinates(self.among(used), _MOST_AXES)
         kept = points[:, : np.searchsorted(np.cumsum(shares), _KEPT_VARIANCE) + 1]

@@ -1,11 +1,13 @@
 """Coordinates for the bins of a grid, such that a row's mean point keeps its shape.
 
 If the bins are points of a plane, the mean of those points is only the row's centre of mass. So
-each bin is instead placed such that the *squared* distance between two bins is their cost. The
-distance between two rows' mean points is then the root of their energy distance (Székely and Rizzo,
-2013), which is zero only if the rows are equal, and which ranks rows nearly as the earth mover's
-distance does.
+each bin is instead placed such that the *squared* distance between two bins is their distance in
+the plane. The distance between two rows' mean points is then the root of their energy distance
+(Székely and Rizzo, 2013), which is zero only if the rows are equal, and which ranks rows nearly as
+the earth mover's distance does.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -36,34 +38,47 @@ def is_grid(points: np.ndarray) -> bool:
     return True
 
 
-def power_of_grid(cost: GroundCost) -> float | None:
-    """Return 1 if a cost is a distance in few dimensions, ½ if it is the square of one, or None."""
+def points_of_grid(cost: GroundCost) -> np.ndarray | None:
+    """Return the bins' points, if a cost is a distance in few dimensions or the square of one."""
     among = cost.among(_landmarks(len(cost)))
     for power, share in ((0.5, 1 - 1e-6), (1.0, _SHARE_OF_GRID)):
         if principal_coordinates(among**power, _FEW_DIMENSIONS)[1].sum() >= share:
-            return power
-    return None
+            break
+    else:
+        return None
+    return _placed(len(cost), lambda i, j: cost.between(i[:, None], j[None]) ** (2 * power))
 
 
-def coordinates(cost: GroundCost, power: float) -> np.ndarray:
-    """Place each bin so that its squared distances follow a power of the cost.
+def coordinates(points: np.ndarray) -> np.ndarray:
+    """Place each bin so that its squared distances are the Euclidean ones between the points.
+
+    They are Euclidean even if the cost is L1, under which only a row's margins would be kept.
+    """
+    from scipy.spatial.distance import cdist
+
+    return _placed(len(points), lambda i, j: cdist(points[i], points[j]))
+
+
+def _placed(
+    count: int, squares_between: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Place some bins, given the matrix of squared distances between any two sets of them.
 
     This is landmark multidimensional scaling (de Silva and Tenenbaum, 2004).
     """
-    landmarks = _landmarks(len(cost))
-    squares = cost.among(landmarks) ** power
+    landmarks = _landmarks(count)
+    squares = squares_between(landmarks, landmarks)
     if not squares.any():
-        return np.zeros((len(cost), 1))
+        return np.zeros((count, 1))
     points, shares = principal_coordinates(np.sqrt(squares), _MOST_AXES)
     points = points[:, : np.searchsorted(np.cumsum(shares), _KEPT_VARIANCE) + 1]
-    if len(landmarks) == len(cost):
+    if len(landmarks) == count:
         return points
-    check_memory(8 * len(cost) * points.shape[1], "The bins' coordinates", "Use fewer bins")
+    check_memory(8 * count * points.shape[1], "The bins' coordinates", "Use fewer bins")
     to_axes = points / (-2 * np.sum(points**2, axis=0))
-    placed = np.empty((len(cost), points.shape[1]))
-    for run in spans(len(cost), _LANDMARKS):
-        bins = np.arange(run.start, run.stop)
-        to_landmarks = cost.between(bins[:, None], landmarks[None]) ** power
+    placed = np.empty((count, points.shape[1]))
+    for run in spans(count, _LANDMARKS):
+        to_landmarks = squares_between(np.arange(run.start, run.stop), landmarks)
         placed[run] = (to_landmarks - squares.mean(axis=0)) @ to_axes
     return placed
 

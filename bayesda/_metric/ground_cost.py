@@ -91,6 +91,11 @@ class GroundCost(abc.ABC):
         """
 
     @functools.cached_property
+    def for_vectors(self) -> "GroundCost":
+        """The cost whose ``embedding`` and ``embed`` are to be used, which is usually this one."""
+        return self
+
+    @functools.cached_property
     @abc.abstractmethod
     def embedding(self) -> np.ndarray:
         """A matrix with a column for each dimension of the rows' vectors. ``embed`` applies it."""

@@ -148,7 +148,7 @@ class Metric:
         of mass. ``dimensions`` keeps only the first few entries. Dask rows give a lazy array, and
         rows that are traced or on an accelerator give JAX.
         """
-        spec = self._spec.named_after(data)
+        spec = dataclasses.replace(self._spec.named_after(data), cost=self._spec.cost.for_vectors)
         most = spec.cost.embedding.shape[1]
         if not most:
             raise ValueError(

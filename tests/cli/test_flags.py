@@ -28,6 +28,7 @@ USES = [
     "metric costs.csv -o out.model",
     "metric costs.npy -o out.model",
     "metric vectors.txt --word-vectors -o out.model",
+    "metric tree.nwk --tree -o out.model",
     "distances m.model t.csv",
     "distances m.model t.csv -o out.npy",
     "search m.model t.csv",
@@ -67,6 +68,7 @@ EXAMPLES = {
     "--scheduler": "nonsense://",
     "--save-index": "new.index",
     "--table": "absent.csv",
+    "--taxonomy": "absent.csv",
     "--where": "group=a",
     "--long": "a,b,c",
     "--sep": ";",
@@ -106,6 +108,7 @@ def files(tmp_path_factory):
     fit.to_frame("ground_cost").to_csv(folder / "costs.csv")
     np.save(folder / "costs.npy", fit.ground_cost)
     (folder / "vectors.txt").write_text("a 1 2\nb 3 5\nc 4 4\n")
+    (folder / "tree.nwk").write_text("(a:1,b:2,c:3);")
     return folder
 
 

@@ -252,6 +252,9 @@ OWN = {
     "squared grid": lambda: Metric.from_coordinates(GRID, squared=True),
     "grid's matrix": lambda: Metric(cdist(GRID, GRID, "cityblock")),
     "tree": lambda: Metric.from_tree(random_tree(np.random.default_rng(0), 49)[0]),
+    "rounded tree": lambda: Metric(
+        random_tree(np.random.default_rng(0), 49)[1].to_numpy().round(3)
+    ),
 }
 
 

@@ -11,15 +11,15 @@ from bayesda._transport.cost import ROUNDING, WALL, CheckedCost
 _FEW_EDGES = 32
 
 
-def recognise(cost: CheckedCost) -> Tree | SquaredLine | None:
-    """Return the closed form that has these costs, to within rounding, if there is one.
+def recognise(cost: CheckedCost, within: float = ROUNDING) -> Tree | SquaredLine | None:
+    """Return the closed form that has these costs, to within a share of the largest, if any.
 
     A cost with a wall is left to the simplex, which alone does not charge rounding for crossing it.
     """
     matrix = cost.matrix
     if cost.forbids or cost.lowest < 0 or not cost.highest:
         return None
-    tolerance = ROUNDING * cost.highest
+    tolerance = within * cost.highest
     if not cost.symmetric and np.abs(matrix - matrix.T).max() > tolerance:
         return None
     from_end = matrix[matrix[0].argmax()]
@@ -29,6 +29,8 @@ def recognise(cost: CheckedCost) -> Tree | SquaredLine | None:
     positions = np.sqrt(from_end)
     if _is_line(matrix, positions, 2, tolerance):
         return None if _has_wall(np.diff(np.sort(positions)) ** 2) else SquaredLine(positions)
+    if len(matrix) <= 3:  # Any metric on three bins is a tree, and gains nothing by it.
+        return None
     found = _as_tree(matrix, tolerance)
     return None if found is None or _has_wall(found.lengths) else found
 
