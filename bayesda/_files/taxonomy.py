@@ -12,7 +12,7 @@ from bayesda._base.compression import artifact_member
 from bayesda._base.errors import listing
 from bayesda._base.names import shortened, with_taxon
 from bayesda._files import annotations
-from bayesda._files.columns import as_text
+from bayesda._files.columns import as_text, names_ids
 from bayesda._files.layout import EXCEL, PARQUET, Layout, format_of
 from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
@@ -21,7 +21,7 @@ from bayesda._tables.lineages import RANKS, UNASSIGNED
 
 
 def read_taxonomy(path: PathLike, encoding: str) -> dict[str, str]:
-    """Return each bin's lineage, by its id in the first column."""
+    """Return each bin's lineage, by its id."""
     if format_of(path) == ".qza":
         content = artifact_member(path, "taxonomy.tsv", "FeatureData[Taxonomy]")
         cells = pd.read_csv(io.BytesIO(content), sep="\t", dtype=str, na_filter=False)
@@ -33,14 +33,15 @@ def read_taxonomy(path: PathLike, encoding: str) -> dict[str, str]:
         cells = read_cells(path, layout, all_text=True).cells
     if str(cells.columns[0]).lower() in RANKS[:2]:  # R has left out the heading of the ids.
         cells = cells.set_axis(["", *cells.columns[:-1]], axis=1)
-    ids = as_text(cells.iloc[:, 0]).tolist()
-    lineages = annotations.lineages(cells.iloc[:, 1:])
     header = list(map(str, cells.columns))
+    at = _id_column(header)
+    ids = as_text(cells.iloc[:, at]).tolist()
+    lineages = annotations.lineages(cells.iloc[:, [k for k in range(len(header)) if k != at]])
     if lineages is None and len(header) > 1 and re.search(r";|__", header[1]):  # It has no header.
         ids, lineages = [header[0], *ids], [header[1], *as_text(cells.iloc[:, 1])]
     if lineages is None:
         raise ValueError(
-            "after its column of ids it needs one called Taxon or Taxonomy, or one for each rank, "
+            "beside its column of ids it needs one called Taxon or Taxonomy, or one for each rank, "
             f"but its columns are {listing(header, 12)}"
         )
     taxonomy: dict[str, str] = {}
@@ -48,6 +49,14 @@ def read_taxonomy(path: PathLike, encoding: str) -> dict[str, str]:
         if bin and taxonomy.setdefault(bin, lineage) != lineage:
             raise ValueError(f"it gives the bin {listing(shortened([bin]))} two different lineages")
     return taxonomy
+
+
+def _id_column(header: list[str]) -> int:
+    """Return the first column whose heading says that it holds ids, or else the first of all."""
+    for k, name in enumerate(header):
+        if names_ids(name) and not annotations.names_taxonomy(name):
+            return k
+    return 0
 
 
 def _has_tabs(path: PathLike, encoding: str) -> bool:

@@ -63,6 +63,8 @@ def _parsed(text: str) -> tuple[Tree, tuple[str, ...]]:
     from Bio.Phylo import NewickIO
 
     bare = re.sub(_QUOTED_OR_COMMENT, "", text).strip()
+    if not text.strip():
+        raise ValueError("it is empty")
     if not bare.startswith("("):
         raise ValueError(f"it is not a tree in the Newick format: it starts {text.strip()[:20]!r}")
     if ";" in bare[:-1]:

@@ -51,7 +51,7 @@ def study(tmp_path, monkeypatch):
 
 def test_a_taxonomy_as_programs_write_it(study):
     about = pd.read_csv("taxonomy.tsv", sep="\t")
-    about[::-1].to_csv("reversed.csv.gz", index=False)
+    about.iloc[::-1, ::-1].to_csv("reversed.csv.gz", index=False)
     about.iloc[:, :2].to_csv("headless.txt", sep="\t", index=False, header=False)
     mothur = about.set_axis(["OTU", "Taxonomy", "Size"], axis=1)[["OTU", "Size", "Taxonomy"]]
     mothur.to_csv("mothur.taxonomy", sep="\t", index=False)

@@ -78,3 +78,13 @@ def test_bad_input_and_a_search_that_stops_short(monkeypatch):
     monkeypatch.setattr("bayesda._metric.barycentre._MOST_STEPS", 2)
     with pytest.warns(bayesda.ConvergenceWarning, match="only known to be at least"):
         metric.barycentre(rows)
+
+
+@pytest.mark.slow
+def test_a_larger_tree_with_sparse_counts():
+    rng = np.random.default_rng(0)
+    text, cost = random_tree(rng, 120)
+    counts = rng.poisson(rng.lognormal(rng.normal(0, 2, 90), 2, (10, 90)))
+    rows, metric = pd.DataFrame(counts, columns=cost.columns[:90]), Metric.from_tree(text)
+    least = linprog_barycentre(np.pad(counts, ((0, 0), (0, 30))), cost.to_numpy(), np.ones(10))
+    assert_allclose(mean_distance(metric, metric.barycentre(rows), rows, np.ones(10)), least, 0.01)

@@ -85,7 +85,7 @@ def test_reading_a_tree_leaves_jax_alone(run_python):
         ("(a:1,b:1);\n(a:2,b:2);", "Keep one tree"),
         ("(:1,:1);", "has a name"),
         ("#NEXUS\nbegin trees;", "not a tree in the Newick format"),
-        ("", "not a tree in the Newick format"),
+        ("", "it is empty"),
     ],
 )
 def test_what_is_no_tree_is_refused_with_the_cause(text, message, tmp_path):
