@@ -15,6 +15,7 @@ from bayesda._files.layout import Layout
 from bayesda._files.tables import Contents, naming
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric
+from bayesda._metric.tips import on_tree
 from bayesda._tables.histograms import Histograms
 
 Model: TypeAlias = Metric | Index
@@ -63,7 +64,7 @@ def in_bins_of(
     if is_other_cohort:
         options["absent_as_zero"] = True
     if has_tips(model):
-        table, said = model._spec.bins.on_tree(table, str(path), strict=not is_other_cohort)
+        table, said = on_tree(model._spec.bins, table, str(path), strict=not is_other_cohort)
         sentence = said[0].upper() + said[1:] if said else "The tree has all its bins"
     elif is_other_cohort or read.listed or table.words or model._spec.is_for_words:
         if not is_other_cohort:

@@ -2,11 +2,11 @@
 
 On a line it has a formula. Elsewhere it is a linear programme, with a variable for each row and
 each pair of bins. But the sum is a convex function of the histogram, and the exact solver's duals
-give a plane that touches it from below. So it is minimised by dual averaging (Nesterov and
-Shikhman, 2015). The mean of the planes is a lower bound too, which often proves that the
-answer is close enough.
+give a plane that touches it from below. So it is minimised by dual averaging, in which each step
+heads for the histogram that the mean of the planes so far favours. That mean is a lower bound too,
+which often proves that the answer is close enough.
 
-ott-jax offers only the entropic barycentre, which is blurred, and has no such bound.
+ott-jax offers only the entropic barycentre, whose error depends on an ε that has to be tuned.
 """
 
 from collections.abc import Callable

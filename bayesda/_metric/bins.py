@@ -2,22 +2,18 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
-from bayesda._base.names import shortened, split_taxon
+from bayesda._base.names import split_taxon
 from bayesda._tables.checks import as_histograms, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
-#: If a tree lacks more than this share of the mean sample, it was not made for the table.
-_MOST_OFF_TREE = 0.25
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -129,63 +125,6 @@ class Bins:
             fates.append("go with no other word")
         return matched, f"{_describe_unseen(table, is_unseen, 'words')}; they {', or '.join(fates)}"
 
-    def on_tree(self, table: Histograms, name: str, *, strict: bool) -> tuple[Histograms, str]:
-        """Leave out the columns that are no tips, and say how much they held.
-
-        The other columns keep their names and their order. If ``strict``, it is an error for much
-        of the table to be left out.
-        """
-        is_known = self.positions_of(table.names) >= 0
-        if is_known.all():
-            return table, ""
-        lacking = _some_names([x for x, y in zip(table.names, is_known, strict=True) if not y])
-        shares = _shares_in(table, ~is_known)
-        said = (
-            f"the tree lacks {np.sum(~is_known):,} of the {table.width:,} bins ({lacking}), which "
-            f"hold {shares.mean():.1%} of the mean sample"
-        )
-        if not is_known.any() or (strict and shares.mean() > _MOST_OFF_TREE):
-            said += f". Its tips are {_some_names(self.names)}. Is it the tree of this table?"
-            if is_known.any():
-                said += " To leave those bins out all the same, use align() or --absent-as-zero"
-            raise ValueError(f"{name}: {said}")
-        kept = np.flatnonzero(is_known)
-        names = tuple(table.names[k] for k in kept)
-        worst = table.place(int(shares.argmax()))
-        table = dataclasses.replace(table, values=table.values[:, kept], bins=names)
-        said += f", and {shares.max():.1%} of {worst}; they are left out"
-        return as_histograms(table, f"{name}, on the tree"), said
-
-    def match_tips(self, data: TableLike, name: str) -> tuple[Histograms, str]:
-        """Do as a strict ``on_tree`` does, and then give the table a column for every tip."""
-        table = as_histograms(data, name)
-        if table.bins in (None, self.names):
-            return reorder(table, self.names, name), ""
-        given_as = table.given_as or table.values.dtype
-        if table.width != len(self.names):  # Most of a large tree's tips will be empty.
-            cells = sparse.vstack([table.cells(rows) for rows in table.cell_blocks()], "csr")
-            table = dataclasses.replace(table, values=cells)
-        table, said = self.on_tree(table, name, strict=True)
-        positions = self.tips_of(table, name)
-        if table.width == len(self.names):
-            values = table.values[:, np.argsort(positions)]
-        else:
-            cells = table.cells()
-            parts = cells.data, positions[cells.indices], cells.indptr
-            values = sparse.csr_array(parts, (len(table), len(self.names)))
-            values.sort_indices()
-        return dataclasses.replace(table, values=values, bins=self.names, given_as=given_as), said
-
-    def tips_of(self, table: Histograms, name: str) -> np.ndarray:
-        """Return the tip of each column of a table that has been through ``on_tree``."""
-        positions = self.positions_of(table.names)
-        repeated = np.flatnonzero(np.bincount(positions) > 1)
-        if len(repeated):
-            raise ValueError(
-                f"{name} has more than one column for {listing(self.names[k] for k in repeated)}"
-            )
-        return positions
-
     def positions_of(self, columns: tuple[str, ...]) -> np.ndarray:
         """Return the bin that each column means, or −1. A pooled bin comes after all the others.
 
@@ -212,7 +151,7 @@ class Bins:
         """Give a table's columns the model's own spelling of their names."""
         if table.bins in (None, self.names):
             return table
-        known = list(self._positions)
+        known = self._all_names
         pairs = zip(table.names, self.positions_of(table.names).tolist(), strict=True)
         return dataclasses.replace(table, bins=tuple(known[k] if k >= 0 else x for x, k in pairs))
 
@@ -220,7 +159,7 @@ class Bins:
         """Take a table's names for the bins to which it has added a lineage."""
         if all(split_taxon(name)[0] is None for name in columns):
             return self
-        known = list(self._positions)
+        known = self._all_names
         pairs = zip(columns, self.positions_of(columns).tolist(), strict=True)
         renamed = {known[k]: x for x, k in pairs if k >= 0 and split_taxon(x)[0] is not None}
         names = tuple(renamed.get(name, name) for name in self.names)
@@ -228,9 +167,12 @@ class Bins:
         return dataclasses.replace(self, names=names, unpooled=unpooled)
 
     @functools.cached_property
+    def _all_names(self) -> tuple[str, ...]:
+        return (*self.names, *self.pooled) if self.unpooled else self.names
+
+    @functools.cached_property
     def _positions(self) -> dict[str, int]:
-        names = (*self.names, *self.pooled) if self.unpooled else self.names
-        return dict(zip(names, range(len(names)), strict=True))
+        return {name: k for k, name in enumerate(self._all_names)}
 
     @functools.cached_property
     def _positions_by_id(self) -> dict[str, int]:
@@ -240,7 +182,7 @@ class Bins:
     def overlap(self, table: Histograms) -> tuple[int, float]:
         """Return how many of a table's bins are known, and their share of its mean sample."""
         is_known = self._knows(table)
-        return int(is_known.sum()), float(_shares_in(table, is_known).mean())
+        return int(is_known.sum()), float(shares_in(table, is_known).mean())
 
     def _knows(self, table: Histograms) -> np.ndarray:
         """Return a mask of the table's columns that are bins, or that went into the pool."""
@@ -253,11 +195,6 @@ class Bins:
         return [name for name in needed if name not in present]
 
 
-def _some_names(names: Sequence[str]) -> str:
-    """Quote a few names, in short."""
-    return listing(shortened(names[:3])) + (", …" if len(names) > 3 else "")
-
-
 def _has_mass(table: Histograms) -> np.ndarray:
     """Return a mask of the columns in which some row is not zero."""
     has_mass = np.zeros(table.width, bool)
@@ -266,7 +203,7 @@ def _has_mass(table: Histograms) -> np.ndarray:
     return has_mass
 
 
-def _shares_in(table: Histograms, chosen: np.ndarray) -> np.ndarray:
+def shares_in(table: Histograms, chosen: np.ndarray) -> np.ndarray:
     """Return the share of each row that lies in the columns of a mask."""
     blocks = map(table.cells, table.cell_blocks())
     return np.concatenate([cells @ chosen / cells.sum(axis=1) for cells in blocks])
@@ -274,7 +211,7 @@ def _shares_in(table: Histograms, chosen: np.ndarray) -> np.ndarray:
 
 def _describe_unseen(table: Histograms, is_unseen: np.ndarray, noun: str = "bins") -> str:
     """Name some columns that are new to the model, and say how much of the mass they hold."""
-    shares = _shares_in(table, is_unseen)
+    shares = shares_in(table, is_unseen)
     names = listing((table.names[k] for k in np.flatnonzero(is_unseen)), 3)
     return (
         f"the model has not seen the {noun} {names}, which hold {shares.mean():.1%} of the mean "

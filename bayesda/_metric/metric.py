@@ -20,6 +20,7 @@ from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import RowNames
 from bayesda._metric.search.neighbours import Found
 from bayesda._metric.spec import MetricSpec
+from bayesda._metric.tips import on_tree
 from bayesda._study.compare import compare
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates
@@ -175,7 +176,7 @@ class Metric:
         """
         if self._spec.bins.are_tips and column_names(data):
             given = as_histograms(data)
-            table, difference = self._spec.bins.on_tree(given, "data", strict=False)
+            table, difference = on_tree(self._spec.bins, given, "data", strict=False)
         else:
             table, difference = self._spec.align_other_cohort(data, "data")
         if difference:

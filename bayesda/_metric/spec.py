@@ -10,6 +10,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import warn
 from bayesda._metric.bins import Bins
 from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric.tips import match_tips, on_tree, tips_of
 from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.checks import as_histograms, column_names, plain_row
 from bayesda._tables.histograms import Histograms
@@ -70,7 +71,7 @@ class MetricSpec:
         if is_matched or not (self.is_for_words or self.bins.are_tips):
             return self.bins.match_all(data, name)
         if self.bins.are_tips:
-            table, difference = self.bins.match_tips(data, name)
+            table, difference = match_tips(self.bins, data, name)
         else:
             table, difference = self.bins.match_words(data, name)
         if difference:
@@ -95,10 +96,10 @@ class MetricSpec:
         if not (self.bins.are_tips and isinstance(self.cost, TreeCost)):
             spec = spec.with_taxa_of(table)
             return spec, spec.align(table, name)
-        table, difference = spec.bins.on_tree(table, name, strict=True)
+        table, difference = on_tree(spec.bins, table, name, strict=True)
         if difference:
             warn(f"{name}: {difference}")
-        tips = spec.bins.tips_of(table, name)
+        tips = tips_of(spec.bins, table, name)
         bins = Bins(table.names, are_tips=True)
         return dataclasses.replace(spec, bins=bins, cost=self.cost.of_bins(tips)), table
 
