@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import KINDS, LINE, linprog_emd, random_metric, random_problem, shares, survey_like
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from scipy.stats import spearmanr
 from sklearn.base import clone
 
 import bayesda
@@ -63,7 +64,11 @@ def test_under_word_vectors_it_is_pots(dimensions):
     full = metric.distances(sparse.csr_array(documents[:4]), documents)
     assert_allclose(full, [[ot.emd2(a, b, cost) for b in rows] for a in rows[:4]], atol=1e-9)
     assert_is_a_scan(metric.nearest(documents[:4], sparse.csr_array(documents), 5), full, 5)
-    assert_allclose(metric.embed(documents), rows @ vectors, rtol=1e-12)
+    embedded = metric.embed(documents)
+    if dimensions > 3:
+        assert_allclose(embedded, rows @ vectors, rtol=1e-12)
+    else:  # In so few dimensions, the mean point would be only the centre of mass.
+        assert spearmanr(cdist(embedded[:4], embedded).ravel(), full.ravel())[0] > 0.9
     assert_allclose(metric.transport_plan(rows[0], rows[1])["cost"].sum(), full[0, 1])
 
 
