@@ -52,6 +52,14 @@ def own_costs() -> None:
         "digits, squared": (points(grid, squared=True), digits),
         "digits, under a matrix of L1": (bayesda.Metric(cdist(grid, grid, "cityblock")), digits),
         "sparse noise in a cube of 12³": (points(cube), rng.gamma(0.01, size=(40, len(cube)))),
+        "dense noise in a cube of 8³": (
+            points(cube[(cube < 8).all(axis=1)]),
+            rng.random((40, 512)),
+        ),
+        "sparse noise on 400 scattered points": (
+            points(rng.normal(size=(400, 3))),
+            rng.poisson(0.15, (60, 400)),
+        ),
         "`tree/`": (tree(DATA / "tree" / "tree.qza"), study[::3]),
     }
     for tips in (50, 500, 6000):

@@ -2,9 +2,9 @@
 
 If the bins are points of a plane, the mean of those points is only the row's centre of mass. So
 each bin is instead placed such that the *squared* distance between two bins is their distance in
-the plane. The distance between two rows' mean points is then the root of their energy distance
-(Székely and Rizzo, 2013), which is zero only if the rows are equal, and which ranks rows nearly as
-the earth mover's distance does.
+the plane, or a lower power of that. The distance between two rows' mean points is then the root of
+their energy distance (Székely and Rizzo, 2013), which is zero only if the rows are equal, and which
+ranks rows nearly as the earth mover's distance does.
 """
 
 from collections.abc import Callable
@@ -23,6 +23,8 @@ _FEW_DIMENSIONS = 3
 _SHARE_OF_GRID = 0.7
 #: The axes are found from at most this many bins, and the others are placed by their costs to them.
 _LANDMARKS = 1024
+#: The power of the distance in one, two, and three or more dimensions.
+_POWERS = (1.0, 0.85, 0.55)
 _KEPT_VARIANCE, _MOST_AXES = 0.995, 256
 
 
@@ -50,13 +52,19 @@ def points_of_grid(cost: GroundCost) -> np.ndarray | None:
 
 
 def coordinates(points: np.ndarray) -> np.ndarray:
-    """Place each bin so that its squared distances are the Euclidean ones between the points.
+    """Place each bin so that its squared distances are a power of those between the points.
 
-    They are Euclidean even if the cost is L1, under which only a row's margins would be kept.
+    The distances are Euclidean even if the cost is L1, under which only a row's margins would be
+    kept. The more dimensions there are, the more of the exact distance comes from short moves, to
+    which a lower power gives more weight.
     """
     from scipy.spatial.distance import cdist
 
-    return _placed(len(points), lambda i, j: cdist(points[i], points[j]))
+    sample = points[_landmarks(len(points))]
+    spreads = np.linalg.svd(sample - sample.mean(axis=0), compute_uv=False)
+    dimensions = int(np.count_nonzero(spreads > 0.7 * spreads[0]))
+    power = _POWERS[min(max(dimensions, 1), len(_POWERS)) - 1]
+    return _placed(len(points), lambda i, j: cdist(points[i], points[j]) ** power)
 
 
 def _placed(
@@ -70,7 +78,9 @@ def _placed(
     squares = squares_between(landmarks, landmarks)
     if not squares.any():
         return np.zeros((count, 1))
-    points, shares = principal_coordinates(np.sqrt(squares), _MOST_AXES)
+    points, shares = principal_coordinates(
+        np.sqrt(squares), max(_MOST_ENTRIES // count, _FEWEST_AXES)
+    )
     points = points[:, : np.searchsorted(np.cumsum(shares), _KEPT_VARIANCE) + 1]
     if len(landmarks) == count:
         return points

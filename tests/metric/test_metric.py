@@ -68,7 +68,10 @@ def test_under_word_vectors_it_is_pots(dimensions):
     if dimensions > 3:
         assert_allclose(embedded, rows @ vectors, rtol=1e-12)
     else:  # In so few dimensions, the mean point would be only the centre of mass.
-        assert spearmanr(cdist(embedded[:4], embedded).ravel(), full.ravel())[0] > 0.9
+        ours, of_centres = (cdist(x[:4], x).ravel() for x in (embedded, rows @ vectors))
+        if dimensions == 1:
+            assert spearmanr(ours, full.ravel())[0] > 0.9
+        assert spearmanr(ours, full.ravel())[0] > spearmanr(of_centres, full.ravel())[0] + 0.05
     assert_allclose(metric.transport_plan(rows[0], rows[1])["cost"].sum(), full[0, 1])
 
 

@@ -281,6 +281,12 @@ def test_vectors_on_many_bins():
         assert spearmanr(pdist(metric.embed(x)), squareform(metric.distances(x)))[0] > 0.9
 
 
+def test_vectors_of_dense_rows_in_a_cube():
+    metric = Metric.from_coordinates(np.indices((5, 5, 5)).reshape(3, -1).T)
+    x = np.random.default_rng(7).gamma(1, size=(40, 125))
+    assert spearmanr(pdist(metric.embed(x)), squareform(metric.distances(x)))[0] > 0.9
+
+
 def test_word_vectors_are_their_own_axes():
     rng = np.random.default_rng(0)
     points, x = rng.normal(size=(30, 5)), rng.random((4, 30))
