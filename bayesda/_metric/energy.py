@@ -78,9 +78,7 @@ def _placed(
     squares = squares_between(landmarks, landmarks)
     if not squares.any():
         return np.zeros((count, 1))
-    points, shares = principal_coordinates(
-        np.sqrt(squares), max(_MOST_ENTRIES // count, _FEWEST_AXES)
-    )
+    points, shares = principal_coordinates(np.sqrt(squares), _MOST_AXES)
     points = points[:, : np.searchsorted(np.cumsum(shares), _KEPT_VARIANCE) + 1]
     if len(landmarks) == count:
         return points
