@@ -1,16 +1,20 @@
 """What the benchmarks share: the tables, a timer, and Markdown output."""
 
+import contextlib
 import os
 import resource
+import subprocess
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-DATA = Path(os.environ.get("BAYESDA_DATA", Path(__file__).parents[2] / "shared" / "data"))
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("BAYESDA_DATA", ROOT.parent / "shared" / "data"))
 TABLES = (
     *("reuters-20", "reuters-50", "reuters-100", "reuters-50-proportions"),
     *("caltech-20", "caltech-40", "caltech-80", "caltech-words-100"),
@@ -62,6 +66,15 @@ def timed(work: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, 
 def best(repeats: int, work: Callable[..., Any], *args: Any, **options: Any) -> tuple[float, Any]:
     """The quickest of several runs."""
     return min((timed(work, *args, **options) for _ in range(repeats)), key=lambda run: run[0])
+
+
+@contextlib.contextmanager
+def source_of(commit: str) -> Iterator[Path]:
+    """Yield a folder from which an earlier commit's package can be imported."""
+    archive = subprocess.check_output(["git", "archive", commit, "bayesda"], cwd=ROOT)
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        yield Path(folder)
 
 
 def peak_gib() -> float:

@@ -1,113 +1,125 @@
-"""Exact distances through ``fit.distances``, beside POT's raw kernel and ``ot.emd2``."""
+"""Exact distances on one thread, beside POT's kernel, LEMON and ``wasserstein``.
 
+    python benchmarks/exact_emd.py [batches] [grids] [loop]
+
+Our times include the checks, and finding a − b. See ``peers.py`` for theirs. All take turns, and
+each one's quickest counts.
+"""
+
+import functools
+import itertools
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numba
 import numpy as np
-import ot
-from common import best, heading, load, row, shares, timed
-from ot.lp.emd_wrap import emd_c
+import peers
+from common import heading, load, row, shares, timed
+from scipy.ndimage import gaussian_filter
+from scipy.spatial.distance import cdist
 
 import bayesda
 
-ROWS = {
-    "reuters-50-proportions": 400,
-    "reuters-50": 1200,
-    "caltech-40": 400,
-    "caltech-words-100": 160,
-}
-PEER_ROWS = 40
+#: A table, the bins that are kept, the method, and how many rows meet how many for us and a peer.
+BATCHES = (
+    ("reuters-50-proportions", 50, "moments", 200, 20),
+    ("reuters-50", 50, "moments", 600, 40),
+    ("caltech-40", 40, "moments", 200, 20),
+    ("caltech-words-100", 100, "moments", 80, 12),
+    ("cells-rna-1000", 300, "profiles", 12, 4),
+    ("cells-rna-1000", 1000, "profiles", 5, 2),
+)
 
 
-def pot_kernel(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
-    """POT's network simplex, without its Python wrapper."""
-    return emd_c(a, b, cost, 10**7, 1)[1]
+def race(runs: list[peers.Run], turns: int) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return each run's least seconds for one distance, and its distances."""
+    results = [[run() for run in runs] for _ in range(turns)]
+    seconds = [[taken / np.size(values) for taken, values in turn] for turn in results]
+    return np.min(seconds, axis=0), [np.asarray(values) for _, values in results[0]]
 
 
-def pot_on_difference(a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> float:
-    """The same, handed only what has to move."""
-    surplus, deficit = np.maximum(a - b, 0), np.maximum(b - a, 0)
-    return surplus.sum() * pot_kernel(surplus / surplus.sum(), deficit / deficit.sum(), cost)
+def fitted(name: str, bins: int, method: str) -> tuple[bayesda.Fit, np.ndarray]:
+    """Return a table's fit, and its rows of shares in a random order."""
+    x = load(name)[0][:, :bins]
+    return bayesda.fit(x, method), shares(np.random.default_rng(0).permutation(x))
 
 
-def scan(solve: Callable[..., float], a: np.ndarray, b: np.ndarray, cost: np.ndarray) -> np.ndarray:
-    """One call a pair."""
-    return np.array([[solve(p, q, cost) for q in b] for p in a])
+def batches() -> None:
+    """All the pairs of two tables."""
+    names = "POT's kernel", "LEMON", "`wasserstein`"
+    heading("table", "bins", "bayesda, µs a pair", *names, "× the best", "on two threads")
+    for name, bins, method, rows, few in BATCHES:
+        fit, x = fitted(name, bins, method)
+        a, b = x[:rows], x[rows : 2 * rows]
+        pairs = itertools.product(a[:few], b[:few])
+        problems = [peers.difference(p, q, fit.ground_cost) for p, q in pairs]
+        moves = np.array([cost.size > 0 for _, _, cost in problems])
+        problems = list(itertools.compress(problems, moves))
 
-
-def main() -> None:
-    """Print one row a table."""
-    heading(
-        "table",
-        "bayesda, µs a pair",
-        "`emd_c`",
-        "× `emd_c`",
-        "× `ot.emd2`",
-        "two threads",
-        "largest difference",
-    )
-    for name, rows in ROWS.items():
-        x = load(name)[0]
-        fit = bayesda.fit(x, method="moments")
-        a, b = np.split(shares(np.random.default_rng(0).permutation(x)[: 2 * rows]), 2)
-        sample = (a[:PEER_ROWS], b[:PEER_ROWS], np.array(fit.ground_cost))
-        seconds = {1: np.inf, 2: np.inf}
-        for threads in (2, 1) * 9:  # interleaved, so that both see the same machine
+        def ours(threads: int, fit: bayesda.Fit = fit, tables: tuple = (a, b)) -> tuple:
             numba.set_num_threads(threads)
-            taken, ours = timed(fit.distances, a, b)
-            seconds[threads] = min(seconds[threads], taken)
-        raw, theirs = best(5, scan, pot_kernel, *sample)
-        wrapped = best(3, scan, ot.emd2, *sample)[0]
-        each = seconds[1] / ours.size
-        row(
-            name,
-            f"{each * 1e6:.2f}",
-            f"{raw / theirs.size * 1e6:.1f}",
-            f"{raw / theirs.size / each:.1f}",
-            f"{wrapped / theirs.size / each:.0f}",
-            f"{seconds[1] / seconds[2]:.2f}×",
-            f"{np.abs(ours[:PEER_ROWS, :PEER_ROWS] - theirs).max():.0e}",
-        )
+            return timed(fit.distances, *tables)
+
+        theirs = [peer(problems) for peer in (peers.pot, peers.lemon, peers.wasserstein)]
+        seconds, values = race([*(functools.partial(ours, k) for k in (2, 1)), *theirs], 9)
+        for found in values[2:]:
+            np.testing.assert_allclose(found, values[1][:few, :few].ravel()[moves], rtol=1e-5)
+        times = (f"{1e6 * x:,.{int(x < 1e-4) + int(x < 1e-5)}f}" for x in seconds[1:])
+        lead = seconds[2:].min() / seconds[1]
+        row(f"`{name}`", f"{bins:,}", *times, f"{lead:.1f}", f"{seconds[1] / seconds[0]:.1f}×")
 
 
-def wide() -> None:
-    """Dense rows of many bins under the ``profiles`` cost, taking turns with POT on one thread."""
+def images(side: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield six images of each kind."""
+    rng = np.random.default_rng(side)
+    yield "noise", rng.random((6, side, side))
+    smooth = gaussian_filter(rng.normal(size=(6, side, side)), (0, side / 10, side / 10))
+    yield "smooth", np.exp(smooth / smooth.std())
+
+
+def grids() -> None:
+    """Images under the L1 cost, which has many ties. LEMON is given only the grid's own edges."""
     numba.set_num_threads(1)
-    heading(
-        "bins",
-        "bayesda, µs a pair",
-        "`emd_c`",
-        "× `emd_c`",
-        "× `emd_c` on a − b",
-        "largest difference",
-    )
-    for bins, rows in ((300, 12), (1000, 5)):
-        x = load("cells-rna-1000")[0][:, :bins]
-        fit = bayesda.fit(x, "profiles")
-        a, b = np.split(shares(np.random.default_rng(0).permutation(x)[: 2 * rows]), 2)
-        sample, turns = (a, b, np.array(fit.ground_cost)), []
-        for _ in range(5):
-            runs = (
-                timed(fit.distances, a, b),
-                timed(scan, pot_kernel, *sample),
-                timed(scan, pot_on_difference, *sample),
+    heading("grid", "bayesda, ms a pair", "POT's kernel", "× POT", "LEMON on the edges", "× LEMON")
+    for side in (24, 48, 64):
+        cost = cdist(*[np.indices((side, side)).reshape(2, -1).T] * 2, "cityblock")
+        metric, edges = bayesda.Metric(cost), np.nonzero(cost == 1)
+        for kind, x in images(side):
+            a, b = np.split(shares(x.reshape(len(x), -1)), 2)
+            problems = [peers.difference(p, q, cost) for p, q in zip(a, b, strict=True)]
+            networks = [(gap, *map(np.array, edges), cost[edges]) for gap in a - b]
+            ours = functools.partial(timed, metric.paired, a, b)
+            seconds, values = race(
+                [ours, peers.pot(problems), peers.lemon_on_networks(networks)], 3
             )
-            turns.append([seconds / rows**2 for seconds, _ in runs])
-        ours, raw, reduced = np.min(turns, axis=0)
-        error = max(np.abs(runs[0][1] - values).max() for _, values in runs[1:])
-        row(
-            bins,
-            f"{ours * 1e6:,.0f}",
-            f"{raw * 1e6:,.0f}",
-            f"{raw / ours:.1f}",
-            f"{reduced / ours:.1f}",
-            f"{error:.0e}",
-        )
+            for found in values[1:]:
+                np.testing.assert_allclose(found, values[0], rtol=1e-4)
+            mine, pot, lemon = 1e3 * seconds
+            cells = mine, pot, pot / mine, lemon
+            row(f"{side}², {kind}", *(f"{x:.1f}" for x in cells), f"{lemon / mine:.2f}")
+
+
+def loop() -> None:
+    """One call for each pair."""
+    heading("table", "a `Metric`, µs a pair", "`emd`", "POT's kernel", "× POT, for the `Metric`")
+    for name, bins, method, _, _ in BATCHES[:4]:
+        fit, x = fitted(name, bins, method)
+        cost = np.array(fit.ground_cost)
+        pairs = [(p, q) for p, q in zip(x[:500], x[500:1000], strict=True) if (p != q).any()]
+        calls = bayesda.Metric(cost).distances, functools.partial(bayesda.emd, cost=cost)
+        ours = [
+            functools.partial(timed, lambda f, x: [f(p, q) for p, q in x], f, pairs) for f in calls
+        ]
+        theirs = peers.pot([peers.difference(p, q, cost) for p, q in pairs])
+        seconds, values = race([*ours, theirs], 15)
+        for found in values[1:]:
+            np.testing.assert_allclose(found, values[0].ravel(), rtol=1e-9)
+        row(f"`{name}`", *(f"{1e6 * x:.1f}" for x in seconds), f"{seconds[2] / seconds[0]:.1f}")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # of having few rows
-    main()
-    print()
-    wide()
+    for part in sys.argv[1:] or ["batches", "grids", "loop"]:
+        {"batches": batches, "grids": grids, "loop": loop}[part]()
+        print()

@@ -6,14 +6,11 @@ Each has a process with one thread. They take short turns on one core, and the m
 import functools
 import multiprocessing
 import os
-import subprocess
 import sys
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
-from common import heading, load, row, timed
+from common import ROOT, heading, load, row, source_of, timed
 
 ROWS = {"reuters-50-proportions": 90, "reuters-50": 220, "caltech-40": 90, "caltech-words-100": 30}
 TURNS = 40
@@ -44,23 +41,24 @@ def prefer(source: str) -> None:
 
 def main(commit: str) -> None:
     """Print one row a table. The search's time includes building its index."""
-    here, os.environ["NUMBA_NUM_THREADS"] = Path(__file__).resolve().parents[1], "1"
+    os.environ["NUMBA_NUM_THREADS"] = "1"
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     process = functools.partial(
         ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), prefer
     )
     heading("table", f"distances, time ÷ {commit}'s", "search")
-    with tempfile.TemporaryDirectory() as earlier:
-        archive = subprocess.check_output(["git", "archive", commit, "bayesda"], cwd=here)
-        subprocess.run(["tar", "-x"], input=archive, cwd=earlier, check=True)
-        with process((earlier,)) as then, process((str(here),)) as now:
+    with (
+        source_of(commit) as earlier,
+        process((str(earlier),)) as then,
+        process((str(ROOT),)) as now,
+    ):
 
-            def ratio(name: str, case: str) -> str:
-                turns = [x.submit(seconds, name, case).result() for x in (then, now) * TURNS]
-                return f"{np.median(np.divide(turns[1::2], turns[::2])):.2f}"
+        def ratio(name: str, case: str) -> str:
+            turns = [x.submit(seconds, name, case).result() for x in (then, now) * TURNS]
+            return f"{np.median(np.divide(turns[1::2], turns[::2])):.2f}"
 
-            for name in ROWS:
-                row(name, ratio(name, "distances"), ratio(name, "search"))
+        for name in ROWS:
+            row(name, ratio(name, "distances"), ratio(name, "search"))
 
 
 if __name__ == "__main__":

@@ -8,13 +8,18 @@ same rows beside it.
 import numba
 import numpy as np
 from common import best, heading, load, row, shares, timed
-from exact_emd import pot_kernel, scan
+from peers import pot_kernel
 from scipy.spatial.distance import cdist
 
 import bayesda
 
 K, QUERIES, POT_QUERIES = 10, 100, 4
 APPROXIMATE_ROWS = {"reuters-50-proportions": 500, "caltech-words-100": 150}
+
+
+def pot_scan(queries: np.ndarray, database: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """One call of POT's kernel for each pair."""
+    return np.array([[pot_kernel(p, q, cost) for q in database] for p in queries])
 
 
 def l1_scan(queries: np.ndarray, database: np.ndarray) -> np.ndarray:
@@ -56,7 +61,7 @@ def main() -> None:
         whole = best(5, fit.nearest, queries, x, K)[0] / QUERIES
         ours, (_, distances) = best(5, fit.index(x).nearest, queries, K)
         some = slice(0, QUERIES, QUERIES // POT_QUERIES)
-        pot, matrix = timed(scan, pot_kernel, queries[some], x, np.array(fit.ground_cost))
+        pot, matrix = timed(pot_scan, queries[some], x, np.array(fit.ground_cost))
         np.testing.assert_allclose(distances[some], np.sort(matrix)[:, :K], atol=1e-10)
         ours, pot, l1 = ours / QUERIES, pot / POT_QUERIES, best(3, l1_scan, queries, x)[0] / QUERIES
         row(

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 from common import DATA, best, heading, row, timed
-from exact_emd import pot_kernel
+from peers import pot_kernel
 from scipy import sparse, stats
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer

@@ -7,7 +7,7 @@ stay JAX arrays in the caller's own precision, so that they compose with ``jit``
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,13 +15,33 @@ import numpy as np
 
 from bayesda._base.forking import check_not_forked
 
+_Out = TypeVar("_Out")
+
 
 def as_floats(*arrays: Any) -> list[jax.Array]:
-    """Convert to JAX arrays of one floating type, single precision at least."""
+    """Convert to JAX arrays of one floating type: single precision at least, and on a TPU at most.
+
+    A TPU only emulates doubles, with fewer bits and a narrower range than the solvers assume.
+    """
     check_not_forked()
     converted = [jnp.asarray(x) for x in arrays]
-    dtype = jnp.result_type(float, *converted)
+    dtype = jnp.float32 if jax.default_backend() == "tpu" else jnp.result_type(float, *converted)
     return [x.astype(jnp.promote_types(dtype, jnp.float32)) for x in converted]
+
+
+def single_on_tpu(function: Callable[..., _Out], *arrays: jax.Array) -> _Out:
+    """Call a routine of linear algebra, which a TPU has only in single precision.
+
+    Doubles get here if a program is traced on another machine, and then exported for a TPU.
+    """
+    if arrays[0].dtype != jnp.float64:
+        return function(*arrays)
+
+    def in_single(*arrays: jax.Array) -> _Out:
+        found = function(*(x.astype(jnp.float32) for x in arrays))
+        return jax.tree.map(lambda x: x.astype(jnp.float64), found)
+
+    return jax.lax.platform_dependent(*arrays, tpu=in_single, default=function)
 
 
 def devices_for(backend: str) -> "list[jax.Device]":

@@ -10,6 +10,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import math
 import sys
 import threading
 import time
@@ -30,6 +31,9 @@ _SECONDS_BETWEEN_FRAMES = 0.1
 _DISPLAY: contextvars.ContextVar["_Display | None"] = contextvars.ContextVar(
     "display", default=None
 )
+# The displays of all threads, and the waits that have been announced.
+_displays: list["_Display"] = []
+_waits: list[str] = []
 
 
 def silent(amount: int) -> None:
@@ -63,12 +67,34 @@ def showing() -> Iterator["_Display"]:
     drawer = threading.Thread(target=keep_drawing, daemon=True)
     drawer.start()
     token = _DISPLAY.set(display)
+    _displays.append(display)
     try:
         yield display
     finally:
+        _displays.remove(display)
         _DISPLAY.reset(token)
         stop.set()
         drawer.join()
+
+
+@contextlib.contextmanager
+def announce(wait: str) -> Iterator[None]:
+    """Explain a wait that holds up every thread, such as the compiler's.
+
+    It is shown beside the steps that it delays. If none is being shown, it is printed once.
+    """
+    if not _displays:
+        _print_once(wait)
+    _waits.append(wait)
+    try:
+        yield
+    finally:
+        _waits.remove(wait)
+
+
+@functools.cache
+def _print_once(message: str) -> None:
+    print(f"bayesda: {message}", file=sys.stderr, flush=True)
 
 
 @dataclasses.dataclass(eq=False)
@@ -79,6 +105,10 @@ class _Step:
     total: int | None
     done: int = 0
     started: float = dataclasses.field(default_factory=time.monotonic)
+    #: The time, and the amount done, at the first and the last advance since any wait. What came
+    #: before the first may have included compiling, so the pace is measured between the two.
+    earliest: tuple[float, int] | None = None
+    latest: tuple[float, int] | None = None
     #: Its bar, once it has one.
     task: "TaskID | None" = None
 
@@ -86,10 +116,34 @@ class _Step:
     def elapsed(self) -> float:
         return time.monotonic() - self.started
 
+    def advance(self, amount: int) -> None:
+        self.done += amount
+        self.latest = time.monotonic(), self.done
+        self.earliest = self.earliest or self.latest
+
+    @property
+    def seconds_left(self) -> float | None:
+        """The time that the rest will take at the pace so far, once there is one to go by."""
+        if not (self.total and self.earliest and self.latest) or self.done >= self.total:
+            return None
+        seconds = self.latest[0] - self.earliest[0]
+        amount = self.latest[1] - self.earliest[1]
+        if seconds <= _PATIENCE / 2 or amount <= 0:
+            return None
+        return (self.total - self.done) * seconds / amount
+
     def __str__(self) -> str:
         if self.total:
-            return f"{self.description}: {self.done:,} of {self.total:,}"
+            line = f"{self.description}: {self.done:,} of {self.total:,}"
+            left = self.seconds_left
+            return line if left is None else f"{line}, about {_rounded_time(left)} left"
         return f"{self.description}: {self.done:,}" if self.done else self.description
+
+
+def _rounded_time(seconds: float) -> str:
+    if seconds < 100:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 class _Display:
@@ -109,7 +163,6 @@ class _Display:
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.TaskProgressColumn(),
-            progress.TimeRemainingColumn(),
             console=console.Console(stderr=True),
             auto_refresh=False,
             transient=True,
@@ -123,7 +176,7 @@ class _Display:
 
         def advance(amount: int) -> None:
             with self._lock:
-                step.done += amount
+                step.advance(amount)
 
         with self._lock:
             self._steps.append(step)
@@ -141,17 +194,24 @@ class _Display:
     def draw(self) -> None:
         """Show the steps that have been running for a while, if there are any."""
         with self._lock:
+            waits = _waits[:1]
+            if waits:
+                for step in self._steps:
+                    step.earliest = None
             slow = [step for step in self._steps if step.elapsed > _PATIENCE]
             if not slow:
                 return
+            lines = [str(step) for step in slow]
+            if waits:
+                lines[-1] = f"{slow[-1].description}: {waits[0]}"
             if sys.stderr.isatty():
-                for step in slow:
+                for step, line in zip(slow, lines, strict=True):
                     if step.task is None:
-                        step.task = self._bars.add_task(str(step), total=step.total)
-                    self._bars.update(step.task, description=str(step), completed=step.done)
+                        step.task = self._bars.add_task(line, total=step.total)
+                    self._bars.update(step.task, description=line, completed=step.done)
                 self._bars.start()
                 self._bars.refresh()
             elif time.monotonic() > self._next_line:
                 self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
-                line = f"{', '.join(map(str, slow))} ({slow[0].elapsed:.0f} s)"
+                line = f"{'; '.join(lines)} ({slow[0].elapsed:.0f} s)"
                 print(line, file=sys.stderr, flush=True)

@@ -15,6 +15,7 @@ import typer
 import bayesda
 from bayesda._base.errors import ConvergenceError
 from bayesda._cli.compare import compare
+from bayesda._cli.compile import compile
 from bayesda._cli.demo import demo
 from bayesda._cli.distances import distances
 from bayesda._cli.embed import embed
@@ -32,7 +33,7 @@ from bayesda._cli.search import search
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MAKING = demo, fit, metric
 _MEASURING = distances, search, embed, ordinate, compare, evaluate
-for command in (*_MAKING, *_MEASURING, report, export):
+for command in (*_MAKING, *_MEASURING, report, export, compile):
     app.command(cls=GuardedCommand)(command)
 
 

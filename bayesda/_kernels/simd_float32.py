@@ -10,7 +10,8 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import models, register_model
 
-from bayesda._kernels.simd_float64 import Intrinsic, address, greater, intrinsic, lesser
+from bayesda._kernels.buffers import address
+from bayesda._kernels.simd_float64 import Intrinsic, greater, intrinsic, lesser
 from bayesda._kernels.simd_int16 import Typed, Values
 
 WIDTH = 16
@@ -45,7 +46,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
-        start = builder.bitcast(address(context, builder, array, *args), stored.as_pointer())
+        start = builder.bitcast(address(builder, *args), stored.as_pointer())
         x = builder.load(start, align=2)
         if array.dtype == types.int16:
             return builder.sitofp(x, _VECTOR)
@@ -59,7 +60,7 @@ def store(_: Any, array: Any, offset: Any, x: Any) -> Any:
     """Write sixteen ``float32``, or their whole parts as ``int16``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = address(context, builder, array, *args[:2])
+        start = address(builder, *args[:2])
         x = args[2]
         if array.dtype == types.int16:
             x = builder.trunc(builder.fptosi(x, _BITS), ir.VectorType(ir.IntType(16), WIDTH))
@@ -140,6 +141,27 @@ def add_pair_products(_: object, total: types.Type, x: types.Type, y: types.Type
         return builder.bitcast(sums, _VECTOR)
 
     return _singles(total, x, y), emit
+
+
+@intrinsic
+def store_totals(_: object, array: types.Type, offset: types.Type, vectors: types.Type) -> Typed:
+    """Write the sums of four vectors. That takes fewer shuffles than one sum at a time."""
+
+    def emit(_: BaseContext, builder: ir.IRBuilder, __: Signature, args: Values) -> None:
+        def folded(x: ir.Value, y: ir.Value, lanes: list[int], gap: int) -> ir.Value:
+            orders = (ir.VectorType(_I32, len(lanes))([k + by for k in lanes]) for by in (0, gap))
+            return builder.fadd(*(builder.shuffle_vector(x, y, order) for order in orders))
+
+        p, q, r, s = (folded(x, x, [*range(8)], 8) for x in cgutils.unpack_tuple(builder, args[2]))
+        woven = [0, 8, 1, 9, 4, 12, 5, 13]
+        halves = folded(
+            folded(p, q, woven, 2), folded(r, s, woven, 2), [0, 1, 8, 9, 4, 5, 12, 13], 2
+        )
+        sums = folded(halves, halves, [0, 1, 2, 3], 4)
+        start = builder.bitcast(address(builder, *args[:2]), sums.type.as_pointer())
+        builder.store(sums, start, align=4)
+
+    return types.void(array, types.intp, vectors), emit
 
 
 def _root(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:

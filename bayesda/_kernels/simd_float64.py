@@ -3,7 +3,7 @@
 Our inner loops run for 5 to 100 elements, too few to repay the alias checks and remainder
 loops of LLVM's auto-vectoriser. These intrinsics emit portable LLVM vector instructions
 directly. ``+ - * /`` read the lanes as doubles and ``& | ^ << >>`` as bits; a 64-bit scalar
-on either side is repeated. Offsets are into the flat buffer of a C-contiguous array and are
+on either side is repeated. Offsets are into the flat buffer of an array and are
 not checked, so callers pad their arrays to a multiple of ``WIDTH``.
 """
 
@@ -17,6 +17,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from bayesda._kernels.buffers import address
 from bayesda._kernels.compiling import step
 
 WIDTH = 4
@@ -53,11 +54,6 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    """Emit a pointer to an element."""
-    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
-
-
 def _join(builder: Any, scalars: Any) -> Any:
     x = ir.Constant(_FLOATS, ir.Undefined)
     for lane, value in enumerate(scalars):
@@ -84,7 +80,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     """Read four consecutive 64-bit elements, or widen four ``float32``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = address(context, builder, array, *args)
+        start = address(builder, *args)
         if array.dtype == types.float32:
             singles = builder.bitcast(start, ir.VectorType(ir.FloatType(), WIDTH).as_pointer())
             return builder.fpext(builder.load(singles, align=4), _FLOATS)
@@ -98,20 +94,10 @@ def store(_: Any, array: Any, offset: Any, x: Any) -> Any:
     """Write four consecutive 64-bit elements."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(address(context, builder, array, *args[:2]), _FLOATS.as_pointer())
+        start = builder.bitcast(address(builder, *args[:2]), _FLOATS.as_pointer())
         builder.store(_view(builder, args[2], _FLOATS), start, align=8)
 
     return types.void(array, types.intp, types.unliteral(x)), emit
-
-
-@intrinsic
-def get(_: Any, array: Any, offset: Any) -> Any:
-    """Read one element, without Numba's test for a negative index."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(address(context, builder, array, *args))
-
-    return array.dtype(array, types.intp), emit
 
 
 @intrinsic
@@ -187,6 +173,8 @@ maximum = _function(greater)
 add_integers = _function(ir.IRBuilder.add, _BITS)
 #: All ones in the lanes whose bits are equal, and zero elsewhere.
 equal = _function(lambda builder, x, y: builder.sext(builder.icmp_signed("==", x, y), _BITS), _BITS)
+#: The same, where the first double is less than the second. All ones is the integer −1.
+below = _function(lambda builder, x, y: builder.sext(builder.fcmp_ordered("<", x, y), _BITS))
 
 least = _reduction(lesser)
 greatest = _reduction(greater)
@@ -251,11 +239,6 @@ def bit_count(_: Any, word: Any) -> Any:
 def padded(size: int) -> int:
     """Round up to a whole number of lanes."""
     return (size + WIDTH - 1) & -WIDTH
-
-
-def padded_size(size: int) -> int:
-    """Do as ``padded`` does, for a caller that is outside a kernel."""
-    return int(size + WIDTH - 1) & -WIDTH
 
 
 _ROUND = 1.5 * 2.0**52  # adding this leaves a whole number in a double's low bits

@@ -11,7 +11,8 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import models, register_model
 
-from bayesda._kernels.simd_float64 import Intrinsic, address, intrinsic
+from bayesda._kernels.buffers import address
+from bayesda._kernels.simd_float64 import Intrinsic, intrinsic
 
 WIDTH = 64
 MOST = 2**15 - 1
@@ -54,7 +55,7 @@ def load(_: object, array: types.Array, offset: types.Type) -> Typed:
     """Read sixty-four elements."""
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Values) -> ir.Value:
-        start = builder.bitcast(address(context, builder, array, *args), VECTOR.as_pointer())
+        start = builder.bitcast(address(builder, *args), VECTOR.as_pointer())
         return builder.load(start, align=2)
 
     return _shorts(array, types.intp), emit
@@ -65,7 +66,7 @@ def store(_: object, array: types.Array, offset: types.Type, x: types.Type) -> T
     """Write sixty-four elements."""
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, args: Values) -> None:
-        start = builder.bitcast(address(context, builder, array, *args[:2]), VECTOR.as_pointer())
+        start = builder.bitcast(address(builder, *args[:2]), VECTOR.as_pointer())
         builder.store(as_vector(builder, args[2]), start, align=2)
 
     return types.void(array, types.intp, types.unliteral(x)), emit
@@ -85,7 +86,7 @@ def transpose(_: object, array: types.Array, source: types.Type, target: types.T
         def pointers(end: ir.Value) -> list[ir.Value]:
             first, stride = cgutils.unpack_tuple(builder, end)
             offsets = (builder.add(first, builder.mul(stride, _I64(k))) for k in range(TILE))
-            starts = (address(context, builder, array, args[0], at) for at in offsets)
+            starts = (address(builder, args[0], at) for at in offsets)
             return [builder.bitcast(start, row.as_pointer()) for start in starts]
 
         rows = [builder.load(start, align=2) for start in pointers(args[1])]
@@ -147,7 +148,7 @@ def in_ranges(_: Any, array: Any, starts: Any, ends: Any, place: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointers = (address(context, builder, array, args[0], at) for at in args[1:3])
+        pointers = (address(builder, args[0], at) for at in args[1:3])
         start, end = (
             builder.load(builder.bitcast(x, VECTOR.as_pointer()), align=2) for x in pointers
         )
@@ -165,7 +166,7 @@ def shift_ranges(_: Any, array: Any, offset: Any, edges: Any, amounts: Any) -> A
     """Add one of three amounts to each place that is in one of three neighbouring stretches."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(address(context, builder, array, *args[:2]), VECTOR.as_pointer())
+        start = builder.bitcast(address(builder, *args[:2]), VECTOR.as_pointer())
         x = builder.load(start, align=2)
         change = ir.Constant(VECTOR, None)
         for k in range(4):
@@ -188,11 +189,11 @@ def add_in_range(
     """Add an amount to each of 64 doubles whose place lies between two ends."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(address(context, builder, array, *args[:2]), VECTOR.as_pointer())
+        start = builder.bitcast(address(builder, *args[:2]), VECTOR.as_pointer())
         low, high = (as_vector(builder, builder.extract_value(args[2], k)) for k in range(2))
         chosen = inside(builder, builder.load(start, align=2), low, high)
         doubles = ir.VectorType(ir.DoubleType(), WIDTH)
-        at = builder.bitcast(address(context, builder, values, *args[3:5]), doubles.as_pointer())
+        at = builder.bitcast(address(builder, *args[3:5]), doubles.as_pointer())
         x = builder.load(at, align=8)
         moved = builder.fadd(x, spread(builder, args[5]))
         builder.store(builder.select(chosen, moved, x), at, align=8)

@@ -5,6 +5,8 @@ that is only fitted, opened or exported needs neither.
 """
 
 import functools
+import importlib
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +20,7 @@ from bayesda._metric.matrix_file import write_matrix
 from bayesda._metric.search.neighbours import Found, Neighbours, Request, request
 from bayesda._metric.spec import MetricSpec
 from bayesda._tables.histograms import Histograms, Matrix, noise_of
-from bayesda._tables.scales import Scale, as_vectors, on_cells, scale_arrays
+from bayesda._tables.scales import Scale, Shares, as_vectors, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
 from bayesda._transport.closed_form.form import ClosedForm
 from bayesda._transport.cost import CheckedCost
@@ -134,24 +136,32 @@ def _aligned_tables(
 
 def _single_distance(
     spec: MetricSpec, solver: Solver, a: TableLike, b: TableLike | None
-) -> np.float64 | None:
+) -> float | None:
     """Return the exact distance between two single, unnamed rows, and ``None`` for other input.
 
     People call this in loops, where the general checks would take longer than the solver.
     """
     if solver.backend == "jax":
         return None
-    rows = spec.plain_masses(a, b)
+    rows: list[np.ndarray] | np.ndarray | None
+    if isinstance(spec.scale, Shares) and not spec.cost.formula:
+        rows = spec.plain_rows(a, b)  # The solver itself divides these by their totals.
+    else:
+        rows = spec.plain_masses(a, b)
     if rows is None:
         return None
     formula = spec.cost.formula
     if formula:
-        encoded = formula.encode(rows)
-        return np.float64(formula.diagonal(encoded.take(slice(1)), encoded.take(slice(1, 2)))[0])
-    from bayesda._transport.simplex import pairs
+        encoded = formula.encode(np.asarray(rows))
+        return float(formula.diagonal(encoded.take(slice(1)), encoded.take(slice(1, 2)))[0])
+    cost = spec.cost.checked.for_rows(noise_of(a), noise_of(b))
+    return _simplex().single(*rows, cost, are_shares=not isinstance(spec.scale, Shares))
 
-    rows = pairs.pad(rows)
-    return pairs.single(rows[:1], rows[1:], spec.cost.checked.for_rows(noise_of(a), noise_of(b)))
+
+@functools.cache
+def _simplex() -> ModuleType:
+    """Import the solver once. Each ``import`` statement would take half as long as a small pair."""
+    return importlib.import_module("bayesda._transport.simplex.pairs")
 
 
 def _cost_for(spec: MetricSpec, solver: Solver, backend: str) -> CheckedCost | ClosedForm:

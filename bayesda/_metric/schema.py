@@ -122,7 +122,7 @@ def read_index(
     tree = None
     damaged = ValueError(f"{path} is damaged: its arrays do not fit together")
     if set(_TREE) <= arrays.keys():
-        if header["version"] == 1:  # That version stored signed integers.
+        if arrays["bins"].dtype == np.int16:  # Versions 1 and 2 may hold signed integers.
             arrays["bins"] = arrays["bins"].astype(np.uint16)
         tree = BoxTree(**{name: arrays[name] for name in _TREE})
         if not tree.is_sound(len(spec.cost)):

@@ -114,21 +114,28 @@ class MetricSpec:
             return self.scaled(self.align(data, name))
         return already_prepared(Histograms(masses, given_as=getattr(data, "dtype", None)))
 
-    def plain_masses(self, *rows: object) -> np.ndarray | None:
-        """Put some single, unnamed rows on the scale, in far fewer steps than ``prepare`` takes.
+    def plain_rows(self, *rows: object) -> list[np.ndarray] | None:
+        """Check some single, unnamed rows, in far fewer steps than ``align`` takes.
 
         Return ``None`` if any is not such a row, or might deserve a warning or an error. The
         caller then takes the long way, which can say what is wrong.
         """
         width = len(self.bins.names)
-        if isinstance(self.scale, TfIdf) or width == len(self.bins.unpooled):
+        if self.is_for_words or width == len(self.bins.unpooled):
             return None
-        values = np.empty((len(rows), width))
-        for k, row in enumerate(map(plain_row, rows)):
+        checked = []
+        for row in map(plain_row, rows):
             if row is None or row.size != width:
                 return None
-            values[k] = row
-        masses = self.scale(values)
+            checked.append(row)
+        return checked
+
+    def plain_masses(self, *rows: object) -> np.ndarray | None:
+        """Put some ``plain_rows`` on the scale, or return ``None`` if they are not such rows."""
+        checked = self.plain_rows(*rows)
+        if checked is None:
+            return None
+        masses = self.scale(np.array(checked, np.float64))
         has_nan = math.isnan(masses.flat[masses.argmax()])  # argmax stops at the first NaN.
         return None if has_nan else masses
 

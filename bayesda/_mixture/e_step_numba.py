@@ -16,7 +16,6 @@ from bayesda._kernels.compiling import kernel, step
 from bayesda._kernels.simd_float64 import (
     WIDTH,
     exp,
-    get,
     load,
     log,
     log1p,
@@ -58,7 +57,7 @@ def log_probs(affinity: np.ndarray, block: Counts) -> np.ndarray:
 def _parameters(affinity: np.ndarray) -> np.ndarray:
     """Lay Λ out as ``e_step.parameters`` does, with each row padded to whole vectors."""
     bins = len(affinity)
-    alpha = np.ones((bins + 1, f64.padded_size(bins)))
+    alpha = np.ones((bins + 1, f64.padded(bins)))
     alpha[:bins, :bins], alpha[bins, :bins] = affinity.T, affinity.sum(axis=1)
     return alpha
 
@@ -147,11 +146,11 @@ def _offsets(block: Counts, cell: int, last: int, width: int) -> tuple[int, int,
     """Return where four cells' levels are in a table. Past the row's end, it is the spare line."""
     spare = len(block.level_bin)
     cells = block.cells
-    q = get(cells, min(cell + 1, last - 1))
-    r = get(cells, min(cell + 2, last - 1))
-    s = get(cells, min(cell + 3, last - 1))
+    q = cells[min(cell + 1, last - 1)]
+    r = cells[min(cell + 2, last - 1)]
+    s = cells[min(cell + 3, last - 1)]
     return (
-        get(cells, cell) * width,
+        cells[cell] * width,
         (q if cell + 1 < last else spare) * width,
         (r if cell + 2 < last else spare) * width,
         (s if cell + 3 < last else spare) * width,

@@ -13,6 +13,7 @@ import numpyro
 from jaxtyping import Array, ArrayLike, Float
 from numpyro.distributions import Distribution, constraints
 
+from bayesda._base.precision import as_floats
 from bayesda._mixture import e_step, triples
 from bayesda._mixture.density import log_mean_exp, symmetric
 from bayesda._mixture.encoding import Block, Proportions
@@ -46,7 +47,7 @@ def make_model(
         values = jnp.asarray(numpyro.sample("pair_affinity", each.expand(free.shape).to_event(1)))
         of_all_pairs = jnp.full(len(i), FLOOR).at[free].set(values)
         numpyro.deterministic("affinity", symmetric(of_all_pairs, 1.0))
-        observe(symmetric(values, 1.0))
+        observe(symmetric(*as_floats(values), 1.0))
 
     return model
 

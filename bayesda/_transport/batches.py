@@ -1,6 +1,7 @@
 """Make the user's choice of solver into one JAX function, and map it over pairs of rows."""
 
 import functools
+import math
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -64,21 +65,30 @@ def normalise(x: Float[Array, " n"]) -> tuple[Float[Array, " n"], Bool[Array, ""
     return x / x.sum(), sound
 
 
-# Entries of the cost in a block. A CPU gains nothing from large ones.
-_CPU_CELLS, _ACCELERATOR_CELLS = 2**18, 2**24
+# Entries of the cost in a block. JAX on a CPU gains nothing from large ones, and a block that is
+# handed to the CPU's own solver only has to be shared among the cores.
+_CPU_CELLS, _CALLBACK_CELLS = 2**18, 2**22
+#: A solver holds fewer numbers than this for each entry of the cost, and each pair.
+_NUMBERS_IN_CELL = 8
+#: A block takes this share of an accelerator's memory, or of 8 GiB if it does not say.
+_SHARE_OF_MEMORY, _ASSUMED_MEMORY = 0.25, 2**33
+#: On an accelerator, the fewest and the most pairs for which a block is compiled.
+_FEWEST_PAIRS, _MOST_PAIRS = 2**10, 2**18
 
 
-def _block_size(cells: int, solver: Solver, callback: bool = False) -> int:
-    """Return how many pairs to solve at once, which is a power of two."""
-    roomy = callback or jax.default_backend() != "cpu"
-    most = 64 if solver.settings else 16
-    pairs = _ACCELERATOR_CELLS // cells if roomy else min(_CPU_CELLS // cells, most)
+def _block_size(cost: "Array | np.ndarray", solver: Solver, copies: int = 1) -> int:
+    """Return the most pairs that JAX should solve at once, which is a power of two.
+
+    ``copies`` allows for a backward pass. A pair's arrays are square in the cost's longer side.
+    """
+    cells = copies * max(cost.shape) ** 2
+    if jax.default_backend() == "cpu":
+        pairs = min(_CPU_CELLS // cells, 64 if solver.settings else 16)
+    else:
+        memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY)
+        bytes_in_pair = cells * _NUMBERS_IN_CELL * cost.dtype.itemsize
+        pairs = min(int(_SHARE_OF_MEMORY * memory) // bytes_in_pair, _MOST_PAIRS)
     return 1 << max(pairs.bit_length() - 1, 0)
-
-
-def _cells(shape: tuple[int, ...]) -> int:
-    """Return the size of one pair's arrays, which are square in the cost's longer side."""
-    return max(shape) ** 2
 
 
 @jax.jit(static_argnames="solver")
@@ -131,8 +141,11 @@ def _in_blocks(
     solver: Solver,
 ) -> Array:
     """Solve the pairs that ``rows`` finds by number. The backward pass solves each block again."""
-    callback = solver.name == "exact" and solver.backend != "jax"
-    size = min(count, _block_size(4 * _cells(cost.shape), solver, callback))
+    if solver.name == "exact" and solver.backend != "jax" and jax.default_backend() == "cpu":
+        most = max(_CALLBACK_CELLS // max(cost.shape) ** 2, 1)
+    else:
+        most = _block_size(cost, solver, copies=2)
+    size = math.ceil(count / math.ceil(count / most))  # so that the last block is nearly full
     pair = jax.vmap(bind(solver, cost, epsilon))
 
     @jax.checkpoint
@@ -149,14 +162,18 @@ class OnDevices:
     """
 
     def __init__(
-        self, cost: np.ndarray, epsilon: Epsilon, solver: Solver, dtype: DTypeLike
+        self, cost: np.ndarray, epsilon: Epsilon, solver: Solver, dtype: DTypeLike, pairs: int
     ) -> None:
         check_not_forked()
         load(solver)
         self._cost = cost.astype(np.float32 if jax.default_backend() == "tpu" else dtype)
         self._symmetric = np.array_equal(cost, cost.T)
         self._epsilon, self._solver = epsilon, solver
-        self._size = _block_size(_cells(cost.shape), solver)
+        # Few pairs get a smaller block, from a short list of sizes, since each one is compiled.
+        enough = _FEWEST_PAIRS
+        while enough * jax.local_device_count() < pairs:
+            enough *= 8
+        self._size = min(_block_size(self._cost, solver), enough)
         turns = 16 if jax.default_backend() == "cpu" else 1
         self._most = self._size * jax.local_device_count() * turns
 

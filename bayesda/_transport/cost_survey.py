@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import kernel, step
-from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, get, load, splat
+from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, load, splat
 
 _TILE = 64  # columns that are compared with their mirror images together, and so stay in the cache
 
@@ -23,9 +23,9 @@ def survey(
     found = splat(np.inf), splat(-np.inf), splat(np.inf), splat(0.0)
     for k in range(0, matrix.size & -WIDTH, WIDTH):
         found = _take_in(found, load(matrix, k))
-    x = get(matrix, last)
-    y = get(matrix, max(last - 1, 0))
-    z = get(matrix, max(last - 2, 0))
+    x = matrix.flat[last]
+    y = matrix.flat[max(last - 1, 0)]
+    z = matrix.flat[max(last - 2, 0)]
     low, high, positive, total = _take_in(found, f64.pack(x, y, z, z))
     square = matrix.shape[0] == matrix.shape[1]
     return (
@@ -76,7 +76,7 @@ def _is_symmetric(matrix: np.ndarray, held: np.ndarray) -> bool:
     for first in range(0, bins, _TILE):
         last = min(first + _TILE, bins)
         for i in range(last):
-            for j in range(max(first, i), last if get(held, i) > 0 else 0):
-                if get(held, j) > 0 and get(matrix, i * bins + j) != get(matrix, j * bins + i):
+            for j in range(max(first, i), last if held[i] > 0 else 0):
+                if held[j] > 0 and matrix.flat[i * bins + j] != matrix.flat[j * bins + i]:
                     return False
     return True

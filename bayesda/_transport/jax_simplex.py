@@ -23,18 +23,21 @@ _HALVINGS = 4
 _FEWEST_IN_BATCH = 8
 # There are at most this many stages, since each one is compiled.
 _STAGES = 4
+# To ask whether a loop is done, an accelerator has to wait for the host. So a batch of at least
+# this many pairs takes several pivots for each question.
+_MANY_PAIRS, _PIVOTS_IN_TURN = 256, 4
 
 
 class Problem(NamedTuple):
     """A transportation problem, in which each row and each column of the cost is a node.
 
-    A row and a column may be the same node. Only one of the two then has mass.
+    The columns are the first nodes, and the rows are the last. So a row and a column may be the
+    same node. Only one of the two then has mass.
     """
 
     supply: Float[Array, " m"]
     demand: Float[Array, " n"]
     cost: Float[Array, "m n"]
-    row_node: Int[Array, " m"]  # column j is node j
 
 
 class Basis(NamedTuple):
@@ -61,7 +64,7 @@ class State(NamedTuple):
 
 def start(problem: Problem, nodes: int, whole: int) -> Basis:
     """Find a first basis greedily: the smallest source first, each to its cheapest open sink."""
-    a, b, cost, row_node = problem
+    a, b, cost = problem
     order = jnp.argsort(jnp.where(a > 0, a, jnp.inf))
     price = cost - _folded(jnp.add, jnp.sum, cost * a[:, None], 0.0) / jnp.where(
         a.any(), a.sum(), 1
@@ -100,7 +103,7 @@ def start(problem: Problem, nodes: int, whole: int) -> Basis:
     # Each step closed one node, which hangs from the other. A node's row of the tableau is its
     # own slot less its parent's row, which doubling sums in a few steps.
     used = (units != 0) | (crumbs != 0)
-    ends = (row_node[row], column)
+    ends = (row + nodes - len(a), column)
     child = jnp.where(used, jnp.where(emptied, *ends), -1) == jnp.arange(nodes)[:, None]
     parent = jnp.where(
         child.any(axis=1), jnp.where(emptied, *ends[::-1])[child.argmax(axis=1)], nodes
@@ -158,11 +161,14 @@ def _iterate_many(
 def _halving(state: State, problem: Problem, stages: int) -> State:
     """Pivot a batch until half of its pairs are done, and then go on with only the others."""
     rest = len(state.pivots) // 2 if len(state.pivots) > _FEWEST_IN_BATCH and stages > 1 else 0
-    state = jax.lax.while_loop(
-        lambda state: _running(state).sum() > rest,
-        lambda state: jax.vmap(_pivot)(state, problem),
-        state,
-    )
+    pivot = jax.jit(jax.vmap(_pivot))
+
+    def turn(state: State) -> State:
+        for _ in range(_PIVOTS_IN_TURN if len(state.pivots) >= _MANY_PAIRS else 1):
+            state = pivot(state, problem)
+        return state
+
+    state = jax.lax.while_loop(lambda state: _running(state).sum() > rest, turn, state)
     if not rest:
         return state
     slow = jnp.argsort(~_running(state))[:rest]
@@ -176,34 +182,75 @@ def _running(state: State) -> Array:
 
 
 def _entering(duals: Array, problem: Problem) -> tuple[Array, Array, Array]:
-    """Return the row and the column of the arc of least reduced cost, and that cost."""
-    by_row = duals[problem.row_node]
-    by_column = duals[: len(problem.demand)]
-    reduced = _folded(jnp.minimum, jnp.min, problem.cost - by_row[:, None], jnp.inf) - by_column
-    j = reduced.argmin()
-    return (problem.cost[:, j] - by_row).argmin(), j, reduced[j]
+    """Return the row and the column of the arc of least reduced cost, and that cost.
+
+    One reduction over all the arcs is a single kernel on an accelerator, but a CPU cannot
+    vectorise it.
+    """
+    m, n = problem.cost.shape
+
+    def at_once(prices: Array, by_column: Array) -> tuple[Array, Array, Array]:
+        least, arc = _least((prices - by_column).ravel())
+        return arc // n, arc % n, least
+
+    def by_axis(prices: Array, by_column: Array) -> tuple[Array, Array, Array]:
+        least, j = _least(_folded(jnp.minimum, jnp.min, prices, jnp.inf) - by_column)
+        return _least(problem.cost[:, j] - duals[-m:])[1], j, least
+
+    prices = problem.cost - duals[-m:, None]
+    return jax.lax.platform_dependent(prices, duals[:n], cpu=by_axis, default=at_once)
+
+
+def _least(x: Float[Array, " k"]) -> tuple[Float[Array, ""], Int[Array, ""]]:
+    """Return the least value and its first position, from one reduction."""
+    places = jnp.arange(len(x), dtype=jnp.int32)
+    return jax.lax.reduce((x, places), (x.dtype.type(jnp.inf), jnp.int32(0)), _earlier, (0,))
+
+
+def _earlier(x: Sequence[Array], y: Sequence[Array]) -> tuple[Array, ...]:
+    """Return whichever of two tuples comes first in lexicographic order."""
+    is_first = x[-1] < y[-1]
+    for ours, theirs in zip(x[-2::-1], y[-2::-1], strict=True):
+        is_first = (ours < theirs) | ((ours == theirs) & is_first)
+    return tuple(jnp.where(is_first, ours, theirs) for ours, theirs in zip(x, y, strict=True))
+
+
+def _round_cycle(cycle: Array, basis: Basis, arc_costs: Array) -> tuple[Array, ...]:
+    """Go once round a cycle, in one reduction.
+
+    Return the sum of its signed costs and the sum of their sizes. Then return the units, the crumbs
+    and the slot of its least falling flow.
+    """
+    terms = cycle * arc_costs
+    most = basis.units.dtype.type(jnp.iinfo(basis.units.dtype).max)
+    falling = jnp.where(cycle > 0, basis.units, most)
+    slots = jnp.arange(len(cycle), dtype=jnp.int32)
+    zero = terms.dtype.type(0)
+    return jax.lax.reduce(
+        (terms, jnp.abs(terms), falling, basis.crumbs, slots),
+        (zero, zero, most, most, jnp.int32(0)),
+        lambda x, y: (x[0] + y[0], x[1] + y[1], *_earlier(x[2:], y[2:])),
+        (0,),
+    )
 
 
 def _pivot(state: State, problem: Problem) -> State:
     """Bring the chosen arc into the basis, and choose the next. A stopped state stays as it is."""
     basis, arc_costs, duals, i, j, _, pivots = state
-    cycle = basis.tableau[problem.row_node[i]] + basis.tableau[j]  # +1 where the flow falls
-    terms = cycle * arc_costs
+    row_node = i + len(duals) - len(problem.supply)
+    cycle = basis.tableau[row_node] + basis.tableau[j]  # +1 where the flow falls
+    total, size, units, crumbs, out = _round_cycle(cycle, basis, arc_costs)
     cost = problem.cost[i, j]
-    reduced = cost - terms.sum()
-    error = 2 * jnp.finfo(cost.dtype).eps * jnp.abs(terms).sum()
-    enters = _running(state) & (reduced < -error)
-    most = jnp.iinfo(basis.units.dtype).max
-    units = jnp.where(cycle > 0, basis.units, most)
-    out = jnp.where(units == units.min(), basis.crumbs, most).argmin()
+    reduced = cost - total
+    enters = _running(state) & (reduced < -2 * jnp.finfo(cost.dtype).eps * size)
     leaves = (jnp.arange(len(cycle)) == out) & enters
     below = basis.tableau[:, out]
     change = leaves.astype(jnp.int8) - cycle * enters
     basis = Basis(
         row=jnp.where(leaves, i, basis.row),
         column=jnp.where(leaves, j, basis.column),
-        units=basis.units + change * basis.units[out],
-        crumbs=basis.crumbs + change * basis.crumbs[out],
+        units=basis.units + change * units,
+        crumbs=basis.crumbs + change * crumbs,
         tableau=basis.tableau + below[:, None] * change,
     )
     duals += below * jnp.where(enters, reduced, 0)
@@ -251,8 +298,8 @@ def solve(
     ``noise`` is the rows' relative precision, if they were once held in a coarser type.
     """
     nodes = len(a) + len(b)
-    problem = Problem(a, b, cost, jnp.arange(len(b), nodes))
-    value, plan, duals = _solve(problem, nodes, a, b, cost, None, noise)
+    problem = Problem(a, b, cost)
+    value, plan, duals = _solve(problem, nodes, a, b, cost, lambda *sides: sides, noise)
     return Vertex(value, plan, jnp.where(b > 0, duals[: len(b)], -jnp.inf))
 
 
@@ -267,20 +314,23 @@ def solve_difference(
     # XLA may evaluate one expression in several places, and round it differently in each. The
     # result of a sort is stored, so every bin has one gap, and cannot both send and receive.
     ranked, order = jax.lax.sort_key_val(excess(a, b) - excess(b, a), jnp.arange(len(a)))
-    gap = jnp.zeros_like(a).at[order].set(ranked)
     turned = jnp.sign(ranked).sum() > 0
-    rows = jnp.where(turned, order, order[::-1])[: max(len(a) // 2, 1)]
-    sent = jnp.where(turned, -gap, gap)
-    problem = Problem(
-        jnp.maximum(sent, 0)[rows],
-        jnp.maximum(-sent, 0),
-        jnp.where(turned, cost.T[rows], cost[rows]),
-        rows,
-    )
-    value, moved, duals = _solve(problem, max(len(a), 2), a, b, cost, turned, noise)
-    plan = jnp.zeros_like(cost).at[rows].set(moved)
-    plan = jnp.where(turned, plan.T, plan) + jnp.diag(jnp.minimum(a, b))
-    return Vertex(value, plan, jnp.where((gap < 0) & (gap > 0).any(), duals[: len(a)], -jnp.inf))
+    sent = jnp.where(turned, -ranked[::-1], ranked)
+    columns = jnp.where(turned, order[::-1], order)
+    first_row = len(a) - max(len(a) // 2, 1)
+    rows = columns[first_row:]
+    # The row and the column in ``cost`` of each arc.
+    arcs = jnp.where(turned, columns, rows[:, None]), jnp.where(turned, rows[:, None], columns)
+
+    def arranged(of_a: Array, of_b: Array) -> tuple[Array, Array]:
+        return jnp.where(turned, of_b, of_a)[rows], jnp.where(turned, of_a, of_b)[columns]
+
+    problem = Problem(jnp.maximum(sent[first_row:], 0), jnp.maximum(-sent, 0), cost[arcs])
+    value, moved, duals = _solve(problem, max(len(a), 2), a, b, cost, arranged, noise)
+    plan = jnp.zeros_like(cost).at[arcs].set(moved) + jnp.diag(jnp.minimum(a, b))
+    receives = jnp.where(turned, sent > 0, sent < 0) & (ranked > 0).any()
+    duals = jnp.where(receives, duals[: len(a)], -jnp.inf)
+    return Vertex(value, plan, jnp.zeros_like(a).at[columns].set(duals))
 
 
 def excess(a: Float[Array, " n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
@@ -293,11 +343,18 @@ def excess(a: Float[Array, " n"], b: Float[Array, " n"]) -> Float[Array, " n"]:
 
 
 def power_of_two(x: Float[Array, ""]) -> Float[Array, ""]:
-    """Return a power of two near ``x``. XLA divides by way of a reciprocal, which is then exact."""
+    """Return a power of two near ``x``. XLA divides by way of a reciprocal, which is then exact.
+
+    It is built by comparisons, since a TPU cannot read the bits of a double.
+    """
     limits = jnp.finfo(x.dtype)
-    exponent = jnp.clip(jnp.frexp(x)[1], limits.minexp, -limits.minexp)
-    bits = exponent.astype(f"int{limits.bits}") + (1 - limits.minexp) << limits.nmant
-    return jax.lax.bitcast_convert_type(bits, x.dtype)
+    size = jnp.where(x > 0, jnp.maximum(x, 1 / x), 1)
+    power = jnp.ones_like(x)
+    for bit in reversed(range(limits.nexp - 1)):
+        larger = power * 2.0 ** (2**bit)
+        power = jnp.where(larger <= size, larger, power)
+    most = 1 / limits.smallest_normal
+    return jnp.where(x > 1, jnp.minimum(2 * power, most), 1 / jnp.minimum(power, most))
 
 
 def _solve(
@@ -306,13 +363,15 @@ def _solve(
     a: Array,
     b: Array,
     cost: Array,
-    turned: Array | None,
+    arranged: Callable[[Array, Array], tuple[Array, Array]],
     rounding: float,
 ) -> tuple[Array, Array, Array]:
     """Return the value, the plan and the nodes' duals.
 
     ``a``, ``b`` and ``cost`` are those of the whole problem, of which ``problem`` may be only the
-    difference. As on the CPU, costs that dwarf those in use are capped, and the pivoting goes on.
+    difference. ``arranged`` takes a value for each bin of ``a`` and of ``b`` to one for each row
+    and each column of ``problem``. As on the CPU, costs that dwarf those in use are capped, and the
+    pivoting goes on.
     """
     total = problem.supply.sum()
     whole = 2**30 if a.dtype == jnp.float32 else 2**52
@@ -332,13 +391,10 @@ def _solve(
         beyond_ours = basis.units - nodes
         wall = WALL * jnp.maximum(arcs.max(where=beyond_ours > noise, initial=-lowest), least)
         is_open = jnp.isfinite(cost) & (cost <= wall * scale)
-        here = a + jnp.where(is_open, b, 0).sum(axis=1)
-        there = b + jnp.where(is_open, a[:, None], 0).sum(axis=0)
-        if turned is not None:
-            here, there = (
-                jnp.where(turned, there, here)[problem.row_node],
-                jnp.where(turned, here, there),
-            )
+        here, there = arranged(
+            a + jnp.where(is_open, b, 0).sum(axis=1),
+            b + jnp.where(is_open, a[:, None], 0).sum(axis=0),
+        )
         crossing = jnp.where(arcs > wall, jnp.maximum(beyond_ours, 0), 0)
         reach = jnp.minimum(here[basis.row], there[basis.column])
         is_dust = (crossing.sum() <= noise) & (crossing <= 4 * noise * reach).all()

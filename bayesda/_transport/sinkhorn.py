@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from bayesda._base.derivatives import first_order_only
+from bayesda._base.precision import single_on_tpu
 from bayesda._transport.cost import WALL, is_hollow
 from bayesda._transport.jax_simplex import excess
 from bayesda._transport.solvers import SinkhornSettings
@@ -203,8 +204,7 @@ def _value_jvp(settings: SinkhornSettings, primals: Any, tangents: Any) -> tuple
         sent = jnp.sum(onward * cost, axis=1)
         received = jnp.sum(back * cost, axis=0)
         with jax.default_matmul_precision("highest"):
-            system = jnp.eye(len(b)) * (1 + 10 * jnp.finfo(a.dtype).eps) - back.T @ onward
-            by_b = jnp.linalg.solve(system.astype(a.dtype), received - back.T @ sent)
+            by_b = single_on_tpu(_adjoint, back.T @ onward, received - back.T @ sent)
             by_b -= by_b @ b
             by_a = sent - onward @ by_b
         by_cost = plan * (1 + (by_a[:, None] + by_b - cost) / epsilon)
@@ -251,6 +251,12 @@ def newton(
         )
 
 
+def _adjoint(round_trip: Float[Array, "n n"], target: Float[Array, " n"]) -> Float[Array, " n"]:
+    """Solve (I − round_trip) x = target, with the least ridge that keeps it from being singular."""
+    identity = jnp.eye(len(target), dtype=target.dtype)
+    return jnp.linalg.solve(identity * (1 + 10 * jnp.finfo(target.dtype).eps) - round_trip, target)
+
+
 def marginal_error(log_onward: Array, a: Array, b: Array) -> Float[Array, ""]:
     """Return how far the plan's columns are from ``b``. Its rows always sum to ``a``."""
     return jnp.abs(_shortfall(jnp.exp(log_onward), a, b)).sum()
@@ -274,9 +280,13 @@ def _direction(log_onward: Array, a: Array, b: Array) -> Array:
     onward = jnp.exp(log_onward)
     gradient = _shortfall(onward, a, b)
     links = onward.T @ (a[:, None] * onward) * (1 - jnp.eye(len(b), dtype=b.dtype))
-    degree = links.sum(axis=1) * (1 + 16 * jnp.finfo(b.dtype).eps)
-    degree += jnp.where(b > 0, _DAMPING * jnp.abs(gradient).sum() * (b + 1 / len(b)), 1)
-    direction = jnp.linalg.solve(jnp.diag(degree) - links, gradient)
+    damping = jnp.where(b > 0, _DAMPING * jnp.abs(gradient).sum() * (b + 1 / len(b)), 1)
+
+    def newton(links: Array, damping: Array, gradient: Array) -> Array:
+        degree = links.sum(axis=1) * (1 + 16 * jnp.finfo(links.dtype).eps) + damping
+        return jnp.linalg.solve(jnp.diag(degree) - links, gradient)
+
+    direction = single_on_tpu(newton, links, damping, gradient)
     direction -= direction @ b
     return jnp.nan_to_num(direction / jnp.abs(direction).max())
 

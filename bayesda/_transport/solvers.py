@@ -1,10 +1,11 @@
 """Check the user's choice of solver, and its options."""
 
+import os
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypedDict, Union, cast
 
 import numpy as np
 
-from bayesda._base.arrays import Backend, any_jax, is_traced, on_device, preferred
+from bayesda._base.arrays import PREFERENCE, Backend, any_jax, is_traced, on_device, preferred
 from bayesda._base.errors import as_flag, check_between, check_choice, check_whole
 from bayesda._tables.histograms import DOUBLE_NOISE
 
@@ -66,6 +67,8 @@ def is_final(values: "jax.Array") -> bool:
 
 def choose_solver(solver: str, options: SolverOptions) -> tuple[Solver, Epsilon]:
     """Check the options. Return the solver, and apart from it ε, which may be traced."""
+    if not options and solver == "exact" and PREFERENCE not in os.environ:
+        return EXACT, None  # People call this in loops.
     check_choice("solver", solver, ("exact", "sinkhorn"))
     accepted = ("backend",) if solver == "exact" else ("epsilon", *SinkhornSettings._fields)
     unknown = [name for name in options if name not in accepted]

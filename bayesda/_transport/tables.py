@@ -55,10 +55,9 @@ def plain_distance(a: TableLike, b: TableLike, cost: TableLike) -> np.float64 | 
     p, q = plain_row(a), plain_row(b)
     if p is None or q is None or cost.shape != (p.size, q.size):
         return None
-    left, right = pairs.padded_shares(p), pairs.padded_shares(q)
-    held = (left + right)[0] if p.size == q.size else None
+    held = np.add(p, q, dtype=np.float64) if p.size == q.size else None
     prepared = check_cost(cost, held=held, sources=0)
-    return pairs.single(left, right, prepared.for_rows(noise_of(p), noise_of(q)))
+    return np.float64(pairs.single(p, q, prepared.for_rows(noise_of(p), noise_of(q))))
 
 
 def matched(a: TableLike, b: TableLike, cost: TableLike) -> list[Histograms | None]:
@@ -130,7 +129,7 @@ def distances(
         cost = cost.for_rows(a.noise, (a if b is None else b).noise)
         if backend(a, b, solver) == "numba":
             return pairs.pairwise(a, b, cost, advance)
-        values = _in_jax(cost, solver, epsilon, dtype).pairwise(a, b, advance)
+        values = _in_jax(cost, solver, epsilon, dtype, shape[0] * shape[1]).pairwise(a, b, advance)
     # The exact matrix has a zero diagonal, and other tools insist on one.
     if b is None and is_hollow(cost.matrix):
         np.fill_diagonal(values, 0)
@@ -160,18 +159,20 @@ def paired(
         cost = cost.for_rows(a.noise, b.noise)
         if backend(a, b, solver) == "numba":
             return pairs.aligned(a, b, cost, advance)
-        values = _in_jax(cost, solver, epsilon, np.float64).aligned(a, b, advance)
+        values = _in_jax(cost, solver, epsilon, np.float64, len(a)).aligned(a, b, advance)
     for i in np.flatnonzero(np.isnan(values)).tolist():
         values[i] = _no_plan(a, i, b, i, cost, solver)
     return values
 
 
-def _in_jax(cost: CheckedCost, solver: Solver, epsilon: Epsilon, dtype: DTypeLike) -> "OnDevices":
+def _in_jax(
+    cost: CheckedCost, solver: Solver, epsilon: Epsilon, dtype: DTypeLike, count: int
+) -> "OnDevices":
     from bayesda._transport.batches import OnDevices
 
     if not solver.settings and not cost.maybe_metric:
         solver = solver._replace(metric=cost.metric)
-    return OnDevices(cost.matrix, epsilon, solver.for_rows(cost.noise), dtype)
+    return OnDevices(cost.matrix, epsilon, solver.for_rows(cost.noise), dtype, count)
 
 
 def _no_plan(
@@ -181,7 +182,7 @@ def _no_plan(
 
     Sinkhorn cannot tell a slow problem from one with no plan, but the exact solver can.
     """
-    if np.isinf(pairs.single(pairs.pad(a.masses([i])), pairs.pad(b.masses([j])), cost)):
+    if np.isinf(pairs.single(a.masses([i])[0], b.masses([j])[0], cost, are_shares=True)):
         return np.inf
     remedy = "Raise max_iter or epsilon, or use solver='exact'"
     raise ConvergenceError(

@@ -1,24 +1,18 @@
 """Consoles, forks, threads, read-only homes and Ctrl-C."""
 
-import functools
-import shutil
 import subprocess
 import sys
 import threading
 import time
 import types
-from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from numba.core import caching
 
 import bayesda
 from bayesda._base import forking, progress
 from bayesda._base.threads import interruptible, limited_to, thread_count, thread_map
-from bayesda._kernels import compiling
-from bayesda._kernels.compiling import kernel
 from bayesda._metric.search import searcher
 from bayesda._transport.simplex import pairs
 
@@ -54,14 +48,6 @@ with multiprocessing.Pool(1) as pool:
     shape, message = run_python(script).stdout.splitlines()
     assert shape == "(2, 2)"
     assert '"spawn"' in message
-
-
-def test_a_kernel_runs_where_nothing_can_be_cached(monkeypatch):
-    def double(x):
-        return 2 * x
-
-    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
-    assert kernel(double)(4) == 8
 
 
 @pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
@@ -113,6 +99,29 @@ def test_a_slow_step_is_shown_inside_a_shown_one(monkeypatch):
     assert lines[-1].startswith("Outer")
 
 
+def test_a_line_says_what_is_left_or_what_it_waits_for(monkeypatch, capsys):
+    now = [0.0]
+    monkeypatch.setattr(progress, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    display = progress._Display()
+
+    def line_at(seconds):
+        now[0] = seconds
+        display.draw()
+        return capsys.readouterr().err.partition(" (")[0]
+
+    with display.step("Resamples", 200) as advance:
+        display._steps[0].started = 0.0
+        advance(1)
+        with progress.announce("compiling"):
+            assert line_at(100).endswith("Resamples: compiling")
+        advance(1)
+        assert line_at(104) == "Resamples: 2 of 200"
+        advance(2)
+        assert line_at(108) == "Resamples: 4 of 200, about 7 min left"  # The wait is left out.
+        advance(194)
+        assert line_at(112) == "Resamples: 198 of 200, about 1 s left"
+
+
 @posix
 def test_ctrl_c_ends_a_call_that_never_returns_to_python():
     script = """
@@ -154,27 +163,6 @@ def test_a_parquet_column_of_lists_is_a_note(words, tmp_path):
     words.assign(tags=[["a", "b"]] * 300, more=[{"k": 1}] * 300).to_parquet(tmp_path / "t.parquet")
     table = bayesda.read_table(tmp_path / "t.parquet")
     assert (table.shape, table.attrs["left_out"]) == (words.shape, ("tags", "more"))
-
-
-def test_a_kernels_cache_is_named_after_all_that_it_is_built_from(tmp_path, monkeypatch):
-    copy = shutil.copytree(
-        Path(bayesda.__file__).parent, tmp_path / "bayesda", ignore=shutil.ignore_patterns("__py*")
-    )
-    monkeypatch.setattr(compiling, "_ROOT", tmp_path)
-    digest = functools.partial(compiling.source_digest.__wrapped__, pairs.solve_tile.__module__)
-    for name in ("simd_int16", "simd_float32", "euler_tour", "workspace", "cost", "dual_simplex"):
-        before, (path,) = digest(), [*copy.glob(f"_[kt]*/**/{name}.py")]
-        path.write_text(path.read_text(encoding="utf-8") + "# edited\n", encoding="utf-8")
-        assert digest() != before, name
-    before = digest()
-    (copy / "_cli" / "main.py").write_text("")
-    assert digest() == before
-
-
-def test_a_kernel_is_cached_the_public_way_if_the_private_one_has_gone():
-    enabled = []
-    compiling._cache(types.SimpleNamespace(enable_caching=lambda: enabled.append(True)))
-    assert enabled
 
 
 def test_the_fork_guard_holds_if_jaxs_private_record_has_gone(monkeypatch):

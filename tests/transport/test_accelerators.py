@@ -1,18 +1,24 @@
 """What happens beside an accelerator, as far as a CPU can stand in for one."""
 
+import re
+import types
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import ot
 import pytest
 from numpy.testing import assert_allclose
-from oracles import TOY, draw
+from numpyro.infer.util import initialize_model, potential_energy
+from oracles import TOY, draw, random_metric, shares
 
 import bayesda
 from bayesda._base import arrays
 from bayesda._base.precision import working
 from bayesda._mixture import e_step_numba, em, nuts
-from bayesda._transport import batches
+from bayesda._transport import batches, jax_simplex
 from bayesda._transport.simplex import pairs
+from bayesda._transport.solvers import EXACT
 
 
 @pytest.fixture
@@ -106,3 +112,90 @@ def test_ems_matrix_products_keep_their_precision(words, likelihood, monkeypatch
     traced = jax.jit(lambda x: bayesda.em(x, likelihood=likelihood)).lower(words.to_numpy())
     for program in (*programs, traced.as_text()):
         assert_full_precision(program)
+
+
+def transport_paths(model):
+    """Return a function of some rows for each way to measure them in traced code."""
+    cost = np.array(model.ground_cost)
+    lines = [bayesda.Metric.from_coordinates(range(20), squared) for squared in (False, True)]
+    scaled = bayesda.fit(bayesda.synthetic_table(100)[0], scale="log-ratios")
+    return {
+        "exact": lambda x: bayesda.pairwise_emd(x, x, cost * x[0, 0]),
+        "Sinkhorn": lambda x: bayesda.pairwise_emd(x, None, cost, "sinkhorn"),
+        "plan": lambda x: model.transport_plan(x[0], x[1]),
+        "scale": lambda x: scaled.paired(x, x[::-1]) + scaled.embed(x)[:, 0],
+        "lines": lambda x: sum(m.distances(x) + m.embed(x)[:, 0] for m in lines),
+        "ground cost": lambda x: bayesda.ground_cost(model.affinity ** x[0, 0]),
+    }
+
+
+def mixture_paths(model, words):
+    """Do the same for the mixture."""
+    affinity, key = np.array(model.affinity), jax.random.key(0)
+    joint = bayesda.numpyro_model(words)
+    start = initialize_model(key, joint).param_info.z
+    return {
+        "density": lambda x: bayesda.log_prob(x, affinity),
+        "sample": lambda x: bayesda.sample(key, affinity ** x[0, 0], 2),
+        "counts": lambda x: bayesda.DirichletMultinomialMixture(affinity ** x[0, 0], 20).log_prob(
+            x
+        ),
+        "EM": lambda x: bayesda.em(jax.lax.stop_gradient(x)).affinity * x[0],
+        "NumPyro": lambda x: potential_energy(
+            joint, (), {}, jax.tree.map(lambda z: z * x[0, 0], start)
+        ),
+    }
+
+
+def refused_by_a_tpu(path):
+    """XLA's TPU compiler cannot reinterpret a double's bits, or pass one to a library routine."""
+    slopes = jax.jit(jax.value_and_grad(lambda x: path(x).sum()))
+    program = jax.export.export(slopes, platforms=["tpu"])(np.ones((4, 20))).mlir_module()
+    return re.findall(r"(?:bitcast_convert|custom_call).*f64", program)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+def test_with_double_precision_on_no_path_asks_a_tpu_for_what_it_lacks(model, words, monkeypatch):
+    with jax.enable_x64(True):
+        paths = transport_paths(model)
+        assert [name for name, path in paths.items() if refused_by_a_tpu(path)] == []
+        # JAX's own log Γ reads a double's bits, so the mixture must be traced beside the TPU.
+        paths |= mixture_paths(model, words)
+        monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+        assert [name for name, path in paths.items() if refused_by_a_tpu(path)] == []
+
+
+def test_a_block_is_sized_from_the_devices_memory(monkeypatch):
+    def block(gibibytes, pairs):
+        device = types.SimpleNamespace(memory_stats=lambda: {"bytes_limit": gibibytes * 2**30})
+        monkeypatch.setattr(jax, "local_devices", lambda: [device])
+        return batches.OnDevices(np.ones((50, 50)), None, EXACT, np.float32, pairs)._size
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert [block(60, 10**7), block(4, 10**7), block(60, 100)] == [2**17, 2**13, 2**10]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("power", [1, 2])
+def test_the_pivot_of_an_accelerator_finds_the_optimum(monkeypatch, power):
+    """A large batch takes several pivots in a turn, and prices its arcs in one reduction."""
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *x, cpu, default: default(*x))
+    rng = np.random.default_rng(0)
+    cost, (a, b) = (
+        random_metric(rng, 11) ** power,
+        shares(rng.poisson(2, (600, 11))).reshape(2, 300, 11),
+    )
+    solve = jax_simplex.solve_difference if power == 1 else jax_simplex.solve
+    found = jax.jit(jax.vmap(solve, (0, 0, None)))(a, b, cost).value
+    assert_allclose(found, [ot.emd2(p, q, cost) for p, q in zip(a, b, strict=True)], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_power_of_two_is_near_at_any_size(dtype):
+    limits = np.finfo(dtype)
+    x = np.array([limits.smallest_normal, 1e-30, 0.3, 1, 3, 1e30, limits.max], dtype)
+    with jax.enable_x64(True):
+        powers = np.asarray(jax.vmap(jax_simplex.power_of_two)(x))
+    assert (np.frexp(powers)[0] == 0.5).all()
+    assert ((x / powers >= 0.5) & (x / powers <= 4)).all()

@@ -162,3 +162,24 @@ def test_a_large_pair_does_not_depend_on_the_pair_before(distance):
     together = bayesda.pairwise_emd(a, b, cost)
     assert_array_equal(together, [[bayesda.emd(p, q, cost) for q in b] for p in a])
     assert_allclose(together, [[ot.emd2(p, q, cost) for q in b] for p in a], atol=1e-10)
+
+
+def tied_cost(kind, rng):
+    grid = np.indices((22, 22)).reshape(2, -1).T
+    if kind == "whole numbers":
+        return rng.integers(0, 10, (484, 484)).astype(float)
+    if kind == "nearly tied":
+        return cdist(grid, grid, "cityblock") + 1e-7 * rng.random((484, 484))
+    return cdist(*[grid * [0.0137, 0.0291 if kind == "cityblock" else 0.0137]] * 2, kind)
+
+
+@pytest.mark.parametrize(
+    "kind", ["cityblock", "chebyshev", "sqeuclidean", "whole numbers", "nearly tied"]
+)
+def test_costs_with_many_ties_agree_with_pot(kind):
+    rng = np.random.default_rng(0)
+    cost = tied_cost(kind, rng)
+    slope = np.exp(np.linspace(-2, 2, 484))
+    for a, b in (rng.random((2, 484)), (slope, slope[::-1]), rng.poisson(1, (2, 484))):
+        expected = ot.emd2(*shares([a, b]), cost, numItermax=10**7)
+        assert_allclose(bayesda.emd(a, b, cost), expected, rtol=1e-10)

@@ -16,7 +16,7 @@ import numpy as np
 
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import kernel, step
-from bayesda._kernels.simd_float64 import WIDTH, get, load, splat, store
+from bayesda._kernels.simd_float64 import WIDTH, load, splat, store
 from bayesda._metric.search import cost_table
 from bayesda._metric.search.box_tree import BoxTree
 from bayesda._metric.search.cost_table import CostTable
@@ -64,13 +64,13 @@ def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> fl
         store(w.surplus, k, load(a, k) - load(b, k))
         store(w.deficit, k, f64.maximum(load(b, k) - load(a, k), 0.0))
     (bins, width), total = routes.nearest.shape, 0.0
-    for node in range(list_nodes(w, w.surplus, bins, np.intp(0))[0]):
-        row = get(w.bin, node) * width
-        left = get(w.mass, node)
+    for node in range(list_nodes(w, w.surplus, bins, 0)[0]):
+        row = w.bin[node] * width
+        left = w.mass[node]
         for first in range(0, width, _STRIDE):
             for rank in range(_STRIDE):
-                amount = min(left, get(w.deficit, get(routes.nearest, row + first + rank)))
-                total += amount * get(routes.costs, row + first + rank)
+                amount = min(left, w.deficit[routes.nearest.flat[row + first + rank]])
+                total += amount * routes.costs.flat[row + first + rank]
                 left -= amount
             if left <= 0:
                 break
@@ -117,13 +117,12 @@ def search(
     """Improve each query's line of results. An empty place has the radius, and ``len(wanted)``."""
     for q in range(len(queries)):
         results = indices[q], distances[q]
-        _answer(w, w.large, scratch, tree, chosen, cost, routes, queries[q], results)
+        _answer(w, scratch, tree, chosen, cost, routes, queries[q], results)
 
 
 @step
 def _answer(
     w: Workspace,
-    allow_large: bool | None,
     scratch: Scratch,
     tree: BoxTree,
     chosen: Chosen,
@@ -132,11 +131,7 @@ def _answer(
     query: np.ndarray,
     results: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    """Answer one query.
-
-    Numba prunes branches on the argument ``allow_large``, so a small matrix never compiles the code
-    for a ``CostTable``.
-    """
+    """Answer one query."""
     # The slack is far above the rounding of float32 points, so that ties survive. The bounds are
     # for a cost that has been raised until nothing is negative, so it also allows for that,
     # and for the dust that crosses a wall for nothing.
@@ -144,22 +139,23 @@ def _answer(
     slack = raised + (1e-6 + cost.noise) * (cost.highest + raised) + 1e-36
     rows = len(tree.starts) - 1
     width = len(scratch.point)
-    (numbers, wanted, leaves) = chosen
+    numbers, wanted, leaves = chosen.numbers, chosen.wanted, chosen.leaves
     per_leaf = len(tree.order) // leaves
     point = scratch.point
     table = scratch.table
-    (indices, distances) = results
+    indices, distances = results
+    last = len(distances) - 1
     m = _embed(w, tree, query, point)
     lanes = 0
     found = 0
     while found < len(indices) and indices[found] < len(wanted):
         found += 1
-    if allow_large is not None and len(table.held):
+    if len(table.held):
         lanes = cost_table.fill(table, w, cost, m)
-    size = _push(scratch, np.intp(0), 0.0, np.intp(8 + _NODE))
-    while size and get(scratch.keys, 0) <= distances[-1] + slack:
-        reach = distances[-1] + slack
-        (position, kind) = divmod(get(scratch.entries, 0), 8)
+    size = _push(scratch, 0, 0.0, 8 + _NODE)
+    while size and scratch.keys[0] <= distances[last] + slack:
+        reach = distances[last] + slack
+        (position, kind) = divmod(scratch.entries[0], 8)
         size = _pop(scratch, size)
         if kind == _NODE and position < leaves:
             for child in range(2 * position, 2 * position + 2):
@@ -168,24 +164,24 @@ def _answer(
                     size = _push(scratch, size, bound, 8 * child + _NODE)
         elif kind == _NODE:
             for at in range((position - leaves) * per_leaf, (position - leaves + 1) * per_leaf):
-                if not wanted[np.uint64(get(numbers, at))]:
+                if not wanted[numbers[at]]:
                     continue
                 bound = box_bound(point, tree.points, at * width, at * width)
-                row = get(tree.order, at)
+                row = tree.order[at]
                 if bound > reach or row >= rows:
                     continue
-                if allow_large is not None and lanes:
+                if lanes:
                     bound = max(bound, nearest_bound(table, tree, row, query))
                 if bound <= reach:
                     size = _push(scratch, size, bound, 8 * at + _FIRST)
         elif kind == _BOUNDED:
-            row = get(tree.order, position)
+            row = tree.order[position]
             exact = distance(w, cost, query, _scatter(tree, row, scratch.row, 1.0))
             _scatter(tree, row, scratch.row, 0.0)
-            found = _insert(indices, distances, found, get(numbers, position), exact)
+            found = _insert(indices, distances, found, numbers[position], exact)
         else:
-            row = get(tree.order, position)
-            if allow_large is not None and lanes:
+            row = tree.order[position]
+            if lanes:
                 bound = dual_bound(table, lanes, tree, row, query, _ROUNDS[kind - _FIRST], reach)
             else:
                 a = query
@@ -200,13 +196,11 @@ def _answer(
 @step
 def _embed(w: Workspace, tree: BoxTree, query: np.ndarray, point: np.ndarray) -> int:
     """Find the query's point. Its bins are left as the workspace's nodes; return how many."""
-    m = list_nodes(w, query, len(query), np.intp(0))[0]
+    m = list_nodes(w, query, len(query), 0)[0]
     for k in range(0, len(point), WIDTH):
         total = splat(0.0)
         for node in range(m):
-            total = total + load(tree.anchors, get(w.bin, node) * len(point) + k) * get(
-                w.mass, node
-            )
+            total = total + load(tree.anchors, w.bin[node] * len(point) + k) * w.mass[node]
         store(point, k, total)
     return m
 
@@ -215,7 +209,7 @@ def _embed(w: Workspace, tree: BoxTree, query: np.ndarray, point: np.ndarray) ->
 def _scatter(tree: BoxTree, number: int, out: np.ndarray, factor: float) -> np.ndarray:
     """Write a stored row, times a factor, into a dense one. A factor of 0 clears it again."""
     for cell in range(tree.starts[number], tree.starts[number + 1]):
-        out[get(tree.bins, cell)] = get(tree.shares, cell) * factor
+        out[tree.bins[cell]] = tree.shares[cell] * factor
     return out
 
 
@@ -236,9 +230,9 @@ def _insert(indices: np.ndarray, distances: np.ndarray, found: int, row: int, va
 def _push(heap: Scratch, size: int, key: float, entry: int) -> int:
     """Add an entry to the heap, and return its new size."""
     at = size
-    while at > 0 and key < get(heap.keys, (at - 1) >> 1):
+    while at > 0 and key < heap.keys[(at - 1) >> 1]:
         parent = (at - 1) >> 1
-        heap.keys[at], heap.entries[at] = get(heap.keys, parent), get(heap.entries, parent)
+        heap.keys[at], heap.entries[at] = heap.keys[parent], heap.entries[parent]
         at = parent
     heap.keys[at], heap.entries[at] = key, entry
     return size + 1
@@ -248,12 +242,12 @@ def _push(heap: Scratch, size: int, key: float, entry: int) -> int:
 def _pop(heap: Scratch, size: int) -> int:
     """Remove the heap's least entry, and return its new size."""
     size -= 1
-    key, at = get(heap.keys, size), np.intp(0)
+    key, at = heap.keys[size], 0
     while 2 * at + 1 < size:
-        child = 2 * at + 1 + (get(heap.keys, 2 * at + 2) < get(heap.keys, 2 * at + 1))
-        if key <= get(heap.keys, child):
+        child = 2 * at + 1 + (heap.keys[2 * at + 2] < heap.keys[2 * at + 1])
+        if key <= heap.keys[child]:
             break
-        heap.keys[at], heap.entries[at] = get(heap.keys, child), get(heap.entries, child)
+        heap.keys[at], heap.entries[at] = heap.keys[child], heap.entries[child]
         at = child
-    heap.keys[at], heap.entries[at] = key, get(heap.entries, size)
+    heap.keys[at], heap.entries[at] = key, heap.entries[size]
     return size

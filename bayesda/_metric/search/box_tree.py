@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._base.limits import check_memory
-from bayesda._kernels.simd_float64 import padded_size
+from bayesda._kernels.simd_float64 import padded
 from bayesda._tables.scales import PreparedRows
 
 # A leaf holds at most this many rows.
@@ -70,7 +70,7 @@ class BoxTree(NamedTuple):
         width = self.anchors.shape[-1]
         leaves = len(self.boxes) // 2
         return bool(
-            self.anchors.shape == (bins, padded_size(width))
+            self.anchors.shape == (bins, padded(width))
             and self.points.shape == (len(self.order), width)
             and self.boxes.shape == (2 * max(leaves, 1), 2, width)
             and self.starts[-1] == len(self.bins) == len(self.shares)
@@ -91,7 +91,7 @@ def choose_anchors(table: PreparedRows, potentials: np.ndarray) -> np.ndarray:
     """Choose the 1-Lipschitz potentials that are to embed a table."""
     count = potentials.shape[1]
     chosen = _heaviest_first(table) if depends_on_rows(potentials) else np.arange(count)
-    return np.ascontiguousarray(potentials[:, np.resize(chosen, min(padded_size(count), _ANCHORS))])
+    return np.ascontiguousarray(potentials[:, np.resize(chosen, min(padded(count), _ANCHORS))])
 
 
 def embed(table: PreparedRows, anchors: np.ndarray) -> Rows:

@@ -17,7 +17,7 @@ from bayesda._kernels import simd_float32 as f32
 from bayesda._kernels import simd_int16 as i16
 from bayesda._kernels.compiling import routine, step
 from bayesda._kernels.simd_float32 import WIDTH, Singles, load, splat, store
-from bayesda._kernels.simd_float64 import Four, get
+from bayesda._kernels.simd_float64 import Four
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.workspace import Workspace, aligned_zeros
 
@@ -121,7 +121,7 @@ def fill(table: CostTable, w: Workspace, cost: CheckedCost, m: int) -> int:
         low = load(table.costs, line * lanes)
         for k in range(WIDTH, lanes, WIDTH):
             low = f32.minimum(low, load(table.costs, line * lanes + k))
-        table.least[np.uint64(get(table.held, line))] = f32.least(low)
+        table.least[table.held[line]] = f32.least(low)
     return lanes
 
 
@@ -134,8 +134,8 @@ def _from_matrix(table: CostTable, w: Workspace, cost: CheckedCost, m: int, lane
         row = w.bin[node] * cost.matrix.shape[1]
         at = node % lanes
         for line in range(len(table.held)):
-            price = get(cost.matrix, row + get(table.held, line)) * table.cost.rate
-            table.costs[np.uint64(at)] = min(price, get(table.costs, at))
+            price = cost.matrix.flat[row + table.held[line]] * table.cost.rate
+            table.costs[at] = min(price, table.costs[at])
             at += lanes
 
 
@@ -167,10 +167,10 @@ def _from_points(table: CostTable, w: Workspace, m: int, lanes: int) -> None:
 def _bins(held: np.ndarray, line: int, last: int) -> Four[int]:
     """Return the bins of four consecutive lines. Past the ``last`` line, it is repeated."""
     return (
-        get(held, min(line, last)),
-        get(held, min(line + 1, last)),
-        get(held, min(line + 2, last)),
-        get(held, min(line + 3, last)),
+        held[min(line, last)],
+        held[min(line + 1, last)],
+        held[min(line + 2, last)],
+        held[min(line + 3, last)],
     )
 
 
@@ -180,10 +180,10 @@ def _add_products(
 ) -> Four[Singles]:
     axes = pairs.shape[1]
     return (
-        f32.add_pair_products(sums[0], x, splat(get(pairs, bins[0] * axes + axis))),
-        f32.add_pair_products(sums[1], x, splat(get(pairs, bins[1] * axes + axis))),
-        f32.add_pair_products(sums[2], x, splat(get(pairs, bins[2] * axes + axis))),
-        f32.add_pair_products(sums[3], x, splat(get(pairs, bins[3] * axes + axis))),
+        f32.add_pair_products(sums[0], x, splat(pairs.flat[bins[0] * axes + axis])),
+        f32.add_pair_products(sums[1], x, splat(pairs.flat[bins[1] * axes + axis])),
+        f32.add_pair_products(sums[2], x, splat(pairs.flat[bins[2] * axes + axis])),
+        f32.add_pair_products(sums[3], x, splat(pairs.flat[bins[3] * axes + axis])),
     )
 
 
@@ -199,7 +199,7 @@ def _store_four(
 ) -> None:
     """Turn four lines' dot products into costs. A ``shared`` lane keeps its least cost."""
     for k in range(4):
-        squares = f32.add(ours, splat(get(table.cost.squares, bins[k])))
+        squares = f32.add(ours, splat(table.cost.squares[bins[k]]))
         squares = f32.multiply_add(f32.from_integers(products[k]), splat(-2), squares)
         price = f32.subtract(f32.root(f32.maximum(squares, splat(0))), splat(table.cost.error))
         most = load(table.costs, to + k * lanes) if shared else splat(MOST)

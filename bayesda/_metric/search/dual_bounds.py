@@ -16,7 +16,6 @@ from bayesda._kernels import simd_float32 as f32
 from bayesda._kernels import simd_int16 as i16
 from bayesda._kernels.compiling import routine, step
 from bayesda._kernels.simd_float32 import OCTAVE, ONE, WIDTH, load, multiply_add, splat, store
-from bayesda._kernels.simd_float64 import get
 from bayesda._metric.search.box_tree import BoxTree
 from bayesda._metric.search.cost_table import MOST, CostTable
 
@@ -36,9 +35,9 @@ _LEAST, _MOST = ONE - 50 * OCTAVE, ONE + 30 * OCTAVE  # so that a product of two
 def nearest_bound(table: CostTable, tree: BoxTree, row: int, query: np.ndarray) -> float:
     """Return the bound in which each sink draws on its nearest source, in one step a cell."""
     total = 0.0
-    for cell in range(get(tree.starts, row), get(tree.starts, row + 1)):
-        j = np.intp(get(tree.bins, cell))
-        total += max(get(tree.shares, cell) - get(query, j), 0.0) * get(table.least, j)
+    for cell in range(tree.starts[row], tree.starts[row + 1]):
+        j = tree.bins[cell]
+        total += max(tree.shares[cell] - query[j], 0.0) * table.least[j]
     return total / table.cost.rate
 
 
@@ -90,20 +89,20 @@ def _list_problem(
     for k in range(0, lanes, WIDTH):
         store(x, _SUPPLY * stride + k, load(x, _QUERY * stride + k))
     n, moved, total = 0, 0.0, 0.0
-    for cell in range(get(tree.starts, row), get(tree.starts, row + 1)):
-        j = np.intp(get(tree.bins, cell))
-        demand = get(tree.shares, cell)
-        if get(query, j) > 0:
-            x[_SUPPLY, get(table.lane, j)] -= np.float32(min(get(query, j), demand))
-            demand -= get(query, j)
+    for cell in range(tree.starts[row], tree.starts[row + 1]):
+        j = tree.bins[cell]
+        demand = tree.shares[cell]
+        if query[j] > 0:
+            x[_SUPPLY, table.lane[j]] -= np.float32(min(query[j], demand))
+            demand -= query[j]
             if demand <= 0:
                 continue
-        sink = np.uint64(n)
-        table.sinks[sink], table.g[sink] = get(table.line, j) * lanes, get(table.least, j)
+        sink = n
+        table.sinks[sink], table.g[sink] = table.line[j] * lanes, table.least[j]
         table.by_sink[_DEMAND, sink] = demand
         n = n + 1
         moved = moved + demand
-        total = total + demand * get(table.least, j)
+        total = total + demand * table.least[j]
     return n, moved, total
 
 
@@ -124,8 +123,8 @@ def _source_potentials(table: CostTable, lanes: int, n: int) -> None:
     for k in range(0, lanes, i16.WIDTH):
         f = nearest = i16.splat(MOST)
         for sink in range(n):
-            price = i16.load(table.costs, get(table.sinks, sink) + k)
-            f = i16.minimum(i16.subtract(price, get(table.g, sink)), f)
+            price = i16.load(table.costs, table.sinks[sink] + k)
+            f = i16.minimum(i16.subtract(price, table.g[sink]), f)
             nearest = i16.minimum(price, nearest)
         i16.store(table.potentials, _F * table.potentials.shape[1] + k, f)
         i16.store(table.potentials, _NEAREST * table.potentials.shape[1] + k, nearest)
@@ -150,14 +149,14 @@ def _sink_potentials(table: CostTable, lanes: int, n: int, row: int) -> float:
     stride = table.potentials.shape[1]
     total = 0.0
     for sink in range(n):
-        at = get(table.sinks, sink)
+        at = table.sinks[sink]
         low = i16.splat(MOST)
         for k in range(0, lanes, i16.WIDTH):
             price = i16.subtract(i16.load(table.costs, at + k), i16.load(x, row * stride + k))
             low = i16.minimum(i16.maximum(price, i16.load(x, _IDLE * stride + k)), low)
         g = i16.least(low)
-        table.g[np.uint64(sink)] = g
-        total += g * get(table.by_sink, sink)
+        table.g[sink] = g
+        total += g * table.by_sink.flat[sink]
     return total
 
 
@@ -170,9 +169,7 @@ def _sinkhorn(table: CostTable, lanes: int, n: int, epsilon: float, iterations: 
     for k in range(0, lanes, WIDTH):
         lift = multiply_add(load(table.potentials, k), splat(rate), splat(ONE))
         for sink in range(n):
-            price = f32.subtract(
-                load(table.costs, get(table.sinks, sink) + k), splat(get(table.g, sink))
-            )
+            price = f32.subtract(load(table.costs, table.sinks[sink] + k), splat(table.g[sink]))
             power = f32.maximum(multiply_add(price, splat(-rate), lift), splat(_LEAST))
             store(table.kernel, sink * lanes + k, f32.exponential(power))
         store(x, _SCALING * stride + k, _mass(table, k))
@@ -206,7 +203,7 @@ def _scale_sinks(table: CostTable, lanes: int, n: int) -> None:
         for k in range(0, lanes, WIDTH):
             scaling = load(table.by_lane, _SCALING * table.by_lane.shape[1] + k)
             total = multiply_add(load(table.kernel, sink * lanes + k), scaling, total)
-        table.by_sink[_SINK_SCALING, np.uint64(sink)] = get(table.by_sink, sink) / f32.total(total)
+        table.by_sink[_SINK_SCALING, sink] = table.by_sink.flat[sink] / f32.total(total)
 
 
 @step
@@ -214,6 +211,6 @@ def _asked(table: CostTable, lanes: int, n: int, k: int) -> f32.Singles:
     """Return what the scaled sinks ask of some sources. Three sums take turns, to hide latency."""
     a = b = c = splat(1e-20)
     for sink in range(n):
-        scaling = splat(get(table.by_sink, _SINK_SCALING * table.by_sink.shape[1] + sink))
+        scaling = splat(table.by_sink.flat[_SINK_SCALING * table.by_sink.shape[1] + sink])
         a, b, c = b, c, multiply_add(load(table.kernel, sink * lanes + k), scaling, a)
     return f32.add(f32.add(a, b), c)

@@ -5,7 +5,6 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesda._kernels.compiling import kernel, step
-from bayesda._kernels.simd_float64 import get
 from bayesda._transport.closed_form.form import Encoded
 
 #: The state of a merge: its entry in each row, the cumulative mass reached, and the cost so far.
@@ -70,9 +69,9 @@ def _start(a: Encoded, row: int, b: Encoded, column: int) -> _Merge:
 def _advance(points: np.ndarray, a: Encoded, b: Encoded, merge: _Merge) -> _Merge:
     """Move the mass up to the next level of either row. A merge that has ended stays as it is."""
     i, j, reached, cost = merge
-    ours, theirs = get(a.values, i), get(b.values, j)
+    ours, theirs = a.values[i], b.values[j]
     level = ours if ours < theirs else theirs
-    gap = get(points, get(a.places, i)) - get(points, get(b.places, j))
+    gap = points[a.places[i]] - points[b.places[j]]
     cost += (level - reached) * (gap * gap)
     passed = level if level < _JUST_BELOW_ONE else _JUST_BELOW_ONE
     return i + (ours <= passed), j + (theirs <= passed), level, cost

@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import kernel, step
-from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, get, load, splat, store
+from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, load, splat, store
 from bayesda._transport.closed_form.form import Encoded
 
 #: One row is compared with this many at once. Their overlaps fill eight vector registers.
@@ -59,10 +59,10 @@ def encode(
         if size + len(parents) > len(out.values):
             return row
         for cell in range(starts[row], starts[row + 1]):
-            mass = get(masses, cell)
-            node = get(nodes, get(bins, cell) if len(bins) else cell - starts[row])
-            below[np.uint64(node)] = mass
-            marks[np.uint64(node >> 6)] |= np.int64(mass > 0) << (node & 63)
+            mass = masses[cell]
+            node = nodes[bins[cell] if len(bins) else cell - starts[row]]
+            below[node] = mass
+            marks[node >> 6] |= np.int64(mass > 0) << (node & 63)
         out.starts[row] = size
         size, out.totals[row] = _climb(parents, lengths, below, marks, out, size)
         out.stops[row] = size
@@ -84,22 +84,22 @@ def _climb(
     """
     total = 0.0
     for word in range(len(marks)):
-        waiting = get(marks, word)
+        waiting = marks[word]
         while waiting:
             node = 64 * word + f64.lowest_bit(waiting)
-            parent = get(parents, node)
-            mass = get(below, node)
-            below[np.uint64(parent)] += mass
-            below[np.uint64(node)] = 0.0
+            parent = parents[node]
+            mass = below[node]
+            below[parent] += mass
+            below[node] = 0.0
             mark = np.int64(1) << (parent & 63)
             if parent >> 6 == word:
                 waiting |= mark
             else:
-                marks[np.uint64(parent >> 6)] |= mark
+                marks[parent >> 6] |= mark
             waiting &= waiting - 1
-            value = mass * get(lengths, node)
-            out.places[np.uint64(size)] = node
-            out.values[np.uint64(size)] = value
+            value = mass * lengths[node]
+            out.places[size] = node
+            out.values[size] = value
             size += value > 0
             total += value
         marks[word] = 0
@@ -142,9 +142,9 @@ def solve_tile(
             _clear_panel(w, lines)
         for row in range(rows):
             for column in range(columns):
-                overlap = get(w.overlaps, row * PANEL + column)
-                distance = (a.totals[row] - overlap) + (get(b.totals, first + column) - overlap)
-                out[row, np.uint64(first + column)] = distance
+                overlap = w.overlaps[row * PANEL + column]
+                distance = (a.totals[row] - overlap) + (b.totals[first + column] - overlap)
+                out[row, first + column] = distance
 
 
 @step
@@ -153,12 +153,12 @@ def _fill_panel(w: Workspace, b: Encoded, first: int, columns: int, end: int) ->
     lines = 1
     for column in range(columns):
         entry, stop = w.b_next[column], b.stops[first + column]
-        while entry < stop and get(b.places, entry) < end:
-            edge = get(b.places, entry)
-            if not get(w.slots, edge):
+        while entry < stop and b.places[entry] < end:
+            edge = b.places[entry]
+            if not w.slots[edge]:
                 w.slots[edge], w.edges[lines] = lines, edge
                 lines += 1
-            w.panel[np.uint64(get(w.slots, edge) * PANEL + column)] = get(b.values, entry)
+            w.panel[w.slots[edge] * PANEL + column] = b.values[entry]
             entry += 1
         w.b_next[column] = entry
     return lines
@@ -178,9 +178,9 @@ def _add_overlaps(w: Workspace, a: Encoded, row: int, end: int) -> None:
     left = _load_four(w.overlaps, row * PANEL)
     right = _load_four(w.overlaps, row * PANEL + _HALF)
     entry, stop = w.a_next[row], a.stops[row]
-    while entry < stop and get(a.places, entry) < end:
-        line = get(w.slots, get(a.places, entry)) * PANEL
-        value = splat(get(a.values, entry))
+    while entry < stop and a.places[entry] < end:
+        line = w.slots[a.places[entry]] * PANEL
+        value = splat(a.values[entry])
         left = _plus_least(left, _load_four(w.panel, line), value)
         right = _plus_least(right, _load_four(w.panel, line + _HALF), value)
         entry += 1
@@ -224,9 +224,9 @@ def solve_pairs(a: Encoded, b: Encoded, out: np.ndarray) -> None:
         i, j = a.starts[row], b.starts[row]
         overlap = 0.0
         while i < a.stops[row] and j < b.stops[row]:
-            ours, theirs = get(a.places, i), get(b.places, j)
+            ours, theirs = a.places[i], b.places[j]
             if ours == theirs:
-                overlap += min(get(a.values, i), get(b.values, j))
+                overlap += min(a.values[i], b.values[j])
             i += ours <= theirs
             j += theirs <= ours
         out[row] = (a.totals[row] - overlap) + (b.totals[row] - overlap)

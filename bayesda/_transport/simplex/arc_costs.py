@@ -4,26 +4,19 @@ import numpy as np
 
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import routine, step
-from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, get, load, padded, splat, store
+from bayesda._kernels.simd_float64 import WIDTH, Four, Lanes, load, padded, splat, store
 from bayesda._transport.cost import CheckedCost
-from bayesda._transport.simplex.small import FAR, suits
+from bayesda._transport.simplex.small import FAR
 from bayesda._transport.simplex.workspace import Workspace
 
+_FEW_NODES = 200  # whose rows of the matrix are all in the cache
 _ROUND = 1.5 * 2.0**52  # adding and subtracting this rounds a double to a whole number
 
 
 @step
-def gather(
-    w: Workspace,
-    allow_large: bool | None,
-    cost: CheckedCost,
-    m: int,
-    n: int,
-    supply: float,
-    cap: float,
-) -> None:
+def gather(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap: float) -> None:
     """Fill ``w.cost``, and give each sink a first potential from its mean cost."""
-    if allow_large is not None and (not suits(m, n) or len(cost.points)):
+    if m + n > _FEW_NODES or len(cost.points):
         _by_row(w, cost, m, n, supply, cap)
     else:
         _by_column(w, cost, m, n, supply, cap)
@@ -31,27 +24,27 @@ def gather(
 
 @step
 def _by_column(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap: float) -> None:
-    """Gather four sinks at a time. That suits a small problem, whose rows are all in the cache."""
+    """Gather four sinks at a time. That suits a problem with few nodes."""
     width = padded(n)
     scale = cost.cost_units / cap
     matrix = cost.matrix
     for j in range(0, width, WIDTH):
-        p = get(w.bin, j)
-        q = get(w.bin, j + 1)
-        r = get(w.bin, j + 2)
-        s = get(w.bin, j + 3)
+        p = w.bin[j]
+        q = w.bin[j + 1]
+        r = w.bin[j + 2]
+        s = w.bin[j + 3]
         mean = splat(0.0)
         for i in range(m):
-            row = get(w.bin, width + i) * matrix.shape[1]
+            row = w.bin[width + i] * matrix.shape[1]
             true = f64.pack(
-                get(matrix, row + p),
-                get(matrix, row + q),
-                get(matrix, row + r),
-                get(matrix, row + s),
+                matrix.flat[row + p],
+                matrix.flat[row + q],
+                matrix.flat[row + r],
+                matrix.flat[row + s],
             )
             whole = (f64.minimum(true, cap) * scale + _ROUND) - _ROUND
             store(w.cost, i * width + j, whole)
-            mean = mean + whole * get(w.mass, width + i)
+            mean = mean + whole * w.mass[width + i]
         store(w.potential, j, 3 * cost.cost_units - mean / supply)
     for j in range(n, width):
         w.potential[j] = FAR
@@ -67,8 +60,8 @@ def _by_row(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap:
         if len(cost.points):
             _from_points(w, cost, j, m, width)
     for i in range(m):
-        share = get(w.mass, width + i) / supply
-        own = get(w.bin, width + i)
+        share = w.mass[width + i] / supply
+        own = w.bin[width + i]
         for j in range(0, width, WIDTH):
             true = load(w.cost, i * width + j) if len(cost.points) else from_matrix(w, cost, own, j)
             whole = (f64.minimum(true, cap) * scale + _ROUND) - _ROUND
@@ -82,7 +75,7 @@ def _by_row(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, cap:
 def between(cost: CheckedCost, i: int, j: int) -> float:
     """Return the cost from one bin to another."""
     if not len(cost.points):
-        return get(cost.matrix, i * cost.matrix.shape[1] + j)
+        return cost.matrix.flat[i * cost.matrix.shape[1] + j]
     axes = cost.points.shape[1]
     sums = splat(0.0)
     rest = 1 + ((axes - 1) & -WIDTH)
@@ -101,10 +94,10 @@ def from_matrix(w: Workspace, cost: CheckedCost, own: int, j: int) -> Lanes:
     matrix = cost.matrix
     row = own * cost.matrix.shape[1]
     return f64.pack(
-        get(matrix, row + get(w.bin, j)),
-        get(matrix, row + get(w.bin, j + 1)),
-        get(matrix, row + get(w.bin, j + 2)),
-        get(matrix, row + get(w.bin, j + 3)),
+        matrix.flat[row + w.bin[j]],
+        matrix.flat[row + w.bin[j + 1]],
+        matrix.flat[row + w.bin[j + 2]],
+        matrix.flat[row + w.bin[j + 3]],
     )
 
 
@@ -134,10 +127,10 @@ def _from_points(w: Workspace, cost: CheckedCost, j: int, m: int, width: int) ->
 def _offsets(w: Workspace, node: int, last: int, axes: int) -> Four[int]:
     """Return where four nodes' points start. Past the ``last`` node, it is repeated."""
     return (
-        get(w.bin, min(node, last)) * axes,
-        get(w.bin, min(node + 1, last)) * axes,
-        get(w.bin, min(node + 2, last)) * axes,
-        get(w.bin, min(node + 3, last)) * axes,
+        w.bin[min(node, last)] * axes,
+        w.bin[min(node + 1, last)] * axes,
+        w.bin[min(node + 2, last)] * axes,
+        w.bin[min(node + 3, last)] * axes,
     )
 
 
@@ -145,10 +138,10 @@ def _offsets(w: Workspace, node: int, last: int, axes: int) -> Four[int]:
 def _at(points: np.ndarray, offsets: Four[int], axis: int) -> Four[float]:
     p, q, r, s = offsets
     return (
-        get(points, p + axis),
-        get(points, q + axis),
-        get(points, r + axis),
-        get(points, s + axis),
+        points.flat[p + axis],
+        points.flat[q + axis],
+        points.flat[r + axis],
+        points.flat[s + axis],
     )
 
 

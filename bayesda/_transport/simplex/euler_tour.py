@@ -9,12 +9,9 @@ Arcs sit in numbered *slots*. ``Workspace.tour`` holds each slot's position on t
 then, from ``span`` on, its position on the way back; then, from ``2 * span``, each node's.
 """
 
-import numpy as np
-
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels import simd_int16 as i16
 from bayesda._kernels.compiling import step
-from bayesda._kernels.simd_float64 import get
 from bayesda._kernels.simd_int16 import WIDTH
 from bayesda._transport.simplex.workspace import Workspace
 
@@ -28,11 +25,11 @@ def build(w: Workspace, nodes: int, slots: int, span: int) -> None:
     for node in range(nodes):
         length[node] = 1
     for slot in range(slots):
-        child = get(w.child, slot)
-        length[get(w.source, slot) + get(w.sink, slot) - child] += length[child] + 2
-    free[get(w.source, slots - 1) + get(w.sink, slots - 1) - get(w.child, slots - 1)] = 1
+        child = w.child[slot]
+        length[w.source[slot] + w.sink[slot] - child] += length[child] + 2
+    free[w.source[slots - 1] + w.sink[slots - 1] - w.child[slots - 1]] = 1
     for slot in range(slots - 1, -1, -1):
-        i, j, child = get(w.source, slot), get(w.sink, slot), get(w.child, slot)
+        i, j, child = w.source[slot], w.sink[slot], w.child[slot]
         down = free[i + j - child]
         up = down + length[child] + 1
         w.tour[slot], w.tour[span + slot] = (up, down) if child == i else (down, up)
@@ -46,21 +43,21 @@ def set_potentials(w: Workspace, m: int, n: int, width: int, span: int) -> None:
     for position in range(3 * (m + n)):
         along[position] = 0.0
     for slot in range(m + n - 1):
-        cost = get(w.cost, (get(w.source, slot) - width) * width + get(w.sink, slot))
-        along[get(w.tour, slot)], along[get(w.tour, span + slot)] = -cost, cost
+        cost = w.cost[(w.source[slot] - width) * width + w.sink[slot]]
+        along[w.tour[slot]], along[w.tour[span + slot]] = -cost, cost
     total = 0.0
     for position in range(3 * (m + n)):
-        along[position] = total = total + get(along, position)
+        along[position] = total = total + along[position]
     for node in range(width + m):
         if not n <= node < width:
-            w.potential[node] = along[get(w.tour, 2 * span + node)]
+            w.potential[node] = along[w.tour[2 * span + node]]
 
 
 @step
 def ends(w: Workspace, slot: int, span: int) -> tuple[int, int]:
     """Return a slot's two positions, with the earlier one first."""
-    onward = np.intp(get(w.tour, slot))
-    back = np.intp(get(w.tour, span + slot))
+    onward = w.tour[slot]
+    back = w.tour[span + slot]
     return int(min(onward, back)), int(max(onward, back))
 
 
@@ -80,7 +77,7 @@ def cycle(w: Workspace, here: int, there: int, span: int) -> int:
             for k in range(4):
                 bit = f64.lowest_bit(parted | -(2**63))
                 parted &= parted - 1
-                w.order[np.uint64(at + k)] = 2 * (first + bit) + ((near >> bit) & 1)
+                w.order[at + k] = 2 * (first + bit) + ((near >> bit) & 1)
             at += 4
             if not parted:
                 break
@@ -90,8 +87,8 @@ def cycle(w: Workspace, here: int, there: int, span: int) -> int:
 @step
 def push(w: Workspace, k: int, amount: int) -> int:
     """Send an amount along the ``k``-th slot that ``cycle`` listed, and return that slot."""
-    entry = get(w.order, k)
-    w.flow[np.uint64(entry >> 1)] += (2 * amount & -(entry & 1)) - amount
+    entry = w.order[k]
+    w.flow[entry >> 1] += (2 * amount & -(entry & 1)) - amount
     return entry >> 1
 
 

@@ -3,14 +3,18 @@
 After a warm start few pivots are left, or none. Where that fails it starts greedily, and has many.
 So only a shortlist of each source's arcs is priced (Gottschlich and Schuhmacher, 2014), and the
 lists are drawn up again until no arc at all has a negative reduced cost.
+
+Under costs such as whole numbers or L1 on a grid, many cycles cost exactly nothing. These *ties*
+need two measures. The dual simplex would wander among them, so it is left out. And rounding the
+costs to units gives a long cycle a small gain that is not real, so such gains are ignored.
 """
 
-import numpy as np
+import math
 
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels import simd_int16 as i16
 from bayesda._kernels.compiling import routine, step
-from bayesda._kernels.simd_float64 import WIDTH, Lanes, get, load, padded, splat, store
+from bayesda._kernels.simd_float64 import WIDTH, Lanes, load, padded, splat, store
 from bayesda._transport.simplex import euler_tour
 from bayesda._transport.simplex.small import FAR, TAG, start, tagged
 from bayesda._transport.simplex.warm_start import dual_simplex, sinkhorn_duals
@@ -19,36 +23,66 @@ from bayesda._transport.simplex.workspace import BLOCK, SHORTLIST, Workspace
 _TIE = 4.5  # as in ``small``, but between whole numbers, so that no tag can tip it
 _DUAL_CELLS = 2**24  # a dual pivot reads whole rows, so past this the shortlists are quicker
 _SWEEPS = 6  # over the lists, before they are drawn up again
+#: Ties are counted on this many pairs of sources. These shares of them are some, and many.
+_SAMPLED, _SOME_TIES, _MANY_TIES = 8, 0.005, 0.05
 
 
 @routine
-def optimise(w: Workspace, m: int, n: int, units: float) -> None:
+def optimise(w: Workspace, m: int, n: int, mass: float, units: float) -> None:
     """Leave an optimal basis, as ``small.optimise`` does. No cost may be above ``units``."""
     width, slots = padded(n), m + n - 1
     span = (slots + 63) & -64
-    epsilon = sinkhorn_duals.estimate(w, m, n, width, units)
-    if not (
-        epsilon > 0 and m * n <= _DUAL_CELLS and dual_simplex.solve(w, m, n, span, epsilon, units)
-    ):
-        start(w, m, width, slots)
-        euler_tour.build(w, width + m, slots, span)
+    ties = _share_of_ties(w, m, n, width)
+    # The rounding errors round a cycle add up as a random walk does.
+    tie = _TIE + (int(math.sqrt(slots)) if ties > _SOME_TIES else 0)
+    epsilon = sinkhorn_duals.estimate(w, m, n, mass, units, ties > _MANY_TIES)
+    suits_dual = epsilon > 0 and ties <= _MANY_TIES and m * n <= _DUAL_CELLS
+    if not (suits_dual and dual_simplex.solve(w, m, n, span, epsilon, units)):
+        _start_greedily(w, m, n, span)
     euler_tour.set_potentials(w, m, n, width, span)
-    while _can_gain(w, m, width):
-        _shortlist(w, m, width)
-        first = clean = 0
-        for _ in range(_SWEEPS * (m // BLOCK + 1)):
-            last = min(first + BLOCK, m)
-            best = _price(w, first, last, width)
-            if best < -_TIE:
-                _enter(w, first * SHORTLIST + (f64.bits_of(best) & TAG), width, width + m, span)
-            clean = 0 if best < -_TIE else clean + last - first
-            if clean >= m:
-                break
-            first = last if last < m else 0
+    while _can_gain(w, m, width, tie):
+        _pivot_on_shortlists(w, m, width, span, tie)
 
 
 @step
-def _can_gain(w: Workspace, m: int, width: int) -> bool:
+def _share_of_ties(w: Workspace, m: int, n: int, width: int) -> float:
+    """Estimate the chance that two sources can swap two sinks without changing the cost."""
+    ties = 0
+    for k in range(_SAMPLED):
+        one = k * m // (2 * _SAMPLED) * width
+        other = one + m // 2 * width
+        sink = n - 1 - k * n // _SAMPLED
+        difference = w.cost[one + sink] - w.cost[other + sink]
+        for j in range(0, n & -WIDTH, WIDTH):
+            gain = load(w.cost, one + j) - load(w.cost, other + j) - difference
+            ties += f64.bit_count(f64.positive(_TIE - gain * gain))
+    return (ties / _SAMPLED - 1) / n  # A sink always ties with itself.
+
+
+@routine
+def _start_greedily(w: Workspace, m: int, n: int, span: int) -> None:
+    start(w, m, padded(n), m + n - 1)
+    euler_tour.build(w, padded(n) + m, m + n - 1, span)
+
+
+@routine
+def _pivot_on_shortlists(w: Workspace, m: int, width: int, span: int, tie: float) -> None:
+    """Draw up the lists, and sweep them a few times, or until none of their arcs gains."""
+    _shortlist(w, m, width)
+    first = clean = 0
+    for _ in range(_SWEEPS * (m // BLOCK + 1)):
+        last = min(first + BLOCK, m)
+        best = _price(w, first, last, width)
+        if best < -tie:
+            _enter(w, first * SHORTLIST + (f64.bits_of(best) & TAG), width, width + m, span)
+        clean = 0 if best < -tie else clean + last - first
+        if clean >= m:
+            break
+        first = last if last < m else 0
+
+
+@step
+def _can_gain(w: Workspace, m: int, width: int, tie: float) -> bool:
     """Return whether any arc has a negative reduced cost. It prices two sources at a time."""
     for i in range(0, m, 2):
         other = min(i + 1, m - 1)
@@ -56,9 +90,9 @@ def _can_gain(w: Workspace, m: int, width: int) -> bool:
         for j in range(0, width, WIDTH):
             upper = f64.minimum(upper, load(w.cost, i * width + j) + load(w.potential, j))
             lower = f64.minimum(lower, load(w.cost, other * width + j) + load(w.potential, j))
-        upper = upper - get(w.potential, width + i)
-        lower = lower - get(w.potential, width + other)
-        if f64.least(f64.minimum(upper, lower)) < -_TIE:
+        upper = upper - w.potential[width + i]
+        lower = lower - w.potential[width + other]
+        if f64.least(f64.minimum(upper, lower)) < -tie:
             return True
     return False
 
@@ -69,7 +103,7 @@ def _shortlist(w: Workspace, m: int, width: int) -> None:
     whole = (width - 1) & -SHORTLIST
     for i in range(m):
         row = i * width
-        own = get(w.potential, width + i)
+        own = w.potential[width + i]
         a = b = c = d = splat(FAR)
         for j in range(0, whole, SHORTLIST):
             a = _better(w, a, row, own, j)
@@ -84,8 +118,8 @@ def _shortlist(w: Workspace, m: int, width: int) -> None:
         for part, best in enumerate((a, b, c, d)):
             store(w.short_cost, i * SHORTLIST + part * WIDTH, best)
         for at in range(i * SHORTLIST, (i + 1) * SHORTLIST):
-            j = f64.bits_of(get(w.short_cost, at)) & TAG
-            w.short_sink[np.uint64(at)], w.short_cost[np.uint64(at)] = j, get(w.cost, row + j)
+            j = f64.bits_of(w.short_cost[at]) & TAG
+            w.short_sink[at], w.short_cost[at] = j, w.cost[row + j]
 
 
 @step
@@ -102,15 +136,15 @@ def _price(w: Workspace, first: int, last: int, width: int) -> float:
     tags = f64.pack(0, 1, 2, 3)
     sinks = w.short_sink
     for i in range(first, last):
-        own = get(w.potential, width + i)
+        own = w.potential[width + i]
         low = splat(FAR)
         for part in range(0, SHORTLIST, WIDTH):
             at = i * SHORTLIST + part
             theirs = f64.pack(
-                get(w.potential, get(sinks, at)),
-                get(w.potential, get(sinks, at + 1)),
-                get(w.potential, get(sinks, at + 2)),
-                get(w.potential, get(sinks, at + 3)),
+                w.potential[sinks[at]],
+                w.potential[sinks[at + 1]],
+                w.potential[sinks[at + 2]],
+                w.potential[sinks[at + 3]],
             )
             low = f64.minimum(low, tagged(load(w.short_cost, at) - own + theirs, tags))
             tags = f64.add_integers(tags, WIDTH)
@@ -122,15 +156,15 @@ def _price(w: Workspace, first: int, last: int, width: int) -> float:
 def _enter(w: Workspace, at: int, width: int, nodes: int, span: int) -> None:
     """Pivot on the arc at a position of the lists."""
     i = width + at // SHORTLIST
-    j = np.intp(get(w.short_sink, at))
-    reduced = get(w.short_cost, at) - get(w.potential, i) + get(w.potential, j)
-    here = np.intp(get(w.tour, 2 * span + i))
-    there = np.intp(get(w.tour, 2 * span + j))
+    j = w.short_sink[at]
+    reduced = w.short_cost[at] - w.potential[i] + w.potential[j]
+    here = w.tour[2 * span + i]
+    there = w.tour[2 * span + j]
     count = euler_tour.cycle(w, here, there, span)
     least, out = 2**63 - 1, 0
     for k in range(count):
-        entry = get(w.order, k)
-        flow = get(w.flow, entry >> 1) | (-(entry & 1) & (2**63 - 1))
+        entry = w.order[k]
+        flow = w.flow[entry >> 1] | (-(entry & 1) & (2**63 - 1))
         out = entry >> 1 if flow < least else out
         least = min(least, flow)
     for k in range(count):

@@ -6,7 +6,7 @@ from scipy import sparse
 from bayesda._base.limits import MAX_WIDE_BINS
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
-from bayesda._kernels.simd_float64 import padded_size
+from bayesda._kernels.simd_float64 import padded
 from bayesda._tables.scales import PreparedRows
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.solver import (
@@ -14,6 +14,7 @@ from bayesda._transport.simplex.solver import (
     DIAGONAL,
     UPPER,
     solve_moves,
+    solve_pair,
     solve_plans,
     solve_tile,
 )
@@ -23,21 +24,13 @@ from bayesda._transport.tiles import fill
 NO_PLAN = "no plan exists: some mass could only move where the cost is inf"
 
 _MOST_DENSE_CELLS, _MOST_SPARSE_PAIRS = 2**17, 64  # in a block of aligned rows
+_FEW_BINS = 512  # in a pair, for which there may as well be room whatever it holds
 
 
 def pad(rows: np.ndarray) -> np.ndarray:
     """Add empty bins up to a whole number of lanes."""
-    out = np.zeros((len(rows), padded_size(rows.shape[1])))
+    out = np.zeros((len(rows), padded(rows.shape[1])))
     out[:, : rows.shape[1]] = rows
-    return out
-
-
-def padded_shares(row: np.ndarray) -> np.ndarray:
-    """Return one row's shares as a padded table, in as few steps as possible."""
-    out = np.zeros((1, padded_size(row.size)))
-    shares = out[0, : row.size]
-    shares[:] = row
-    shares /= np.add.reduce(shares)
     return out
 
 
@@ -62,12 +55,15 @@ def moves(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> sparse.csr_array:
     return sparse.csr_array((mass[kept], (i[kept], j[kept])), (len(a),) * 2)
 
 
-def single(a: np.ndarray, b: np.ndarray, cost: CheckedCost) -> np.float64:
-    """Return the distance between two tables of one padded row each, with the least overhead."""
-    out = np.empty((1, 1))
-    room = room_for(cost, most_bins(a), most_bins(b))
-    solve_tile(room, cost, a, b, ALL, out)
-    return out[0, 0]  # type: ignore[no-any-return]
+def single(a: np.ndarray, b: np.ndarray, cost: CheckedCost, *, are_shares: bool = False) -> float:
+    """Return the distance between two valid rows, with the least overhead."""
+    a, b = np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64)
+    a_total, b_total = (1.0, 1.0) if are_shares else (np.add.reduce(a), np.add.reduce(b))
+    if len(a) + len(b) <= _FEW_BINS:
+        room = room_for(cost, len(a), len(b))
+    else:
+        room = room_for(cost, int(np.count_nonzero(a)), int(np.count_nonzero(b)))
+    return solve_pair(room, cost, a, a_total, b, b_total)
 
 
 def pairwise(

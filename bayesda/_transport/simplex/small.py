@@ -14,11 +14,9 @@ The reduced cost of an arc is ``cost - potential[source] + potential[sink]``.
 
 from typing import Any
 
-import numpy as np
-
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import step
-from bayesda._kernels.simd_float64 import WIDTH, get, load, padded, splat, store
+from bayesda._kernels.simd_float64 import WIDTH, load, padded, splat, store
 from bayesda._transport.simplex.workspace import BLOCK, FEW_ARCS, FEW_NODES, Workspace
 
 #: A potential that keeps a padding node, or a sink that is full, from being chosen.
@@ -65,31 +63,51 @@ def tagged(x: Any, sinks: Any) -> Any:
 @step
 def start(w: Workspace, m: int, width: int, slots: int) -> None:
     """Find a first basis greedily: the smallest source first, each to its cheapest open sink."""
-    for placed in range(m):
-        k = placed
-        while k > 0 and get(w.left, get(w.order, k - 1)) > get(w.left, width + placed):
-            w.order[k] = get(w.order, k - 1)
-            k -= 1
-        w.order[k] = width + placed
-
-    rank = 0
+    _sort_sources(w, m, width)
+    rank, closed = 0, -1
     for slot in range(slots):
-        i = get(w.order, rank)
+        i = w.order[rank]
         best = splat(FAR)
         sinks = f64.pack(0, 1, 2, 3)
         for j in range(0, width, WIDTH):
-            price = load(w.cost, (i - width) * width + j) + load(w.potential, j)
+            # A sink is closed here, since a vector's load would have to wait for a scalar's store.
+            potential = load(w.potential, j) + (f64.equal(sinks, closed) & splat(FAR))
+            store(w.potential, j, potential)
+            price = load(w.cost, (i - width) * width + j) + potential
             best = f64.minimum(best, tagged(price, sinks))
             sinks = f64.add_integers(sinks, WIDTH)
         j = f64.bits_of(f64.least(best)) & TAG
-        supply, demand = get(w.left, i), get(w.left, j)
+        supply, demand = w.left[i], w.left[j]
         flow = min(supply, demand)
         emptied = supply < demand
         w.left[i], w.left[j] = supply - flow, demand - flow
         w.source[slot], w.sink[slot], w.flow[slot] = i, j, flow
         w.child[slot] = i if emptied else j
-        w.potential[j] = get(w.potential, j) if emptied else FAR
+        closed = -1 if emptied else j
         rank += emptied
+
+
+@step
+def _sort_sources(w: Workspace, m: int, width: int) -> None:
+    """List the sources in ``order``, the smallest first.
+
+    A source's place is the number of smaller ones. Counting those takes m² steps, but no branch.
+    """
+    sources = f64.pack(0, 1, 2, 3)
+    for i in range(0, m, WIDTH):
+        store(w.keys, i, tagged(f64.maximum(load(w.mass, width + i), 1e-300), sources))
+        sources = f64.add_integers(sources, WIDTH)
+    for i in range(0, m, 2 * WIDTH):
+        first, second = load(w.keys, i), load(w.keys, i + WIDTH)
+        first_count = second_count = splat(0)
+        for other in range(m):
+            key = splat(w.keys[other])
+            first_count = f64.add_integers(first_count, f64.below(key, first))
+            second_count = f64.add_integers(second_count, f64.below(key, second))
+        store(w.child, i, first_count)
+        store(w.child, i + WIDTH, second_count)
+    for i in range(m):
+        w.order[-w.child[i]] = width + i
 
 
 @step
@@ -98,15 +116,15 @@ def _build_tree(w: Workspace, m: int, width: int, slots: int, words: int) -> Non
 
     Each greedy step closed one node, so going through the steps backwards visits parents first.
     """
-    root = get(w.source, slots - 1)
+    root = w.source[slots - 1]
     w.potential[root] = 0.0
     for word in range(words):
         w.path[word, root] = w.upward[word] = 0
     for slot in range(slots - 1, -1, -1):
-        i, j, child = get(w.source, slot), get(w.sink, slot), get(w.child, slot)
+        i, j, child = w.source[slot], w.sink[slot], w.child[slot]
         parent = i + j - child
-        cost = get(w.cost, (i - width) * width + j)
-        w.potential[child] = get(w.potential, parent) + (cost if child == i else -cost)
+        cost = w.cost[(i - width) * width + j]
+        w.potential[child] = w.potential[parent] + (cost if child == i else -cost)
         for word in range(words):
             w.path[word, child] = w.path[word, parent]
         w.path[slot >> 6, child] |= 1 << (slot & 63)
@@ -121,9 +139,9 @@ def _price(w: Workspace, first: int, width: int) -> float:
     best = splat(FAR)
     sinks = f64.pack(0, 1, 2, 3)
     for j in range(0, width, WIDTH):
-        low = load(w.cost, first * width + j) - get(w.potential, width + first)
+        low = load(w.cost, first * width + j) - w.potential[width + first]
         for row in range(1, BLOCK):
-            price = load(w.cost, (first + row) * width + j) - get(w.potential, width + first + row)
+            price = load(w.cost, (first + row) * width + j) - w.potential[width + first + row]
             low = f64.minimum(low, price)
         best = f64.minimum(best, tagged(low + load(w.potential, j), sinks))
         sinks = f64.add_integers(sinks, WIDTH)
@@ -135,15 +153,15 @@ def _enter(w: Workspace, first: int, j: int, width: int, nodes: int, words: int)
     """Pivot on the best arc from the block of sources to sink ``j``."""
     low, i = FAR, 0
     for row in range(BLOCK):
-        price = get(w.cost, (first + row) * width + j) - get(w.potential, width + first + row)
+        price = w.cost[(first + row) * width + j] - w.potential[width + first + row]
         i = width + first + row if price < low else i
         low = min(low, price)
-    reduced = low + get(w.potential, j)
+    reduced = low + w.potential[j]
 
     out = _leaving(w, i, j, words)
     cuts_source = (w.path[out >> 6, i] >> (out & 63)) & 1
     end = i if cuts_source else j
-    top = get(w.source, out) if cuts_source else get(w.sink, out)
+    top = w.source[out] if cuts_source else w.sink[out]
     _push(w, j, out, words)
     for word in range(words):  # the arcs from the entering end up to the cut turn over
         w.upward[word] ^= w.path[word, end] & ~w.path[word, top]
@@ -157,26 +175,26 @@ def _leaving(w: Workspace, i: int, j: int, words: int) -> int:
     least, out = 2**63 - 1, 0
     for word in range(words):
         w.cycle[word] = w.path[word, i] ^ w.path[word, j]
-        falling = get(w.cycle, word) & (w.path[word, j] ^ get(w.upward, word))
+        falling = w.cycle[word] & (w.path[word, j] ^ w.upward[word])
         while falling:
             slot = 64 * word + f64.lowest_bit(falling)
             falling &= falling - 1
-            out = slot if get(w.flow, slot) < least else out
-            least = min(least, get(w.flow, slot))
+            out = slot if w.flow[slot] < least else out
+            least = min(least, w.flow[slot])
     return out
 
 
 @step
 def _push(w: Workspace, j: int, out: int, words: int) -> None:
     """Send the leaving arc's flow round the cycle. The entering arc inherits its slot."""
-    amount = get(w.flow, out)
+    amount = w.flow[out]
     for word in range(words):
-        cycle = get(w.cycle, word)
-        falling = w.path[word, j] ^ get(w.upward, word)
+        cycle = w.cycle[word]
+        falling = w.path[word, j] ^ w.upward[word]
         while cycle:
             bit = f64.lowest_bit(cycle)
             cycle &= cycle - 1
-            w.flow[np.uint64(64 * word + bit)] += -amount if (falling >> bit) & 1 else amount
+            w.flow[64 * word + bit] += -amount if (falling >> bit) & 1 else amount
     w.flow[out] = amount
 
 
@@ -187,13 +205,13 @@ def _update_tree(w: Workspace, out: int, shift: float, nodes: int, words: int) -
     home = out >> 6
     bit = 1 << (out & 63)
     for word in range(words):
-        cycle = get(w.cycle, word)
+        cycle = w.cycle[word]
         if word != home and cycle:
             for node in range(0, nodes, WIDTH):
                 below = f64.equal(load(w.path, home * stride + node) & bit, bit)
                 at = word * stride + node
                 store(w.path, at, load(w.path, at) ^ (below & cycle))
-    cycle = get(w.cycle, home) ^ bit
+    cycle = w.cycle[home] ^ bit
     shifts = splat(shift)
     for node in range(0, nodes, WIDTH):
         path = load(w.path, home * stride + node)

@@ -14,8 +14,8 @@ code has three more terms of its own:
 import numpy as np
 
 from bayesda._kernels import simd_float64 as f64
-from bayesda._kernels.compiling import kernel, routine, step
-from bayesda._kernels.simd_float64 import WIDTH, get, load, padded, splat, store
+from bayesda._kernels.compiling import kernel, routine, step, unchecked_kernel
+from bayesda._kernels.simd_float64 import WIDTH, load, padded, splat, store
 from bayesda._transport.cost import ROUNDING, WALL, CheckedCost
 from bayesda._transport.simplex import arc_costs, large, small
 from bayesda._transport.simplex.workspace import Workspace
@@ -35,6 +35,17 @@ def solve_tile(
     for i in range(len(a)):
         for j in range(0 if which == ALL else i, i + 1 if which == DIAGONAL else len(b)):
             out[i, 0 if which == DIAGONAL else j] = distance(w, cost, a[i], b[j])
+
+
+@unchecked_kernel
+def solve_pair(
+    w: Workspace, cost: CheckedCost, a: np.ndarray, a_total: float, b: np.ndarray, b_total: float
+) -> float:
+    """Return the distance between two rows that are not padded, each over its total."""
+    for k in range(w.pair.shape[1]):
+        w.pair[0, k] = a[k] / a_total if k < len(a) else 0.0
+        w.pair[1, k] = b[k] / b_total if k < len(b) else 0.0
+    return distance(w, cost, w.pair[0], w.pair[1])
 
 
 @kernel
@@ -79,9 +90,9 @@ def distance(w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray) -> f
     """Return the EMD between two padded rows that each sum to 1."""
     if cost.symmetric:  # fix the direction, so that d(a, b) and d(b, a) agree to the last bit
         k = 0
-        while k < len(a) - 1 and get(a, k) == get(b, k):
+        while k < len(a) - 1 and a[k] == b[k]:
             k += 1
-        if get(a, k) < get(b, k):
+        if a[k] < b[k]:
             a, b = b, a
     if cost.constant:
         moved = splat(0.0)
@@ -91,7 +102,7 @@ def distance(w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray) -> f
     return _transport(w, cost, a, b)[1][0]
 
 
-@step
+@routine
 def _transport(
     w: Workspace, cost: CheckedCost, a: np.ndarray, b: np.ndarray
 ) -> tuple[bool, tuple[float, int, int, float, float]]:
@@ -125,16 +136,16 @@ def _may_stay(
     arriving = w.deficit
     for k in range(bins):
         least = splat(np.inf)
-        for j in range(0, padded(n) if get(a, k) + get(b, k) > 0 else 0, WIDTH):
+        for j in range(0, padded(n) if a[k] + b[k] > 0 else 0, WIDTH):
             price = f64.minimum(arc_costs.from_matrix(w, cost, k, j), cap)
             least = f64.minimum(least, price + load(w.potential, j) * (cap / cost.cost_units))
         u[k] = f64.least(least)
-        arriving[k] = u[k] if get(b, k) > 0 else np.inf
+        arriving[k] = u[k] if b[k] > 0 else np.inf
     faults = 0
     for k in range(bins):
         level = u[k] - ROUNDING * cap
-        for other in range(bins if get(a, k) > 0 else 0):
-            faults += level > get(cost.matrix, k * bins + other) + get(arriving, other)
+        for other in range(bins if a[k] > 0 else 0):
+            faults += level > cost.matrix.flat[k * bins + other] + arriving[other]
     return faults == 0
 
 
@@ -172,7 +183,11 @@ def _solve(
     cap = (cap if cap > 1e-280 else 1e-280) * (detour if cost.forbids else 1.0)
     while True:
         _perturb(w, cost, m, n, supply, demand)
-        _optimise(w, w.large, cost, m, n, supply, cap)
+        arc_costs.gather(w, cost, m, n, supply, cap)
+        if small.suits(m, n):
+            small.optimise(w, m, n)
+        else:
+            large.optimise(w, m, n, supply, cost.cost_units)
         dearest = _dearest(w, cost, m + n - 1, 0.0, np.inf)
         if dearest > cost.wall:
             dearest = _dearest(
@@ -188,24 +203,6 @@ def _solve(
     for slot in range(m + n - 1):
         value += _units(w, cost, slot) * unit * min(_arc_cost(w, cost, slot), dearest)
     return value, m, n, unit, cap
-
-
-@step
-def _optimise(
-    w: Workspace,
-    allow_large: bool | None,
-    cost: CheckedCost,
-    m: int,
-    n: int,
-    supply: float,
-    cap: float,
-) -> None:
-    """Pick the solver. Numba prunes a branch only on an argument, hence ``allow_large``."""
-    arc_costs.gather(w, allow_large, cost, m, n, supply, cap)
-    if allow_large is not None and not small.suits(m, n):
-        large.optimise(w, m, n, cost.cost_units)
-    else:
-        small.optimise(w, m, n)
 
 
 @step
@@ -259,8 +256,8 @@ def list_nodes(w: Workspace, amounts: np.ndarray, bins: int, first: int) -> tupl
         while members:
             k = base + f64.lowest_bit(members)
             members &= members - 1
-            w.bin[np.uint64(node)], w.mass[np.uint64(node)] = k, get(amounts, k)
-            total += get(amounts, k)
+            w.bin[node], w.mass[node] = k, amounts[k]
+            total += amounts[k]
             node += 1
     store(w.bin, node, 0)
     return node - first, total
@@ -270,8 +267,8 @@ def list_nodes(w: Workspace, amounts: np.ndarray, bins: int, first: int) -> tupl
 def _perturb(w: Workspace, cost: CheckedCost, m: int, n: int, supply: float, demand: float) -> None:
     """Round the masses to units, and add a crumb at every source, all bound for one sink."""
     width = padded(n)
-    w.left[_to_units(w, cost, np.intp(0), n, demand, np.intp(0))] += m
-    _to_units(w, cost, width, width + m, supply, np.intp(1))
+    w.left[_to_units(w, cost, 0, n, demand, 0)] += m
+    _to_units(w, cost, width, width + m, supply, 1)
 
 
 @step
@@ -283,10 +280,10 @@ def _to_units(
     owed = 1 << cost.mass_bits
     largest, most = first, 0.0
     for node in range(first, last):
-        mass = get(w.mass, node)
+        mass = w.mass[node]
         units = int(mass * scale) + 1
         owed -= units
-        w.left[np.uint64(node)] = (units << cost.spare_bits) + crumb
+        w.left[node] = (units << cost.spare_bits) + crumb
         largest = node if mass > most else largest
         most = max(most, mass)
     w.left[largest] += owed << cost.spare_bits
@@ -296,11 +293,11 @@ def _to_units(
 @step
 def _units(w: Workspace, cost: CheckedCost, slot: int) -> int:
     """Return a slot's flow in whole units, without its crumbs."""
-    return (get(w.flow, slot) + (1 << (cost.spare_bits - 1))) >> cost.spare_bits
+    return (w.flow[slot] + (1 << (cost.spare_bits - 1))) >> cost.spare_bits
 
 
 @step
 def _arc_cost(w: Workspace, cost: CheckedCost, slot: int) -> float:
     """Return the true cost of a slot's arc."""
-    i, j = get(w.bin, get(w.source, slot)), get(w.bin, get(w.sink, slot))
+    i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
     return arc_costs.between(cost, i, j)

@@ -2,11 +2,12 @@
 
 import math
 import threading
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesda._base.limits import MAX_NODES, check_memory
+from bayesda._kernels.simd_float64 import padded
 from bayesda._transport.cost import CheckedCost
 
 BLOCK = 8  # sources priced together
@@ -25,11 +26,13 @@ class Workspace(NamedTuple):
     # By bin.
     surplus: np.ndarray
     deficit: np.ndarray
+    pair: np.ndarray  # the two rows of a single call, padded
     # By node.
     bin: np.ndarray
     mass: np.ndarray
     left: np.ndarray  # integer mass that the start has yet to place
     order: np.ndarray
+    keys: np.ndarray  # by which the sources are put in order
     potential: np.ndarray
     points: np.ndarray  # (coordinate, four sinks), for a cost that has no matrix
     # By source and sink, flat.
@@ -43,8 +46,7 @@ class Workspace(NamedTuple):
     path: np.ndarray  # (word, node)
     cycle: np.ndarray
     upward: np.ndarray  # arcs whose source is the end further from the root
-    # For ``large``. Numba gives ``None`` its own type, so small tables never compile that solver.
-    large: Literal[True] | None
+    # For ``large``.
     tour: np.ndarray
     short_cost: np.ndarray  # by source, then by position in its shortlist
     short_sink: np.ndarray
@@ -60,7 +62,7 @@ class Workspace(NamedTuple):
 class _Last(threading.local):
     """A thread's last workspace, and the problems that it can hold."""
 
-    kind: tuple[int, bool, int] | None = None
+    kind: tuple[int, int] | None = None
     workspace: Workspace
     sources: int
     sinks: int
@@ -76,8 +78,8 @@ def room_for(cost: CheckedCost, left: int, right: int) -> Workspace:
     Making one takes longer than a small problem, so a thread keeps its last, unless that is large.
     It is valid until the thread's next call.
     """
-    needed = bins, sources, sinks, large, coordinates, most = _largest_problem(cost, left, right)
-    kind = bins, large, coordinates
+    needed = bins, sources, sinks, coordinates, most = _largest_problem(cost, left, right)
+    kind = bins, coordinates
     if _last.kind != kind or sources > _last.sources or sinks > _last.sinks or most > _last.most:
         workspace = _allocate(*needed)
         if len(workspace.cost) + 2 * bins > _MOST_KEPT:
@@ -87,27 +89,18 @@ def room_for(cost: CheckedCost, left: int, right: int) -> Workspace:
     return _last.workspace
 
 
-def _largest_problem(
-    cost: CheckedCost, left: int, right: int
-) -> tuple[int, int, int, bool, int, int]:
-    """Return the arguments of ``_allocate``.
-
-    Whether ``large`` is compiled depends on the cost alone, and not on the rows.
-    """
+def _largest_problem(cost: CheckedCost, left: int, right: int) -> tuple[int, int, int, int, int]:
+    """Return the arguments of ``_allocate``."""
     if len(cost.points):
         bins, coordinates = cost.points.shape
         half = 0 if cost.constant else -(-min(left + right, bins) // 2)
-        return bins, half, half, True, coordinates, min(max(left, right), 2 * half)
+        return bins, half, half, coordinates, min(max(left, right), 2 * half)
     (sources, sinks) = cost.matrix.shape
     side = max(left, right)
-    m, n = (sources // 2, sources - sources // 2) if cost.metric else (sources, sinks)
-    large = m + n > FEW_NODES or m * n > FEW_ARCS
-    return max(sources, sinks), min(sources, side), min(sinks, side), large, 0, 0
+    return max(sources, sinks), min(sources, side), min(sinks, side), 0, 0
 
 
-def _allocate(
-    bins: int, sources: int, sinks: int, large: bool, coordinates: int, most: int
-) -> Workspace:
+def _allocate(bins: int, sources: int, sinks: int, coordinates: int, most: int) -> Workspace:
     """Allocate for histograms over ``bins``, of which at most so many send and receive.
 
     With ``most``, one side may have that many, if the other has as many fewer.
@@ -129,10 +122,12 @@ def _allocate(
     return Workspace(
         surplus=np.zeros(bins + _PADDING),
         deficit=np.zeros(bins + _PADDING),
+        pair=np.zeros((2, padded(bins))),
         bin=whole(bins + nodes),
         mass=np.zeros(bins + nodes),
         left=whole(),
         order=whole(),
+        keys=np.zeros(nodes),
         potential=aligned_zeros((nodes,), np.float64),
         points=np.zeros((coordinates, 4)),
         cost=aligned_zeros((cells,), np.float64),
@@ -143,15 +138,14 @@ def _allocate(
         path=whole((few // 64, few - _PADDING // 2)),
         cycle=whole(few),
         upward=whole(few),
-        large=True if large else None,
-        tour=aligned_zeros((3 * nodes * large,), np.uint16),
-        short_cost=aligned_zeros((max(listed, 3 * nodes) * large,), np.float64),
-        short_sink=np.zeros(listed * large, np.uint16),
-        single_cost=aligned_zeros((cells * large,), np.float32),
-        kernel=aligned_zeros((cells // 2 * large,), np.float32),
-        by_node=aligned_zeros((5, (nodes + _PADDING) * large), np.float32),
-        coarse_cost=aligned_zeros((2 * (cells + _PADDING * nodes) * large,), np.int16),
-        by_key=aligned_zeros((6, (nodes + _PADDING) * large), np.int16),
+        tour=aligned_zeros((3 * nodes,), np.uint16),
+        short_cost=aligned_zeros((max(listed, 3 * nodes),), np.float64),
+        short_sink=np.zeros(listed, np.uint16),
+        single_cost=aligned_zeros((cells,), np.float32),
+        kernel=aligned_zeros((cells // 2,), np.float32),
+        by_node=aligned_zeros((5, nodes + _PADDING), np.float32),
+        coarse_cost=aligned_zeros((2 * (cells + _PADDING * nodes),), np.int16),
+        by_key=aligned_zeros((6, nodes + _PADDING), np.int16),
     )
 
 

@@ -5,6 +5,8 @@
    rounds the rest to 14 bits. It solves that coarse problem, 64 arcs to an instruction.
 3. ``large`` prices the resulting basis under the true costs, and makes any pivots that remain.
 
+If the costs have many ties, a greedy start from the same estimate takes the place of step 2.
+
 For example, sources A and B have 6 and 4 units, and sinks X and Y want 5 each::
 
     costs       less the estimate (X: 1, Y: 4)     less each row's least

@@ -11,13 +11,10 @@ is padded to whole vectors. An arc's reduced cost is its cost plus the potential
 
 from typing import NamedTuple
 
-import numpy as np
-
 from bayesda._kernels import simd_float32 as f32
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels import simd_int16 as i16
 from bayesda._kernels.compiling import routine, step
-from bayesda._kernels.simd_float64 import get
 from bayesda._kernels.simd_int16 import MOST, TILE, WIDTH, Int16s, add, load, splat, store
 from bayesda._transport.simplex import euler_tour
 from bayesda._transport.simplex.warm_start import sinkhorn_duals
@@ -121,7 +118,7 @@ def first_tree(w: Workspace, s: Sides) -> None:
         store(w.by_key, prices + key, MOST)
     key, price = s.sinks, 0
     for i in range(s.m):
-        key = s.sinks + i if get(w.left, s.width + i) > get(w.left, node_of(s, key)) else key
+        key = s.sinks + i if w.left[s.width + i] > w.left[node_of(s, key)] else key
     for slot in range(slots - 1, -1, -1):
         w.by_key[POTENTIAL, key], w.by_key[PRICE, key], w.by_key[BLOCKED, key] = -price, MOST, MOST
         first, count = (s.sinks, s.sources) if key < s.sinks else (0, s.sinks)
@@ -130,14 +127,14 @@ def first_tree(w: Workspace, s: Sides) -> None:
         crosses = across != MOST and (beside == MOST or across + price <= beside - price)
         price, first = (across, first) if crosses else (beside, s.sinks - first)
         key = first + find(w, prices + first, price)
-        parent = np.intp(w.by_key[PARENT, key])
+        parent = w.by_key[PARENT, key]
         w.source[slot], w.sink[slot] = node_of(s, max(key, parent)), min(key, parent)
         w.child[slot] = node_of(s, key)
     w.by_key[POTENTIAL, key] = -price
     for slot in range(slots):
-        child = get(w.child, slot)
-        w.flow[slot] = get(w.left, child)
-        w.left[get(w.source, slot) + get(w.sink, slot) - child] -= get(w.left, child)
+        child = w.child[slot]
+        w.flow[slot] = w.left[child]
+        w.left[w.source[slot] + w.sink[slot] - child] -= w.left[child]
 
 
 @step
@@ -203,16 +200,16 @@ def _score_flow(w: Workspace, s: Sides, slot: int, span: int) -> None:
     """
     low, high = euler_tour.ends(w, slot, span)
     size = min(high - low, 3 * (s.m + s.n) - high + low)
-    flow = get(w.flow, slot)
+    flow = w.flow[slot]
     score = (f64.bits_of(float(size)) >> 45) - 2 * (f64.bits_of(float(-flow)) >> 45)
-    w.by_key[INFEASIBILITY, np.uint64(slot)] = (score + (1023 - 32) * 128) & (flow >> 63)
+    w.by_key[INFEASIBILITY, slot] = (score + (1023 - 32) * 128) & (flow >> 63)
 
 
 @step
 def _pivot(w: Workspace, s: Sides, out: int, span: int) -> int:
     """Replace an arc whose flow runs backwards, and return the entering arc's reduced cost."""
     low, high = euler_tour.ends(w, out, span)
-    holds_sink = get(w.tour, out) == low
+    holds_sink = w.tour[out] == low
     small = 2 * (high - low) < 3 * (s.m + s.n)
     # The sink's side has mass to spare, so one of its sources must send to the other side.
     near = low, high, 0 if small else -1
@@ -227,10 +224,10 @@ def _pivot(w: Workspace, s: Sides, out: int, span: int) -> int:
     _shift(w, s.sinks, s.sources, 2 * span + s.width, (low, high, 0), -shift)
     i = node_of(s, max(key, far))
     j = min(key, far)
-    here = np.intp(get(w.tour, 2 * span + i))
-    there = np.intp(get(w.tour, 2 * span + j))
+    here = w.tour[2 * span + i]
+    there = w.tour[2 * span + j]
     count = euler_tour.cycle(w, here, there, span)
-    amount = -get(w.flow, out)
+    amount = -w.flow[out]
     euler_tour.splice(w, out, here, there, s.width + s.m, span)
     w.source[out], w.sink[out], w.flow[out] = i, j, 0
     for k in range(count):
@@ -257,9 +254,9 @@ def _list_rows(w: Workspace, s: Sides, first: int, span: int, part: Part) -> int
         while members:
             key = first + at + f64.lowest_bit(members)
             members &= members - 1
-            offset = get(w.by_key, potentials + key) - get(w.by_key, potentials + first)
-            w.child[np.uint64(rows)] = row_of(s, key)
-            w.by_key[OFFSET, np.uint64(rows)] = offset
+            offset = w.by_key.flat[potentials + key] - w.by_key.flat[potentials + first]
+            w.child[rows] = row_of(s, key)
+            w.by_key[OFFSET, rows] = offset
             rows += 1
     return rows
 
@@ -277,10 +274,10 @@ def _cheapest(w: Workspace, s: Sides, rows: int, base: int, span: int, to: Part)
     for at in range(0, count, WIDTH):
         price = splat(MOST)
         for k in range(rows):
-            cost = load(w.coarse_cost, get(w.child, k) + at)
-            price = i16.minimum(price, add(cost, get(w.by_key, OFFSET * row + k)))
+            cost = load(w.coarse_cost, w.child[k] + at)
+            price = i16.minimum(price, add(cost, w.by_key.flat[OFFSET * row + k]))
         price = add(price, load(w.by_key, POTENTIAL * row + first + at))
-        price = add(price, get(w.by_key, POTENTIAL * row + base))
+        price = add(price, w.by_key.flat[POTENTIAL * row + base])
         barred = i16.both(i16.differ(_in_part(w, positions + at, to), -1), MOST)
         barred = i16.maximum(barred, load(w.by_key, BLOCKED * row + first + at))
         price = i16.maximum(price, barred)

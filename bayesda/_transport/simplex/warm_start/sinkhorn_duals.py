@@ -9,23 +9,25 @@ poor estimate costs only time.
 import numpy as np
 
 from bayesda._kernels import simd_float32 as f32
+from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import routine, step
 from bayesda._kernels.simd_float32 import (
     OCTAVE,
     ONE,
     WIDTH,
+    Singles,
     load,
     low_half,
     multiply_add,
     splat,
     store,
 )
-from bayesda._kernels.simd_float64 import get
+from bayesda._transport.simplex.small import FAR
 from bayesda._transport.simplex.workspace import FEW_NODES, Workspace
 
 # ε starts as a share of the prices' spread, and shrinks at each stage.
-_FIRST_EPSILON, _DECAY, _STAGES, _RELAXATION = 0.12, 0.28, 6, 0.8
-_FEW_STAGES = 4  # where the pivots that the others would save are cheap
+_FIRST_EPSILON, _DECAY, _STAGES, _RELAXATION = 0.08, 0.22, 5, 0.8
+_FEW_STAGES = 3  # for a problem that is not very large, or whose costs have many ties
 _LEAST, _MOST = ONE - 50 * OCTAVE, ONE + 30 * OCTAVE  # so that a product of two is a normal number
 _LEAST_MASS = 1e-7
 _SAMPLED = 8  # sources
@@ -34,11 +36,12 @@ _MASS, _SCALING, _SUM, _PRICE, GAIN = range(5)
 
 
 @routine
-def estimate(w: Workspace, m: int, n: int, width: int, units: float) -> float:
+def estimate(w: Workspace, m: int, n: int, mass: float, units: float, is_tied: bool) -> float:
     """Move each sink's potential, which starts near three times the largest cost, ``units``.
 
-    Return the last epsilon, or 0 if all prices are alike.
+    ``mass`` is the total on each side. Return the last epsilon, or 0 if all prices are alike.
     """
+    width = f64.padded(n)
     epsilon = _FIRST_EPSILON * _spread(w, m, n, width)
     stride = (n + 2 * WIDTH - 1) & (-2 * WIDTH)
     if epsilon < 1:
@@ -46,14 +49,14 @@ def estimate(w: Workspace, m: int, n: int, width: int, units: float) -> float:
     row = w.by_node.shape[1]
     for at in range(0, m * width, WIDTH):
         store(w.single_cost, at, load(w.cost, at))
-    _share(w, 0, n, 0, stride)
-    _share(w, width, m, stride, m + WIDTH)
-    for _ in range(_FEW_STAGES if m + n <= FEW_NODES else _STAGES):
+    _share(w, 0, n, 0, stride, mass)
+    _share(w, width, m, stride, m + WIDTH, mass)
+    for _ in range(_FEW_STAGES if is_tied or m + n <= FEW_NODES else _STAGES):
         set_prices(w, n, stride, OCTAVE / epsilon, units)
         _fill_kernel(w, m, width, stride, OCTAVE / epsilon)
         for j in range(0, stride, WIDTH):
             store(w.by_node, _SCALING * row + j, load(w.by_node, _MASS * row + j))
-        for k in range(min(4 + (m + n) // 300, 8)):
+        for k in range(min(3 + (m + n) // 130, 8)):
             _sum_rows(w, m, stride)
             _rescale(w, stride, stride + m, _RELAXATION if k else 0.0)
             _sum_columns(w, m, stride)
@@ -63,9 +66,7 @@ def estimate(w: Workspace, m: int, n: int, width: int, units: float) -> float:
             mass = load(w.by_node, _MASS * row + j)
             store(w.by_node, _SUM * row + j, f32.logarithm(f32.divide(weight, mass)))
         for j in range(n):
-            moved = get(w.potential, j) - (get(w.by_node, _SUM * row + j) - ONE) * (
-                epsilon / OCTAVE
-            )
+            moved = w.potential[j] - (w.by_node.flat[_SUM * row + j] - ONE) * (epsilon / OCTAVE)
             w.potential[j] = min(max(moved, 1.5 * units), 4.5 * units)
         epsilon *= _DECAY
     return epsilon / _DECAY
@@ -75,7 +76,7 @@ def estimate(w: Workspace, m: int, n: int, width: int, units: float) -> float:
 def set_prices(w: Workspace, n: int, stride: int, rate: float, units: float) -> None:
     """Prepare ``gains``, which multiplies all prices by ``rate``."""
     for j in range(n):
-        w.by_node[_PRICE, j] = (3 * units - get(w.potential, j)) * rate
+        w.by_node[_PRICE, j] = (3 * units - w.potential[j]) * rate
     for j in range(n, stride):
         w.by_node[_PRICE, j] = -1e30
 
@@ -100,30 +101,28 @@ def _spread(w: Workspace, m: int, n: int, width: int) -> float:
     total = 0.0
     for k in range(_SAMPLED):
         row = k * m // _SAMPLED * width
-        least = np.inf
-        for j in range(n):
-            price = get(w.cost, row + j) + get(w.potential, j)
-            total = total + price
-            least = min(least, price)
-        total -= n * least
+        sums, least = f64.splat(0.0), f64.splat(np.inf)
+        for j in range(0, width, f64.WIDTH):
+            price = f64.load(w.cost, row + j) + f64.load(w.potential, j)
+            sums = sums + (price & f64.below(price, FAR / 2))  # which leaves out the padding
+            least = f64.minimum(price, least)
+        total += f64.total(sums) - n * f64.least(least)
     return total / (_SAMPLED * n)
 
 
 @step
-def _share(w: Workspace, node: int, count: int, first: int, room: int) -> None:
-    """Copy one side's masses, as shares, and pad them with zeros."""
-    total = 0.0
+def _share(w: Workspace, node: int, count: int, first: int, room: int, total: float) -> None:
+    """Copy one side's masses, as shares of their total, and pad them with zeros."""
+    scale = 1 / total
     for k in range(count):
-        total += get(w.mass, node + k)
-    for k in range(count):
-        w.by_node[_MASS, first + k] = max(get(w.mass, node + k) / total, _LEAST_MASS)
-    for k in range(count, room):
-        w.by_node[_MASS, first + k] = 0.0
+        w.by_node[_MASS, first + k] = max(w.mass[node + k] * scale, _LEAST_MASS)
+    for k in range(count, room, WIDTH):
+        store(w.by_node, _MASS * w.by_node.shape[1] + first + k, splat(0))
 
 
 @step
 def _fill_kernel(w: Workspace, m: int, width: int, stride: int, rate: float) -> None:
-    """Fill the kernel, two entries to a float. Each row's largest is 1, and a last row is empty."""
+    """Fill the kernel, two entries to a float. Each row's largest is 1. Three empty rows follow."""
     row = GAIN * w.by_node.shape[1]
     for i in range(m):
         lift = splat(ONE - gains(w, i, width, stride, rate))
@@ -133,7 +132,7 @@ def _fill_kernel(w: Workspace, m: int, width: int, stride: int, rate: float) -> 
             high = f32.maximum(high, splat(_LEAST))
             pairs = f32.join(f32.exponential(low), f32.exponential(high))
             store(w.kernel, (i * stride + j) >> 1, pairs)
-    for j in range(0, stride, 2 * WIDTH):
+    for j in range(0, 3 * stride, 2 * WIDTH):
         store(w.kernel, (m * stride + j) >> 1, splat(0))
 
 
@@ -142,19 +141,22 @@ def _sum_rows(w: Workspace, m: int, stride: int) -> None:
     """Sum each source's row of the kernel, weighted by the sinks' scalings."""
     weights = _SCALING * w.by_node.shape[1]
     half = stride >> 1
-    for i in range(0, m, 2):
+    for i in range(0, m, 4):
         a = b = c = d = splat(1e-20)
         for j in range(0, half, WIDTH):
             low = load(w.by_node, weights + 2 * j)
             high = load(w.by_node, weights + 2 * j + WIDTH)
-            x = load(w.kernel, i * half + j)
-            y = load(w.kernel, (i + 1) * half + j)
-            a = multiply_add(low_half(x), low, a)
-            b = multiply_add(x, high, b)
-            c = multiply_add(low_half(y), low, c)
-            d = multiply_add(y, high, d)
-        w.by_node[_SUM, np.uint64(stride + i)] = f32.total(f32.add(a, b))
-        w.by_node[_SUM, np.uint64(stride + i + 1)] = f32.total(f32.add(c, d))
+            a = _add_weighted(a, load(w.kernel, i * half + j), low, high)
+            b = _add_weighted(b, load(w.kernel, (i + 1) * half + j), low, high)
+            c = _add_weighted(c, load(w.kernel, (i + 2) * half + j), low, high)
+            d = _add_weighted(d, load(w.kernel, (i + 3) * half + j), low, high)
+        f32.store_totals(w.by_node, _SUM * w.by_node.shape[1] + stride + i, (a, b, c, d))
+
+
+@step
+def _add_weighted(total: Singles, pairs: Singles, low: Singles, high: Singles) -> Singles:
+    """Add some pairs of the kernel's entries to a sum, with a weight for each of the two."""
+    return multiply_add(pairs, high, multiply_add(low_half(pairs), low, total))
 
 
 @step
@@ -165,8 +167,8 @@ def _sum_columns(w: Workspace, m: int, stride: int) -> None:
     for j in range(0, half, WIDTH):
         a = b = c = d = splat(1e-20)
         for i in range(0, m, 2):
-            u = splat(get(w.by_node, weights + i))
-            v = splat(get(w.by_node, weights + i + 1))
+            u = splat(w.by_node.flat[weights + i])
+            v = splat(w.by_node.flat[weights + i + 1])
             x = load(w.kernel, i * half + j)
             y = load(w.kernel, (i + 1) * half + j)
             a = multiply_add(low_half(x), u, a)

@@ -1,0 +1,84 @@
+"""The command ``bayesda compile``.
+
+A kernel is compiled when a call first reaches it. So this makes a small call of every kind.
+"""
+
+import warnings
+from typing import TYPE_CHECKING
+
+import bayesda
+from bayesda._base.progress import track
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def compile() -> None:
+    """Compile every kernel now, for an image or a cluster, so that no later run waits for one."""
+    import numpy as np
+
+    from bayesda._kernels import cache
+
+    folder = cache.writable_folder()
+    if folder is None:
+        places = " or ".join(map(str, cache.folders()))
+        raise ValueError(f"cannot write to {places}. Set NUMBA_CACHE_DIR to a folder that you can")
+    rng = np.random.default_rng(0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # The tables are only noise.
+        for description, work in (
+            ("Distances under a matrix", _matrices),
+            ("Distances between points", _points),
+            ("Trees and lines", _lines),
+            ("The mixture", _mixture),
+        ):
+            with track(description):
+                work(rng)
+    print(f"The kernels for this kind of processor are in {folder}")
+
+
+def _use(metric: "bayesda.Metric", rows: "np.ndarray") -> None:
+    metric.distances(rows)
+    metric.distances(rows[0], rows[1])
+    metric.paired(rows, rows[::-1])
+    metric.nearest(rows, rows, k=2)
+    metric.transport_plan(rows[0], rows[1])
+
+
+def _matrices(rng: "np.random.Generator") -> None:
+    """Reach both simplexes, with and without ties, and the checks of a cost and of its walls."""
+    import numpy as np
+    from scipy.spatial.distance import cdist
+
+    grid = np.indices((20, 20)).reshape(2, -1).T
+    rows = rng.random((4, len(grid)))
+    for name in ("euclidean", "cityblock", "sqeuclidean"):
+        cost = cdist(grid, grid, name)
+        _use(bayesda.Metric(cost), rows)
+        bayesda.transport_plan(rows[0], rows[1], cost)
+    bayesda.emd([1, 0], [0, 1], [[0, np.inf], [1, 0]])
+
+
+def _points(rng: "np.random.Generator") -> None:
+    """Reach the search of sparse rows. An index numbers its bins in 16 bits, or else in 32."""
+    import numpy as np
+
+    for bins in (100, 2**16 + 1):
+        rows = np.zeros((4, bins))
+        rows[:, :20] = rng.random((4, 20))
+        _use(bayesda.Metric.from_coordinates(rng.random((bins, 4))), rows)
+
+
+def _lines(rng: "np.random.Generator") -> None:
+    """Reach the closed forms. A line is a tree."""
+    rows = rng.random((4, 10))
+    for squared in (False, True):
+        metric = bayesda.Metric.from_coordinates(range(10), squared)
+        _use(metric, rows)
+        metric.embed(rows)
+    bayesda.Metric.from_tree("((a:1,b:1):1,c:1);").transport_plan([1, 0, 0], [0, 0, 1])
+
+
+def _mixture(rng: "np.random.Generator") -> None:
+    counts = 1 + rng.poisson(3, (50, 4))
+    bayesda.fit(counts, "em", sharpen=False, backend="numba").responsibilities(counts)
