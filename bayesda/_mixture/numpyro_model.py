@@ -47,7 +47,7 @@ def make_model(
         values = jnp.asarray(numpyro.sample("pair_affinity", each.expand(free.shape).to_event(1)))
         of_all_pairs = jnp.full(len(i), FLOOR).at[free].set(values)
         numpyro.deterministic("affinity", symmetric(of_all_pairs, 1.0))
-        observe(symmetric(*as_floats(values), 1.0))
+        observe(symmetric(as_floats(values)[0], 1.0))
 
     return model
 

@@ -190,21 +190,19 @@ def _entering(duals: Array, problem: Problem) -> tuple[Array, Array, Array]:
     m, n = problem.cost.shape
 
     def at_once(prices: Array, by_column: Array) -> tuple[Array, Array, Array]:
-        least, arc = _least((prices - by_column).ravel())
+        arcs = (prices - by_column).ravel(), jnp.arange(m * n, dtype=jnp.int32)
+        least, arc = jax.lax.reduce(
+            arcs, (prices.dtype.type(jnp.inf), jnp.int32(0)), _earlier, (0,)
+        )
         return arc // n, arc % n, least
 
     def by_axis(prices: Array, by_column: Array) -> tuple[Array, Array, Array]:
-        least, j = _least(_folded(jnp.minimum, jnp.min, prices, jnp.inf) - by_column)
-        return _least(problem.cost[:, j] - duals[-m:])[1], j, least
+        reduced = _folded(jnp.minimum, jnp.min, prices, jnp.inf) - by_column
+        j = reduced.argmin().astype(jnp.int32)
+        return (problem.cost[:, j] - duals[-m:]).argmin().astype(jnp.int32), j, reduced[j]
 
     prices = problem.cost - duals[-m:, None]
     return jax.lax.platform_dependent(prices, duals[:n], cpu=by_axis, default=at_once)
-
-
-def _least(x: Float[Array, " k"]) -> tuple[Float[Array, ""], Int[Array, ""]]:
-    """Return the least value and its first position, from one reduction."""
-    places = jnp.arange(len(x), dtype=jnp.int32)
-    return jax.lax.reduce((x, places), (x.dtype.type(jnp.inf), jnp.int32(0)), _earlier, (0,))
 
 
 def _earlier(x: Sequence[Array], y: Sequence[Array]) -> tuple[Array, ...]:
@@ -215,23 +213,21 @@ def _earlier(x: Sequence[Array], y: Sequence[Array]) -> tuple[Array, ...]:
     return tuple(jnp.where(is_first, ours, theirs) for ours, theirs in zip(x, y, strict=True))
 
 
-def _round_cycle(cycle: Array, basis: Basis, arc_costs: Array) -> tuple[Array, ...]:
-    """Go once round a cycle, in one reduction.
-
-    Return the sum of its signed costs and the sum of their sizes. Then return the units, the crumbs
-    and the slot of its least falling flow.
-    """
-    terms = cycle * arc_costs
+def _leaving(cycle: Array, basis: Basis) -> tuple[Array, Array, Array]:
+    """Return the units, the crumbs and the slot of a cycle's least falling flow."""
     most = basis.units.dtype.type(jnp.iinfo(basis.units.dtype).max)
+
+    def at_once(falling: Array, crumbs: Array) -> tuple[Array, Array, Array]:
+        slots = jnp.arange(len(cycle), dtype=jnp.int32)
+        return jax.lax.reduce((falling, crumbs, slots), (most, most, jnp.int32(0)), _earlier, (0,))
+
+    def in_turn(falling: Array, crumbs: Array) -> tuple[Array, Array, Array]:
+        least = falling.min()
+        out = jnp.where(falling == least, crumbs, most).argmin().astype(jnp.int32)
+        return least, crumbs[out], out
+
     falling = jnp.where(cycle > 0, basis.units, most)
-    slots = jnp.arange(len(cycle), dtype=jnp.int32)
-    zero = terms.dtype.type(0)
-    return jax.lax.reduce(
-        (terms, jnp.abs(terms), falling, basis.crumbs, slots),
-        (zero, zero, most, most, jnp.int32(0)),
-        lambda x, y: (x[0] + y[0], x[1] + y[1], *_earlier(x[2:], y[2:])),
-        (0,),
-    )
+    return jax.lax.platform_dependent(falling, basis.crumbs, cpu=in_turn, default=at_once)
 
 
 def _pivot(state: State, problem: Problem) -> State:
@@ -239,10 +235,12 @@ def _pivot(state: State, problem: Problem) -> State:
     basis, arc_costs, duals, i, j, _, pivots = state
     row_node = i + len(duals) - len(problem.supply)
     cycle = basis.tableau[row_node] + basis.tableau[j]  # +1 where the flow falls
-    total, size, units, crumbs, out = _round_cycle(cycle, basis, arc_costs)
+    units, crumbs, out = _leaving(cycle, basis)
+    terms = cycle * arc_costs
     cost = problem.cost[i, j]
-    reduced = cost - total
-    enters = _running(state) & (reduced < -2 * jnp.finfo(cost.dtype).eps * size)
+    reduced = cost - terms.sum()
+    error = 2 * jnp.finfo(cost.dtype).eps * jnp.abs(terms).sum()
+    enters = _running(state) & (reduced < -error)
     leaves = (jnp.arange(len(cycle)) == out) & enters
     below = basis.tableau[:, out]
     change = leaves.astype(jnp.int8) - cycle * enters
@@ -319,15 +317,15 @@ def solve_difference(
     columns = jnp.where(turned, order[::-1], order)
     first_row = len(a) - max(len(a) // 2, 1)
     rows = columns[first_row:]
-    # The row and the column in ``cost`` of each arc.
-    arcs = jnp.where(turned, columns, rows[:, None]), jnp.where(turned, rows[:, None], columns)
+    costs = jnp.where(turned, cost.T[rows], cost[rows])[:, columns]
 
     def arranged(of_a: Array, of_b: Array) -> tuple[Array, Array]:
         return jnp.where(turned, of_b, of_a)[rows], jnp.where(turned, of_a, of_b)[columns]
 
-    problem = Problem(jnp.maximum(sent[first_row:], 0), jnp.maximum(-sent, 0), cost[arcs])
+    problem = Problem(jnp.maximum(sent[first_row:], 0), jnp.maximum(-sent, 0), costs)
     value, moved, duals = _solve(problem, max(len(a), 2), a, b, cost, arranged, noise)
-    plan = jnp.zeros_like(cost).at[arcs].set(moved) + jnp.diag(jnp.minimum(a, b))
+    plan = jnp.zeros_like(cost).at[rows[:, None], columns].set(moved)
+    plan = jnp.where(turned, plan.T, plan) + jnp.diag(jnp.minimum(a, b))
     receives = jnp.where(turned, sent > 0, sent < 0) & (ranked > 0).any()
     duals = jnp.where(receives, duals[: len(a)], -jnp.inf)
     return Vertex(value, plan, jnp.zeros_like(a).at[columns].set(duals))

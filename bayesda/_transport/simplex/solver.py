@@ -81,7 +81,7 @@ def solve_moves(
     slots = m + n - 1 if m and n else 0
     for slot in range(slots):
         out[0, slot], out[1, slot] = w.bin[w.source[slot]], w.bin[w.sink[slot]]
-        out[2, slot] = _units(w, cost, slot) * unit * (_arc_cost(w, cost, slot) <= cap)
+        out[2, slot] = _units(w, cost, slot) * unit * (w.price[slot] <= cap)
     return slots if value < np.inf else -1
 
 
@@ -188,6 +188,8 @@ def _solve(
             small.optimise(w, m, n)
         else:
             large.optimise(w, m, n, supply, cost.cost_units)
+        for slot in range(m + n - 1):
+            w.price[slot] = arc_costs.between(cost, w.bin[w.source[slot]], w.bin[w.sink[slot]])
         dearest = _dearest(w, cost, m + n - 1, 0.0, np.inf)
         if dearest > cost.wall:
             dearest = _dearest(
@@ -201,7 +203,7 @@ def _solve(
         return np.inf, m, n, unit, cap
     value = 0.0
     for slot in range(m + n - 1):
-        value += _units(w, cost, slot) * unit * min(_arc_cost(w, cost, slot), dearest)
+        value += _units(w, cost, slot) * unit * min(w.price[slot], dearest)
     return value, m, n, unit, cap
 
 
@@ -213,7 +215,7 @@ def _dearest(w: Workspace, cost: CheckedCost, slots: int, ignored: float, most: 
     """
     dearest = cost.lowest
     for slot in range(slots):
-        price = _arc_cost(w, cost, slot)
+        price = w.price[slot]
         if _units(w, cost, slot) > 2.0 * (slots + 1) + ignored and price <= most:
             dearest = max(dearest, price)
     return dearest
@@ -232,7 +234,7 @@ def _excused_above(
     wall = max(cost.wall, WALL * max(_dearest(w, cost, slots, noise, np.inf), -cost.lowest))
     crossing = 0.0
     for slot in range(slots):
-        if _arc_cost(w, cost, slot) > wall and _units(w, cost, slot) > ours:
+        if w.price[slot] > wall and _units(w, cost, slot) > ours:
             i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
             here, there = a[i], b[j]
             for k in range(cost.matrix.shape[1]):
@@ -294,10 +296,3 @@ def _to_units(
 def _units(w: Workspace, cost: CheckedCost, slot: int) -> int:
     """Return a slot's flow in whole units, without its crumbs."""
     return (w.flow[slot] + (1 << (cost.spare_bits - 1))) >> cost.spare_bits
-
-
-@step
-def _arc_cost(w: Workspace, cost: CheckedCost, slot: int) -> float:
-    """Return the true cost of a slot's arc."""
-    i, j = w.bin[w.source[slot]], w.bin[w.sink[slot]]
-    return arc_costs.between(cost, i, j)

@@ -42,6 +42,7 @@ class Workspace(NamedTuple):
     sink: np.ndarray
     flow: np.ndarray
     child: np.ndarray
+    price: np.ndarray  # the true cost, once the basis is optimal
     # Bit sets of slots, for ``small``.
     path: np.ndarray  # (word, node)
     cycle: np.ndarray
@@ -135,6 +136,7 @@ def _allocate(bins: int, sources: int, sinks: int, coordinates: int, most: int) 
         sink=whole(),
         flow=whole(),
         child=whole(),
+        price=np.zeros(nodes),
         path=whole((few // 64, few - _PADDING // 2)),
         cycle=whole(few),
         upward=whole(few),
