@@ -10,7 +10,7 @@ MAX_BINS = 5_000
 #: For a fit that gives each bin coordinates, in place of Λ.
 MAX_WIDE_BINS = 65_000
 #: For coordinates that the user supplies. A search takes a pass over all bins for each solve.
-MAX_POINTS = 2_000_000
+MAX_POINTS = 4_000_000
 #: Sources and sinks in one transport problem. Each has three 16-bit places in the solver's tree.
 MAX_NODES = 21_000
 

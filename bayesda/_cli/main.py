@@ -5,6 +5,7 @@ import functools
 import gc
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -84,7 +85,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(message: object, code: int = 1) -> int:
-    say("error: " + " ".join(str(message).splitlines()))
+    say(
+        "error: " + re.sub(r"\n(?!- )", " ", str(message))
+    )  # Only a list of doubts keeps its lines.
     return code
 
 

@@ -1,7 +1,7 @@
 """The command ``bayesda metric``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ import bayesda
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import option, output_option, say
 from bayesda._files.layout import Layout
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def metric(
@@ -29,6 +32,13 @@ def metric(
         bool, option("It is a phylogeny, in Newick or a .qza: weighted UniFrac.", "--tree")
     ] = False,
     squared: Annotated[bool, option("Square the distance between points.", "--squared")] = False,
+    mirror: Annotated[
+        bool | None, option("Whether a triangle of zeros stands for the other triangle.")
+    ] = None,
+    words_of: Annotated[
+        Path | None, option("Keep only the vectors of this table's or folder's words.")
+    ] = None,
+    text: Annotated[str | None, option("That table's column of documents, or A,B.")] = None,
     header: Annotated[bool | None, option("Whether the first row names the columns.")] = None,
     sep: Annotated[str | None, option("The separator, if it is not found.")] = None,
     decimal: Annotated[str | None, option("The decimal mark, . or ,")] = None,
@@ -36,7 +46,7 @@ def metric(
     sheet: Annotated[str | None, option("The Excel sheet, or the array of a .npz.")] = None,
 ) -> None:
     """Make a metric file from your own costs between bins, their coordinates, or a tree."""
-    from bayesda._files.costs import read_costs, read_word_vectors
+    from bayesda._files.costs import read_costs
 
     layout = Layout(sep=sep, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
     for_tables = {
@@ -45,6 +55,12 @@ def metric(
         "--decimal": decimal,
         "--sheet": sheet,
     }
+    if tree or coordinates or word_vectors:
+        refuse({"--mirror": mirror is not None}, "it is for a square table of costs")
+    if not word_vectors:
+        refuse({"--words-of": words_of}, "it is for --word-vectors")
+    if words_of is None:
+        refuse({"--text": text}, "it names a column of --words-of")
     if tree:
         for_points = {"--coordinates": coordinates, "--word-vectors": word_vectors}
         others = {"--squared": squared, "--encoding": encoding != "utf-8"}
@@ -54,7 +70,7 @@ def metric(
     elif word_vectors or coordinates:
         if word_vectors:
             refuse(for_tables, "word vectors have one fixed layout")
-            points = read_word_vectors(costs, encoding)
+            points = _word_vectors(costs, encoding, words_of, text)
         else:
             points = read_costs(costs, layout, square=False)
         say(f"Read {len(points):,} bins × {points.shape[1]:,} coordinates")
@@ -63,9 +79,25 @@ def metric(
         refuse(
             {"--squared": squared}, "it is for --coordinates, and a table of costs is used as it is"
         )
-        table = read_costs(costs, layout, square=True)
+        table = read_costs(costs, layout, square=True, mirror=mirror)
         say(f"Read {len(table):,} bins × {table.shape[1]:,} costs")
         made = bayesda.Metric(table)
     made.save(output)
     print(made)
     say(f"Saved {output}")
+
+
+def _word_vectors(
+    path: Path, encoding: str, table: Path | None, text: str | None
+) -> "pd.DataFrame":
+    from bayesda._files.tables import open_table
+    from bayesda._files.word_vectors import read_word_vectors
+
+    wanted = None
+    if table:
+        every_word = Layout(text=text or (), stop_words="none", as_it_stands=True)
+        wanted = open_table(table, every_word).values.names
+    vectors, account = read_word_vectors(path, encoding, wanted)
+    for sentence in account:
+        say(sentence)
+    return vectors

@@ -10,7 +10,7 @@ import typer
 
 import bayesda
 from bayesda._base.atomic import sole_writer
-from bayesda._base.errors import check_whole
+from bayesda._base.errors import check_whole, counted, listing
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import ExactIds, Output, Scheduler, option, output_option, placing, say
 from bayesda._cli.reading import Reading, reads_tables
@@ -18,6 +18,7 @@ from bayesda._cli.reading import Reading, reads_tables
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bayesda._files.tables import Contents
     from bayesda._metric.search.neighbours import Found
     from bayesda._tables.histograms import Histograms
 
@@ -61,7 +62,9 @@ def search(
         Path | None,
         output_option("Save the samples as an index, to be given in place of the model."),
     ] = None,
-    add: Annotated[Path | None, option("Add this table's samples to the index.")] = None,
+    add: Annotated[
+        Path | None, option("Add a table's samples, or a folder's new and changed files.")
+    ] = None,
     remove: Annotated[
         list[str] | None,
         option("Take this sample out of the index first. It may be repeated.", metavar="ID"),
@@ -189,8 +192,10 @@ class _Saved:
             added, self.queries = _tables_for_index(reading, index, add, queries)
             if remove:
                 index = index.remove(remove)
-            if added:
-                index = index.add(added)
+            if added and add and add.is_dir() and added.kind.holds_documents:
+                index = _in_step(index, added, reading)
+            elif added:
+                index = index.add(added.values)
             if target:
                 _save(index, target)
         self.model = index
@@ -215,12 +220,12 @@ class _Saved:
 
 def _tables_for_index(
     reading: Reading, model: "bayesda.Index", add: Path | None, queries: Path | None
-) -> "tuple[Histograms | None, Histograms | None]":
+) -> "tuple[Contents | None, Histograms | None]":
     """Read the samples to add and the queries, where there are any."""
     if add:
         reading.refuse_idle_labels()
         added, asked = reading.open_two(add, queries, model)
-        return added.values, asked.values if asked else None
+        return added, asked.values if asked else None
     why = "an index holds no labels, and its samples are chosen when they are added"
     refuse({"--where": bool(reading.layout.where), "--labels": reading.labels}, why)
     if queries is None:
@@ -229,6 +234,27 @@ def _tables_for_index(
     if reading.layout.label:
         say("An index holds no labels, so there is no vote")
     return None, reading.open(queries, model).values
+
+
+def _in_step(index: "bayesda.Index", folder: "Contents", reading: Reading) -> "bayesda.Index":
+    """Take a folder's new and changed documents into an index, and say what that did."""
+    before = set(index.ids[index.live])
+    updated = index.add(folder.values, update=True)
+    taken = list(updated.ids[len(index.ids) :])
+    changed = [name for name in taken if name in before]
+    said = f"Added {counted(len(taken) - len(changed), 'new file')}"
+    if changed:
+        said += f", replaced {len(changed):,} that had changed ({listing(changed)})"
+    say(f"{said}, and left {len(folder.values) - len(taken):,} unchanged")
+    # Unless an option left it out, a lost file has changed so that the model knows no word of it.
+    chooses = {"where", "drop", "drop_samples", "min_total"}.intersection(reading.given)
+    emptied = [] if chooses else sorted(before.intersection(folder.lost_samples))
+    if emptied:
+        say(f"Removed {listing(emptied)}, in which no known word is left")
+    gone = sorted(map(str, before.difference(folder.values.row_names, folder.lost_samples)))
+    if gone:
+        say(f"Kept {listing(gone)}, which the folder does not have. To take one out, use --remove")
+    return updated.remove(emptied) if emptied else updated
 
 
 def _save(index: "bayesda.Index", path: Path) -> None:

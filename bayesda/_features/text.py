@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesda._base.errors import check_seed, check_whole, require
 from bayesda._features.sources import Empty, Items, read_all
 from bayesda._features.topics import fit_topics
+from bayesda._tables.words import Tokeniser, stop_list
 
 _LACKING = "word from the vocabulary"
 
@@ -26,7 +27,7 @@ class TextTopics(BaseEstimator):
     Args:
         topics: The number of topics.
         min_documents: Drop words that fewer documents use.
-        stop_words: ``"english"``, a list of words to drop, or ``None``.
+        stop_words: ``"english"`` for its function words, a list of words to drop, or ``None``.
         sweeps: Gibbs sweeps.
         empty: For one that is unreadable or has no known word: ``"flat"`` warns and puts 1 in
             every bin, so that rows stay in step with labels; ``"skip"`` warns and leaves it out;
@@ -67,7 +68,7 @@ class TextTopics(BaseEstimator):
         require("tomotopy", "lda")
         items, texts = self._read(documents)
         self.vectorizer_ = CountVectorizer(
-            token_pattern=r"\b[^\W\d_]{2,}\b", stop_words=self.stop_words, min_df=self.min_documents
+            analyzer=Tokeniser(stop_list(self.stop_words)), min_df=self.min_documents
         ).fit(texts)
         self.topics_, table = fit_topics(
             *self._count(texts), self.topics, self.sweeps, self.seed, self.progress

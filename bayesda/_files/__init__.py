@@ -4,9 +4,9 @@
 Parquet become cells (``sheets``), which have a row for each sample (``samples``) or a line for each
 sample and bin (``long``). Each way gives a ``Sheet``, whose ``account`` says what was done.
 
-``known`` lists the layouts that tools document. Any other table is judged by its own evidence:
-``orientation`` decides which way round it is, ``parts`` finds the columns that are not bins, and
-``suspects`` finds what is only worth a warning.
+``known`` lists the layouts that tools document. Any other table goes through the ``checks``, which
+look at its ``names`` and its ``sums``. ``judging`` acts on what they prove. What they only suggest
+is one of the ``doubts``, which stop the read with a question.
 
 ``memory`` records how a table was read, and ``with_model`` reads a later one to match.
 """

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesda._base.errors import listing, require
 from bayesda._files import annotations
+from bayesda._files.doubts import Doubt, answer
 from bayesda._files.layout import Layout
 from bayesda._files.sheet import Sheet
 from bayesda._tables.histograms import Histograms, Matrix
@@ -41,14 +42,13 @@ def read_anndata(path: Path, layout: Layout) -> Sheet:
     if layout.swaps(list(obs.index), list(var.index)):
         values, obs, var = values.T, var, obs
     sheet = Sheet(values, list(var.index), obs, annotations.lineages(var))
-    if not state or (layout.sheet == "X" and "logs" in state):
+    if not state or (layout.sheet and "logs" in state):
         return sheet
-    if not counts:
-        return sheet.with_warnings(f"its {name} {state}, and not amounts, and it holds no counts")
-    return sheet.with_warnings(
-        f"its {name} {state}, and not amounts. It has counts in {listing(counts)} "
-        f"(sheet=, --sheet {counts[0]})"
-    )
+    answers = [answer(f"To read the counts in {x!r}", "sheet", x) for x in counts]
+    answers = answers or ["It holds no counts, so for amounts save the file again with them"]
+    if "logs" in state:
+        answers.append(answer("To read it as it is", "sheet", name))
+    return sheet.doubting(Doubt(f"Its {name} {state}, and not amounts", tuple(answers)))
 
 
 def _head(values: Matrix) -> np.ndarray:

@@ -1,13 +1,16 @@
 """Recognise the rows or columns that describe the bins: units, detection limits and taxonomy."""
 
+import dataclasses
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 
 import pandas as pd
 
 from bayesda._base.errors import listing
 from bayesda._files import numbers
 from bayesda._files.columns import as_text
+from bayesda._files.sheet import Sheet
 from bayesda._tables.lineages import RANKS
 
 _AMOUNT = (
@@ -56,20 +59,22 @@ def lineages(about: pd.DataFrame) -> list[str] | None:
     return list(map("; ".join, zip(*ranks, strict=True))) or None
 
 
-def mixed_units(bins: Sequence[str], about: pd.DataFrame) -> str | None:
-    """Return a warning if the bins' units differ, by a column about them or by their names."""
+def with_units(sheet: Sheet, about: pd.DataFrame) -> Sheet:
+    """Doubt the bins whose unit is not the commonest, by a column about them or by their names."""
+    bins = sheet.bins
     texts = (list(as_text(column)) for _, column in about.items())
     units = next(filter(is_units, texts), None)
     if units is None:
         units = [found[1] if found else "" for found in map(_UNIT_IN_NAME.fullmatch, bins)]
     plain = [re.sub(r"[ .()\[\]]", "", unit.lower()) for unit in units]
-    first: dict[str, str] = {}
-    for name, unit, key in zip(bins, units, plain, strict=True):
-        first.setdefault(_SAME_UNITS.get(key, key), f"{name} in {unit}")
-    first.pop("", None)
-    if len(first) < 2:
-        return None
-    return (
-        f"the bins have mixed units ({listing(first.values())}), and are summed as they stand. "
-        "Convert them to one unit, or pick bins that share one (columns=, --columns)"
+    keys = [_SAME_UNITS.get(key, key) for key in plain]
+    counts = Counter(filter(None, keys))
+    if len(counts) < 2:
+        return sheet
+    usual = counts.most_common(1)[0][0]
+    odd = [name for name, key in zip(bins, keys, strict=True) if key not in (usual, "")]
+    reason = (
+        f"most bins are in {units[keys.index(usual)]}, and mixed units are summed as they stand"
     )
+    sheet = dataclasses.replace(sheet, suspects={**sheet.suspects, reason: odd})
+    return sheet.saying(f"Summed bins in mixed units, {listing(counts)}, as they stand")

@@ -14,7 +14,8 @@ from bayesda._files import numbers
 _MANY_LINES = 10_000
 _ID_NAME = re.compile(
     r"#?\s*(|unnamed: 0|index|(row[ _.]?)?names?|taxa|taxon(omy)?|(sample|specimen|otu|asv|feature"
-    r"|subject|doc|document|image|row)s?([ _.-]*(id|name|no\.?|number))?|(.*[ _.-])?id)",
+    r"|subject|doc|document|image|row)s?([ _.-]*(id|name|no\.?|number))?|(.*[ _.-])?id"
+    r"|id[ _.-]*(no\.?|number))",
     re.I,
 )
 _SAMPLE_NAME = re.compile(r"#?(sample|specimen)([ _.-]*(id|name|no\.?|number))?", re.I)

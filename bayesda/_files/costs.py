@@ -1,25 +1,25 @@
 """Read a ground cost: a square table of costs between bins, or a table of their coordinates."""
 
-import csv
-import re
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, listing
-from bayesda._files import columns, kinds, numbers
-from bayesda._files.layout import Layout
+from bayesda._files import columns, doubts, kinds, numbers
+from bayesda._files.layout import Layout, format_of
 from bayesda._files.matrices import read_matrix
-from bayesda._files.sheets import read_cells
+from bayesda._files.sheets import NOT_TEXT, read_cells
 from bayesda._files.tables import naming
 from bayesda._files.text import open_text
 
 _FORBIDDEN = ("inf", "+inf", "infinity")
+_BLANKS = ("", "na", "nan", "-", "–", "—", "*")
 
 
-def read_costs(path: PathLike, layout: Layout, *, square: bool) -> pd.DataFrame:
+def read_costs(
+    path: PathLike, layout: Layout, *, square: bool, mirror: bool | None = None
+) -> pd.DataFrame:
     """Read a table with a row for each bin, indexed by name. The numbers may be negative."""
     if layout.decimal is not None:
         check_choice("decimal", layout.decimal, (".", ","))
@@ -32,7 +32,9 @@ def read_costs(path: PathLike, layout: Layout, *, square: bool) -> pd.DataFrame:
             table = pd.DataFrame(sheet.values, sheet.ids, sheet.bins)
         else:
             kinds.refuse_unused(layout, [kinds.of_cells(path)])
-            table = _from_cells(path, layout, square)
+            is_text = square and format_of(path) not in NOT_TEXT
+            phylip = _phylip(path, layout) if is_text else None
+            table = _from_cells(path, layout, square) if phylip is None else phylip
         if square and len(table) != table.shape[1]:
             raise ValueError(
                 f"it has {len(table):,} rows and {table.shape[1]:,} columns of numbers, so it is "
@@ -43,30 +45,67 @@ def read_costs(path: PathLike, layout: Layout, *, square: bool) -> pd.DataFrame:
                 "it has no columns of numbers. Name its separator (--sep) or, for what GloVe, "
                 "word2vec and fastText write, pass --word-vectors"
             )
+        return _mirrored(table, mirror) if square else table
+
+
+def _mirrored(table: pd.DataFrame, mirror: bool | None) -> pd.DataFrame:
+    """Fill a triangle of zeros from the other one, if the user says that it stands for that."""
+    values = table.to_numpy(float)
+    lower, upper = np.tril(values, -1).any(), np.triu(values, 1).any()
+    if lower == upper or list(table.index) != list(table.columns):
+        if mirror:
+            raise ValueError("--mirror cannot apply, because neither triangle is written as zeros")
         return table
+    if mirror is None:
+        side = "above" if lower else "below"
+        what = f"It may be half of a table, since all is zero {side} its diagonal"
+        answers = "If it is, pass --mirror", "If those moves are free, pass --no-mirror"
+        doubts.ask([doubts.Doubt(what, answers)])
+    return table + (values - np.diag(values.diagonal())).T if mirror else table
 
 
-def read_word_vectors(path: PathLike, encoding: str) -> pd.DataFrame:
-    """Read a word and its coordinates from each line. Any character can be a word.
+def _phylip(path: PathLike, layout: Layout) -> pd.DataFrame | None:
+    """Read PHYLIP's layout, or return ``None`` if the file has another.
 
-    word2vec and fastText put the table's shape on a first line, and GloVe does not.
+    The first line holds the number of rows. Each row is a name, and then all its distances or those
+    on one side of the diagonal. A row may run over several lines.
     """
-    with naming(path), open_text(path, encoding) as file:
-        has_shape = re.fullmatch(r"\d+ \d+\s*", file.readline()) is not None
-        file.seek(0)
-        cells = pd.read_csv(
-            file,
-            sep=" ",
-            header=None,
-            skiprows=int(has_shape),
-            quoting=csv.QUOTE_NONE,
-            dtype={0: str},
-            na_filter=False,
-        )
-        ends_in_space = (cells.iloc[:, -1] == "").all()
-        words = list(cells[0])
-        cells = cells.iloc[:, 1 : -1 if ends_in_space else None]
-        return pd.DataFrame(_to_numbers(cells, words, ".", decimal_points=True), words)
+    with open_text(path, layout.encoding) as file:
+        first, *lines = [line.rstrip() for line in file if line.strip()] or [""]
+    if not first.strip().isdecimal() or not lines:
+        return None
+    count = int(first)
+    # Spaces end a name, or else tabs do, or else it is ten characters long.
+    for cut in (str.split, _at_tabs, _after_ten):
+        fields = np.array([field for line in lines for field in cut(line)], object)
+        spare, diagonal = divmod(len(fields) - count * (count + 1) // 2, max(count, 1))
+        if len(fields) == count * (count + 1):
+            given = np.ones((count, count), bool)
+        elif spare in (0, 1) and not diagonal:
+            given = np.tri(count, k=spare - 1, dtype=bool)
+            given = given if len(cut(lines[0])) == 1 + spare else given.T
+        else:
+            continue
+        is_name = np.zeros(len(fields), bool)
+        is_name[np.arange(count) + np.append(0, given.sum(axis=1).cumsum()[:-1])] = True
+        if all(map(_is_cost, set(fields[~is_name]))):
+            cells = np.full((count, count), "", object)
+            cells[given] = fields[~is_name]
+            ids = list(fields[is_name])
+            values = _to_numbers(pd.DataFrame(cells, columns=ids), ids, layout.decimal, True)
+            return pd.DataFrame(values, ids, ids)
+    raise ValueError(
+        f"its first line says that it has {count:,} rows, as in PHYLIP, but the rest is not so "
+        "many names, each with a whole row of numbers or its part of a triangle"
+    )
+
+
+def _at_tabs(line: str) -> list[str]:
+    return [field.strip() for field in line.strip().split("\t")]
+
+
+def _after_ten(line: str) -> list[str]:
+    return line.split() if line[0].isspace() else [line[:10].strip(), *line[10:].split()]
 
 
 def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:
@@ -80,7 +119,7 @@ def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:
                 "(--header or --no-header)"
             )
     first = columns.as_text(cells.iloc[:, 0])
-    if square and len(cells) == cells.shape[1] and first.map(_is_cost).all():
+    if square and len(cells) == cells.shape[1] and first[first != ""].map(_is_cost).all():
         ids, names = (list(cells.columns),) * 2
     else:
         ids, cells = list(first), cells.iloc[:, 1:]
@@ -116,6 +155,8 @@ def _to_numbers(
     values = np.empty(cells.shape)
     for k, part in enumerate(parts):
         values[:, k] = part if columns.is_numeric(part) else part.map(number)
+    if list(cells.columns) == ids:
+        _fill_triangle(values, parts)
     if np.isnan(values).any():
         row, k = np.argwhere(np.isnan(values))[0]
         cell = columns.as_text(cells.iloc[:, k]).iloc[row]
@@ -124,3 +165,16 @@ def _to_numbers(
             + (f"holds {cell!r}, which is not a number" if cell else "is empty")
         )
     return values
+
+
+def _fill_triangle(values: np.ndarray, parts: list[pd.Series]) -> None:
+    """If all on one side of the diagonal is left blank, copy the other side there."""
+    is_blank = np.isnan(values)
+    for k, part in enumerate(parts):
+        if not columns.is_numeric(part):
+            is_blank[:, k] &= part.str.lower().isin(_BLANKS).to_numpy()
+    below = np.tri(len(values), k=-1, dtype=bool)
+    for side in (below, below.T):
+        if side.any() and is_blank[side].all():
+            values[side] = values.T[side]
+            values[np.diag(is_blank.diagonal())] = 0

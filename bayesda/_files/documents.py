@@ -1,11 +1,10 @@
 """Count the words of documents: the text files in a folder, or the cells of a column."""
 
-import contextlib
-import csv
 import dataclasses
 import itertools
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +12,20 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import listing
+from bayesda._base.errors import counted
 from bayesda._base.limits import MAX_WIDE_BINS
 from bayesda._files import columns
 from bayesda._files.choosing import choose, lost, without_repeats
 from bayesda._files.layout import Layout, format_of
 from bayesda._files.sheet import Sheet
-from bayesda._files.sheets import NOT_TEXT, read_cells
-from bayesda._files.text import open_text, separator
+from bayesda._files.sheets import read_cells
+from bayesda._files.text import open_text
+from bayesda._tables.reading import LETTERS_ONLY
+from bayesda._tables.words import FUNCTION_WORDS, Tokeniser, stop_list
 
-_WORD = r"(?u)\b[^\W\d_]{2,}\b"  # two or more letters
+#: The words of a model that has ``LETTERS_ONLY`` in its record.
+_LETTERS = re.compile(r"\b[^\W\d_]{2,}\b")
 _SUFFIXES = ("", ".txt", ".text", ".md", ".rst")
-# The header is looked for within this many lines.
-_HEADER_LINES = 200
 
 
 def holds_documents(path: PathLike, layout: Layout) -> bool:
@@ -41,9 +41,9 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
     )
     kept = found.with_rows(choice.rows).saying(*choice.account)
     # A model's vocabulary is applied later, so that the share of the words that it lacks is told.
-    most = None if layout.model_bins else MAX_WIDE_BINS
-    counts, words = count_words(itertools.compress(texts, choice.rows), most)
-    said = "Counted words of two or more letters, in lower case, less English stop words"
+    most = None if layout.model_bins or layout.as_it_stands else MAX_WIDE_BINS
+    counts, words = count_words(itertools.compress(texts, choice.rows), layout, most)
+    said = f"Counted the words, apart from bare numbers{_on_stop_words(layout)}"
     if len(words) == most:
         said += f", and kept the {MAX_WIDE_BINS:,} commonest"
     sheet = dataclasses.replace(kept, values=counts, bins=words).saying(said)
@@ -61,29 +61,44 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
 
 
 def count_words(
-    texts: Iterable[str], most: int | None = None
+    texts: Iterable[str], layout: Layout, most: int | None = None
 ) -> tuple[sparse.csr_array, list[str]]:
     """Return each text's counts of words, and the words, of which at most ``most`` are kept."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    counter = CountVectorizer(token_pattern=_WORD, stop_words="english", max_features=most)
+    stop_words = stop_list(layout.stop_words)
+
+    def runs_of_letters(text: str) -> list[str]:
+        found = _LETTERS.findall(unicodedata.normalize("NFC", text).lower())
+        return [word for word in found if word not in stop_words]
+
+    is_by_letters = LETTERS_ONLY in layout.record.options
+    words_of = runs_of_letters if is_by_letters else Tokeniser(stop_words, layout.model_bins)
+    counter = CountVectorizer(analyzer=words_of, max_features=most)
     try:
-        counts = counter.fit_transform(unicodedata.normalize("NFC", text) for text in texts)
+        counts = counter.fit_transform(texts)
     except ValueError as error:
         if "empty vocabulary" not in str(error):
             raise
-        raise ValueError("it holds no words, apart from stop words such as 'the'") from None
+        raise ValueError(
+            "it holds no words, apart from stop words such as 'the' (stop_words=, --stop-words)"
+        ) from None
     return sparse.csr_array(counts), counter.get_feature_names_out().tolist()
+
+
+def _on_stop_words(layout: Layout) -> str:
+    """Return the end of a sentence, which says what else was not counted."""
+    stop_words = stop_list(layout.stop_words)
+    if stop_words == FUNCTION_WORDS:
+        return " and English function words (stop_words=, --stop-words)"
+    return f" and {counted(len(stop_words), 'stop word')}" if stop_words else ""
 
 
 def texts_in(path: PathLike, layout: Layout) -> tuple[Iterable[str], Sheet]:
     """Return the documents, and a sheet with no bins that describes them. Files are read lazily."""
     if Path(path).is_dir():
         return _in_folder(Path(path), layout.encoding)
-    if format_of(path) in NOT_TEXT:
-        cells = read_cells(path, layout, all_text=True).cells
-    else:
-        cells = _cells_of_text(path, layout)
+    cells = read_cells(path, layout, all_text=True).cells
     names = list(cells.columns)
     chosen = [columns.locate(names, x) for x in columns.select(names, layout.text)]
     texts = map(" ".join, zip(*(columns.as_text(cells.iloc[:, k]) for k in chosen), strict=True))
@@ -132,71 +147,3 @@ def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
     passed_over = [x.as_posix() for x in others]
     account = (lost(passed_over, "not named as plain text", "file"),) if others else ()
     return map(read, files), Sheet(np.zeros((len(files), 0)), [], notes, account=account)
-
-
-def _cells_of_text(path: PathLike, layout: Layout) -> pd.DataFrame:
-    """Read a text table that has a column of documents.
-
-    Prose holds every separator, so the header is taken to be the line that names that column.
-    """
-    with open_text(path, layout.encoding) as file:
-        lines = file.readlines()
-    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-    separators = "\t,;|" if format_of(path) == ".tsv" else ",\t;|"  # a tie goes to the first
-    if layout.sep:
-        separators = separator(layout.sep) + (separators if "sep" in layout.remembered else "")
-    limit = csv.field_size_limit(2**31 - 1)
-    try:
-        at, sep, names = _header(lines[:_HEADER_LINES], separators, layout.text)
-        rows = _rows(lines, at + 1, sep, len(names))
-    finally:
-        csv.field_size_limit(limit)
-    if not rows:
-        raise ValueError("it has no rows")
-    return columns.trim(pd.DataFrame(rows, columns=names, dtype=object))
-
-
-def _header(
-    lines: Sequence[str], separators: str, wanted: str | Sequence[str]
-) -> tuple[int, str, list[str]]:
-    """Return the number, the separator and the names of the first line that names the columns."""
-    headers = []
-    for at, line in enumerate(lines):
-        cuts = {x: next(csv.reader([line], delimiter=x, skipinitialspace=True)) for x in separators}
-        sep = max(cuts, key=lambda x: len(cuts[x]))
-        names = [name.strip() for name in cuts[sep]]
-        headers.append(names)
-        if all(columns.meant(names, x) for x in columns.parts(names, wanted)):
-            return at, sep, names
-    if not headers:
-        raise ValueError("it is empty")
-    first = next((x for x in headers if sum(map(bool, x)) > 1), headers[0])
-    raise ValueError(
-        f"it has no column {listing(columns.parts([], wanted))}; its columns seem to be "
-        + listing((x[:40] for x in first), 12)
-    )
-
-
-def _rows(lines: Sequence[str], first: int, sep: str, width: int) -> list[list[str]]:
-    """Split the lines below the header into cells.
-
-    Quoting is strict, since a stray quotation mark would swallow the rows below it. But programs
-    that write tabs often quote nothing, so with tabs such a mark is taken as text.
-    """
-    for mark in ('"', None)[: 1 + (sep == "\t")]:
-        reader = csv.reader(lines[first:], delimiter=sep, quotechar=mark, strict=True)
-        rows = []
-        line = first + 1
-        with contextlib.suppress(csv.Error):
-            for row in reader:
-                if any(x.strip() for x in row[width:]):
-                    raise ValueError(
-                        f"line {line} has {len(row)} cells, where the header has {width}. A text "
-                        f"that holds {sep!r} has to be in quotation marks"
-                    )
-                rows.append((row + [""] * width)[:width])
-                line = first + reader.line_num + 1
-            return rows
-    raise ValueError(
-        f"a quotation mark on line {line} is never closed, or is followed by more text"
-    )

@@ -10,7 +10,7 @@ from bayesda._files.layout import EXCEL, PARQUET, Layout, ReadOptions, flag_of, 
 _FOR_ANY_TABLE = frozenset({"transpose", "rank", "taxonomy"})
 _FOR_CELLS = _FOR_ANY_TABLE | {"id", "long", "decimal", "below_detection", "blank_as_zero"}
 #: The options that only some kinds take. The others, such as ``drop``, apply to every file.
-_PARTICULAR = _FOR_CELLS | {"text", "sep", "encoding", "header", "sheet"}
+_PARTICULAR = _FOR_CELLS | {"text", "stop_words", "sep", "encoding", "header", "sheet"}
 
 
 class FileKind(NamedTuple):
@@ -37,11 +37,13 @@ def of_cells(path: PathLike) -> FileKind:
 def of_documents(path: PathLike) -> FileKind:
     """Return the kind of a folder of documents, or of a file that has a column of them."""
     if Path(path).is_dir():
-        return FileKind("a folder of documents", frozenset({"encoding"}), holds_documents=True)
-    for_file = of_cells(path).options & {"sep", "encoding", "sheet"}
-    if format_of(path) in EXCEL:
-        for_file |= {"header"}
-    return FileKind("a table of documents", for_file | {"id", "text"}, holds_documents=True)
+        return FileKind(
+            "a folder of documents", frozenset({"encoding", "stop_words"}), holds_documents=True
+        )
+    for_file = of_cells(path).options & {"sep", "encoding", "header", "sheet"}
+    return FileKind(
+        "a table of documents", for_file | {"id", "text", "stop_words"}, holds_documents=True
+    )
 
 
 def of_matrix(further_options: Collection[str]) -> FileKind:
@@ -53,7 +55,7 @@ def refuse_unused(layout: Layout, kinds: Sequence[FileKind]) -> None:
     """Raise if the user gave an option that means nothing for any of the files that were read."""
     for option in sorted(_PARTICULAR - layout.remembered):
         value = getattr(layout, option)
-        if value == getattr(ReadOptions, option) or value == []:
+        if value == getattr(ReadOptions, option) or (value == [] and option != "stop_words"):
             continue
         if _states_a_fact(option, value) or any(kind.takes(option) for kind in kinds):
             continue

@@ -60,6 +60,14 @@ class ReadOptions:
         str | Sequence[str],
         Flag("Samples to leave out, even if bins share their names.", kind=list[str]),
     ] = ()
+    keep: Annotated[
+        str | Sequence[str],
+        Flag("Bins or samples that are real, whatever their names suggest.", kind=list[str]),
+    ] = ()
+    stop_words: Annotated[
+        str | Sequence[str],
+        Flag("The words to leave out of documents: english, none, or A,B.", kind=list[str]),
+    ] = "english"
     rank: Annotated[str | None, Flag("The level to keep, or collapse to, such as genus.")] = None
     taxonomy: Annotated[
         PathLike | None, Flag("Name the bins by the lineages in this file.", kind=Path | None)
@@ -85,6 +93,7 @@ class ReadOptions:
         float | None, Flag("Leave out bins found in fewer samples; below 1, a share of them.")
     ] = None
     top: int | None = None
+    quiet: bool = False
     sep: Annotated[str | None, Flag("The separator, if it is not found.")] = None
     decimal: Annotated[str | None, Flag("The decimal mark: . or ,")] = None
     encoding: Annotated[str, Flag("The text encoding (utf-8).")] = "utf-8"
@@ -106,6 +115,7 @@ class Layout(ReadOptions):
     as_it_stands: bool = False  # it holds no histograms, so every column of numbers is wanted
     keeps_tips: bool = False  # the bins are a tree's tips, so ``rank`` only names their taxa
     model_bins: tuple[str, ...] = ()  # settles which way round the table is
+    model_pool: tuple[str, ...] = ()  # if the model pools some bins, all from before it did
     record: ReadingRecord = dataclasses.field(default_factory=ReadingRecord)  # the model's
     remembered: frozenset[str] = frozenset()  # the options that come from it, and not the user
 

@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from bayesda._files.sheet import Sheet, unnamed
 from bayesda._files.text import open_bytes, open_text
 
 _NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
-_SVMLIGHT = (".svmlight", ".svm", ".libsvm")
+_SVMLIGHT = (".svmlight", ".svm", ".libsvm", ".ldac", ".lda-c")
 
 
 def read_listing(path: Path, layout: Layout) -> Sheet | None:
@@ -24,7 +25,7 @@ def read_listing(path: Path, layout: Layout) -> Sheet | None:
     if format_of(path) in _SVMLIGHT:
         return _svmlight(path, layout)
     with open_text(path, layout.encoding) as file:
-        start = file.read(2**14).removeprefix("\ufeff").lstrip()
+        start = file.read(2**14).lstrip()
     reader = next((y for x, y in _FORMATS.items() if re.match(x, start, re.I)), None)
     return reader(path, layout) if reader else None
 
@@ -33,16 +34,45 @@ def _svmlight(path: Path, layout: Layout) -> Sheet:
     """Read lines of a label and then ``bin:amount`` pairs. The bins keep the file's numbers."""
     from sklearn.datasets import load_svmlight_file
 
+    with open_text(path, layout.encoding) as file:
+        if all(_is_lda_c(line.split()) for line in file):
+            file.seek(0)
+            return _lda_c(file, path, layout)
     try:
-        with open_bytes(path) as file:
-            values, labels = load_svmlight_file(file, multilabel=True, zero_based=True)
+        with open_bytes(path) as raw:
+            values, labels = load_svmlight_file(raw, multilabel=True, zero_based=True)
     except (ValueError, OverflowError) as error:
-        raise ValueError(f"it is not a readable svmlight file ({error})") from None
+        raise ValueError(f"it is not a readable svmlight or LDA-C file ({error})") from None
     sheet = _numbered(sparse.csr_array(values), first=int(values.indices.min(initial=1) > 0))
-    classes = ["|".join(f"{x:.15g}" for x in label) for label in labels]
-    if classes != list(map(str, np.diff(values.indptr))):  # LDA-C counts a line's pairs there
-        sheet.notes["label"] = classes
+    sheet.notes["label"] = ["|".join(f"{x:.15g}" for x in label) for label in labels]
     return sheet.saying("Recognised svmlight")
+
+
+def _is_lda_c(fields: list[str]) -> bool:
+    """Return whether a line starts with the number of its pairs, where svmlight has a label."""
+    return not fields or fields[0] == str(len(fields) - 1)
+
+
+def _lda_c(file: IO[str], path: Path, layout: Layout) -> Sheet:
+    """Read LDA-C, whose ``word:count`` pairs are in any order. Words are numbered from 0."""
+    rows = []
+    for number, line in enumerate(file, start=1):
+        try:
+            pairs = [pair.split(":") for pair in line.split()[1:]]
+            row = np.array([(int(word), float(count)) for word, count in pairs]).reshape(-1, 2)
+        except ValueError:
+            raise ValueError(f"line {number} of this LDA-C file is not word:count pairs") from None
+        rows += [row] if line.strip() else []
+    if not any(map(len, rows)):
+        raise ValueError("it has no rows")
+    words, counts = np.concatenate(rows).T
+    documents = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
+    # A model that was fitted without the names goes on by the numbers.
+    names = None if "".join(layout.model_bins[:2]).isdecimal() else _vocabulary(path, layout)
+    width = max(int(words.max()) + 1, len(names[1]) if names else 0)
+    values = sparse.coo_array((counts, (documents, words.astype(int))), (len(rows), width))
+    sheet = _numbered(values, first=int(words.min() > 0 and not names)).saying("Recognised LDA-C")
+    return _named(sheet, *names) if names else sheet
 
 
 def _uci(path: Path, layout: Layout) -> Sheet:
@@ -52,7 +82,7 @@ def _uci(path: Path, layout: Layout) -> Sheet:
     a word and a count. Documents and words are numbered from 1.
     """
     with open_text(path, layout.encoding) as file:
-        lines = filter(None, (x.strip("\ufeff \t\n") for x in iter(file.readline, "")))
+        lines = filter(None, (x.strip() for x in iter(file.readline, "")))
         rows, width, count = (int(next(lines)) for _ in range(3))
         try:
             cells = pd.read_csv(file, sep=r"\s+", header=None, dtype={0: int, 1: int, 2: float})
@@ -64,7 +94,8 @@ def _uci(path: Path, layout: Layout) -> Sheet:
         except ValueError as error:
             raise ValueError(f"it is not a whole UCI bag of words ({error})") from None
     sheet = _numbered(values, first=1).saying("Recognised a UCI bag of words")
-    return _with_vocabulary(sheet, path, layout)
+    names = _vocabulary(path, layout)
+    return _named(sheet, *names) if names else sheet
 
 
 def _numbered(values: sparse.sparray, *, first: int) -> Sheet:
@@ -89,18 +120,19 @@ def vocabularies_beside(path: Path) -> list[Path]:
     return [path.with_name(x) for x in names if x not in (plain, path.name)]
 
 
-def _with_vocabulary(sheet: Sheet, path: Path, layout: Layout) -> Sheet:
+def _vocabulary(path: Path, layout: Layout) -> tuple[str, list[str]] | None:
+    """Return the name of the file of words that is beside another, and its words."""
     vocabulary = next(filter(Path.is_file, vocabularies_beside(path)), None)
     if vocabulary is None:
-        return sheet
+        return None
     with open_text(vocabulary, layout.encoding) as file:
-        words = file.read().removeprefix("\ufeff").rstrip("\n").split("\n")
+        return vocabulary.name, file.read().rstrip("\n").split("\n")
+
+
+def _named(sheet: Sheet, source: str, words: list[str]) -> Sheet:
     if len(words) != len(sheet.bins):
-        raise ValueError(
-            f"it has {len(sheet.bins):,} bins, and {vocabulary.name} has {len(words):,}"
-        )
-    sheet = dataclasses.replace(sheet, bins=words)
-    return sheet.saying(f"Took the bins' names from {vocabulary.name}")
+        raise ValueError(f"it has {len(sheet.bins):,} bins, and {source} has {len(words):,}")
+    return dataclasses.replace(sheet, bins=words).saying(f"Took the bins' names from {source}")
 
 
 def _mothur(path: Path, layout: Layout) -> Sheet:

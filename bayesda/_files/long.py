@@ -1,9 +1,7 @@
 """Read tables that have a line for each sample and bin. They are never made dense."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,7 @@ from bayesda._files import amounts, annotations, columns
 from bayesda._files.choosing import choose, for_repeats, is_among
 from bayesda._files.layout import Layout
 from bayesda._files.long_keys import Keys, follows
-from bayesda._files.sheet import Sheet, adder
+from bayesda._files.sheet import Sheet
 from bayesda._files.text import Cells
 
 
@@ -97,14 +95,8 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         (*account, *choice.account),
         listed=True,
     )
-    message = annotations.mixed_units(sheet.bins, bins.about)
-    if message:
-        sheet = sheet.with_warnings(message)
     sheet = choice.noted_on(sheet.with_rows(choice.rows).with_bins(choice.bins))
-    return sheet.with_warnings(
-        *_spellings(sheet.ids, sheet.values.T, "samples"),
-        *_spellings(sheet.bins, sheet.values, "bins"),
-    )
+    return annotations.with_units(sheet, bins.about[choice.bins])
 
 
 def _check_id(names: list[str], keys: Keys, layout: Layout) -> None:
@@ -122,19 +114,6 @@ def _is_swapped(cells: pd.DataFrame, keys: Keys, layout: Layout) -> bool:
     if not layout.transpose:
         return False
     return layout.swaps(_named(cells, keys.sample)[1], _named(cells, keys.bin)[1])
-
-
-def _spellings(names: list[str], values: sparse.sparray, what: str) -> Iterator[str]:
-    """Warn of columns whose names are nearly the same, if no row holds two of them."""
-    codes, distinct = pd.factorize(
-        np.array([normalize("NFKC", x).casefold().rstrip(".") for x in names], object)
-    )
-    if len(distinct) < len(names) and (values @ adder(codes)).nnz == values.nnz:
-        alike = np.flatnonzero(codes == np.bincount(codes).argmax())
-        yield (
-            f"{listing(names[k] for k in alike)} are read as different {what}, but may be one that "
-            "is spelled in several ways; if so, correct the file"
-        )
 
 
 def _chosen_lines(

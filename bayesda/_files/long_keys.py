@@ -6,40 +6,16 @@ It is if two columns repeat, name each line together, and leave one column of am
 
 import itertools
 import re
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesda._files import columns, evidence, numbers
+from bayesda._files import columns, doubts, numbers
 from bayesda._files.layout import HEADER_IN_DOUBT, Layout
-from bayesda._tables.lineages import RANKS
+from bayesda._files.names import BIN, HEADS_AMOUNTS, HEADS_BINS, HEADS_SAMPLES, mostly
 
-
-def _named(words: str) -> re.Pattern[str]:
-    return re.compile(rf"#?(?:{words})s?(?:[ _.-]?(?:id|name|no|number|code|symbol))?", re.I)
-
-
-# Names that leave no doubt, and then names that are only usual.
-_SAMPLE = (
-    _named("sample|specimen|doc|document|library|run|cell|barcode"),
-    _named("id|site|plot|station|subject|patient|group|location|user|image|file|row|index"),
-)
-_BIN = (
-    _named(
-        "z?otu|asv|tax(?:on|a|onomy)|feature|gene|pathway|term|word|token|topic|bin|analyte|element"
-        "|oxide|compound|metabolite|peak|cell[ _.]?type|mutation[ _.]?type"
-    ),
-    _named("|".join(RANKS) + "|variable|name|key|parameter|category|type|item|col(?:umn)?"),
-)
-_AMOUNT = re.compile(
-    r"n|(?:.*[ _.])?(?:count|(?:rel)?abund(?:ance)?|value|read|freq(?:uency)?|amount"
-    r"|conc(?:entration)?|prop(?:ortion)?|fraction|percent(?:age)?|pct|share|weight|tf|gamma"
-    r"|intensity|result|expression|cover)s?(?:[ _.(].*)?",
-    re.I,
-)
 _UNNAMED = 2  # the rank of a name that says nothing
 _WIDEST, _HEAD, _MOST_KEYS, _MOST_MEASURES = 1_000, 100_000, 8, 8
 
@@ -57,7 +33,7 @@ def likely_keys(names: Sequence[str], layout: Layout) -> list[int]:
     given = _given(names, layout)
     if given:
         return [*given.sample, *given.bin]
-    if len(names) > _WIDEST or not (len(names) == 3 or any(map(_AMOUNT.fullmatch, names))):
+    if len(names) > _WIDEST or not (len(names) == 3 or any(map(HEADS_AMOUNTS.fullmatch, names))):
         return []
     return [k for k, x in enumerate(names) if _best_rank(x) < _UNNAMED]
 
@@ -85,12 +61,14 @@ def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | Non
     if layout.header is None and numbers.is_number(names[keys.amount]):
         raise ValueError(HEADER_IN_DOUBT)
     sample, bin, amount = (names[k] for k in (*keys.sample, *keys.bin, keys.amount))
-    raise ValueError(
-        f"it seems to be a long table, with a line for each {sample!r} and {bin!r}. Name the "
-        "columns of the samples, the bins and the amounts, in that order (long=, --long "
-        f"{shlex.quote(f'{sample},{bin},{amount}')}). If each line is a sample, say so "
-        "(long=False, --long no)"
+    answers = (
+        doubts.answer("If those are its samples and its bins", "long", f"{sample},{bin},{amount}"),
+        doubts.answer("If they are its bins and its samples", "long", f"{bin},{sample},{amount}"),
+        doubts.answer("If each line is a sample", "long", False),
     )
+    what = f"It seems to be a long table, with a line for each {sample!r} and {bin!r}"
+    doubts.ask([doubts.Doubt(what, answers)])
+    return None
 
 
 def follows(column: pd.Series, codes: np.ndarray) -> bool:
@@ -141,7 +119,7 @@ def _rank(patterns: Sequence[re.Pattern[str]], name: str) -> int:
 
 
 def _best_rank(name: str) -> int:
-    return min(_rank(_SAMPLE, name), _rank(_BIN, name))
+    return min(_rank(HEADS_SAMPLES, name), _rank(HEADS_BINS, name))
 
 
 class _Key(NamedTuple):
@@ -158,12 +136,12 @@ def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys 
     """Return the likeliest keys, and whether they are clear."""
     is_text = [columns.is_note(column) for _, column in cells[:200].items()]
     # R and SQL number the lines, in a first column that would pass for ids.
-    numbered = columns.names_ids(names[0]) and not is_text[0] and _rank(_SAMPLE, names[0]) > 0
+    numbered = columns.names_ids(names[0]) and not is_text[0] and _rank(HEADS_SAMPLES, names[0]) > 0
     numbered = numbered and cells.iloc[:_HEAD, 0].is_unique
     rest = range(numbered, len(names))
     naming = [k for k in rest if is_text[k] or _best_rank(names[k]) < _UNNAMED]
     numeric = [k for k in rest if k not in naming and names[k].lower() not in layout.roles]
-    named = [k for k in numeric if _AMOUNT.fullmatch(names[k])]
+    named = [k for k in numeric if HEADS_AMOUNTS.fullmatch(names[k])]
     if named or (len(numeric) == 1 and not numbered):
         best = sorted(naming, key=lambda k: _best_rank(names[k]))[:_MOST_KEYS]
         keys, clear = _among(_keys(cells, best, layout), cells, numeric, named)
@@ -174,7 +152,10 @@ def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys 
         other = min(naming, key=lambda k: _best_rank(names[k]))
         is_likely = len(naming) == 1 or (amount in named and _best_rank(names[other]) == 0)
         if is_likely and key not in named and _is_grid(cells.iloc[:_HEAD, [other, key]]):
-            ranks = {k: (_rank(_SAMPLE, names[k]) - _rank(_BIN, names[k]), k) for k in (other, key)}
+            ranks = {
+                k: (_rank(HEADS_SAMPLES, names[k]) - _rank(HEADS_BINS, names[k]), k)
+                for k in (other, key)
+            }
             sample, bin = sorted(ranks, key=ranks.__getitem__)
             return Keys([sample], [bin], amount), False
     return (Keys([0], [1], 2) if _are_triplets(cells) else None), False
@@ -219,11 +200,13 @@ def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_K
     for k in candidates:
         name = str(cells.columns[k])
         (codes, texts) = columns.coded(cells.iloc[:, k])
-        as_sample = 0 if layout.id and name.lower() == layout.id.lower() else _rank(_SAMPLE, name)
+        as_sample = (
+            0 if layout.id and name.lower() == layout.id.lower() else _rank(HEADS_SAMPLES, name)
+        )
         if len(texts) == len(cells) and (k == 0 or as_sample == 0):
             return []
         if len(texts) < len(cells) and (len(texts) > 1 or _best_rank(name) == 0):
-            as_bin = 0 if as_sample and evidence.are_bins(list(texts)) else _rank(_BIN, name)
+            as_bin = 0 if as_sample and mostly(BIN, list(texts)) else _rank(HEADS_BINS, name)
             keys.append(_Key(k, codes, len(texts), as_sample, as_bin))
     return keys
 

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing
-from bayesda._files import feature_tables, orientation, tenx
+from bayesda._files import doubts, feature_tables, judging, sums, tenx
 from bayesda._files.anndata_files import read_anndata
+from bayesda._files.checks import Axes, has_standard_rows
 from bayesda._files.choosing import choose, without_repeats
 from bayesda._files.layout import Layout, format_of
 from bayesda._files.listings import read_listing
@@ -45,15 +46,18 @@ def read_matrix(path: PathLike, layout: Layout) -> Sheet | None:
 
 
 def right_way_round(sheet: Sheet, layout: Layout) -> Sheet:
-    """Turn a matrix that has no names, if its sums say so. A format with names knows its axes."""
+    """Turn a matrix that has no names, if its sums say so. Of one with names, only ask."""
     is_numbered = all(x[:3] == ["0", "1", "2"] for x in (sheet.bins, list(sheet.notes.index[:3])))
     across = set(layout.model_bins) == set(sheet.bins)
     if layout.transpose is not None or across or layout.columns:
         return sheet
-    verdict = orientation.of_matrix(sheet.values, sheet.ids, sheet.bins)
-    if verdict.sure and is_numbered and not len(sheet.notes.columns):
+    axes = Axes("", sheet.ids, sheet.bins, *sums.totals_of_matrix(sheet.values))
+    if not (axes.column_total or has_standard_rows(axes)):
+        return sheet
+    verdict = judging.which_way_round(axes, layout)
+    if verdict.is_settled and is_numbered and not len(sheet.notes.columns):
         return _swapped(sheet).saying(*verdict.account)
-    return sheet.with_warnings(*verdict._replace(sure=False).warnings)
+    return sheet.doubting(*verdict._replace(is_settled=False).doubts)
 
 
 def _swapped(sheet: Sheet) -> Sheet:
@@ -80,8 +84,9 @@ def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet
     try:
         check_entries(wrap(table, "it"), "it", allow_empty=True)
     except ValueError as error:
-        raise ValueError("; ".join([str(error), *sheet.warnings])) from None
-    return without_repeats(sheet, layout)
+        doubts.ask(sheet.doubts, error)
+        raise
+    return without_repeats(dataclasses.replace(sheet, declares_bins=True), layout)
 
 
 def _by_format(path: PathLike, layout: Layout) -> Sheet | None:

@@ -20,7 +20,7 @@ from bayesda._tables.reading import OptionValue, ReadingRecord
 #: The options that a later table inherits as they are.
 INHERITED = (
     *("sep", "decimal", "encoding", "header", "sheet", "long", "transpose", "id", "text"),
-    *("blank_as_zero", "below_detection", "repeats", "rank"),
+    *("blank_as_zero", "below_detection", "repeats", "rank", "stop_words"),
 )
 
 

@@ -9,42 +9,63 @@ import re
 
 import numpy as np
 
+from bayesda._base.errors import listing
+from bayesda._files.doubts import answer
 from bayesda._files.layout import Layout
 from bayesda._files.sheet import Sheet, left_behind
 from bayesda._tables.lineages import RANK_PREFIX, parse_lineage, rank_named, taxa_at
+
+# Where there is a column for each rank, a clade's own row has the deeper ones empty.
+_EMPTY_RANKS = re.compile(r"(; ?(\w__)?(na|nan|none)?)+$", re.I)
+_UNPLACED = ("UNMAPPED", "READS_UNMAPPED", "UNINTEGRATED", "UNGROUPED")
 
 
 def at_one_rank(sheet: Sheet, layout: Layout) -> Sheet:
     """Apply ``rank``. Without it, a nested table keeps its species, and strata their totals."""
     if sheet.at_rank:
         return sheet
-    parents = _parents(sheet.bins)
-    if not _is_nested(sheet, parents):
+    names = sheet.bins
+    if sheet.lineages and len(set(sheet.lineages)) == len(names):
+        names = sheet.lineages
+    parents = _parents(names)
+    if not _is_nested(sheet, names, parents):
         return sheet if layout.rank is None else _collapsed(sheet, layout.rank)
-    stratified = not any(map(RANK_PREFIX.match, sheet.bins))
-    picked = (_stratum if stratified else _level)(sheet, parents, layout.rank)
+    if any("|" in name for name in names) and not any(map(RANK_PREFIX.match, names)):
+        picked = _stratum(sheet, parents, layout.rank)
+    else:
+        picked = _level(sheet, names, parents, layout.rank)
     # A model that was fitted on all the levels at once still finds its bins.
     needed = set(layout.model_bins[:-1])
     whole = layout.rank is None and needed <= set(sheet.bins) and not needed <= set(picked.bins)
     return sheet if whole else picked
 
 
+def on_unplaced(sheet: Sheet) -> list[str]:
+    """Return a sentence on the bins for what HUMAnN could not place, if there are any."""
+    found = [name for name in _UNPLACED if name in sheet.bins]
+    if not found or not sheet.totals().any():
+        return []
+    share = sheet.with_bins(np.isin(sheet.bins, found)).totals().sum() / sheet.totals().sum()
+    said = f"Kept {listing(found)}, which HUMAnN could not place, and which are {share:.0%} of all"
+    return [f"{said}. {answer('To leave them out', 'drop', found)}"]
+
+
 def _parents(names: list[str]) -> np.ndarray:
     """Return the position of each bin's nearest ancestor in the table, or −1 if it has none."""
+    names = [_EMPTY_RANKS.sub("", name) if ";" in name else name for name in names]
     position = {name: k for k, name in enumerate(names)}
     parents = np.full(len(names), -1)
+    if len(position) < len(names):  # Only what could be placed no deeper is listed twice.
+        return parents
     for k, name in enumerate(names):
-        if (
-            "__" in name
-            or name.endswith("|unclassified")
-            or ("|" in name and RANK_PREFIX.match(name))
-        ):
+        is_lineage = "__" in name or ";" in name or ("|" in name and RANK_PREFIX.match(name))
+        if is_lineage or name.endswith("|unclassified"):
             above = (name[: cut.start()] for cut in reversed(list(re.finditer(r"[|;]", name))))
             parents[k] = next((position[x] for x in above if x in position), -1)
     return parents
 
 
-def _is_nested(sheet: Sheet, parents: np.ndarray) -> bool:
+def _is_nested(sheet: Sheet, names: list[str], parents: np.ndarray) -> bool:
     """Return whether a clade's amount includes those of its children.
 
     In a name such as ``a|b``, the bar always separates a parent from a child that it includes. With
@@ -53,7 +74,7 @@ def _is_nested(sheet: Sheet, parents: np.ndarray) -> bool:
     children = np.flatnonzero(parents >= 0)
     if not len(children):
         return False
-    if all("|" in sheet.bins[k] for k in children):
+    if names is sheet.bins and all("|" in names[k] for k in children):
         return True
     totals = np.asarray(sheet.values.sum(axis=0, dtype=float))
     clades = np.unique(parents[children])
@@ -73,13 +94,13 @@ def _stratum(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
     return _picked(sheet, parents, kept, level, "is not split by organism")
 
 
-def _level(sheet: Sheet, parents: np.ndarray, rank: str | None) -> Sheet:
+def _level(sheet: Sheet, names: list[str], parents: np.ndarray, rank: str | None) -> Sheet:
     """Keep the clades of one rank in a nested table."""
-    lineages = list(map(parse_lineage, sheet.bins))
+    lineages = list(map(parse_lineage, names))
     own = np.array([lineage[-1][0] if lineage else "" for lineage in lineages])
     # A row such as UNKNOWN belongs to every level.
     apart = (parents < 0) & ~np.isin(np.arange(len(own)), parents)
-    apart &= [not RANK_PREFIX.match(name) for name in sheet.bins]
+    apart &= [not RANK_PREFIX.match(name) for name in names]
     level = rank_named(rank, set(own[~apart]))
     kept = ((own == level) & ~np.isin(parents, np.flatnonzero(own == level))) | apart
     return _picked(sheet, parents, kept, level, "is not placed so deep")

@@ -6,21 +6,25 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import listing, warn
+from bayesda._base.arrays import evenly_spaced
+from bayesda._base.errors import listing
 from bayesda._files import (
     amounts,
     annotations,
     columns,
-    evidence,
+    doubts,
+    judging,
     long,
     long_keys,
+    names,
     numbers,
-    orientation,
-    parts,
+    sums,
 )
+from bayesda._files.checks import Axes
 from bayesda._files.choosing import choose, lost, without_repeats
+from bayesda._files.doubts import Doubt
+from bayesda._files.judging import Verdict
 from bayesda._files.layout import HEADER_IN_DOUBT, Layout
-from bayesda._files.orientation import Verdict
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import Cells
 from bayesda._files.tidying import CATEGORIES, LEVEL, LOST, declared_categories
@@ -57,6 +61,7 @@ def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None
     return dataclasses.replace(
         sheet,
         account=(*said, *sheet.account),
+        declares_bins=bool(known) and CATEGORIES not in marks,
         at_rank=bool(marks.get(LEVEL)),
         categories=tuple(marks.get(CATEGORIES, ())),
     )
@@ -92,23 +97,25 @@ def _from_wide(
 ) -> Sheet:
     """Find the ids, turn the cells if their bins are in rows, and convert those that are kept."""
     found = _oriented(read, layout)
-    names = list(found.cells.columns)
     about = found.about
-    choice = choose(found.cells, names, layout, metadata, list(about.columns))
+    choice = choose(found.cells, list(found.cells.columns), layout, metadata, list(about.columns))
     cells = found.cells[choice.rows]
-    is_bin = choice.bins
+    is_bin, in_doubt = choice.bins, list(found.verdict.doubts)
     if not layout.columns:  # a column that the user picked is never quietly left out
         for k, (name, column) in enumerate(cells.items()):
             # Beside a first column of row numbers, the real ids may be numbers too.
             holds_ids = not found.turned and _holds_ids(str(name), column)
-            is_described = (name in categories or holds_ids) and name not in layout.model_bins
-            is_bin[k] = is_bin[k] and not is_described and not _is_note(column, layout)
+            if (name in categories or holds_ids) and name not in layout.model_bins:
+                is_bin[k] = False
+            elif is_bin[k] and _is_text(column, layout):
+                is_bin[k] = False
+                in_doubt += [] if layout.model_bins else _one_word_from_a_bin(column)
     if not is_bin.any() and len(cells):
         raise ValueError(
             "it has no columns of numbers. Is the separator right (sep=, --sep)? For documents, "
             "name their column (text=, --text)"
         )
-    bins = [x for x, kept in zip(names, is_bin, strict=True) if kept]
+    bins = list(cells.columns[is_bin])
     if not read.known:
         _check_header(
             list(read.cells.columns), list(cells.index) if found.turned else bins, layout, found
@@ -122,52 +129,41 @@ def _from_wide(
         blank_as_zero=layout.blank_as_zero,
         limits=stated if layout.below_detection else None,
     )
-    sifted = _parts(read, layout, bins, converted.values, found.turned)
-    if not sifted.kept.all():
-        is_bin[is_bin] = sifted.kept
-        converted = amounts.Amounts(*(x[:, sifted.kept] for x in converted))
-        bins = [x for x, kept in zip(bins, sifted.kept, strict=True) if kept]
-    amounts.check(cells.loc[:, is_bin], converted, reads_limits=layout.below_detection)
-    notes = cells.loc[:, ~is_bin]
-    about = about[is_bin]
-    (values, below, _) = converted
-    message = annotations.mixed_units(bins, about)
-    if message:
-        warn(message)
-    account = [*found.verdict.account, *found.account, *choice.account, *sifted.account]
+    proved: list[str] = []
+    suspects: dict[str, list[str]] = {}
+    if not (read.known and read.known.bins_in_rows):
+        kept, proved, suspects = judging.bins_among(
+            bins, converted.values, layout, turned=found.turned
+        )
+        if not kept.all():
+            is_bin[is_bin] = kept
+            converted = amounts.Amounts(*(x[:, kept] for x in converted))
+            bins = list(cells.columns[is_bin])
+    notes, about = cells.loc[:, ~is_bin], about[is_bin]
     sheet = Sheet(
-        values,
+        converted.values,
         bins,
         notes,
         annotations.lineages(about),
         left_out=(*notes.columns, *(about.columns if found.turned else ())),
-        account=(*account, *_below_detection(values, below, cells.index, bins)),
+        account=(*found.verdict.account, *found.account, *choice.account, *proved),
         lost_samples=tuple(found.cells.index[~choice.rows]),
-        warnings=(
-            *found.verdict.warnings,
-            *orientation.strays(cells.index, values, found.verdict),
-            *sifted.warnings,
-        ),
+        doubts=tuple(in_doubt),
+        suspects=suspects,
+        turned=found.turned,
+        total=found.verdict.total if found.turned else None,
     )
-    return without_repeats(choice.noted_on(sheet), layout, "bin" if found.turned else "column")
-
-
-def _parts(
-    read: Cells, layout: Layout, bins: list[str], values: np.ndarray, turned: bool
-) -> parts.Parts:
-    """Find the columns that are not bins, unless the user, a model or a tool has named the bins."""
-    everything = parts.Parts(np.ones(len(bins), bool))
-    if (
-        layout.columns
-        or layout.as_it_stands
-        or (read.known and read.known.bins_in_rows)
-        or not values.size
-    ):
-        return everything
-    found = parts.find(bins, values, turned=turned)
-    needed = set(layout.model_bins)
-    is_needed = (x in needed for x, kept in zip(bins, found.kept, strict=True) if not kept)
-    return everything if any(is_needed) or (needed and found.warnings) else found
+    sheet = annotations.with_units(choice.noted_on(sheet), about)
+    try:
+        amounts.check(cells.loc[:, is_bin], converted, reads_limits=layout.below_detection)
+        sheet = sheet.saying(
+            *_below_detection(converted.values, converted.below, cells.index, bins)
+        )
+        return without_repeats(sheet, layout, "bin" if found.turned else "column")
+    except ValueError as error:  # The answer to a doubt may also mend this, so both are told.
+        readable = np.nan_to_num(np.abs(converted.values), posinf=0)
+        doubts.ask(judging.doubts_on(dataclasses.replace(sheet, values=readable), layout), error)
+        raise
 
 
 def _oriented(read: Cells, layout: Layout) -> Oriented:
@@ -183,8 +179,8 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
     verdict = Verdict()
     turned = _said_to_be_turned(read._replace(cells=cells), layout)
     if turned is None:
-        verdict = orientation.of_cells(read._replace(cells=cells), layout)
-        turned = verdict.sure
+        verdict = judging.which_way_round(_axes(read._replace(cells=cells), layout), layout)
+        turned = verdict.is_settled
     ids, id_columns = _ids(cells, layout, turned, bool(read.known), verdict)
     rest = ~np.isin(np.arange(cells.shape[1]), id_columns)
     rest |= [turned and str(x).lower() in RANKS for x in cells.columns]
@@ -216,7 +212,7 @@ def _ids(
     """Return the rows' names, or else their numbers, and the columns that the names came from."""
     at = 0 if known else columns.find_id(cells, layout.roles, first_only=turned)
     at = columns.chosen_id(list(cells.columns), at, layout.id, "id" in layout.remembered)
-    if at is None and turned and orientation.names_bins(cells.iloc[:, 0], verdict):
+    if at is None and turned and _names_bins(cells.iloc[:, 0], verdict):
         at = 0
     if at is None:
         return pd.Index(list(map(str, range(len(cells))))), []
@@ -232,6 +228,25 @@ def _ids(
         levels = (columns.as_text(cells.iloc[:, k]) for k in ranks)
         return pd.Index(list(map(";".join, zip(*levels, strict=True)))), ranks
     return pd.Index(list(ids), name=None if turned else str(cells.columns[at])), [at]
+
+
+def _axes(read: Cells, layout: Layout) -> Axes:
+    """Return what the checks need to see which way round some cells are."""
+    cells = read.cells
+    header = list(map(str, cells.columns))
+    at = columns.chosen_id(header, 0, layout.id, "id" in layout.remembered) or 0
+    rows = list(columns.as_text(cells.iloc[evenly_spaced(len(cells), 200), at]))
+    totals = sums.totals_of_cells(cells, at, layout.decimal, read.decimal_points)
+    return Axes(header[at], rows, header[:at] + header[at + 1 :], *totals)
+
+
+def _names_bins(column: pd.Series, verdict: Verdict) -> bool:
+    """Return whether a turned table's first column names the bins, even if it holds numbers."""
+    if columns.is_note(column) or names.HEADS_ROWS_OF_BINS.fullmatch(str(column.name)):
+        return True
+    cells = columns.as_text(column)
+    total = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").sum()
+    return bool(verdict.total and cells.is_unique and abs(total / verdict.total - 1) > 0.1)
 
 
 def _said_to_be_turned(read: Cells, layout: Layout) -> bool | None:
@@ -267,18 +282,17 @@ def _is_text(column: pd.Series, layout: Layout) -> bool:
     return not layout.blank_as_zero or bool(columns.passing(column, bool).any())
 
 
-def _is_note(column: pd.Series, layout: Layout) -> bool:
-    """Return whether a column is text. Warn if only one word keeps it from being a bin."""
-    if not _is_text(column, layout):
-        return False
+def _one_word_from_a_bin(column: pd.Series) -> list[Doubt]:
+    """Doubt that a column is text, if it holds numbers and only one word."""
     spellings = set(columns.as_text(column)) - {""}
     words = [x for x in spellings if not numbers.is_number(x)]
-    if len(words) == 1 < len(spellings):
-        warn(
-            f"the column {column.name!r} is left out as text, but apart from {words[0]!r} it holds "
-            "numbers. If it is a bin, replace that word; if not, name it (drop=, --drop)"
-        )
-    return True
+    if not len(words) == 1 < len(spellings):
+        return []
+    what = (
+        f"The column {column.name!r} may be a bin, since apart from {words[0]!r} it holds numbers"
+    )
+    leave_out = doubts.answer("To leave it out", "drop", [str(column.name)])
+    return [Doubt(what, ("If it is, replace that word with a number", leave_out))]
 
 
 def _below_detection(
@@ -298,16 +312,15 @@ def _below_detection(
         yield said
 
 
-def _check_header(names: list[str], of_amounts: list[str], layout: Layout, found: Oriented) -> None:
+def _check_header(
+    header: list[str], of_amounts: list[str], layout: Layout, found: Oriented
+) -> None:
     """Ask whether the first row is a header, if it holds only numbers and nothing else tells."""
-    if (
-        found.turned
-        and evidence.are_bins(list(found.cells.columns))
-        and not evidence.are_bins(names[:1])
-    ):
+    has_named_bins = found.turned and names.mostly(names.BIN, list(found.cells.columns))
+    if has_named_bins and not names.BIN.fullmatch(header[0]):
         return  # the first row is none of the bins
-    if layout.header is not None or layout.id is not None or any(map(columns.names_ids, names)):
+    if layout.header is not None or layout.id is not None or any(map(columns.names_ids, header)):
         return
-    counted = names in ([str(k + offset) for k in range(len(names))] for offset in (0, 1))
-    if len(names) > 1 and all(map(numbers.is_number, of_amounts)) and not counted:
+    counted = header in ([str(k + offset) for k in range(len(header))] for offset in (0, 1))
+    if len(header) > 1 and all(map(numbers.is_number, of_amounts)) and not counted:
         raise ValueError(HEADER_IN_DOUBT)

@@ -1,6 +1,7 @@
 """A file's samples and bins, on their way to being a table."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from bayesda._base.limits import check_memory
 from bayesda._base.threads import spans
+from bayesda._files.doubts import Doubt
 from bayesda._tables.histograms import Matrix
 
 
@@ -24,7 +26,12 @@ class Sheet:
     account: tuple[str, ...] = ()  # what was recognised and done, a sentence each
     at_rank: bool = False  # the layout has already applied ``rank``
     lost_samples: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()  # warnings, which wait until the rest has been read
+    doubts: tuple[Doubt, ...] = ()  # they wait until the rest has been read, to be asked together
+    # Bins that the reader has found cause to doubt, by the reason.
+    suspects: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    declares_bins: bool = False  # the file's format says which its bins are
+    turned: bool = False  # the file has its bins in rows
+    total: int | None = None  # what the samples sum to, if it was turned for that
     listed: bool = False  # the file lists only what is not zero, and so may not name every bin
     metadata: pd.DataFrame | None = None  # from a second file, with a row for each sample
     picked: tuple[str, ...] = ()  # the bins that ``columns`` named
@@ -45,9 +52,9 @@ class Sheet:
         """Return the sheet with a note that its reader has obeyed some options."""
         return dataclasses.replace(self, takes=self.takes.union(options))
 
-    def with_warnings(self, *messages: str) -> Self:
-        """Return the sheet with more warnings."""
-        return dataclasses.replace(self, warnings=(*self.warnings, *messages))
+    def doubting(self, *doubts: Doubt) -> Self:
+        """Return the sheet with more doubts."""
+        return dataclasses.replace(self, doubts=(*self.doubts, *doubts))
 
     def with_rows(self, kept: np.ndarray) -> Self:
         """Keep the samples of a mask. A mapped file stays mapped if all are kept."""

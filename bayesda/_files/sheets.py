@@ -6,10 +6,11 @@ import zipfile
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import listing, require, warn
-from bayesda._files import columns, long_keys, numbers
+from bayesda._base.errors import listing, require
+from bayesda._files import columns, doubts, long_keys, numbers
 from bayesda._files.known import recognise
 from bayesda._files.layout import EXCEL, PARQUET, Layout, format_of
+from bayesda._files.prose import read_prose
 from bayesda._files.text import Cells, find_body, read_text
 
 NOT_TEXT = EXCEL + PARQUET
@@ -22,9 +23,11 @@ def read_cells(path: PathLike, layout: Layout, *, all_text: bool = False) -> Cel
         read = _excel(path, layout, "calamine" if suffix == ".xls" else "openpyxl", all_text)
     elif suffix in PARQUET:
         read = _parquet(path, layout)
+    elif layout.text:
+        read = read_prose(path, layout)
     else:
         read = read_text(path, layout, all_text=all_text)
-    keys = long_keys.likely_keys(list(map(str, read.cells.columns)), layout)
+    keys = [] if layout.text else long_keys.likely_keys(list(map(str, read.cells.columns)), layout)
     cells = columns.trim(columns.with_categories(read.cells, keys))
     if cells.empty:
         raise ValueError("it has no rows")
@@ -45,19 +48,30 @@ def _excel(path: PathLike, layout: Layout, engine: str, all_text: bool) -> Cells
     filled = [name for name, sheet in sheets.items() if not sheet.empty] or list(sheets)
     if layout.sheet is not None and layout.sheet not in sheets:
         raise ValueError(f"it has no sheet {layout.sheet!r}, only {listing(sheets, 12)}")
+    if layout.sheet is None and not all_text:
+        _ask_which({name: sheets[name] for name in filled})
     sheet = sheets[layout.sheet or filled[0]].fillna("#N/A")  # pandas reads an error cell as NaN
     sheet = sheet.loc[:, (sheet != "").any().cummax()]  # a table need not start in column A
-    top = [[str(cell).strip() for cell in row] for row in sheet.head(200).itertuples(index=False)]
-    if layout.sheet is None and len(filled) > 1:
-        choices = f"has the sheets {listing(filled, 12)}"
-        if not all_text and not any(sum(map(numbers.is_number, row)) > 1 for row in top):
-            raise ValueError(
-                f"it {choices}, and the first holds no table; name one (sheet=, --sheet)"
-            )
-        warn(f"{path} {choices}; reading the first (sheet=, --sheet)")
+    top = _top_rows(sheet)
     known, start, names = find_body(top, header=layout.header_in(top))
     body = sheet.iloc[start:].set_axis(names, axis=1)
     return Cells(body[(body != "").any(axis=1)].infer_objects(), known)
+
+
+def _ask_which(sheets: dict[str, pd.DataFrame]) -> None:
+    """Ask which sheet to read, unless the first is the only one that holds a table of numbers."""
+    tables = [
+        name
+        for name, sheet in sheets.items()
+        if any(sum(map(numbers.is_number, row)) > 1 for row in _top_rows(sheet))
+    ]
+    if len(sheets) > 1 and tables != list(sheets)[:1]:
+        answers = (doubts.answer(f"For {name!r}", "sheet", name) for name in tables or sheets)
+        doubts.ask([doubts.Doubt(f"It has the sheets {listing(sheets, 12)}", tuple(answers))])
+
+
+def _top_rows(sheet: pd.DataFrame) -> list[list[str]]:
+    return [[str(cell).strip() for cell in row] for row in sheet.head(200).itertuples(index=False)]
 
 
 def _parquet(path: PathLike, layout: Layout) -> Cells:

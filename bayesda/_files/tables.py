@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pandas as pd
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, listing, warn
 from bayesda._base.limits import check_memory
-from bayesda._files import columns, kinds, memory, samples, tenx
+from bayesda._files import columns, doubts, judging, kinds, memory, samples, tenx
 from bayesda._files.amounts import to_numbers
 from bayesda._files.choosing import note, without_repeats
 from bayesda._files.documents import files_in, holds_documents, read_documents, texts_in
@@ -20,10 +21,9 @@ from bayesda._files.kinds import FileKind
 from bayesda._files.layout import Layout, ReadOptions, spelled_out
 from bayesda._files.listings import vocabularies_beside
 from bayesda._files.matrices import chosen, read_matrix, right_way_round
-from bayesda._files.ranks import at_one_rank
+from bayesda._files.ranks import at_one_rank, on_unplaced
 from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
-from bayesda._files.suspects import suspects
 from bayesda._files.taxonomy import names_by_taxa, read_taxonomy, with_lineages
 from bayesda._files.text import rereadable
 from bayesda._files.tidying import CATEGORIES
@@ -86,15 +86,16 @@ class Contents:
 def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     """Read a DataFrame of samples by bins, indexed by sample id.
 
-    Columns of text are left out, and listed in ``attrs["left_out"]``. ``attrs["account"]`` says
-    what layout was recognised, and what was dropped. Nothing is guessed: an empty cell, a stray
-    word or a repeated name is an error that says where it is.
+    Columns of text are left out, and listed in ``attrs["left_out"]``. What else was recognised and
+    done is printed on standard error, and kept in ``attrs["account"]``. Nothing is guessed. If
+    names suggest that a column is a total, or that the bins are in rows, an error asks, and gives
+    the options for each answer. An empty cell, a stray word or a repeated name is an error too.
 
     Args:
         path: Text (compressed too, or ``"-"`` for standard input), Excel, Parquet, ``.npy``,
             ``.npz``, BIOM, ``.qza``, 10x, ``.h5ad``, Matrix Market, svmlight or a UCI bag of words;
             or a folder of text files.
-        transpose: Whether the bins are in rows. By default, if its layout, names or sums show it.
+        transpose: Whether the bins are in rows. By default, if its layout or its sums show it.
             In a format that holds a matrix, it swaps the two axes.
         long: For a table with a line for each sample and bin: its columns of samples, bins and
             amounts, as three names or as ``"sample,taxon,count"``. ``"site+date"`` joins columns.
@@ -106,6 +107,9 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         columns: The bins to keep: names, or a range such as ``"H:TOC"``.
         drop: Bins or else samples to leave out, in the same form, before any check.
         drop_samples: Samples to leave out, even if bins share their names.
+        keep: Bins or samples that are real, whatever their names or their sums suggest.
+        stop_words: The words to leave out of documents: ``"english"`` for its function words,
+            ``"none"``, or a list, which may include ``"english"``.
         rank: The level to keep or to collapse to: ``"genus"`` and so on, a mothur label, or
             ``"stratified"`` for HUMAnN.
         taxonomy: A file with each bin's id and its lineage, as QIIME 2, mothur or DADA2 writes it.
@@ -120,6 +124,7 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         min_total: Leave out samples whose total is less.
         min_prevalence: Leave out bins found in fewer samples or, below 1, a lesser share of them.
         top: Keep this many of the most abundant bins, and pool the rest.
+        quiet: Do not print the account.
         sep: The separator of a text file, if it is not found.
         decimal: The decimal mark, ``"."`` or ``","``, where the file leaves it open.
         encoding: The encoding of a text file.
@@ -130,6 +135,8 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     read = open_table(path, layout)
     with naming(path):
         kinds.refuse_unused(layout, [read.kind])
+    if read.account and not layout.quiet:
+        print(f"bayesda: {path}: {'. '.join(read.account)}", file=sys.stderr)
     table = read.values
     if layout.top is not None:
         check_entries(table, str(path))
@@ -199,6 +206,10 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         names_taxa = layout.keeps_tips or (taxonomy is not None and layout.rank is None)
         if not (names_taxa or kind.holds_documents):
             sheet = at_one_rank(sheet, layout)
+        sheet = sheet.saying(*on_unplaced(sheet))
+        judging.check_kept(sheet, layout)
+        if not kind.holds_documents:
+            doubts.ask(judging.doubts_on(sheet, layout))
         named = names_by_taxa(sheet) if names_taxa else {}
         sheet, rare = filtered(sheet, layout)
         words = kind.holds_documents
@@ -206,10 +217,6 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         ids = sheet.notes.index.rename(None)
         bins = tuple(named.get(bin, bin) for bin in sheet.bins)
         table = wrap(Histograms(sheet.values, bins, ids, words=words), "it")
-    picked = bool(layout.columns or layout.model_bins)
-    if not words:
-        for message in (*sheet.warnings, *suspects(table, picked=picked)):
-            warn(f"{path}: {message}")
 
     notes = _notes_of(sheet, layout).set_axis(ids)
     other_columns = sheet.bins if metadata is None and not words else []

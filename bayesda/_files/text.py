@@ -1,5 +1,6 @@
 """Find the separator and the header of a text table, and read its cells."""
 
+import codecs
 import contextlib
 import csv
 import gzip
@@ -26,8 +27,9 @@ from bayesda._files.known import Known, recognise
 from bayesda._files.layout import Layout, format_of
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_SNIFFED_LINES, _MOST_COMMENTS = 200, 100_000
+SNIFFED_LINES, _MOST_COMMENTS = 200, 100_000
 _LARGE = 2**22  # bytes
+TOO_MANY_CELLS = re.compile(r"Expected (\d+) fields in line (\d+), saw (\d+)")
 _ID_HEADS = ("id", "sampleid", "sample-id", "sample id", "#sampleid", "#sample id", "sample_name")
 _NUMERIC = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*%?")
 
@@ -45,8 +47,8 @@ def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
     """Read cells under their header's names. Those that may be names of samples stay text."""
     with open_text(path, layout.encoding) as file:
         lines = _first_lines(file)
-        sep = _chosen_separator(lines[-_SNIFFED_LINES:], layout)
-        rows, ends = _split(lines, sep)
+        sep = _chosen_separator(lines[-SNIFFED_LINES:], layout)
+        rows, ends = split(lines, sep)
         known, body, names = find_body(rows, header=layout.header_in(rows))
         skipped = ends[body - 1] if body else 0
         # Where the separator is a semicolon, 1.234 may be a thousand: look at the text.
@@ -85,10 +87,10 @@ def _survives(cells: list[str]) -> bool:
 
 def _first_lines(file: IO[str]) -> list[str]:
     """Read enough lines to find the header in, below any number of comments."""
-    lines = [file.readline().removeprefix("\ufeff")]
+    lines = [file.readline()]
     while lines[-1].startswith("#") and len(lines) < _MOST_COMMENTS:
         lines.append(file.readline())
-    lines += itertools.islice(file, _SNIFFED_LINES - 1)
+    lines += itertools.islice(file, SNIFFED_LINES - 1)
     if any("\0" in line for line in lines):
         raise UnicodeError
     return lines
@@ -111,10 +113,11 @@ def _overhang(file: IO[str], sep: str, width: int, skipped: int, *, any_line: bo
 
 
 @contextlib.contextmanager
-def open_text(path: PathLike, encoding: str) -> Iterator[IO[str]]:
+def open_text(path: PathLike, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
     """Open a file as text, with a plain message for whatever goes wrong in reading it."""
     try:
-        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding=encoding) as file:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, codec, errors) as file:
             yield file
     except UnicodeError:
         raise ValueError(
@@ -180,7 +183,11 @@ def _find_header(rows: list[list[str]], *, header: bool) -> tuple[int, list[str]
                 break
         elif is_data or filled[at] >= filled[after]:
             break
-        if sum(map(annotations.names_taxonomy, rows[at])) > 2:  # R gives its ids no heading.
+        # R and pandas give the ids no heading, so such a header is shorter than a row of words.
+        lacks_corner = not first and len(set(rows[at])) == spans[at] == width > 2
+        if lacks_corner and not (columns.names_ids(below) or annotations.is_units(rows[at])):
+            break
+        if sum(map(annotations.names_taxonomy, rows[at])) > 2:
             break
         at = after
     names = rows[at]
@@ -223,7 +230,7 @@ def _commonest(lengths: list[int]) -> int:
     return max(Counter(lengths).items(), key=lambda item: item[::-1])[0]
 
 
-def _split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
+def split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
     """Return the cells of each row, and the number of the line on which it ends."""
     text = (line.replace("\t", " ").strip() for line in lines) if sep == " " else lines
     reader = csv.reader(text, delimiter=sep, skipinitialspace=True)
@@ -249,7 +256,7 @@ def _separator(lines: list[str]) -> str:
 
     def measure(sep: str) -> tuple[int, float]:
         try:
-            rows = [row for row in _split(lines, sep)[0] if any(row)]
+            rows = [row for row in split(lines, sep)[0] if any(row)]
         except csv.Error:
             return 0, 0.0
         width = _commonest([len(row) for row in rows if len(row) > 1] or [0])
@@ -289,7 +296,7 @@ def _body(
     except pd.errors.ParserWarning:
         raise ValueError(f"line {skipped + 1} has more cells than the header") from None
     except pd.errors.ParserError as error:
-        found = re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error))
+        found = TOO_MANY_CELLS.search(str(error))
         if found:
             expected, line, seen = map(int, found.groups())
             line += 0 if isinstance(file, Path) else skipped

@@ -30,7 +30,9 @@ def layout_for(model: Model, layout: Layout, given: Collection[str]) -> Layout:
     in_files = tuple(split_taxon(name)[1] for name in bins.names)
     layout = memory.recalled(layout, given, model._spec.reading, in_files)
     wants_taxa = bool(layout.taxonomy or layout.rank)
-    return dataclasses.replace(layout, keeps_tips=bins.are_tips and wants_taxa)
+    return dataclasses.replace(
+        layout, keeps_tips=bins.are_tips and wants_taxa, model_pool=bins.unpooled
+    )
 
 
 def has_tips(model: Model) -> bool:
@@ -79,7 +81,7 @@ def in_bins_of(
 def typed_queries(model: Model, texts: Sequence[str]) -> tuple[Histograms, str]:
     """Count the words of some queries, and return their rows with a sentence on the new words."""
     with naming("--query"):
-        counts, words = count_words(texts)
+        counts, words = count_words(texts, layout_for(model, Layout(), ()))
     ids = [textwrap.shorten(text, 60, placeholder="…") for text in texts]
     known = set(model._spec.bins.names)
     has_known_word = counts @ [word in known for word in words] > 0

@@ -12,7 +12,13 @@ from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.pair_tests import PairTests
 from bayesda._metric.bins import Bins
 from bayesda._metric.coordinates import Coordinates
-from bayesda._metric.schema import read_cost, read_record, read_subjects, spec_arrays
+from bayesda._metric.schema import (
+    read_cost,
+    read_record,
+    read_subjects,
+    spec_arrays,
+    with_its_words,
+)
 from bayesda._metric.spec import MetricSpec
 from bayesda._mixture.parameters import FLOOR
 from bayesda._mixture.sharpening import Sharpening
@@ -77,6 +83,7 @@ def _read_spec(
         raise ValueError(f"{path} is damaged: its matrices do not match its bins")
     reading = read_record(header) if header["version"] >= 4 else _reading_in(options)
     scale = scale_from(options["scale"], arrays)
+    reading = with_its_words(reading, header["version"], scale)
     return MetricSpec(bins, scale, cost, arrays["tuned_on"], reading, read_subjects(arrays))
 
 

@@ -153,7 +153,13 @@ class Bins:
             return table
         known = self._all_names
         pairs = zip(table.names, self.positions_of(table.names).tolist(), strict=True)
-        return dataclasses.replace(table, bins=tuple(known[k] if k >= 0 else x for x, k in pairs))
+        names = tuple(known[k] if k >= 0 else x for x, k in pairs)
+        if table.words:  # Counted without the model, they are all in lower case.
+            from bayesda._tables.words import spellings
+
+            cased, taken = spellings(known), set(names)
+            names = tuple(x if cased.get(x, x) in taken else cased[x] for x in names)
+        return dataclasses.replace(table, bins=names)
 
     def with_taxa_of(self, columns: tuple[str, ...]) -> "Bins":
         """Take a table's names for the bins to which it has added a lineage."""

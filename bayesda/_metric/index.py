@@ -17,10 +17,15 @@ from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import Choice, RowNames
 from bayesda._metric.search.neighbours import Found, Neighbours, request
 from bayesda._metric.spec import MetricSpec
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.matching import match
 from bayesda._tables.scales import PreparedRows
 
 if TYPE_CHECKING:
     from bayesda._metric.search.searcher import Searcher
+
+#: Two rows of masses that differ by less than this, in all, are the same row.
+_ROUNDING = 1e-12
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -62,14 +67,17 @@ class Index:
         """For each number, whether its row is still there. ``len(index)`` counts these."""
         return self._searcher.live.copy()
 
-    def add(self, rows: TableLike) -> Self:
+    def add(self, rows: TableLike, *, update: bool = False) -> Self:
         """Return a new index that also has these rows, which take the next numbers.
 
         An id that a live row has is refused. A DataFrame that only counts its rows from 0 gets new
-        numbers instead.
+        numbers instead. With ``update``, such a row is replaced if it has changed, and otherwise
+        left as it is.
         """
         spec = self._spec.named_after(rows)
         table = spec.align(rows, "rows")
+        if as_flag("update", update) and table.ids is not None and len(self):
+            return self._updated(spec, table)
         searcher = self._searcher.with_rows(spec.scaled(table))
         return type(self)(spec, searcher, self._names.extended(table, self._searcher.live))
 
@@ -173,6 +181,21 @@ class Index:
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
         schema.write_index(path, self._spec, self._searcher, self._names)
+
+    def _updated(self, spec: MetricSpec, table: Histograms) -> Self:
+        """Add those rows of a table that the index does not have already, under the same id."""
+        live = np.flatnonzero(self._searcher.live)
+        places = match(table.row_names, self.ids[live])
+        known = np.flatnonzero(places >= 0)
+        numbers = live[places[known]]
+        is_new = np.ones(len(table), bool)
+        if len(known):
+            change = spec.scaled(table.take(known)).cells() - self._searcher.cells()[numbers]
+            is_new[known] = abs(change).sum(axis=1) > _ROUNDING
+        outdated = np.zeros(len(self.ids), bool)
+        outdated[numbers[is_new[known]]] = True
+        index = self.remove(outdated) if outdated.any() else self
+        return index.add(table.take(np.flatnonzero(is_new))) if is_new.any() else index
 
     def _nearest_others(self, k: int | None, radius: float | None, progress: bool) -> Found:
         """Find each live row's nearest rows, apart from itself."""

@@ -88,7 +88,7 @@ class Metric:
     def from_coordinates(points: TableLike, squared: bool = False) -> "Metric":
         """Make the metric whose ground cost is the Euclidean distance between points.
 
-        It never builds an N × N matrix, except for the JAX solvers, and takes up to 2,000,000 bins.
+        It never builds an N × N matrix, except for the JAX solvers, and takes up to 4,000,000 bins.
         On a line, such as sizes or wavelengths, the distances come from a formula.
 
         Args:

@@ -63,6 +63,8 @@ def of_points(points: TableLike, squared: bool) -> MetricSpec:
             f"points: coordinate {axis} of bin {i if names is None else repr(names[i])} is "
             f"{values[i, axis]}; it must be a number within ±{_LARGEST_COORDINATE:g}"
         )
+    if len(values) > 1 and np.array_equal(values.min(axis=0), values.max(axis=0)):
+        raise ValueError("points: they are all the same, so every distance would be 0")
     return _spec(names, _from_points(values, squared), "points")
 
 
@@ -77,10 +79,25 @@ def _from_matrix(cost: TableLike) -> GroundCost:
     """Look for a closed form first, since that spares the N³ check of the triangle inequality."""
     checked = check_cost(cost, metric=False)
     matrix = checked.matrix.copy()
+    _check_is_cost(matrix)
     formula = recognise(checked)
     if formula:
         return TreeCost(formula, matrix)
     return CostMatrix(matrix, check_cost(matrix).metric)
+
+
+def _check_is_cost(matrix: np.ndarray) -> None:
+    """Refuse a matrix that can only be a mistake: all zeros, or similarities."""
+    if len(matrix) > 1 and not matrix.any():
+        raise ValueError("the cost is zero everywhere, so every distance would be 0")
+    staying = matrix.diagonal()
+    is_dearest = (staying >= matrix.max(axis=1)) & (staying > matrix.min(axis=1))
+    if is_dearest.mean() > 3 / 4:
+        raise ValueError(
+            "the matrix holds similarities, and not costs: its largest entries are on its "
+            "diagonal. Turn them into costs, such as 1 − r for correlations, or "
+            "√(sᵢᵢ + sⱼⱼ − 2sᵢⱼ) for scores"
+        )
 
 
 def _from_points(points: np.ndarray, squared: bool) -> GroundCost:

@@ -11,6 +11,10 @@ from typing import NamedTuple, Self, TypeAlias
 
 OptionValue: TypeAlias = bool | float | str | list[str]
 
+#: A record has this among its options if its model is from before format version 4. The words of
+#: such a model are runs of two or more letters, and later documents must be cut in the same way.
+LETTERS_ONLY = "letters_only"
+
 
 @dataclasses.dataclass(frozen=True)
 class ReadingRecord:

@@ -24,6 +24,7 @@ COMMANDS = get_command(app).commands
 #: Each way in which a command can be used.
 USES = [
     "demo",
+    "compile",
     "fit t.csv --method moments -o out.model",
     "metric costs.csv -o out.model",
     "metric costs.npy -o out.model",
@@ -49,12 +50,13 @@ USES = [
     "report m.model --table t.csv -o out.html",
     "report t.csv --label group --resamples 0 -o out.html",
 ]
-SLOW = ("demo", "report m.model --table", "report t.csv")
+SLOW = ("demo", "compile", "report m.model --table", "report t.csv")
 
 #: What follows each flag. Many values are ones that could not be obeyed, and so must be refused.
 EXAMPLES = {
     **dict.fromkeys(["--output", "--netcdf", "--trades", "--pairwise", "--curves"], "new.csv"),
     **dict.fromkeys(["--strata", "--covariates", "--resample-by", "--weights"], "absent"),
+    **dict.fromkeys(["--keep", "--stop-words", "--words-of"], "absent"),
     **dict.fromkeys(["--id", "--label", "--text", "--columns", "--drop"], "absent"),
     **dict.fromkeys(["--drop-samples", "--reference", "--sheet", "--remove", "--query"], "absent"),
     **dict.fromkeys(["--labels", "--model", "--distances", "--add", "--queries"], "absent.csv"),

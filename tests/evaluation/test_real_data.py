@@ -63,8 +63,8 @@ def test_files_as_their_authors_saved_them(data):
     assert set(labels[ravel.index]) == {"low", "intermediate", "high"}
     with pytest.raises(ValueError, match="'Chronological_typology' is negative"):
         bayesda.read_table(folder / "Bronze.csv")
-    with pytest.warns(bayesda.BayesdaWarning, match="'Cat.No.'"):
-        assert len(bayesda.read_table(folder / "Bronze.csv", drop="Chronological_typology")) == 362
+    bronze = bayesda.read_table(folder / "Bronze.csv", drop="Chronological_typology,Cat.No.")
+    assert len(bronze) == 362
     path = folder / "sokol-otutable.biom"
     theirs = pytest.importorskip("biom").load_table(str(path)).to_dataframe(dense=True).T
     pd.testing.assert_frame_equal(bayesda.read_table(path), theirs, check_names=False)

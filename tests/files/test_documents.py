@@ -1,7 +1,9 @@
 """From a folder or a column of text to counts of words, and on to neighbours."""
 
 import io
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -77,7 +79,7 @@ def test_long_texts_and_tabs_with_no_quoting(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'id,text\na,oil\nb,"wheat\nc,"maize" too\n', "quotation mark on line 3"),
+        (b'id,text\na,oil\nb,"wheat\nc,"maize" too\n', "quotation mark on or before line 4"),
         (b"id,text\na,oil, and gas\n", "line 2 has 3 cells"),
         (b"id,text\na,caf\xe9\n", "not utf-8 text"),
         (b"id,text\na,the\nb,12\n", "no words"),
@@ -129,3 +131,65 @@ def test_from_text_to_neighbours_by_the_commands(cli, folder):
     assert found["neighbour"].str.startswith("grain").tolist() == [True]
     assert "1 document with no word that the model knows: '1'" in said
     assert "name their column" in search("q.csv")[1]
+
+
+def words_in(tmp_path, text, **options):
+    pd.DataFrame({"text": [text]}).to_csv(tmp_path / "w.csv", index=False)
+    return set(bayesda.read_table(tmp_path / "w.csv", text="text", **options))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "किसान खेती खिलाड़ी",
+        "விவசாயி தண்ணீர்",
+        "물 집",
+        "brca1 h5n1 il-6 il-2 3m",
+        "fire system interest bill amount",
+        "vitamin c o'brien u.s.",
+    ],
+)
+def test_words_are_kept_whole(tmp_path, words):
+    assert words_in(tmp_path, f"The {words.upper()}, of 1,987.5") == set(words.split())
+
+
+def test_function_words_can_be_kept_or_named(tmp_path, cli):
+    text = "OPEC’s oil isn't in the news"
+    assert words_in(tmp_path, text) == {"opec", "oil", "news"}
+    assert words_in(tmp_path, text, stop_words="none") == {"opec", "oil", "in", "the", "news"}
+    assert words_in(tmp_path, text, stop_words=["Oil", "in"]) == {"opec", "the", "news"}
+    assert words_in(tmp_path, text, stop_words="english,news") == {"opec", "oil"}
+    FRAME.to_csv("t.csv", index=False)
+    assert cli("fit", "t.csv", "--text", "Story", "--stop-words", "none", "-o", "m")[0] == 0
+    assert "fuel/2.txt" in cli("search", "m", "t.csv", "--query", "by", "-k", 1)[1]
+
+
+def test_documents_with_no_header(tmp_path):
+    (path := tmp_path / "t.txt").write_text("food\tbread, hot\nfood\tsoup\ncars\ttyre, cold\n")
+    with pytest.raises(ValueError, match="--no-header"):
+        bayesda.read_table(path, text="1")
+    assert list(bayesda.read_table(path, text="1", header=False).sum(axis=1)) == [2, 1, 2]
+
+
+def test_an_earlier_model_of_words_cuts_text_as_it_did(cli):
+    path = Path(__file__).parents[1] / "saved" / "version-3-words.model"
+    first, second = (word for word in bayesda.load(path).bins[:2])
+    Path("t.csv").write_text(f"id,text\na,{first}-19 o'{second}\nb,{first} {second}\n")
+    assert cli("distances", path, "t.csv", "--text", "text", "-o", "d.npy")[0] == 0
+    assert not np.load("d.npy").any()
+
+
+def test_adding_a_folder_keeps_an_index_in_step(cli, folder):
+    cli("fit", folder, "-o", "m", "--dimensions", 2)
+    cli("search", "m", folder, "--save-index", "i")
+    assert "Added 0 new files, and left 5 unchanged" in cli("search", "i", "--add", folder)[2]
+    (folder / "fuel" / "6.txt").write_text("crude oil")
+    (folder / "fuel" / "3").write_text("wheat harvest")
+    (folder / "fuel" / "2.txt").write_text("zebra")
+    (folder / "grain" / "5.md").unlink()
+    said = cli("search", "i", "--add", folder)[2]
+    assert "Added 1 new file, replaced 1 that had changed ('fuel/3'), and left 2" in said
+    assert "Kept 'grain/5.md'" in said
+    index = bayesda.load_index("i")
+    assert set(index.ids[index.live]) == {*TEXTS, "fuel/6.txt"} - {"fuel/2.txt"}
+    assert "fuel/3\t0" in cli("search", "i", "--query", "wheat harvest", "-k", 1)[1]

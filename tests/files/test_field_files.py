@@ -126,8 +126,9 @@ def test_units_and_limits(read, turned):
         for x in ("id x y z", "unit wt% ppm mg/kg", "LOD 8 0.5 0.5", "p ND <2 7", "q 2 9 3")
     ]
     text = ";".join(map(" ".join, zip(*rows, strict=True) if turned else rows))
-    with pytest.warns(bayesda.BayesdaWarning, match="mixed units .'x in wt%', 'y in ppm'.,"):
-        assert_array_equal(read(text, transpose=turned, below_detection=True), AMOUNTS)
+    with pytest.raises(ValueError, match="'x' may not be a bin, since most bins are in ppm"):
+        read(text, transpose=turned, below_detection=True)
+    assert_array_equal(read(text, transpose=turned, below_detection=True, keep="x"), AMOUNTS)
 
 
 def test_a_word_is_half_the_least_limit_or_amount(read):
@@ -136,9 +137,9 @@ def test_a_word_is_half_the_least_limit_or_amount(read):
 
 
 def test_coordinates_are_noticed_on_either_axis(read):
-    with pytest.warns(bayesda.BayesdaWarning, match="'Easting', 'Depth .m.' will count as bins"):
+    with pytest.raises(ValueError, match=r"'Easting', 'Depth .m.' may not be bins"):
         read("id Easting Depth~(m) x;p 500000 3 1;q 510000 5 2")
-    with pytest.warns(bayesda.BayesdaWarning, match="'Length' will count as samples"):
+    with pytest.raises(ValueError, match="'Length' may not be a sample"):
         read("gene Length p q;x 900 4 2;y 1200 1 9", transpose=True)
 
 

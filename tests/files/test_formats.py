@@ -35,8 +35,9 @@ def test_excel_with_a_title_a_margin_and_several_sheets():
         TABLE.assign(site=SITES).to_excel(book, sheet_name="data", startrow=2, startcol=1)
         book.sheets["data"]["B1"] = "Lakes, 2024"
         TABLE.T.to_excel(book, sheet_name="turned")
-    with pytest.warns(bayesda.BayesdaWarning, match="'data', 'turned'"):
+    with pytest.raises(ValueError, match=r"--sheet data .* --sheet turned"):
         check("t.xlsx")
+    check("t.xlsx", sheet="data")
     check("t.xlsx", sheet="turned", transpose=True)
 
 
@@ -120,7 +121,7 @@ def test_a_missing_extra_gives_its_command(monkeypatch):
 )
 def test_totals_and_notes_are_named(table, name):
     table.to_csv("t.csv")
-    with pytest.warns(bayesda.BayesdaWarning, match=f"'{name}'"):
+    with pytest.raises(ValueError, match=f"'{name}' may not be"):
         bayesda.read_table("t.csv")
 
 

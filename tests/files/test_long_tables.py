@@ -151,7 +151,7 @@ def test_a_total_line_and_a_stray_spelling():
         read(lines)
     assert_is_wide(read(lines, drop="Total"))
     lines.loc[0, "taxon"] = lines.loc[0, "taxon"].upper()
-    with pytest.warns(bayesda.BayesdaWarning, match="spelled in several ways"):
+    with pytest.raises(ValueError, match="several spellings"):
         read(lines, drop="Total")
 
 
@@ -239,7 +239,7 @@ LISTINGS = {
     "Matrix Market": "%%MatrixMarket matrix coordinate real general\n% by hand\n4 3 9   \n" + CELLS,
     "UCI": "4\n3\n9\n" + CELLS,
     "svmlight": "# by hand\n-1 1:4 3:7\n+1 1:2 2:9 # two\n1,2 2:5 3:6\n1 1:1 2:8 3:3.0\n",
-    "svmlight, from 0": "2 0:4 2:7\n2 0:2 1:9\n2 1:5 2:6\n3 0:1 1:8 2:3\n",
+    "LDA-C": "2 2:7 0:4\n2 0:2 1:9\n2 1:5 2:6\n3 1:8 2:3 0:1\n",
     "compressed mothur": "#Compressed Format: groupIndex,abundance.\n#1,p\t2,q\t3,r\t4,s\n"
     "Representative_Sequence\ttotal\tp\tq\tr\ts\n"
     "x\t7\t1,4\t2,2\t4,1\ny\t22\t2,9\t3,5\t4,8\nz\t16\t1,7\t3,6\t4,3\n",
@@ -255,7 +255,7 @@ def test_listings_are_known_by_their_content(name, monkeypatch):
     for path in ("t.txt", "t.gz", "-"):
         table = bayesda.read_table(path)
         assert_array_equal(table, WIDE)
-        assert name.partition(",")[0] in table.attrs["account"][0]
+        assert name in table.attrs["account"][0]
 
 
 @pytest.mark.parametrize("name", ["Matrix Market", "UCI", "compressed mothur"])

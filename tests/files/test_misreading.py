@@ -67,7 +67,7 @@ def test_sums_show_which_way_round(whole, digits, sep):
 def test_numbers_beside_samples_that_sum():
     turned = (100 * SHARES).round(2).T.set_axis([250, 500, 1000, 2000, 4000])
     assert read(turned, "size").to_dict() == turned.rename(str).T.to_dict()
-    with pytest.warns(bayesda.BayesdaWarning, match=r"'score' will count as samples.*--drop"):
+    with pytest.raises(ValueError, match=r"'score' may not be a sample.*--drop"):
         read(turned.assign(score=0.5), "size")
     assert_array_equal(read(turned.assign(score=0.5), "size", drop="score"), turned.T)
 
@@ -92,9 +92,9 @@ def test_columns_of_ranks_name_the_bins():
         (TABLE.set_axis(["SiO2", "MgO", "CaO", "Zr", "Y"], axis=1), "Sample"),
     ],
 )
-def test_a_hint_warns_and_either_answer_settles_it(table, corner):
-    with pytest.warns(bayesda.BayesdaWarning, match="--transpose.*--no-transpose"):
-        assert read(table.T, corner).shape == (5, 6)
+def test_a_hint_asks_and_either_answer_settles_it(table, corner):
+    with pytest.raises(ValueError, match=r"--transpose.*--no-transpose"):
+        read(table.T, corner)
     assert_array_equal(read(table.T, corner, transpose=True), COUNTS)
     assert_array_equal(read(table.T, corner, transpose=False), COUNTS.T)
 
@@ -141,7 +141,7 @@ def test_a_column_beside_lineages_is_no_bin():
 
 def test_a_column_that_swamps_the_rest_is_named():
     table = TABLE.assign(time=np.arange(1, 7) * 1e4)
-    with pytest.warns(bayesda.BayesdaWarning, match="'time' holds 99.9% .*--drop"):
+    with pytest.raises(ValueError, match=r"'time' may not be a bin, since it holds .*--drop"):
         read(table)
     assert_array_equal(read(table, drop="time"), COUNTS)
     assert read(table, columns="a:time").shape == (6, 6)
@@ -160,9 +160,7 @@ def test_ordinary_tables_are_left_alone(kind):
             "percent": (chances * rng.normal(99, 1, (rows, 1))).round(1),
             "few ones": rng.poisson(0.3, (rows, bins)),
         }[kind]
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*looks like a total")
-            assert_array_equal(read(pd.DataFrame(values).add_prefix("bin"), "id"), values)
+        assert_array_equal(read(pd.DataFrame(values).add_prefix("bin"), "id"), values)
 
 
 def test_hosts_with_a_taxonomy_are_samples():
@@ -194,12 +192,12 @@ def test_anndata_that_holds_logs_or_scores():
 
     for values in (logs, np.log2(1 + COUNTS)):
         write(values, layers={"umis": COUNTS, "cpm": 1e6 * shares(COUNTS)})
-        with pytest.warns(bayesda.BayesdaWarning, match="logs.*counts in 'umis' .*--sheet umis"):
+        with pytest.raises(ValueError, match=r"logs.*--sheet umis.*--sheet X"):
             bayesda.read_table("t.h5ad")
         assert_array_equal(bayesda.read_table("t.h5ad", sheet="umis"), COUNTS)
         assert_array_equal(bayesda.read_table("t.h5ad", sheet="X"), values)
     write(sparse.csr_matrix(logs))
-    with pytest.warns(bayesda.BayesdaWarning, match="holds no counts"):
+    with pytest.raises(ValueError, match="holds no counts"):
         bayesda.read_table("t.h5ad")
     write(
         (logs - logs.mean(axis=0))[:, :3], raw={"X": sparse.csr_matrix(COUNTS), "var": TABLE.T[[]]}

@@ -189,7 +189,7 @@ def test_the_estimator_and_evaluate_take_one():
         (lambda: Metric(COST.rename(index={"taxon0": "x"})), "same bins on both axes.*'x'"),
         (lambda: Metric(pd.DataFrame(LINE, [*"aab"], [*"aab"])), "'a'"),
         (lambda: Metric.from_coordinates(POINTS.where(POINTS < 1)), "of bin 'taxon2' is nan"),
-        (lambda: Metric.from_coordinates(np.broadcast_to(0, (2_000_001, 2))), "2,000,000 bins"),
+        (lambda: Metric.from_coordinates(np.broadcast_to(0, (4_000_001, 2))), "4,000,000 bins"),
         (lambda: Metric(ONE_WAY).embed(TABLE), r"embed needs.*\[0, 1\] differs from its mirror"),
         (lambda: Metric(COST - 1).compare(TABLE, SITES), "compare needs.*is negative"),
         (lambda: Metric(COST + 1).ordinate(TABLE), "ordinate needs.*on the diagonal"),

@@ -1,0 +1,67 @@
+"""Stop a read with a question, where a file only suggests how it is to be read."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bayesda._base.errors import counted, listing
+from bayesda._files.layout import flag_of
+
+
+class Doubt(NamedTuple):
+    """A sentence on what is in doubt, and a sentence for each way to settle it."""
+
+    what: str
+    answers: tuple[str, ...]
+
+
+def answer(purpose: str, option: str, value: bool | str | Sequence[str]) -> str:
+    """Write one way to settle a doubt, for the command line and for Python."""
+    flag = flag_of(option)
+    if isinstance(value, bool):
+        typed = f"{flag} no" if option == "long" else flag if value else flag_of(f"no_{option}")
+    elif isinstance(value, str):
+        typed = f"{flag} {shlex.quote(value)}"
+    elif any("," in name for name in value):
+        typed = " ".join(f"{flag} {shlex.quote(name)}" for name in value)
+    else:
+        typed = f"{flag} {shlex.quote(','.join(value))}"
+    return f"{purpose}, pass {typed} ({option}={value!r})"
+
+
+def on_names(names: Sequence[str], what: str, reason: str) -> Doubt:
+    """Doubt that some rows or columns are bins, or samples. ``what`` is one of those two words."""
+    noun, them = (f"a {what}", "it") if len(names) == 1 else (f"{what}s", "them")
+    dropping = "drop" if what == "bin" else "drop_samples"
+    return Doubt(
+        f"{listing(names, 12)} may not be {noun}, since {reason}",
+        (
+            answer(f"To leave {them} out", dropping, list(names)),
+            answer(f"To keep {them}", "keep", list(names)),
+        ),
+    )
+
+
+def on_axes(reasons: Sequence[str]) -> Doubt:
+    """Doubt that a table's rows are its samples."""
+    return Doubt(
+        f"Its rows may be bins, since {' and '.join(reasons)}",
+        (
+            answer("If they are", "transpose", True),
+            answer("If they are samples", "transpose", False),
+        ),
+    )
+
+
+def ask(doubts: Sequence[Doubt], beside: ValueError | None = None) -> None:
+    """Raise one error that lists all the doubts, if there are any. It tells of ``beside`` too."""
+    if not doubts:
+        return
+    count = counted(len(doubts), "doubt")
+    start = (
+        f"it leaves {count} for you to settle"
+        if beside is None
+        else f"{beside}. It also leaves {count}"
+    )
+    lines = [f"- {'. '.join([doubt.what, *doubt.answers])}" for doubt in doubts]
+    raise ValueError("\n".join([f"{start}:", *lines])) from None
