@@ -92,7 +92,13 @@ def _phylip(path: PathLike, layout: Layout) -> pd.DataFrame | None:
             cells = np.full((count, count), "", object)
             cells[given] = fields[~is_name]
             ids = list(fields[is_name])
-            values = _to_numbers(pd.DataFrame(cells, columns=ids), ids, layout.decimal, True)
+            values = _to_numbers(
+                pd.DataFrame(cells, columns=ids),
+                ids,
+                layout.decimal,
+                decimal_points=True,
+                square=True,
+            )
             return pd.DataFrame(values, ids, ids)
     raise ValueError(
         f"its first line says that it has {count:,} rows, as in PHYLIP, but the rest is not so "
@@ -132,7 +138,7 @@ def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:
     if layout.header is False:
         ids = list(map(str, range(len(cells)))) if ids is names else ids
         names = ids if len(ids) == len(names) else names
-    return pd.DataFrame(_to_numbers(cells, ids, layout.decimal, decimal_points), ids, names)
+    return pd.DataFrame(_to_numbers(cells, ids, layout.decimal, decimal_points, square), ids, names)
 
 
 def _is_cost(cell: str) -> bool:
@@ -140,7 +146,7 @@ def _is_cost(cell: str) -> bool:
 
 
 def _to_numbers(
-    cells: pd.DataFrame, ids: list[str], decimal: str | None, decimal_points: bool
+    cells: pd.DataFrame, ids: list[str], decimal: str | None, decimal_points: bool, square: bool
 ) -> np.ndarray:
     parts = [x if columns.is_numeric(x) else columns.as_text(x) for _, x in cells.items()]
     decimal = decimal or numbers.decimal_mark(
@@ -155,7 +161,8 @@ def _to_numbers(
     values = np.empty(cells.shape)
     for k, part in enumerate(parts):
         values[:, k] = part if columns.is_numeric(part) else part.map(number)
-    if list(cells.columns) == ids:
+    header = list(cells.columns)
+    if square and len(header) == len(ids) and (header == ids or set(header) != set(ids)):
         _fill_triangle(values, parts)
     if np.isnan(values).any():
         row, k = np.argwhere(np.isnan(values))[0]

@@ -23,7 +23,9 @@ def read_prose(path: PathLike, layout: Layout) -> Cells:
     with open_text(path, layout.encoding) as file:
         lines = file.readlines()
     start, sep = _start_of_prose(lines[:SNIFFED_LINES], path, layout)
-    text = "\n" * start + "".join(lines[start:])
+    # Spreadsheets may write empty cells past the last column.
+    body = (line.rstrip(sep + "\n") + "\n" for line in lines[start + 1 :])
+    text = "".join(["\n" * start, lines[start], *body])
     try:
         cells = _strictly(text, sep, csv.QUOTE_MINIMAL)
     except _QuotingError:

@@ -50,7 +50,7 @@ def test_a_folder_gives_counts_and_labels(folder):
 @pytest.mark.parametrize("sep", [",", ";", "\t", "|"])
 @pytest.mark.parametrize("above", ["", "\ufeff", "News, of 1987; a sample\r\n\r\n"])
 def test_a_column_gives_what_the_folder_does(folder, sep, above):
-    text = above + FRAME.to_csv(sep=sep, index=False, lineterminator="\r\n") + sep * 2 + "\r\n"
+    text = above + FRAME.to_csv(sep=sep, index=False, lineterminator="\r\n") + sep * 5 + "\r\n"
     (path := folder.parent / "t.csv").write_bytes(text.encode())
     pd.testing.assert_frame_equal(
         bayesda.read_table(path, text="story"), bayesda.read_table(folder)
