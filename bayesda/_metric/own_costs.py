@@ -63,9 +63,10 @@ def of_points(points: TableLike, squared: bool) -> MetricSpec:
             f"points: coordinate {axis} of bin {i if names is None else repr(names[i])} is "
             f"{values[i, axis]}; it must be a number within ±{_LARGEST_COORDINATE:g}"
         )
+    cost = _from_points(values, squared)
     if len(values) > 1 and np.array_equal(values.min(axis=0), values.max(axis=0)):
         raise ValueError("points: they are all the same, so every distance would be 0")
-    return _spec(names, _from_points(values, squared), "points")
+    return _spec(names, cost, "points")
 
 
 def of_tree(tree: TreeLike) -> MetricSpec:

@@ -1,7 +1,6 @@
 """A cost matrix, checked once, with the facts that the solvers rely on."""
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ _EMPTY = np.zeros((0, 0))
 class CheckedCost(NamedTuple):
     """What moving a unit of mass costs. ``inf`` forbids a move."""
 
-    matrix: np.ndarray  # read-only, so that Numba sees one type; empty if there are ``points``
+    matrix: np.ndarray  # read-only; empty if there are ``points``
     points: np.ndarray  # as ``Coordinates.table`` has them, and otherwise empty
     lowest: float
     highest: float  # of the finite entries
@@ -47,9 +46,6 @@ class CheckedCost(NamedTuple):
         """Return the same cost, for rows that were rounded to these relative precisions."""
         noise = max(noises)
         return self if noise <= self.noise else self._replace(noise=noise)
-
-    def __reduce__(self) -> tuple[Callable[..., "CheckedCost"], tuple[object, ...]]:
-        return _unpickled, tuple(self)
 
 
 def check_cost(
@@ -109,11 +105,6 @@ def check_cost(
         spare_bits=spare_bits,
         cost_units=2.0 ** (51 - (m + n).bit_length()),
     )
-
-
-def _unpickled(matrix: np.ndarray, *facts: object) -> CheckedCost:
-    """Rebuild a cost whose matrix is read-only again, so that Numba sees the same type."""
-    return CheckedCost._make((_read_only(matrix), *facts))
 
 
 def _as_matrix(cost: TableLike) -> np.ndarray:

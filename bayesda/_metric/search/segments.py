@@ -80,8 +80,6 @@ class Segment(NamedTuple):
     ) -> None:
         """Improve the results for some padded queries, which hold at most so many bins."""
         tree, table = self.tree, bounds.no_table
-        for array in (*tree, wanted):  # as from a memory map, so that one compiled kernel serves
-            array.setflags(write=False)
         if len(self.held):
             table = room_for_table(bounds.rounded, self.held, self.line, most, self.fullest)
         room = len(tree.order) + len(tree.boxes)
