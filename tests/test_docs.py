@@ -78,7 +78,7 @@ def write_tables(rng):
     diagnosis = about["group"].map({"control": "Healthy", "case": "Crohn's disease"})
     diagnosis.rename("Var").rename_axis("#SampleID").to_csv("sokol-healthy-cd.txt", sep="\t")
     about.rename(columns={"group": "body-site"}).to_csv("moving-pictures-metadata.tsv", sep="\t")
-    return table[:180].join(about[["group", "age"]])
+    return table[:180].join(about["group"])
 
 
 def write_tree_and_line(rng):
@@ -120,9 +120,9 @@ def page(request, tmp_path, monkeypatch):
     pytest.importorskip("pyarrow")
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
-    with_ages, more_reviews = write_tables(rng), write_documents(rng)
+    with_groups, more_reviews = write_tables(rng), write_documents(rng)
     if request.param == "README.md":
-        with_ages.to_csv("table.csv")
+        with_groups.to_csv("table.csv")
     if request.param == "docs/trees.md":
         write_tree_and_line(rng)
     if request.param == "docs/tables.md":
