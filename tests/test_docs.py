@@ -78,7 +78,6 @@ def write_tables(rng):
     diagnosis = about["group"].map({"control": "Healthy", "case": "Crohn's disease"})
     diagnosis.rename("Var").rename_axis("#SampleID").to_csv("sokol-healthy-cd.txt", sep="\t")
     about.rename(columns={"group": "body-site"}).to_csv("moving-pictures-metadata.tsv", sep="\t")
-    return table[:180].join(about["group"])
 
 
 def write_tree_and_line(rng):
@@ -120,9 +119,11 @@ def page(request, tmp_path, monkeypatch):
     pytest.importorskip("pyarrow")
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
-    with_groups, more_reviews = write_tables(rng), write_documents(rng)
+    write_tables(rng)
+    more_reviews = write_documents(rng)
     if request.param == "README.md":
-        with_groups.to_csv("table.csv")
+        ids = pd.read_csv("table.csv", index_col=0).index
+        pd.read_csv("metadata.csv", index_col=0)[:180].set_axis(ids).to_csv("metadata.csv")
     if request.param == "docs/trees.md":
         write_tree_and_line(rng)
     if request.param == "docs/tables.md":

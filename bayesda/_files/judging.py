@@ -135,8 +135,7 @@ def _suspect_bins(
     """Yield each reason, with its bins. A model has no use for others, unless it pools them."""
     if layout.columns or (layout.model_bins and not layout.model_pool):
         return
-    head = table.dense(slice(0, min(200, table.blocks()[0].stop)))
-    are_settled = sheet.declares_bins or sums.whole_of(head)
+    are_settled = sheet.declares_bins or sums.whole_of(checks.some_rows(table))
     for check in checks.NOT_BINS:
         if check.is_for_totals or not are_settled:
             yield check.reason, check.finds(table)
