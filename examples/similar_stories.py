@@ -9,7 +9,7 @@ from reuters import parse
 import bayesda
 from bayesda import plots
 
-STORIES, QUERY = 3000, "crude/127.txt"
+STORIES, QUERY, OTHER = 3000, "crude/127.txt", "crude/3389.txt"
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
     for name, distance in zip(table.index[rows], distances, strict=True):
         headline = (folder / name).read_text(encoding="utf-8").strip().splitlines()[0]
         print(f"{distance:.3f}  {name:16}  {headline}")
-    ax = plots.transport(fit, query, table.iloc[rows[-1:]], top=20)
+    ax = plots.transport(fit, query, table.loc[[OTHER]], top=20)
     ax.figure.savefig(args.output / "stories.png", dpi=110)
     print(bayesda.evaluate(table, bayesda.read_labels(folder, "label"), fit, progress=True))
 
