@@ -62,10 +62,13 @@ def has_standard_rows(table: Axes) -> bool:
 
 
 def _has_ranks(table: Axes) -> bool:
-    """Return whether there is a column for each rank, from the top. A sample's host has too."""
+    """Return whether a table gives the taxonomy of its rows, with a column for each rank.
+
+    Rows that are headed as samples do not count: their ranks are those of each sample's host.
+    """
     ranks = {x.lower() for x in (table.corner, *table.columns)}.intersection(RANKS)
     is_taxonomy = len(ranks) > 1 and not ranks.isdisjoint(RANKS[:3])
-    return is_taxonomy and not names.HEADS_ROWS_OF_SAMPLES.fullmatch(table.corner)
+    return is_taxonomy and not _heads_samples(table)
 
 
 def _has_taxonomy(table: Axes) -> bool:
@@ -100,7 +103,7 @@ def _samples_named(*patterns: re.Pattern[str]) -> Callable[[Histograms], list[st
     return lambda table: [x for y in patterns for x in names.matching(y, table.row_names.tolist())]
 
 
-def some_rows(table: Histograms) -> np.ndarray:
+def some_filled_rows(table: Histograms) -> np.ndarray:
     """Return a few rows that are not empty, from all through a table."""
     rows = table.dense(evenly_spaced(len(table), min(100, table.blocks()[0].stop)))
     return rows[rows.any(axis=1)]
@@ -112,7 +115,7 @@ def _is_half(lines: np.ndarray, sums: np.ndarray) -> np.ndarray:
 
 
 def _sums_of_other_bins(table: Histograms) -> list[str]:
-    rows = some_rows(table)
+    rows = some_filled_rows(table)
     if min(rows.shape) <= 3:
         return []
     return [table.names[k] for k in np.flatnonzero(_is_half(rows.T, rows.sum(axis=1)))]
@@ -128,7 +131,7 @@ def _sums_of_other_samples(table: Histograms) -> list[str]:
 
 def _large_totals(table: Histograms) -> list[str]:
     """Find bins such as ``total_votes``. "Total phosphorus", beside larger parts, is not one."""
-    rows, found = some_rows(table), _bins_named(names.PERHAPS_TOTAL)(table)
+    rows, found = some_filled_rows(table), _bins_named(names.PERHAPS_TOTAL)(table)
     if not (found and len(rows)):
         return []
     notes = {*_bins_named(names.NOTE)(table), *_bins_named(names.MEASUREMENT)(table)}
@@ -140,14 +143,14 @@ def _ratios_among_counts(table: Histograms) -> list[str]:
     found = _bins_named(names.RATIO, 1 / 2)(table)
     if not found:
         return []
-    has_fractions = (some_rows(table) % 1).any(axis=0)
+    has_fractions = (some_filled_rows(table) % 1).any(axis=0)
     fractional = [table.names[k] for k in np.flatnonzero(has_fractions)]
     return fractional if set(fractional) <= set(found) else []
 
 
 def _swamping(table: Histograms) -> list[str]:
     """Find a bin that holds nearly all of nearly every row, unless it is named as bins are."""
-    rows = some_rows(table)
+    rows = some_filled_rows(table)
     if len(rows) < 3 or table.width < 2:
         return []
     largest = int(rows.sum(axis=0).argmax())

@@ -78,12 +78,12 @@ def _phylip(path: PathLike, layout: Layout) -> pd.DataFrame | None:
     # Spaces end a name, or else tabs do, or else it is ten characters long.
     for cut in (str.split, _at_tabs, _after_ten):
         fields = np.array([field for line in lines for field in cut(line)], object)
-        spare, diagonal = divmod(len(fields) - count * (count + 1) // 2, max(count, 1))
+        diagonal, left_over = divmod(len(fields) - count * (count + 1) // 2, max(count, 1))
         if len(fields) == count * (count + 1):
             given = np.ones((count, count), bool)
-        elif spare in (0, 1) and not diagonal:
-            given = np.tri(count, k=spare - 1, dtype=bool)
-            given = given if len(cut(lines[0])) == 1 + spare else given.T
+        elif diagonal in (0, 1) and not left_over:
+            given = np.tri(count, k=diagonal - 1, dtype=bool)
+            given = given if len(cut(lines[0])) == 1 + diagonal else given.T
         else:
             continue
         is_name = np.zeros(len(fields), bool)

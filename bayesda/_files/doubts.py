@@ -18,8 +18,10 @@ class Doubt(NamedTuple):
 def answer(purpose: str, option: str, value: bool | str | Sequence[str]) -> str:
     """Write one way to settle a doubt, for the command line and for Python."""
     flag = flag_of(option)
-    if isinstance(value, bool):
-        typed = f"{flag} no" if option == "long" else flag if value else flag_of(f"no_{option}")
+    if isinstance(value, bool) and option == "long":
+        typed = f"{flag} no"
+    elif isinstance(value, bool):
+        typed = flag if value else flag_of(f"no_{option}")
     elif isinstance(value, str):
         typed = f"{flag} {shlex.quote(value)}"
     elif any("," in name for name in value):
@@ -54,7 +56,10 @@ def on_axes(reasons: Sequence[str]) -> Doubt:
 
 
 def ask(doubts: Sequence[Doubt], beside: ValueError | None = None) -> None:
-    """Raise one error that lists all the doubts, if there are any. It tells of ``beside`` too."""
+    """Raise one error that lists all the doubts, if there are any.
+
+    ``beside`` is another error about the same file, which the message then reports as well.
+    """
     if not doubts:
         return
     count = counted(len(doubts), "doubt")

@@ -87,7 +87,8 @@ def bins_among(
         return everything, [], {}
     if taxa is None and 2 * len(odd) >= len(bins):
         return everything, [], {reason: odd}
-    odd = [name for name in odd if name not in _kept(layout, odd)]
+    kept_by_user = _kept(layout, odd)
+    odd = [name for name in odd if name not in kept_by_user]
     if not odd:
         return everything, [], {}
     undo = doubts.answer("To undo that", "keep", odd)
@@ -135,7 +136,7 @@ def _suspect_bins(
     """Yield each reason, with its bins. A model has no use for others, unless it pools them."""
     if layout.columns or (layout.model_bins and not layout.model_pool):
         return
-    are_settled = sheet.declares_bins or sums.whole_of(checks.some_rows(table))
+    are_settled = sheet.declares_bins or sums.whole_of(checks.some_filled_rows(table))
     for check in checks.NOT_BINS:
         if check.is_for_totals or not are_settled:
             yield check.reason, check.finds(table)

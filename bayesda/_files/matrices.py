@@ -46,7 +46,10 @@ def read_matrix(path: PathLike, layout: Layout) -> Sheet | None:
 
 
 def right_way_round(sheet: Sheet, layout: Layout) -> Sheet:
-    """Turn a matrix that has no names, if its sums say so. Of one with names, only ask."""
+    """Transpose a matrix that has no names, if its sums show that its columns are the samples.
+
+    A matrix with names is never transposed on that evidence: the user is asked instead.
+    """
     is_numbered = all(x[:3] == ["0", "1", "2"] for x in (sheet.bins, list(sheet.notes.index[:3])))
     across = set(layout.model_bins) == set(sheet.bins)
     if layout.transpose is not None or across or layout.columns:

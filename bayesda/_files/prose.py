@@ -65,7 +65,10 @@ def _start_of_prose(lines: list[str], path: PathLike, layout: Layout) -> tuple[i
 
 
 def _evenness(lines: list[str], sep: str) -> int:
-    """Count the lines that a separator cuts into as many cells as the first, if it cuts that."""
+    """Count the lines that a separator cuts into as many cells as the first line has.
+
+    The count is 0 if the separator does not cut the first line.
+    """
     lengths = [len(split([line], sep)[0][0]) for line in lines if line.strip()]
     return lengths.count(lengths[0]) if lengths[0] > 1 else 0
 

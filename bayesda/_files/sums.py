@@ -54,8 +54,9 @@ def totals_of_matrix(values: Matrix) -> Totals:
         return None, None
     table = Histograms(values)
     head = table.dense(slice(0, min(_SUMMED, table.blocks()[0].stop)))
-    if whole_of(head) or np.median(head.sum(axis=0)) > 103:
-        return whole_of(head), None
+    row_total = whole_of(head)
+    if row_total or np.median(head.sum(axis=0)) > 103:
+        return row_total, None
     some = evenly_spaced(table.width, min(_SUMMED, max(2**22 // len(table), 3)))
     return None, whole_of(Histograms(values[:, some]).dense().T)
 

@@ -71,8 +71,8 @@ class Index:
         """Return a new index that also has these rows, which take the next numbers.
 
         An id that a live row has is refused. A DataFrame that only counts its rows from 0 gets new
-        numbers instead. With ``update``, such a row is replaced if it has changed, and otherwise
-        left as it is.
+        numbers instead. With ``update``, a row whose id the index already has is not refused: it
+        is replaced if it has changed, and otherwise left as it is.
         """
         spec = self._spec.named_after(rows)
         table = spec.align(rows, "rows")

@@ -140,6 +140,7 @@ class Tree(ClosedForm):
     def tile(self, a: Encoded, b: Encoded, *, upper: bool = False) -> np.ndarray:
         """Return the distances from ``a`` to ``b``, which must not be empty."""
         from bayesda._transport.closed_form.tree_kernels import PANEL, Workspace, solve_tile
+        from bayesda._transport.simplex.workspace import aligned_zeros
 
         count = len(self.parents)
         density = (a.stops - a.starts).mean() / count
@@ -148,8 +149,8 @@ class Tree(ClosedForm):
         workspace = Workspace(
             slots=np.zeros(count, np.int32),
             edges=np.empty(most_slots, np.int32),
-            panel=_aligned_zeros(most_slots * PANEL),
-            overlaps=_aligned_zeros(a.size * PANEL),
+            panel=aligned_zeros((most_slots * PANEL,), np.float64),
+            overlaps=aligned_zeros((a.size * PANEL,), np.float64),
             a_next=np.empty(a.size, np.int64),
             b_next=np.empty(PANEL, np.int64),
         )
@@ -211,12 +212,6 @@ def tree_of_line(positions: np.ndarray) -> Line:
     parents[middle - 1] = root
     lengths = np.abs(positions[bins] - positions[bins[parents]])
     return Line(parents.astype(np.int32), lengths, np.argsort(bins).astype(np.int32), positions)
-
-
-def _aligned_zeros(size: int) -> np.ndarray:
-    """Return zeros that start on a cache line, so that no vector of them lies across two."""
-    padded = np.zeros(size + 8)
-    return padded[-padded.ctypes.data % 64 // 8 :][:size]
 
 
 def plan_of(
