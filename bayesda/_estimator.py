@@ -75,6 +75,13 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     Attributes:
         model_: The ``bayesda.Fit``, or the ``metric``.
+
+    Examples:
+        >>> import bayesda
+        >>> table, _, _ = bayesda.synthetic_table(200)
+        >>> estimator = bayesda.DirichletAggregation().fit(table[:150])
+        >>> estimator.transform(table[150:]).shape  # new rows × fitted rows
+        (50, 150)
     """
 
     def __init__(

@@ -82,7 +82,7 @@ def own_costs() -> None:
 
 
 def hand_off(name: str) -> None:
-    """The recipe in docs/distances.md, on one thread."""
+    """The recipe in docs/search.md, on one thread."""
     import faiss
 
     faiss.omp_set_num_threads(1)

@@ -1,4 +1,5 @@
 import importlib.util
+import math
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ ANNOTATED = [
 jaxtyping.install_import_hook(ANNOTATED, "beartype.beartype")
 
 import bayesda  # noqa: E402
+from bayesda._base import progress  # noqa: E402
 from bayesda._cli.main import main  # noqa: E402
 
 DATA = Path(os.environ.get("BAYESDA_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -50,6 +52,8 @@ def model(words):
 def cli(capsys, tmp_path, monkeypatch):
     """Run a command in a scratch folder. Returns the exit code, the output and the errors."""
     monkeypatch.chdir(tmp_path)
+    # Otherwise a busy machine would add lines of progress to the errors.
+    monkeypatch.setattr(progress, "_PATIENCE", math.inf)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as stop:

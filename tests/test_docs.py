@@ -19,7 +19,7 @@ from scipy.spatial.distance import cdist
 import bayesda
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(x.relative_to(ROOT).as_posix() for x in ROOT.glob("docs/**/*.md"))]
 WORDS = {
     "oil": ["opec", "cuts", "crude", "output", "petroleum", "barrel", "price", "refinery"],
     "farm": ["wheat", "harvest", "grain", "corn", "rain", "export", "price", "tonnes"],
@@ -29,6 +29,12 @@ WORDS = {
 def blocks(page, language):
     text = (ROOT / page).read_text(encoding="utf-8")
     return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+
+
+def outputs(page):
+    """Return what the page says that its Python prints, which is the text right after the code."""
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(r"```python\n[^`]*```\n\n```text\n(.*?)```", text, re.S)
 
 
 def commands(page):
@@ -121,13 +127,15 @@ def page(request, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     write_tables(rng)
     more_reviews = write_documents(rng)
-    if request.param == "README.md":
-        ids = pd.read_csv("table.csv", index_col=0).index
-        pd.read_csv("metadata.csv", index_col=0)[:180].set_axis(ids).to_csv("metadata.csv")
+    if request.param == "docs/tutorial.md":  # Its commands use the files that its Python writes.
+        table, themes, _ = bayesda.synthetic_table(200)
+        table.join(themes).to_csv("words.csv")
+        bayesda.fit(table).save("words.model")
     if request.param == "docs/trees.md":
         write_tree_and_line(rng)
     if request.param == "docs/tables.md":
         more_reviews.to_csv("more.csv")
+    if request.param == "docs/documents.md":
         write_images(rng)
     return request.param
 
@@ -145,6 +153,9 @@ def test_a_pages_python_runs_and_prints(page):
     assert done.returncode == 0, done.stderr
     assert done.stdout
     assert "nan" not in done.stdout.split()
+    printed = "".join(f"{line.rstrip()}\n" for line in done.stdout.splitlines())
+    for shown in outputs(page):
+        assert shown in printed
 
 
 @pytest.mark.slow
@@ -159,11 +170,35 @@ def test_a_pages_commands_run_and_give_their_output(page, cli):
             assert output or "Saved" in errors, arguments
 
 
+def test_the_tutorial_shows_output_for_the_tests_to_check():
+    assert len(outputs("docs/tutorial.md")) >= 8
+
+
+def text_of_all_pages():
+    pages = [*PAGES, "CONTRIBUTING.md"]
+    return "".join((ROOT / page).read_text(encoding="utf-8") for page in pages)
+
+
 def test_the_files_that_the_docs_name_exist():
-    text = "".join((ROOT / page).read_text(encoding="utf-8") for page in PAGES)
+    text = text_of_all_pages()
     sources = set(re.findall(r"`(_[a-z_]+/[a-z_/]*(?:\.py)?)`", text))
-    tests = set(re.findall(r"`(tests/[a-z_/]*(?:\.py)?)`", text))
+    others = set(re.findall(r"`((?:tests|docs|examples|benchmarks|notebooks)/[\w./-]*)", text))
     assert sources
-    assert tests
-    paths = [ROOT / "bayesda" / name for name in sources] + [ROOT / name for name in tests]
+    assert others
+    paths = [ROOT / "bayesda" / name for name in sources] + [ROOT / name for name in others]
     assert not [path for path in paths if not path.exists()]
+
+
+def test_the_docs_name_every_benchmark():
+    named = set(re.findall(r"benchmarks/(\w+)\.py", text_of_all_pages()))
+    assert named == {path.stem for path in ROOT.glob("benchmarks/*.py")} - {"common", "peers"}
+
+
+def test_the_api_reference_has_every_public_name():
+    text = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/api/*.md"))
+    assert set(re.findall(r"^::: bayesda\.(\w+)$", text, re.M)) == set(bayesda.__all__)
+
+
+def test_the_changelog_and_the_citation_have_the_packages_version():
+    assert f"\n## {bayesda.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    assert f"\nversion: {bayesda.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")

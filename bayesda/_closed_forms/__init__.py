@@ -1,4 +1,4 @@
-"""Estimates of the ground cost that need no iteration. docs/method.md gives their formulas.
+"""Estimates of the ground cost that need no iteration. docs/default.md gives their formulas.
 
 ``moments`` has the cosine between bins and the profiles that are built on it. ``correlation`` fits
 the log-ratio scale and correlates the bins on it. ``coordinates`` does either for a wide table,

@@ -100,8 +100,8 @@ def evaluate(
     words, TF-IDF cosine and latent semantic indexing (LSI) join the fixed distances.
 
     Args:
-        data: One histogram a row.
-        labels: One entry a row: a label, a list of them, text with ``|`` between them, or
+        data: A table of shape (rows, N), with one histogram in each row.
+        labels: An entry for each row: a label, a list of them, text with ``|`` between them, or
             nothing (``None``, NaN, empty text, or text such as ``"NA"`` and ``"None"``).
         fit: The ``Fit`` or ``Metric`` to judge, or several by name. By default
             ``bayesda.fit(data)``.
@@ -116,6 +116,15 @@ def evaluate(
         k: The number of neighbours, for precision and for the vote.
         seed: Seeds the simulations behind the intervals and the test against chance.
         progress: Show progress on standard error.
+
+    Returns:
+        Each distance's scores, and a verdict on whether any clearly wins.
+
+    Examples:
+        >>> import bayesda
+        >>> table, themes, _ = bayesda.synthetic_table(500)
+        >>> bayesda.evaluate(table, themes).winner
+        'learned'
     """
     check_whole("k", k)
     check_seed(seed)

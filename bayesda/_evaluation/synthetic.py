@@ -25,7 +25,13 @@ def synthetic_table(
         seed: Seeds both Λ and the counts.
 
     Returns:
-        The counts, each row's theme, and the true Λ.
+        The counts, of shape (rows, 20); each row's theme; and the true Λ, of shape (20, 20).
+
+    Examples:
+        >>> import bayesda
+        >>> table, themes, affinity = bayesda.synthetic_table(100)
+        >>> table.shape, sorted(set(themes))
+        ((100, 20), ['finance', 'food', 'land', 'sport'])
     """
     check_whole("rows", rows)
     check_whole("words", words)

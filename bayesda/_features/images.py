@@ -37,6 +37,12 @@ class VisualWords(BaseEstimator):
             ``"error"`` raises.
         seed: Fixes the result on a given machine.
         progress: Show progress on standard error.
+
+    Examples:
+        >>> import bayesda, numpy as np
+        >>> images = np.random.default_rng(0).integers(256, size=(3, 128, 128), dtype=np.uint8)
+        >>> bayesda.VisualWords(words=8).fit_transform(list(images)).shape  # images × words
+        (3, 8)
     """
 
     def __init__(

@@ -34,6 +34,12 @@ class TextTopics(BaseEstimator):
             ``"error"`` raises.
         seed: Fixes the result on a given machine.
         progress: Show progress on standard error.
+
+    Examples:
+        >>> import bayesda
+        >>> stories = ["crude oil prices", "oil and crude output", "wheat harvest", "wheat prices"]
+        >>> bayesda.TextTopics(topics=2).fit_transform(stories).shape  # documents × topics
+        (4, 2)
     """
 
     def __init__(

@@ -131,6 +131,19 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         header: Whether a first row of numbers is a header.
         sheet: The Excel sheet, the array of a ``.npz``, the AnnData layer or ``"raw"``, or the
             10x feature type or genome.
+
+    Returns:
+        A DataFrame of shape (samples, N), with a column for each of the N bins.
+
+    Examples:
+        >>> import bayesda
+        >>> with open("soil.csv", "w") as file:
+        ...     print("sample,site,clay,sand", file=file)
+        ...     print("A,hill,20.5,79.5", file=file)
+        ...     print("B,bog,61,39", file=file)
+        >>> table = bayesda.read_table("soil.csv", quiet=True)
+        >>> table.to_dict("index")
+        {'A': {'clay': 20.5, 'sand': 79.5}, 'B': {'clay': 61.0, 'sand': 39.0}}
     """
     read = open_table(path, layout)
     with naming(path):
@@ -165,6 +178,15 @@ def read_labels(path: PathLike, column: str, **options: str) -> pd.Series:
     ``options`` are ``read_table``'s ``id``, ``long``, ``text``, ``sep``, ``encoding``, ``header``,
     ``sheet`` and ``repeats``. A folder of documents has the column ``"label"``, if it has
     subfolders.
+
+    Examples:
+        >>> import bayesda
+        >>> with open("metadata.csv", "w") as file:
+        ...     print("sample,site", file=file)
+        ...     print("A,hill", file=file)
+        ...     print("B,bog", file=file)
+        >>> bayesda.read_labels("metadata.csv", "site").to_dict()
+        {'A': 'hill', 'B': 'bog'}
     """
     unknown = [name for name in options if name not in _FOR_LABELS]
     if unknown:

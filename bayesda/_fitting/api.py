@@ -47,16 +47,18 @@ def fit(
     """Learn the affinities between bins, and the ground cost that they give.
 
     Args:
-        data: One histogram a row: NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum
-            to 1.
-        method: ``"auto"``, which picks ``"correlation"``, ``"profiles"`` or, for words and past
-            500 bins, ``"coordinates"``; or one of the others that docs/method.md describes.
+        data: A table of shape (rows, N), with one histogram over N bins in each row. It may be
+            NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum to 1.
+        method: How the affinities are estimated. ``"auto"`` picks one of the closed forms:
+            ``"correlation"``, ``"profiles"`` or, for words and past 500 bins, ``"coordinates"``.
+            ``"em"`` fits the paper's model, and ``"nuts"`` and ``"laplace"`` give its posterior.
+            docs/choosing.md compares them all.
         scale: How rows are weighed before transport: ``"shares"`` as in the paper, or
             ``"roots"`` or ``"log-ratios"``, which let rare bins count, or ``"tf-idf"`` for words.
             The default is ``"auto"`` with ``method="auto"`` or where the rows are sharpened, and
             otherwise ``"shares"``.
-        labels: One entry a row, as for ``evaluate``. With them, ``"auto"`` chooses among a few
-            recipes by cross-validation, and ``Fit.reason`` says which won.
+        labels: One label for each row, as for ``evaluate``. With them, ``"auto"`` chooses the
+            method and the scale by cross-validation, and ``Fit.reason`` says which won.
         strata: Each row's subject. The tests of pairs, the resamples, a posterior and the tuning
             all allow for it. The fit remembers it, for ``compare``, ``evaluate`` and ``report``.
         resamples: Fit this many resamples of the rows too, which gives intervals. 200 is usual.
@@ -68,15 +70,15 @@ def fit(
         zeros: The share that stands for a zero in proportions. By default, half the least
             positive share in the table.
         resolution: Round each row to counts that total about this.
-        sample_weight: One weight a row; a Series is matched by id. A weight of 2 counts the row
-            twice.
+        sample_weight: A weight for each row, of shape (rows,). A Series is matched to the rows by
+            id. A weight of 2 counts the row twice.
         top: Keep this many of the most abundant bins, and pool the rest. The fit pools new
             tables in the same way.
         above_one: ``"rescale"`` or ``"clip"`` affinities above 1.
         closure: Replace each cost by the shortest path, which makes a metric.
         seed: Seeds the methods that draw random numbers.
         progress: Show progress on standard error. By default only ``"nuts"`` does.
-        **options: The method's own, which docs/reference.md describes. ``"em"`` takes ``prior``,
+        **options: The method's own, which docs/options.md describes. ``"em"`` takes ``prior``,
             ``start``, ``tol``, ``max_iter``, ``restarts``, ``search``, ``bounded``, ``sharpen``
             and ``backend``. ``"em-literal"`` takes ``start``, ``tol`` and ``max_iter``.
             ``"coordinates"`` takes ``dimensions``, up to 256; given that, ``"auto"`` picks it.
@@ -88,8 +90,25 @@ def fit(
             rows as they are, or ``likelihood``, ``zeros``, ``resolution`` or ``log_likelihood``
             is given. ``Fit.reason`` says which ran.
 
+    Returns:
+        The learned metric. Its ``affinity`` and ``ground_cost`` have the shape (N, N).
+
     Raises:
         ValueError: The data or an option is unusable. The message names the place.
+
+    Examples:
+        >>> import bayesda
+        >>> table, _, _ = bayesda.synthetic_table(500)
+        >>> fit = bayesda.fit(table)
+        >>> fit.affinity.shape
+        (20, 20)
+        >>> fit.distances(table[:3], table).shape
+        (3, 500)
+
+        The paper's own model:
+
+        >>> bayesda.fit(table, "em").converged
+        True
     """
     asked = Settings(
         method=method,
@@ -154,7 +173,7 @@ def numpyro_model(
     log-likelihood, a constant is taken off it.
 
     Args:
-        data: One histogram a row.
+        data: A table of shape (rows, N), with one histogram in each row.
         likelihood: See ``fit``.
         zeros: See ``fit``.
         resolution: See ``fit``.
@@ -168,6 +187,14 @@ def numpyro_model(
         that some row uses, and records the whole matrix as ``affinity``. Where rows are read whole,
         the site ``histogram`` has a term for each row, which ``arviz.loo`` can use. Where they are
         sharpened, the one term is ``triples``. ``Fit.with_affinity`` gives the draws' distances.
+
+    Examples:
+        >>> import bayesda, numpyro
+        >>> table, _, _ = bayesda.synthetic_table(200)
+        >>> model = numpyro.handlers.seed(bayesda.numpyro_model(table, sharpen=True), 0)
+        >>> sites = numpyro.handlers.trace(model).get_trace()
+        >>> sites["pair_affinity"]["value"].shape, sites["affinity"]["value"].shape
+        ((190,), (20, 20))
     """
     from bayesda._fitting.mixture_methods import as_numpyro
 

@@ -1,6 +1,6 @@
 """Choose the method and the scale where the user has left them to ``"auto"``.
 
-docs/method.md gives the rule, and the evidence for its limits.
+docs/default.md gives the rule, and the evidence for its limits.
 """
 
 import dataclasses

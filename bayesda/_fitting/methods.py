@@ -51,7 +51,7 @@ class ModelOptions(TypedDict, total=False):
 
 
 class MethodOptions(ModelOptions, total=False):
-    """Every method's own options, which docs/reference.md describes."""
+    """Every method's own options, which docs/options.md describes."""
 
     # For EM, and for the search among modes with which a posterior begins.
     start: Start

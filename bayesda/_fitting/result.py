@@ -32,6 +32,16 @@ class Fit(Metric):
 
     It has all the methods of a ``Metric``, and adds what was learned about the bins: their
     affinities Λ, the tests of their pairs and, if it has draws, how sure all of that is.
+
+    Examples:
+        >>> import bayesda
+        >>> table, _, _ = bayesda.synthetic_table(500)
+        >>> fit = bayesda.fit(table)
+        >>> fit.method, fit.scale
+        ('profiles', 'shares')
+        >>> cost = fit.to_frame("ground_cost")
+        >>> print(cost.at["river", "valley"] < cost.at["river", "oven"])
+        True
     """
 
     def __init__(self, spec: MetricSpec, estimate: Estimate) -> None:
@@ -120,15 +130,29 @@ class Fit(Metric):
     def pairs(
         self, level: float = 0.9, *, top: int | None = None, max_q: float | None = None
     ) -> pd.DataFrame:
-        """List all pairs of bins, or the ``top`` few, by ``affinity`` and with their ``cost``.
+        """List the pairs of bins, with the highest affinity first, and test each one.
 
-        ``support`` counts the rows that hold both bins, and ``q_value`` is the false discovery
-        rate at which the two go together more than chance. ``max_q=0.05`` keeps those that pass.
-        With draws, ``lower`` and ``upper`` bound a central interval of mass ``level``.
-        A wide fit tests its 1,000 commonest bins, and gives other pairs NaN.
+        Args:
+            level: The probability that each interval holds, if the fit has draws.
+            top: Keep only this many pairs.
+            max_q: Keep only the pairs whose ``q_value`` is at most this. 0.05 is usual.
 
-        ``attrs["units"]`` says what the tests took to be independent, such as "24 subjects". If no
-        pair passes, ``attrs["why_empty"]`` says whether any could have.
+        Returns:
+            A row for each pair of a ``bin`` and an ``other``, with its ``affinity`` and ``cost``.
+            ``support`` counts the rows that hold both bins. ``q_value`` is the false discovery rate
+            at which the two go together more than by chance. A wide fit tests only its 1,000
+            commonest bins, and gives other pairs NaN. With draws, ``lower`` and ``upper`` are the
+            ends of the affinity's central interval.
+
+            ``attrs["units"]`` says what the tests took to be independent, such as "24 subjects". If
+            no pair passes, ``attrs["why_empty"]`` says whether any could have.
+
+        Examples:
+            >>> import bayesda
+            >>> table, _, _ = bayesda.synthetic_table(2000)
+            >>> fit = bayesda.fit(table)
+            >>> len(fit.pairs()), len(fit.pairs(max_q=0.05))  # 40 pairs of words share a theme
+            (190, 40)
         """
         return findings.pair_table(self._spec, self._estimate, level, top, max_q)
 
@@ -137,15 +161,21 @@ class Fit(Metric):
 
         ``recurrence`` is the share of draws whose tree of bins has nearly the same group. It is
         NaN if the fit has no draws.
+
+        Examples:
+            >>> import bayesda
+            >>> table, _, _ = bayesda.synthetic_table(2000)
+            >>> [len(bins) for bins in bayesda.fit(table).groups()["bins"]]  # the four themes
+            [5, 5, 5, 5]
         """
         return findings.group_table(self._spec, self._estimate)
 
     def log_likelihood(self, data: TableLike) -> "np.ndarray | jax.Array":
         """Return each row's log-likelihood under the paper's mixture, with this fit's Λ.
 
-        The rows are read as the fitted rows were, and may be traced. For a sharpened fit the result
-        is the expected log-probability of three tokens from the row, which cannot be compared with
-        the log-likelihood of a whole row.
+        The result has the shape (rows,). The rows are read as the fitted rows were, and may be
+        traced. For a sharpened fit the result is the expected log-probability of three tokens from
+        the row, which cannot be compared with the log-likelihood of a whole row.
 
         A closed form, such as the default method, fits no mixture. Its Λ is then simply put into
         one, with a warning. That tells how well such a Λ would describe the rows, and nothing of
@@ -158,7 +188,8 @@ class Fit(Metric):
     def responsibilities(self, data: TableLike) -> "np.ndarray | jax.Array":
         """Return the probability that each bin's component made each row.
 
-        The mixture is that of ``log_likelihood``, and the rows may be traced.
+        The result has a row for each row of ``data``, and a column for each component. The mixture
+        is that of ``log_likelihood``, and the rows may be traced.
         """
         from bayesda._mixture.scoring import responsibilities
 
@@ -193,13 +224,36 @@ class Fit(Metric):
         level: float = 0.9,
         draws: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lower and the upper ends of each distance's central interval."""
+        """Return the central interval of each distance. The fit must have draws.
+
+        Args:
+            a: A table of shape (m, N).
+            b: A table of shape (n, N). By default it is ``a``.
+            level: The probability that an interval holds.
+            draws: Use only this many of the draws, which saves time.
+
+        Returns:
+            The lower ends and the upper ends, each of shape (m, n).
+
+        Examples:
+            >>> import bayesda
+            >>> table, _, _ = bayesda.synthetic_table(200)
+            >>> fit = bayesda.fit(table, resamples=50)
+            >>> lower, upper = fit.distance_intervals(table[:1], table[1:4])
+            >>> distances = fit.distances(table[:1], table[1:4])
+            >>> (lower < distances) & (distances < upper)
+            array([[ True,  True,  True]])
+        """
         return interval(self.distance_draws(a, b, draws=draws), level)
 
     def neighbour_probabilities(
         self, queries: TableLike, database: TableLike, k: int = 10, *, draws: int | None = 200
     ) -> np.ndarray:
-        """Return the probability that each row is among each query's ``k`` nearest."""
+        """Return the probability that each row is among each query's ``k`` nearest.
+
+        The result has the shape (len(queries), len(database)). It rests on at most ``draws`` of the
+        fit's draws.
+        """
         return self._draws().neighbour_probabilities(queries, database, k, draws)
 
     def predictive_check(self, data: TableLike, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
@@ -247,7 +301,8 @@ class Fit(Metric):
             A fit whose ``method`` is ``"given"``. With draws, its ``affinity`` is their mean. If
             this fit has draws of its scale, or centres the draws of a distance, so does the result.
 
-        Example:
+        Examples:
+            >>> import bayesda
             >>> table, _, truth = bayesda.synthetic_table(200)
             >>> bayesda.fit(table).with_affinity(truth).distances(table[:1], table[:2]).shape
             (1, 2)
@@ -297,6 +352,13 @@ def load(path: PathLike) -> Fit | Metric:
 
     Raises:
         ValueError: The file is truncated, is not a model, or comes from a newer bayesda.
+
+    Examples:
+        >>> import bayesda
+        >>> table, _, _ = bayesda.synthetic_table(200)
+        >>> bayesda.fit(table).save("table.model")
+        >>> bayesda.load("table.model").bins[:2]
+        ('economy', 'market')
     """
     header, arrays = read_archive(path, "model", "metric")
     if header["format"] == "bayesda-metric":

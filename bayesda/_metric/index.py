@@ -34,6 +34,17 @@ class Index:
 
     An index never changes: ``add`` and ``remove`` return a new one, which shares most of its
     memory. Rows are numbered in the order in which they came, and a number is never used again.
+
+    Examples:
+        >>> import bayesda
+        >>> ages = bayesda.Metric.from_coordinates([10, 20, 50])
+        >>> index = ages.index([[0, 0, 1], [0, 1, 0]])
+        >>> index.nearest([[1, 0, 0]], k=1)
+        (array([[1]]), array([[10.]]))
+        >>> index.add([[1, 1, 0]]).nearest([[1, 0, 0]], k=1)
+        (array([[2]]), array([[5.]]))
+        >>> index.remove([1]).nearest([[1, 0, 0]], k=1)
+        (array([[0]]), array([[40.]]))
     """
 
     _spec: MetricSpec
@@ -102,16 +113,17 @@ class Index:
         """Find the nearest rows to each query, exactly as a full scan would.
 
         Args:
-            queries: One histogram a row. By default each live row asks about the others.
-            k: How many, at most. By default 10, or with ``radius`` all that are within it.
+            queries: A table of shape (m, N). By default each row of the index is a query, and is
+                left out of its own answer.
+            k: How many rows to find, at most. By default 10 or, with ``radius``, all within it.
             radius: Keep only rows at most this far away.
             among: Search only these rows: a mask as long as ``ids``, their numbers, or their
                 names. A boolean Series is matched to the rows by name.
             progress: Show progress on standard error.
 
         Returns:
-            Row numbers and distances, nearest first, with ties in row order. They are
-            (len(queries), k) arrays or, with ``radius``, lists of one array a query.
+            The rows' numbers and their distances, nearest first, with ties in row order. Each is an
+            array of shape (m, k) or, with ``radius``, a list that has an array for each query.
         """
         if queries is None:
             if among is not None:
@@ -154,11 +166,11 @@ class Index:
     ) -> sparse.csr_matrix:
         """Return a sparse matrix of each row's distances to its ``k`` nearest other rows.
 
-        As scikit-learn expects, a row's first entry is itself, at a distance of zero. Other zeros
-        are stored too.
+        It has the shape (len(ids), len(ids)). As scikit-learn expects, a row's first entry is
+        itself, at a distance of zero. Other zeros are stored too.
 
         Args:
-            k: How many.
+            k: The number of neighbours of each row.
             symmetric: Keep an edge in both directions, if either row counts the other as near.
                 Equal rows are then 1e-300 apart, since SciPy's graph routines lose a zero.
             connected: Also join the graph's components, by the shortest edges between them.
@@ -225,6 +237,13 @@ def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Ind
         verify: Read it once, to check its checksums. Without that a huge file opens at once,
             but damage to it may go unnoticed.
         mmap: Map it, and do not hold it in memory. Windows cannot replace a mapped file.
+
+    Examples:
+        >>> import bayesda
+        >>> table, _, _ = bayesda.synthetic_table(200)
+        >>> bayesda.fit(table).index(table).save("table.index")
+        >>> len(bayesda.load_index("table.index"))
+        200
     """
     verify = as_flag("verify", verify, default=True)
     mmap = as_flag("mmap", mmap, default=True)

@@ -43,16 +43,23 @@ if TYPE_CHECKING:
 class Metric:
     """The earth mover's distance under one ground cost, and all that follows from it.
 
-    Make one from a cost of your own, or learn one with ``bayesda.fit``. It cannot be changed. The
-    methods take one histogram a row. A DataFrame's columns are matched to ``bins`` by name or, if
-    the cost had no names, by position.
+    Make one from a cost of your own, or learn one with ``bayesda.fit``. It cannot be changed.
+
+    Its methods take tables of shape (rows, N), with one histogram over the N bins in each row. A
+    DataFrame's columns are matched to ``bins`` by name or, if the cost had no names, by position.
 
     Args:
-        cost: Any square matrix, of up to 5,000 bins: entry ``[i, j]`` is the cost of moving a unit
-            of mass from bin i to bin j, and ``inf`` forbids that. A DataFrame names the bins. It
-            is checked once, copied, and used as it is. The distance obeys the axioms of a metric
-            if the cost does. If it is a tree's or a line's, that is noticed, and the distances
+        cost: A matrix of shape (N, N), of up to 5,000 bins. Entry ``[i, j]`` is the cost of moving
+            a unit of mass from bin i to bin j, and ``inf`` forbids that. A DataFrame names the
+            bins. The cost is checked once, copied, and used as it is. The distance obeys the axioms
+            of a metric if the cost does. If the cost is that of a tree or a line, the distances
             come from a formula.
+
+    Examples:
+        >>> import bayesda
+        >>> metric = bayesda.Metric([[0, 1, 4], [1, 0, 4], [4, 4, 0]])
+        >>> metric.distances([[1, 0, 0]], [[0, 1, 0], [0, 0, 1], [0, 1, 1]])
+        array([[1. , 4. , 2.5]])
     """
 
     _spec: MetricSpec
@@ -81,6 +88,13 @@ class Metric:
         Args:
             tree: A Newick file, which may be compressed; Newick text; a QIIME 2 ``.qza``; or
                 scikit-bio's ``TreeNode``. Every branch needs a length.
+
+        Examples:
+            >>> import bayesda, pandas
+            >>> metric = bayesda.Metric.from_tree("((moss:1,fern:3):2,pine:4);")
+            >>> ponds = pandas.DataFrame({"moss": [1, 0, 0], "fern": [0, 1, 0], "pine": [0, 0, 1]})
+            >>> metric.distances(ponds[:1], ponds)
+            array([[0., 4., 7.]])
         """
         return Metric._from_spec(own_costs.of_tree(tree))
 
@@ -92,11 +106,17 @@ class Metric:
         On a line, such as sizes or wavelengths, the distances come from a formula.
 
         Args:
-            points: A row for each bin, in any number of dimensions, or one number for each. The
-                index of a DataFrame or a Series names the bins.
+            points: A point for each bin, of shape (N, dimensions) or, on a line, (N,). The index of
+                a DataFrame or a Series names the bins.
             squared: Square the cost. A distance is then the square of the Wasserstein distance W₂,
                 and is no true metric. In two or more dimensions this does need the matrix, and so
                 takes up to 5,000 bins.
+
+        Examples:
+            >>> import bayesda
+            >>> corners = bayesda.Metric.from_coordinates([[0, 0], [3, 0], [3, 4]])
+            >>> corners.distances([[1, 0, 0]], [[0, 1, 0], [0, 0, 1]])
+            array([[3., 5.]])
         """
         return Metric._from_spec(own_costs.of_points(points, as_flag("squared", squared)))
 
@@ -121,9 +141,10 @@ class Metric:
         return self._spec.cost.is_symmetric
 
     def transform(self, data: TableLike) -> "Matrix | pd.DataFrame | jax.Array | da.Array":
-        """Return the histograms that are transported: in ``bins``, scaled, summing to 1.
+        """Return the masses that are transported: each row in ``bins``, on the ``scale``.
 
-        A DataFrame gives a DataFrame, and sparse, Dask or traced rows give their own kind.
+        The result has the shape (rows, N), and each of its rows sums to 1. A DataFrame gives a
+        DataFrame, and sparse, Dask or traced rows give their own kind.
         """
         spec = self._spec.named_after(data)
         if on_device(data):
@@ -143,11 +164,24 @@ class Metric:
     ) -> "np.ndarray | jax.Array | da.Array":
         """Return a short vector for each row, whose Euclidean distances follow ``distances``.
 
-        For a fit, or word vectors, it is ``transform`` times the bins' coordinates. On the tf-idf
-        scale it is then put at unit length, so that the inner product ranks rows as Euclidean
-        distance does. On a line, a grid or a tree it keeps the row's shape, and not only its centre
-        of mass. ``dimensions`` keeps only the first few entries. Dask rows give a lazy array, and
-        rows that are traced or on an accelerator give JAX.
+        For a fit, or for word vectors, a row's vector is ``transform`` times the bins' coordinates.
+        On the tf-idf scale it is then put at unit length, so that the inner product ranks rows as
+        the Euclidean distance does. On a line, a grid or a tree the vector keeps the row's shape,
+        and not only its centre of mass.
+
+        Args:
+            data: A table of shape (rows, N).
+            dimensions: Keep only this many of each vector's first entries.
+
+        Returns:
+            An array of shape (rows, dimensions). Dask rows give a lazy array, and rows that are
+            traced or on an accelerator give a JAX array.
+
+        Examples:
+            >>> import bayesda
+            >>> table, _, _ = bayesda.synthetic_table(200)
+            >>> bayesda.fit(table).embed(table, dimensions=2).shape
+            (200, 2)
         """
         spec = dataclasses.replace(self._spec.named_after(data), cost=self._spec.cost.for_vectors)
         most = spec.cost.embedding.shape[1]
@@ -195,11 +229,24 @@ class Metric:
     ) -> "np.ndarray | jax.Array | da.Array":
         """Return the earth mover's distances from each row of ``a`` to each row of ``b``.
 
-        Without ``b``, they are the distances within ``a``. ``solver`` and ``options`` are those of
-        ``bayesda.emd``.
+        Args:
+            a: A table of shape (m, N).
+            b: A table of shape (n, N). By default it is ``a``.
+            solver: ``"exact"`` or ``"sinkhorn"``.
+            progress: Show progress on standard error.
+            **options: The solver's own, as for ``bayesda.emd``.
 
-        The result has the shape (len(a), len(b)). It is NumPy; or a lazy Dask array if a table is a
-        Dask collection; or JAX, for rows that are traced or on an accelerator.
+        Returns:
+            A NumPy array of shape (m, n). If a table is a Dask collection it is a lazy Dask array,
+            and if the rows are traced or on an accelerator it is a JAX array.
+
+        Examples:
+            >>> import bayesda
+            >>> ages = bayesda.Metric.from_coordinates([10, 20, 50])
+            >>> ages.distances([[4, 0, 0], [2, 2, 0], [0, 0, 7]])
+            array([[ 0.,  5., 40.],
+                   [ 5.,  0., 35.],
+                   [40., 35.,  0.]])
         """
         chosen, epsilon = choose_solver(solver, options)
         return measuring.distances(self._spec, a, b, chosen, epsilon, progress)
@@ -215,7 +262,14 @@ class Metric:
     ) -> "np.ndarray | jax.Array":
         """Return the distance from each row of ``a`` to the row of ``b`` in the same position.
 
-        It is the diagonal of ``distances(a, b)``, and takes the same arguments.
+        Both tables have the shape (rows, N), and the result has the shape (rows,). It is the
+        diagonal of ``distances(a, b)``, and takes the same arguments.
+
+        Examples:
+            >>> import bayesda
+            >>> ages = bayesda.Metric.from_coordinates([10, 20, 50])
+            >>> ages.paired([[1, 0, 0], [0, 1, 0]], [[0, 1, 0], [0, 0, 1]])
+            array([10., 30.])
         """
         chosen, epsilon = choose_solver(solver, options)
         return measuring.paired(self._spec, a, b, chosen, epsilon, progress)
@@ -238,7 +292,7 @@ class Metric:
         measuring.write_distances(self._spec, path, a, b, chosen, epsilon, progress)
 
     def index(self, database: TableLike) -> Index:
-        """Prepare a table for many searches. Rows can be added and removed later."""
+        """Prepare a table of shape (rows, N) for many searches. ``Index`` has an example."""
         spec = self._spec.with_taxa_of(database)
         table = spec.align(database, "database")
         spec = dataclasses.replace(spec, reading=table.reading or spec.reading)
@@ -254,10 +308,27 @@ class Metric:
         radius: float | None = None,
         progress: bool = False,
     ) -> Found:
-        """Find the ``k`` (by default 10) nearest rows of ``database`` to each query.
+        """Find the nearest rows of ``database`` to each query.
 
-        The result is as for ``Index.nearest``. It equals a scan of ``distances(queries,
-        database)``, under any cost.
+        The result equals a scan of ``distances(queries, database)``, under any cost. To search one
+        table many times, make an ``index`` of it.
+
+        Args:
+            queries: A table of shape (m, N).
+            database: A table of shape (n, N).
+            k: How many rows to find, at most. By default 10 or, with ``radius``, all within it.
+            radius: Keep only the rows that are at most this far away.
+            progress: Show progress on standard error.
+
+        Returns:
+            The rows' numbers and their distances, nearest first, with ties in row order. Each is an
+            array of shape (m, k) or, with ``radius``, a list that has an array for each query.
+
+        Examples:
+            >>> import bayesda
+            >>> ages = bayesda.Metric.from_coordinates([10, 20, 50])
+            >>> ages.nearest([[1, 0, 0]], [[0, 0, 1], [0, 1, 0], [1, 1, 0]], k=2)
+            (array([[2, 1]]), array([[ 5., 10.]]))
         """
         return measuring.nearest(self._spec, queries, database, k, radius, progress)
 
@@ -267,8 +338,8 @@ class Metric:
         """Say which bins account for the distance between two histograms.
 
         Args:
-            a: One histogram.
-            b: Another.
+            a: One histogram, of shape (N,).
+            b: Another, of the same shape.
             closest: Say instead why the two are close. The mass that stays in its bin is then
                 listed too, and the moves that do most to bring the two together come first.
 
@@ -277,6 +348,14 @@ class Metric:
             moved, and its ``cost``. The costs sum to the distance. The masses are those of
             ``transform``, on the scale that ``attrs["scale"]`` names. Traced code can hold no
             such table, so there it is the N × N matrix of ``bayesda.transport_plan``.
+
+        Examples:
+            >>> import bayesda, pandas
+            >>> sizes = pandas.Series({"clay": 0, "silt": 1, "sand": 3})
+            >>> bayesda.Metric.from_coordinates(sizes).transport_plan([1, 0, 0], [0, 1, 1])
+              source target  mass  cost
+            0   clay   sand   0.5   1.5
+            1   clay   silt   0.5   0.5
         """
         spec = self._spec.with_taxa_of(a, b)
         closest = as_flag("closest", closest)
@@ -298,13 +377,19 @@ class Metric:
         1% of the least. Unless the cost is a tree, it then needs the matrix, with no ``inf`` in it.
 
         Args:
-            rows: One histogram a row.
-            weights: One for each row. A Series is matched to the rows by id.
+            rows: A table of shape (n, N).
+            weights: A weight for each row, of shape (n,). A Series is matched to the rows by id.
             progress: Show progress on standard error.
 
         Returns:
-            Shares that sum to 1, which the other methods take as they take any row. They are a
+            N shares that sum to 1, which the other methods take as they take any row. They are a
             Series over ``bins`` if the rows are a DataFrame, and otherwise an array.
+
+        Examples:
+            >>> import bayesda
+            >>> line = bayesda.Metric.from_coordinates([0, 1, 2], squared=True)
+            >>> line.barycentre([[1, 0, 0], [0, 0, 1]])
+            array([0., 1., 0.])
         """
         spec = self._spec.with_taxa_of(rows)
         table = spec.align(rows, "rows")
@@ -334,7 +419,7 @@ class Metric:
         """Test whether groups of samples differ under this distance, and in which bins.
 
         Args:
-            data: One histogram a row.
+            data: A table of shape (rows, N).
             labels: Each row's group. Rows with none are left out.
             strata: Each row's subject or block. Labels are permuted only within these or, if
                 each has a single label, between them whole. By default, the fit's own.
@@ -346,9 +431,18 @@ class Metric:
                 first of two, and otherwise all the rest.
             rank: Name the changes at this rank, such as ``"genus"``, if the bins are named by their
                 lineages. The distances are still between the bins themselves.
-            permutations: How many the p-values rest on.
-            seed: Seeds them, the rarefying and the resamples.
+            permutations: The number of permutations on which the p-values rest.
+            seed: Seeds the permutations, the rarefying and the resamples.
             progress: Show progress on standard error.
+
+        Returns:
+            The tests of the groups, and each bin's change.
+
+        Examples:
+            >>> import bayesda
+            >>> table, themes, _ = bayesda.synthetic_table(100)
+            >>> bayesda.fit(table).compare(table, themes == "sport").p_value
+            0.001
         """
         self._spec.cost.check_dissimilarity("compare")
         spec, table = self._spec.for_study(data, "data")
@@ -374,9 +468,16 @@ class Metric:
             )
 
     def ordinate(self, data: TableLike, axes: int = 2, *, progress: bool = False) -> pd.DataFrame:
-        """Return the samples' principal coordinates.
+        """Return the samples' principal coordinates, as a table of shape (rows, axes).
 
         ``attrs["explained"]`` holds each axis's share of the variation.
+
+        Examples:
+            >>> import bayesda
+            >>> table, _, _ = bayesda.synthetic_table(100)
+            >>> points = bayesda.fit(table).ordinate(table)
+            >>> points.shape, list(points.columns)
+            ((100, 2), ['PC1', 'PC2'])
         """
         check_whole("axes", axes)
         self._spec.cost.check_dissimilarity("ordinate")

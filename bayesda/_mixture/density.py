@@ -104,15 +104,25 @@ def to_affinity(theta: Float[Array, " P"]) -> Float[Array, "N N"]:
 
 
 def log_prob(x: TableLike, affinity: TableLike) -> np.ndarray | jax.Array:
-    """Return the log of density (8) at each row of ``x``, under ``jit``, ``vmap`` or ``grad`` too.
+    """Return the log-density of the paper's mixture, equation (8), at each row of ``x``.
+
+    It works under ``jit``, ``vmap`` and ``grad``.
 
     Args:
-        x: Histograms along the last axis. They are scaled to sum to 1, and must have no zeros.
-        affinity: The positive (N, N) matrix Λ. Row ``i`` parameterises component ``i``. pandas
-            objects are matched by name.
+        x: Histograms, of shape (..., N). They are scaled to sum to 1, and must have no zeros.
+        affinity: The positive matrix Λ, of shape (N, N). Row ``i`` holds the parameters of
+            component ``i``. pandas objects are matched by name.
 
     Returns:
-        One value a row: a JAX array if either argument is one, else NumPy in double precision.
+        An array of shape (...). It is JAX if either argument is, and otherwise NumPy in double
+        precision.
+
+    Examples:
+        If every affinity is 1, the density over three bins is 2 everywhere:
+
+        >>> import bayesda, numpy as np
+        >>> np.exp(bayesda.log_prob([[0.2, 0.3, 0.5]], np.ones((3, 3))))
+        array([2.])
     """
     in_jax = any_jax(x, affinity)
     names = axis_names(affinity)[1]
@@ -124,9 +134,22 @@ def log_prob(x: TableLike, affinity: TableLike) -> np.ndarray | jax.Array:
 
 
 def sample(key: jax.Array, affinity: TableLike, n: int) -> jax.Array:
-    """Draw ``n`` histograms from density (8), in JAX's current precision.
+    """Draw histograms from the paper's mixture, equation (8).
 
-    Works under ``jit`` (with ``n`` static), ``vmap`` and ``grad``.
+    It works under ``jit`` (with ``n`` static), ``vmap`` and ``grad``.
+
+    Args:
+        key: A JAX random key.
+        affinity: The positive matrix Λ, of shape (N, N).
+        n: The number of histograms.
+
+    Returns:
+        An array of shape (n, N), in JAX's current precision. Each row sums to 1.
+
+    Examples:
+        >>> import bayesda, jax
+        >>> bayesda.sample(jax.random.key(0), [[1, 0.5], [0.5, 1]], 100).shape
+        (100, 2)
     """
     check_whole("n", n, least=0)
     return draw(key, *as_floats(_checked_affinity(affinity)), int(n))

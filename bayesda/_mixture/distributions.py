@@ -33,6 +33,13 @@ class DirichletMixture(Distribution):
 
     Args:
         affinity: Positive, of shape (..., N, N).
+
+    Examples:
+        >>> import bayesda, jax
+        >>> mixture = bayesda.DirichletMixture([[1, 0.5], [0.5, 1]])
+        >>> rows = mixture.sample(jax.random.key(0), (5,))
+        >>> rows.shape, mixture.log_prob(rows).shape
+        ((5, 2), (5,))
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {"affinity": _AFFINITY}  # type: ignore[misc]
@@ -80,6 +87,14 @@ class DirichletMultinomialMixture(Distribution):
         affinity: Positive, of shape (..., N, N).
         total_count: The total of each row. If it is left out, ``log_prob`` takes each row's own
             total, and ``sample``, ``mean`` and ``variance`` are those of a single count.
+
+    Examples:
+        If both affinities are 1, the four ways to share three counts are equally likely:
+
+        >>> import bayesda, jax.numpy as jnp
+        >>> mixture = bayesda.DirichletMultinomialMixture(jnp.ones((2, 2)))
+        >>> print(f"{jnp.exp(mixture.log_prob(jnp.array([2, 1]))):.2f}")
+        0.25
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {  # type: ignore[misc]

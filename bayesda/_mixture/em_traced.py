@@ -51,7 +51,7 @@ def em(
     tol: float = 1e-9,
     max_iter: int = 2000,
 ) -> EMState:
-    """Fit Λ as ``fit(method="em")`` does, with the whole loop inside JAX.
+    """Fit Λ as ``fit(method="em", sharpen=False)`` does, with the whole loop inside JAX.
 
     It works under ``jit``, and under ``vmap`` over tables, weights or starts. There nothing can
     be raised: bad input gives NaN, and the caller must look at ``converged``. A table that is
@@ -59,8 +59,9 @@ def em(
     loop cannot be differentiated in reverse.
 
     Args:
-        data: One histogram a row.
-        weights: One a row. A row of weight zero is ignored, so it can be padding.
+        data: A table of shape (rows, N), with one histogram in each row.
+        weights: A weight for each row, of shape (rows,). A row of weight zero is ignored, so it can
+            be padding.
         likelihood: ``"counts"`` (Dirichlet-multinomial) or ``"proportions"`` (density (8)).
         prior: The prior on each affinity, or ``None``.
         start: The first Λ, or one value for all of it.
@@ -70,7 +71,16 @@ def em(
         max_iter: The most iterations.
 
     Returns:
-        JAX arrays in the caller's precision if an argument is one, else NumPy in double.
+        A record of the ``affinity``, of shape (N, N), the ``objective``, ``n_iter`` and
+        ``converged``. They are JAX arrays in the caller's precision if any argument is a JAX array,
+        and otherwise NumPy in double precision.
+
+    Examples:
+        >>> import bayesda
+        >>> table, _, _ = bayesda.synthetic_table(200)
+        >>> state = bayesda.em(table)
+        >>> state.affinity.shape, bool(state.converged)
+        ((20, 20), True)
     """
     check_choice("likelihood", likelihood, ("counts", "proportions"))
     check_prior(prior)

@@ -63,6 +63,15 @@ def ground_cost(
     Returns:
         The same shape. A JAX array gives a JAX array, a DataFrame a DataFrame, and anything else
         NumPy in double precision.
+
+    Examples:
+        The cost is −log λ, except that the first bin reaches the last more cheaply by a detour:
+
+        >>> import bayesda
+        >>> bayesda.ground_cost([[1, 0.5, 0.01], [0.5, 1, 0.5], [0.01, 0.5, 1]]).round(2)
+        array([[0.  , 0.69, 1.39],
+               [0.69, 0.  , 0.69],
+               [1.39, 0.69, 0.  ]])
     """
     check_choice("above_one", above_one, ("rescale", "clip"))
     closure = as_flag("closure", closure, default=True)

@@ -16,9 +16,16 @@ class Prior:
     """An independent log-normal prior on each off-diagonal affinity.
 
     Attributes:
-        median: The prior median of λ: one number, or a symmetric matrix of what is already known
-            of the bins. A DataFrame is matched to them by name, and NaN stands for the default.
+        median: The prior median of λ. It is one number or, if something is already known of the
+            bins, a symmetric matrix of shape (N, N). A DataFrame is matched to the bins by name,
+            and NaN stands for the default.
         spread: The standard deviation of log λ. The default puts 95% between 0.002 and 5.
+
+    Examples:
+        >>> import bayesda
+        >>> table, _, _ = bayesda.synthetic_table(200)
+        >>> bayesda.fit(table, "em", prior=bayesda.Prior(median=0.05, spread=1)).converged
+        True
     """
 
     median: "float | TableLike" = DEFAULT_MEDIAN

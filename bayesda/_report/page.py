@@ -45,15 +45,22 @@ def report(
         fit: The model. Its pairs and groups are listed only if they pass. A metric of your
             own has none, so its page is about the samples, and needs ``data``.
         path: Where to write, atomically.
-        data: The table. It adds a map of the samples, a check on their depth and, for the
-            methods that fit the likelihood, a predictive check.
+        data: The table, of shape (rows, N). It adds a map of the samples, a check on their depth
+            and, for the methods that fit the likelihood, a predictive check.
         labels: The rows' labels. They add ``Fit.compare`` and ``evaluate``.
         strata: Each row's subject, which all the tests allow for. By default, the fit's own.
         covariates: As for ``Fit.compare``.
-        rarefy: Likewise. The map and ``evaluate`` use the same depth.
-        reference: Likewise.
-        rank: Likewise.
+        rarefy: As for ``Fit.compare``. The map and ``evaluate`` use the same depth.
+        reference: As for ``Fit.compare``.
+        rank: As for ``Fit.compare``.
         progress: Show progress on standard error.
+
+    Examples:
+        >>> import bayesda, pathlib
+        >>> table, themes, _ = bayesda.synthetic_table(100)
+        >>> bayesda.report(bayesda.fit(table), "report.html", table, themes)
+        >>> "PERMANOVA" in pathlib.Path("report.html").read_text(encoding="utf-8")
+        True
     """
     if data is None and labels is not None:
         raise ValueError("labels need their table: pass data too")

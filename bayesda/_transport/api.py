@@ -35,9 +35,10 @@ def emd(
     raised, so bad input, or a solver that does not converge, gives NaN.
 
     Args:
-        a: A histogram over m bins. It is scaled to sum to 1.
-        b: A histogram over n bins, likewise.
-        cost: An (m, n) matrix. ``inf`` forbids a move. pandas objects are matched by name.
+        a: A histogram of shape (m,). It is scaled to sum to 1.
+        b: A histogram of shape (n,). It is scaled in the same way.
+        cost: A matrix of shape (m, n), whose entry ``[i, j]`` is the cost of moving a unit of mass
+            from bin i to bin j. ``inf`` forbids a move. pandas objects are matched by name.
         solver: ``"exact"`` or ``"sinkhorn"``.
         **options: ``"exact"`` takes ``backend``: ``"numba"``, ``"jax"``, or ``"auto"`` for Numba
             unless the rows are on an accelerator. ``"sinkhorn"`` takes ``epsilon`` (in the cost's
@@ -49,6 +50,13 @@ def emd(
 
     Raises:
         ConvergenceError: The solver stopped short.
+
+    Examples:
+        A quarter of the mass has to move, at a cost of 2:
+
+        >>> import bayesda
+        >>> print(bayesda.emd([3, 1], [2, 2], [[0, 2], [2, 0]]))
+        0.5
     """
     chosen, epsilon = choose_solver(solver, options)
     if chosen.backend != "jax":
@@ -67,7 +75,24 @@ def pairwise_emd(
     progress: bool = False,
     **options: Unpack[SolverOptions],
 ) -> "np.ndarray | jax.Array":
-    """Return ``emd`` from each row of ``a`` to each row of ``b``, or within ``a`` if b is None."""
+    """Return ``emd`` from each row of ``a`` to each row of ``b``.
+
+    Args:
+        a: A table of shape (p, m), with one histogram in each row.
+        b: A table of shape (q, n), or ``None`` for the distances within ``a``.
+        cost: A matrix of shape (m, n), as for ``emd``.
+        solver: ``"exact"`` or ``"sinkhorn"``.
+        progress: Show progress on standard error.
+        **options: The solver's own, as for ``emd``.
+
+    Returns:
+        An array of shape (p, q).
+
+    Examples:
+        >>> import bayesda
+        >>> bayesda.pairwise_emd([[1, 0]], [[1, 1], [0, 1]], [[0, 2], [2, 0]])
+        array([[1., 2.]])
+    """
     return _distances(a, b, cost, *choose_solver(solver, options), single=False, progress=progress)
 
 
@@ -76,6 +101,20 @@ def transport_plan(a: TableLike, b: TableLike, cost: TableLike) -> "np.ndarray |
 
     Named bins are in the cost's order or, if it has no names, in ``a``'s. It works under
     ``jit``, ``vmap`` and ``grad``, where bad input, or a problem with no plan, gives NaN.
+
+    Args:
+        a: A histogram of shape (m,). It is scaled to sum to 1.
+        b: A histogram of shape (n,). It is scaled in the same way.
+        cost: A matrix of shape (m, n), as for ``emd``.
+
+    Returns:
+        An array of shape (m, n), whose rows sum to ``a`` and whose columns sum to ``b``.
+
+    Examples:
+        >>> import bayesda
+        >>> bayesda.transport_plan([3, 1], [2, 2], [[0, 2], [2, 0]])
+        array([[0.5 , 0.25],
+               [0.  , 0.25]])
     """
     if is_traced(a, b, cost):
         from bayesda._transport import traced

@@ -108,6 +108,23 @@ def solve_exact(problem: Any, *, backend: Backend = "auto") -> exact.ExactOutput
 
     The two sides must have the same total, which need not be 1; if they do not, ``converged``
     is false. The cost, the plan and the potentials can all be differentiated.
+
+    Args:
+        problem: A problem whose cost has the shape (m, n).
+        backend: ``"numba"``, ``"jax"`` or ``"auto"``, as for ``emd``.
+
+    Returns:
+        A record of the ``primal_cost``, the plan as a ``matrix`` of shape (m, n), the potentials
+        ``f`` and ``g`` of shapes (m,) and (n,), and whether the solver ``converged``.
+
+    Examples:
+        >>> import bayesda, jax.numpy as jnp
+        >>> from ott.geometry.geometry import Geometry
+        >>> from ott.problems.linear.linear_problem import LinearProblem
+        >>> geometry = Geometry(jnp.array([[0.0, 2.0], [2.0, 0.0]]))
+        >>> problem = LinearProblem(geometry, jnp.array([0.75, 0.25]), jnp.array([0.5, 0.5]))
+        >>> print(bayesda.solve_exact(problem).primal_cost)
+        0.5
     """
     chosen = choose_solver("exact", {"backend": backend})[0].backend
     check_reachable(chosen)

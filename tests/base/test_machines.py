@@ -122,6 +122,7 @@ def test_a_line_says_what_is_left_or_what_it_waits_for(monkeypatch, capsys):
         assert line_at(112) == "Resamples: 198 of 200, about 1 s left"
 
 
+@pytest.mark.slow
 @posix
 def test_ctrl_c_ends_a_call_that_never_returns_to_python():
     script = """

@@ -158,6 +158,7 @@ def test_every_command_is_used_and_every_flag_has_an_example():
     assert valued == set(EXAMPLES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "use", [pytest.param(x, marks=[pytest.mark.slow] * x.startswith(SLOW)) for x in USES]
 )

@@ -136,6 +136,7 @@ def test_the_report_judges_pairs_over_the_strata(cli, tmp_path, source):
     assert "12 against 12" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fold", [3, 50])
 @pytest.mark.parametrize("as_counts", [True, False])
 def test_a_bloom_does_not_make_the_other_bins_fall(fold, as_counts):
@@ -276,6 +277,7 @@ def test_a_group_of_blanks_does_not_set_the_depth():
         assert "no difference" not in L1[24].compare(x[20:], labels[20:]).verdict
 
 
+@pytest.mark.slow
 def test_a_measurement_is_refused_as_a_label():
     age = pd.Series(20 + np.arange(120) % 23, TABLE.index, name="age")
     for labels in (age, age.astype(str)):
@@ -308,6 +310,7 @@ def test_a_declared_category_is_no_straight_line(cli, in_the_table):
 DAYS = pd.Series(pd.date_range("2021-01-05", periods=120, freq="3D"), TABLE.index, name="day")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spelling",
     ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%Y", "%B %d, %Y"],

@@ -197,6 +197,7 @@ def test_search_on_a_line_equals_a_scan(squared):
             assert_array_equal(found, ranked[: np.sum(line <= radius)])
 
 
+@pytest.mark.slow
 def test_a_tree_too_wide_for_a_matrix(tmp_path):
     metric = Metric.from_tree(balanced(17))
     names = ["t0", "t1", "t2", f"t{2**17 - 1}"]

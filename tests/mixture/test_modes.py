@@ -80,6 +80,7 @@ def test_the_tempered_pass(backend):
     assert_allclose(value, mixture(0.2 * component_logpmf(COUNTS, HARD)).sum() / 0.2)
 
 
+@pytest.mark.slow
 def test_a_fit_that_has_become_a_clustering_warns():
     with pytest.warns(bayesda.BayesdaWarning, match=r"almost no rows, and λ reaches \d+ for"):
         bayesda.fit(survey_like(300, 12)[0], "em", sharpen=False)

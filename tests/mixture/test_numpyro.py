@@ -157,6 +157,7 @@ def test_a_total_that_is_left_out_is_the_rows_own():
     assert_allclose(found, mixture(component_logpmf(rows, TOY)), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("affinity", [1e-9, 1e-3, 30, 1e6, 1e12])
 @pytest.mark.parametrize("row", [[0, 3], [2, 1], [40, 900]])
 def test_extreme_affinities_in_single_precision(affinity, row):
@@ -188,6 +189,7 @@ def test_a_bounded_prior_is_drawn_within_its_bound():
         bayesda.numpyro_model(COUNTS, chains=2)
 
 
+@pytest.mark.slow
 def test_the_private_potential_is_right_in_single_precision_and_refuses_a_hessian():
     likelihood = Likelihood(as_histograms(COUNTS), np.ones(150), Encoding("counts"), None)
     potential = make_target(likelihood, bayesda.Prior(), 4, bounded=False).potential

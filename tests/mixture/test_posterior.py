@@ -104,6 +104,7 @@ def test_the_seed_fixes_the_draws(nuts):
     assert (bayesda.fit(COUNTS, seed=1, **SHORT).affinity != nuts.affinity).any()
 
 
+@pytest.mark.slow
 def test_laplace_is_close_to_nuts(nuts):
     laplace = bayesda.fit(COUNTS, "laplace")
     ours, theirs = (

@@ -151,6 +151,7 @@ def test_the_toy_matrix_is_recovered_from_triples():
     assert_allclose(bayesda.fit(x, "em", sharpen=True).affinity, TOY, atol=0.02)
 
 
+@pytest.mark.slow
 def test_there_is_one_mode():
     x, rng = topics(600)[0], np.random.default_rng(0)
     expected = bayesda.fit(x, "em", sharpen=True).affinity
@@ -302,6 +303,7 @@ def test_draws_of_a_distance_carry_the_scale_and_are_centred(fit):
     assert ((chances > 0) & (chances < 1)).any()
 
 
+@pytest.mark.slow
 def test_a_posterior_of_whole_rows_carries_a_fitted_scale_too():
     x = draw(np.random.default_rng(0), TOY, 600)
     found = bayesda.fit(x, "laplace", scale="log-ratios", draws=10)
@@ -336,6 +338,7 @@ def test_resamples_are_sharpened_afresh():
     assert found["affinity"].between(found["lower"], found["upper"]).mean() > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
 @pytest.mark.parametrize(
     "x",

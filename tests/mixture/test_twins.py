@@ -29,6 +29,7 @@ def double_precision():
         yield
 
 
+@pytest.mark.slow
 def test_every_layout_of_counts_has_scipys_likelihood_and_one_e_step():
     (block,) = Encoding("counts").blocks(as_histograms(COUNTS), WEIGHTS, None, 2**20)
     affinity, counts = jnp.asarray(TOY), jnp.asarray(COUNTS, float)

@@ -31,6 +31,7 @@ def study():
     return table, about, rng.permutation(24)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", [[f"s{k}" for k in range(24)], list(range(101, 125))])
 @pytest.mark.parametrize("row_numbers", [False, True])
 @pytest.mark.parametrize(("table_place", "about_place"), [(4, 1), (0, 1), (4, 0), (2, 1)])

@@ -22,7 +22,7 @@ X = TABLE.to_numpy(float)
 
 
 def log_ratio_oracle(x):
-    """docs/method.md's recipe, with masked arrays. Returns the masses and the correlations."""
+    """docs/default.md's recipe, with masked arrays. Returns the masses and the correlations."""
     logs = ratios = np.ma.log(shares(x))
     for _ in range(4):
         n, centre = ratios.count(axis=0), ratios.mean(axis=0)

@@ -28,6 +28,7 @@ def jax_arrays_are_remote(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_arrays_on_an_accelerator_stay_there(model, words, jax_arrays_are_remote, monkeypatch):
     x, expected = jnp.asarray(words[:4].to_numpy()), model.distances(words[:4])
     with pytest.raises(ValueError, match="row 1, bin 0 is negative"):
@@ -96,6 +97,7 @@ def assert_full_precision(program):
     assert all("HIGHEST, HIGHEST" in line for line in products)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*does not suit")
 @pytest.mark.parametrize("likelihood", ["counts", "proportions"])
 def test_ems_matrix_products_keep_their_precision(words, likelihood, monkeypatch):

@@ -1,0 +1,30 @@
+"""MkDocs hooks, which add the pages at the top of the repository and typeset the formulas."""
+
+import html
+import re
+from pathlib import Path
+
+from latex2mathml.converter import convert
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure.files import File, Files
+
+# This is how pymdownx.arithmatex marks a formula: a span within a line, or a div for a display.
+FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+
+
+def on_files(files: Files, config: MkDocsConfig) -> Files:
+    """Add the changelog and the guide for contributors, with links that work from the site."""
+    for name in ("CHANGELOG.md", "CONTRIBUTING.md"):
+        text = Path(config.docs_dir).with_name(name).read_text(encoding="utf-8")
+        files.append(File.generated(config, name.lower(), content=text.replace("](docs/", "](")))
+    return files
+
+
+def on_page_content(content: str, **_: object) -> str:
+    """Turn each formula into MathML, which a browser draws with no script and no download."""
+
+    def typeset(formula: re.Match[str]) -> str:
+        tag, latex = formula.groups()
+        return convert(html.unescape(latex), display="block" if tag == "div" else "inline")
+
+    return FORMULA.sub(typeset, content)

@@ -1,0 +1,84 @@
+site_name: bayesda
+site_description: Learn which bins of a histogram belong together, and the distance that follows.
+strict: true
+use_directory_urls: false # so that the built pages also open from a folder
+hooks: [docs/hooks.py]
+exclude_docs: hooks.py
+extra_css: [style.css]
+watch: [bayesda, CHANGELOG.md, CONTRIBUTING.md]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # The pages make no request to another site.
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.arithmatex:
+      generic: true
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 2
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            members_order: source
+            filters: ["!^_"]
+            docstring_section_style: list
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+
+nav:
+  - Home: index.md
+  - Tutorial: tutorial.md
+  - Choosing a method: choosing.md
+  - Guides:
+      - tables.md
+      - distances.md
+      - search.md
+      - documents.md
+      - trees.md
+      - evaluation.md
+      - study.md
+      - posterior.md
+      - jax.md
+      - scale.md
+  - The method:
+      - method.md
+      - default.md
+      - statistics.md
+      - algorithms.md
+      - paper.md
+  - Reference:
+      - Python API:
+          - api/fitting.md
+          - api/metric.md
+          - api/transport.md
+          - api/model.md
+          - api/files.md
+          - api/studies.md
+          - api/plots.md
+      - options.md
+      - commands.md
+      - formats.md
+      - limits.md
+      - saved-files.md
+      - performance.md
+      - glossary.md
+      - changelog.md
+      - contributing.md
