@@ -1,4 +1,4 @@
-"""Draw the picture in docs/study.md. Usage: ``crohns.py FOLDER``, which holds the two Sokol files."""
+"""Draw the picture in docs/study.md. Usage: ``crohns.py FOLDER``, which holds the Sokol files."""
 
 import sys
 from pathlib import Path

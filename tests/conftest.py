@@ -9,6 +9,9 @@ import jax
 import jaxtyping
 import pytest
 
+# pytest-xdist's workers inherit this. They fill the cores already, and BLAS's idle threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 # Check the annotated shapes. The hook has to be in place before the package is imported.
 PACKAGE = Path(importlib.util.find_spec("bayesda").origin).parent
 ANNOTATED = [

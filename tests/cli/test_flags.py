@@ -50,7 +50,6 @@ USES = [
     "report m.model --table t.csv -o out.html",
     "report t.csv --label group --resamples 0 -o out.html",
 ]
-SLOW = ("demo", "compile", "report m.model --table", "report t.csv")
 
 #: What follows each flag. Many values are ones that could not be obeyed, and so must be refused.
 EXAMPLES = {
@@ -159,9 +158,7 @@ def test_every_command_is_used_and_every_flag_has_an_example():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "use", [pytest.param(x, marks=[pytest.mark.slow] * x.startswith(SLOW)) for x in USES]
-)
+@pytest.mark.parametrize("use", USES)
 def test_no_flag_is_ignored(outcome, use):
     command, *_ = arguments = use.split()
     usual, ignored = outcome(arguments), []

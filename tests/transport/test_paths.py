@@ -164,7 +164,7 @@ def test_small_integers_that_are_traced():
             assert_allclose(within(x), expected, 0, TOLERANCE["single"])
 
 
-@paths(("jax", "single"))
+@paths(("numba", "single"))
 def test_solve_exact(backend, precision):
     def one(a, b, cost):
         problem = LinearProblem(Geometry(cost), a / a.sum(), b / b.sum())
