@@ -34,6 +34,9 @@ plugins:
           options:
             heading_level: 2
             show_root_heading: true
+            separate_signature: true
+            merge_init_into_class: true
+            line_length: 100
             show_source: false
             show_bases: false
             members_order: source

@@ -78,17 +78,11 @@ def fit(
         closure: Replace each cost by the shortest path, which makes a metric.
         seed: Seeds the methods that draw random numbers.
         progress: Show progress on standard error. By default only ``"nuts"`` does.
-        **options: The method's own, which docs/options.md describes. ``"em"`` takes ``prior``,
-            ``start``, ``tol``, ``max_iter``, ``restarts``, ``search``, ``bounded``, ``sharpen``
-            and ``backend``. ``"em-literal"`` takes ``start``, ``tol`` and ``max_iter``.
-            ``"coordinates"`` takes ``dimensions``, up to 256; given that, ``"auto"`` picks it.
-            ``"laplace"`` takes ``chains``, ``draws``, ``prior``, ``bounded``, ``dense_mass``,
-            ``sharpen``, ``log_likelihood``, ``start``, ``restarts`` and ``backend``. ``"nuts"``
-            adds ``warmup``, ``target_accept`` and ``max_tree_depth``. ``sharpen=False`` is the
-            paper's likelihood of whole rows. ``True`` reads three tokens from each sharpened row,
-            which suits any table. The default, ``"auto"``, sharpens unless the model describes the
-            rows as they are, or ``likelihood``, ``zeros``, ``resolution`` or ``log_likelihood``
-            is given. ``Fit.reason`` says which ran.
+        **options: The method's own, which docs/options.md lists with their defaults. The main ones
+            are ``sharpen`` and ``prior`` for the paper's model, ``chains`` and ``draws`` for its
+            posterior, and ``dimensions`` for ``"coordinates"``. By default the paper's model is
+            fitted to three tokens from each sharpened row, unless it describes the rows as they
+            are. ``sharpen=False`` always gives the paper's likelihood of whole rows.
 
     Returns:
         The learned metric. Its ``affinity`` and ``ground_cost`` have the shape (N, N).

@@ -1,4 +1,7 @@
-"""Pictures. Each function draws on the Matplotlib axis ``ax``, or a new one, and returns it."""
+"""Each function draws on the Matplotlib axis ``ax``, or on a new one, and returns that axis.
+
+Past 150 bins, the bins' names are left off.
+"""
 
 from bayesda.plots._bins import affinity, bin_map, dendrogram, intervals
 from bayesda.plots._comparison import comparison
