@@ -25,7 +25,7 @@ TEXT_AND_IMAGES = TABLES[:8]
 DESIGN = ("twins", "sokol", "cho", "mites", "olive", "honey", "hydrochem", "mutations")
 CHECK = ("david", "cirrhosis", "hmp", "glass", "plants", "ravel-100", "bronze")
 PANEL = (*DESIGN, *CHECK)
-#: These chose nothing.
+#: These are held out: they had no part in any choice of method or constant.
 UNSEEN = (
     *("gut", "families", "families-otu", "gevers", "kostic", "subjects"),
     *("kimberlite", "amphipods", "soils", "saffron", "jura", "sediments"),

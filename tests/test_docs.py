@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -199,6 +200,8 @@ def test_the_api_reference_has_every_public_name():
     assert set(re.findall(r"^::: bayesda\.(\w+)$", text, re.M)) == set(bayesda.__all__)
 
 
-def test_the_changelog_and_the_citation_have_the_packages_version():
+def test_the_version_is_the_same_everywhere():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert project["version"] == bayesda.__version__
     assert f"\n## {bayesda.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
     assert f"\nversion: {bayesda.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")

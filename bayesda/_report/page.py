@@ -155,7 +155,7 @@ def _template(*lists_of_bins: Sequence[str]) -> jinja2.Template:
     short: dict[str, str] = {}
     for bins in reversed(lists_of_bins):
         short |= zip(bins, shortened(bins), strict=True)
-    templates.globals |= {"short": short}
+    templates.globals |= {"short": short, "fold_text": comparison.fold_text}
     templates.filters["whole"] = "{:,.0f}".format
     templates.filters["percent"] = "{:.1%}".format
     return templates.get_template("page.html")

@@ -144,7 +144,7 @@ class Comparison:
                 "Fold change against the typical bin [95% interval], and samples that hold the bin:"
             )
         lines += (
-            f"  ×{x.fold_change:.3g} [{x.fold_lower:.3g}, {x.fold_upper:.3g}]  "
+            f"  ×{fold_text(x.fold_change, x.fold_lower, x.fold_upper)}  "
             f"{x.prevalence_before:.0%} → {x.prevalence_after:.0%}  "
             f"{short[x.bin]}, in {x.group} against {x.against}"
             for x in clear.itertuples()
@@ -229,6 +229,12 @@ def _units_sentence(comparison: Comparison) -> str:
     if comparison.scheme == "free":
         return f"The tests take the samples, {count}, as independent."
     return f"The independent units are the strata: {count}."
+
+
+def fold_text(change: float, lower: float, upper: float) -> str:
+    """Write a fold change and its interval with three digits each, so 1,032 is "1030"."""
+    change, lower, upper = (float(f"{value:.3g}") for value in (change, lower, upper))
+    return f"{change:g} [{lower:g}, {upper:g}]"
 
 
 def _p(value: float) -> str:

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 import bayesda
 from bayesda import plots
+from bayesda._study.comparison import fold_text
 from bayesda._study.design import design
 from bayesda._study.linear_model import LinearModel
 from bayesda._study.permanova import covariate_test, dispersion, permanova
@@ -147,3 +148,8 @@ def test_the_commands(cli, fit):
     assert table("ordinate", "m", "t.csv").columns[1].startswith("PC1 (")
     groups = bayesda.load("m").groups()["bins"]
     assert list(table("export", "m", "--what", "groups")["bin"]) == list(sum(groups, ()))
+
+
+def test_a_large_fold_change_is_written_without_an_exponent():
+    assert fold_text(1032.4, 427.2, 2457.0) == "1030 [427, 2460]"
+    assert fold_text(0.3412, 0.00123456, 1.0) == "0.341 [0.00123, 1]"
