@@ -91,7 +91,7 @@ class Comparison:
         groups = len(self.groups)
         subject = f"{groups} groups" + (f" of {self.label!r}" if self.label else "")
         given = f", allowing for {listing(self.covariates)}" if self.covariates else ""
-        figures = f"pseudo-F {self.statistic:.3g}, p = {_p(self.p_value)}"
+        figures = f"pseudo-F {_three_digits(self.statistic)}, p = {_p(self.p_value)}"
         spread = f"p = {_p(self.dispersion_p_value)}"
         uneven = self.dispersion_p_value <= ALPHA
         if self.p_value > ALPHA:
@@ -232,9 +232,14 @@ def _units_sentence(comparison: Comparison) -> str:
 
 
 def fold_text(change: float, lower: float, upper: float) -> str:
-    """Write a fold change and its interval with three digits each, so 1,032 is "1030"."""
-    change, lower, upper = (float(f"{value:.3g}") for value in (change, lower, upper))
-    return f"{change:g} [{lower:g}, {upper:g}]"
+    """Write a fold change and its interval."""
+    return f"{_three_digits(change)} [{_three_digits(lower)}, {_three_digits(upper)}]"
+
+
+def _three_digits(value: float) -> str:
+    """Round to three significant digits, and write 1,032 as "1030" and not as "1.03e+03"."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:g}"
 
 
 def _p(value: float) -> str:
