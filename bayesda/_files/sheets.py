@@ -40,6 +40,8 @@ def _excel(path: PathLike, layout: Layout, engine: str, all_text: bool) -> Cells
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles that we do not read
+            # pandas leaves this argument out when it calls calamine. It changes no cell's value.
+            warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
             sheets = pd.read_excel(
                 path, None, header=None, engine=engine, dtype=object, na_filter=False
             )
