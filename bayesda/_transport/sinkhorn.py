@@ -166,9 +166,9 @@ def _solve(
     left = (settings.max_iter - _iterations(settings, b)) // _NEWTON_STEP
     steps = jnp.where(converged, 0, min(left, _MOST_NEWTON_STEPS))
     onward = jax.nn.log_softmax((g - cost) / epsilon, axis=1)
-    onward, shift, _ = newton(onward, a, b, threshold, steps)
+    onward, shift, _, error = newton(onward, a, b, threshold, steps)
     g = g + epsilon * shift
-    converged = converged | (marginal_error(onward, a, b) < threshold)
+    converged = converged | (error < threshold)
     f = -epsilon * jax.nn.logsumexp((g - cost) / epsilon, axis=1)
     plan = a[:, None] * jnp.exp(onward)
     if settings.debias:
@@ -226,6 +226,7 @@ class _NewtonState(NamedTuple):
     log_onward: Float[Array, "m n"]  # log P(j | i)
     shift: Float[Array, " n"]  # what has been added to the potential g, over ε
     steps: Int[Array, ""]
+    error: Float[Array, ""]  # in the marginals, after the last whole step
 
 
 def newton(
@@ -239,16 +240,17 @@ def newton(
         state = _moved(state, jnp.where(b > 0, jnp.log(b) - received, 0))
         direction = _direction(state.log_onward, a, b)
         state = _moved(state, direction * _length(state.log_onward, direction, a, b))
-        return state._replace(steps=state.steps + 1)
+        return state._replace(steps=state.steps + 1, error=marginal_error(state.log_onward, a, b))
+
+    # The condition may only compare stored numbers. Under vmap, JAX evaluates it once to go on and
+    # again to choose which pairs move. If the two rounded differently, the loop would never end.
+    def goes_on(state: _NewtonState) -> Array:
+        return (state.error >= threshold) & (state.steps < most)
 
     with jax.default_matmul_precision("highest"):
-        return jax.lax.while_loop(
-            lambda state: (
-                (marginal_error(state.log_onward, a, b) >= threshold) & (state.steps < most)
-            ),
-            step,
-            _NewtonState(log_onward, jnp.zeros_like(b), jnp.zeros((), int)),
-        )
+        error = marginal_error(log_onward, a, b)
+        start = _NewtonState(log_onward, jnp.zeros_like(b), jnp.zeros((), int), error)
+        return jax.lax.while_loop(goes_on, step, start)
 
 
 def _adjoint(round_trip: Float[Array, "n n"], target: Float[Array, " n"]) -> Float[Array, " n"]:
@@ -269,7 +271,7 @@ def _shortfall(onward: Array, a: Array, b: Array) -> Array:
 
 def _moved(state: _NewtonState, change: Array) -> _NewtonState:
     log_onward = jax.nn.log_softmax(state.log_onward + change, axis=1)
-    return _NewtonState(log_onward, state.shift + change, state.steps)
+    return state._replace(log_onward=log_onward, shift=state.shift + change)
 
 
 def _direction(log_onward: Array, a: Array, b: Array) -> Array:

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import ot
 import pytest
+from jax.extend.core import jaxprs_in_params
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import random_metric, shares
 from sklearn.metrics import silhouette_score
@@ -78,3 +79,23 @@ def test_a_second_derivative_is_refused():
         jax.eval_shape(
             jax.hessian(lambda a: bayesda.emd(a, [1, 2], 1 - np.eye(2), "sinkhorn")), jnp.ones(2)
         )
+
+
+def equations(jaxpr):
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def test_no_loop_ends_on_a_float_that_its_condition_works_out():
+    """Under vmap a condition is evaluated twice, and a loop never ends if the two round apart."""
+    cost = random_metric(np.random.default_rng(0), 5)
+    pairs = jax.vmap(lambda a, b: bayesda.emd(a, b, cost, "sinkhorn"))
+    program = jax.make_jaxpr(pairs)(jnp.ones((3, 5)), jnp.ones((3, 5)))
+    loops = [x for x in equations(program.jaxpr) if x.primitive.name == "while"]
+    assert loops
+    for loop in loops:
+        steps = equations(loop.params["cond_jaxpr"].jaxpr)
+        on_floats = {x.primitive.name for x in steps if x.outvars[0].aval.dtype.kind == "f"}
+        assert not on_floats & {"add", "sub", "exp", "reduce_sum", "dot_general"}
