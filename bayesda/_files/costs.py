@@ -71,8 +71,12 @@ def _phylip(path: PathLike, layout: Layout) -> pd.DataFrame | None:
     on one side of the diagonal. A row may run over several lines.
     """
     with open_text(path, layout.encoding) as file:
-        first, *lines = [line.rstrip() for line in file if line.strip()] or [""]
-    if not first.strip().isdecimal() or not lines:
+        unread = (line.rstrip() for line in file if line.strip())
+        first = next(unread, "")
+        if not first.strip().isdecimal():
+            return None
+        lines = list(unread)
+    if not lines:
         return None
     count = int(first)
     # Spaces end a name, or else tabs do, or else it is ten characters long.

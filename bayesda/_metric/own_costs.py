@@ -39,7 +39,10 @@ def of_matrix(cost: TableLike) -> MetricSpec:
     rows, columns = axis_names(cost)
     if rows and columns and rows != columns and rows != _numbers(len(rows)):
         odd = sorted(set(rows) ^ set(columns))
-        raise ValueError(f"cost must name the same bins on both axes, but has {listing(odd)}")
+        message = f"cost must name the same bins on both axes, but has {listing(odd)}"
+        if odd and set(map(str.casefold, rows)) == set(map(str.casefold, columns)):
+            message += ". They differ only in letter case. Spell them as your tables do"
+        raise ValueError(message)
     return _spec(columns, _from_matrix(cost), "cost")
 
 

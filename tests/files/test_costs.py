@@ -59,6 +59,13 @@ def test_a_triangle_of_zeros_is_a_question(made):
     assert "is empty" in made(text.replace("ash,0,0,0", "ash,0,,1"))[1]
 
 
+def test_axes_that_differ_only_in_letter_case_are_said_to(made):
+    assert "only in letter case" in made(",ASH,ELM\nash,0,2\nelm,2,0\n")[1]
+    said = made(",ASH,OAK\nash,0,2\nelm,2,0\n")[1]
+    assert "the same bins on both axes" in said
+    assert "letter case" not in said
+
+
 def test_what_is_no_cost_is_refused(made):
     assert "similarities" in made("# scores\n   a b c\na 4 -1 -2\nb -1 5 0\nc -2 0 6\n")[1]
     assert "zero everywhere" in made(",a,b\na,0,0\nb,0,0\n")[1]
