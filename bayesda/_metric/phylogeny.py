@@ -1,6 +1,7 @@
 """Read a phylogeny from Newick text, a QIIME 2 artifact or scikit-bio's ``TreeNode``.
 
 Biopython parses the text. scikit-bio would too, but to import it turns on JAX's double precision.
+On a large tree, TreeSwift, ETE and cogent3 are no quicker.
 """
 
 import os
