@@ -81,8 +81,7 @@ def convergence(names: Sequence[str], bins: int = 20) -> None:
 def covered(name: str, method: str, **options: object) -> list[float]:
     """How often the 90% intervals from a resample hold the whole table's λ, and its distances.
 
-    A resample may choose another scale than the table did, and so measure another distance. The
-    first two figures are for the table's own scale, and the last two for the resample's choice.
+    Each resample sets its own scale, and its own use of ranks.
     """
     x, rng = cut(load(name)[0]), np.random.default_rng(0)
     x = x[rng.permutation(len(x))[:MOST_RANKED]]
@@ -99,21 +98,14 @@ def covered(name: str, method: str, **options: object) -> list[float]:
         of_distances = (shortest <= distances) & (distances <= longest)
         return [of_affinity.mean(), of_distances[distances > 0].mean()]
 
-    found, scale = [], truth.options["scale"]
-    for seed in range(RESAMPLES):
-        resample = x[rng.integers(len(x), size=len(x))]
-        fit = run(resample, seed=seed)
-        given = chosen = shares_held(fit)
-        if fit.options["scale"] != scale:
-            given = shares_held(run(resample, seed=seed, scale=scale))
-        found.append(given + chosen)
+    resamples = (x[rng.integers(len(x), size=len(x))] for _ in range(RESAMPLES))
+    found = [shares_held(run(resample, seed=seed)) for seed, resample in enumerate(resamples)]
     return list(np.mean(found, axis=0))
 
 
 def coverage(names: Sequence[str], method: str, **options: object) -> None:
     """Each table is a population, from which resamples of its own size are fitted."""
-    columns = ("λ", "distances", "λ, scale chosen afresh", "distances, scale chosen afresh")
-    table(columns, {name: covered(name, method, **options) for name in names})
+    table(("λ", "distances"), {name: covered(name, method, **options) for name in names})
 
 
 def modes(names: Sequence[str]) -> None:

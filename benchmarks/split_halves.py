@@ -48,11 +48,10 @@ def coverage() -> None:
     for name in ("twins", "cho", "cirrhosis", "glass", "kostic", "subjects", "jura", "sediments"):
         x, runs = load(name)[0], []
         population = bayesda.fit(x)
-        scale = population.options["scale"]
         for seed in range(2 * SPLITS):
             rng = np.random.default_rng(seed)
             sample = x[rng.integers(len(x), size=len(x))]
-            fit = bayesda.fit(sample, population.method, scale=scale, resamples=DRAWS, seed=seed)
+            fit = bayesda.fit(sample, resamples=DRAWS, seed=seed)
             rows = rng.permutation(x)
             a, b = rows[: PAIRS[0]], rows[-PAIRS[1] :]
             lower, upper = fit.distance_intervals(a, b)

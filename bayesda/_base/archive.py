@@ -15,7 +15,7 @@ from bayesda._base.atomic import PathLike, is_stream, replacing
 from bayesda._base.progress import track
 
 #: Raise this, and migrate in the ``schema`` modules, whenever an older reader would go wrong.
-VERSION = 4
+VERSION = 5
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra fields
 _ZIP64_FIELD, _PADDING_FIELD = 20, 0xD935

@@ -62,7 +62,8 @@ def evaluate(
     if len(own) < len(distances or ()):
         raise ValueError("the files of distances need different names, which label their scores")
     options = MethodOptions() if sharpen is None else MethodOptions(sharpen=sharpen)
-    fit = fit or bayesda.fit(read.values, method, scale=scale, top=top, progress=True, **options)
+    if not fit and (method != "auto" or scale or top is not None or options):
+        fit = bayesda.fit(read.values, method, scale=scale, top=top, progress=True, **options)
     result = bayesda.evaluate(
         read.values,
         read.labels,

@@ -62,8 +62,8 @@ Sharpen = Annotated[
 ]
 Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
 ScaleChoice = Annotated[
-    Literal["auto", "shares", "roots", "log-ratios", "tf-idf"] | None,
-    choice("How rows are weighed: auto, shares, roots, log-ratios or tf-idf."),
+    Literal["auto", "shares", "roots", "log-ratios", "mixed", "tf-idf"] | None,
+    choice("How rows are weighed: auto, shares, roots, log-ratios, mixed or tf-idf."),
 ]
 
 

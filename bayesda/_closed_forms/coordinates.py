@@ -210,7 +210,7 @@ class _Rows:
             x = np.log(rows.data)
             present = presence(x, floor)
             if scale is not None:
-                x = scale.deviations(x, present, CellLayout(rows))
+                x = scale.deviations(x, present, CellLayout(rows.indices, rows.indptr))
             return _bin_sums(rows, [present, present * x, present * x**2], w)
 
         return self._summed(of, (3, self._part.width))

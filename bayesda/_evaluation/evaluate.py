@@ -12,11 +12,15 @@ from bayesda._base.errors import check_choice, check_seed, check_whole, warn
 from bayesda._base.limits import check_memory
 from bayesda._evaluation.baselines import baselines, own_matrix, word_baselines
 from bayesda._fitting import api
-from bayesda._fitting.choosing import like_words
+from bayesda._fitting.choosing import choose_method_and_scale, like_words
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.result import Fit
+from bayesda._fitting.settings import Settings
+from bayesda._fitting.training_set import training_set
+from bayesda._fitting.tuning import distances_under, recipes
 from bayesda._metric.metric import Metric, check_metric
-from bayesda._study.retrieval import RECALLS, Distances, choose_queries, retrieve
+from bayesda._mixture.encoding import Encoding
+from bayesda._study.retrieval import RECALLS, Distances, Retrieval, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
@@ -48,6 +52,8 @@ class Evaluation:
         chance: The three measures without any distance: the first two for a random order, and
             the accuracy of always naming the commonest label.
         label: The labels' name, if they have one.
+        settings: The mean average precision of the default, and then of bayesda's other methods
+            and scales. It is empty if a model was given, and for words and wide tables.
     """
 
     scores: pd.DataFrame
@@ -59,6 +65,7 @@ class Evaluation:
     winner: str | None
     chance: pd.Series
     label: str | None
+    settings: pd.Series
     _remarks: str = ""  # on which rows were ranked
 
     def summary(self) -> pd.DataFrame:
@@ -104,7 +111,7 @@ def evaluate(
         labels: An entry for each row: a label, a list of them, text with ``|`` between them, or
             nothing (``None``, NaN, empty text, or text such as ``"NA"`` and ``"None"``).
         fit: The ``Fit`` or ``Metric`` to judge, or several by name. By default
-            ``bayesda.fit(data)``.
+            ``bayesda.fit(data)``, and the verdict then also names bayesda's best setting.
         strata: Each row's subject. A query then ranks only other subjects' rows, and the intervals
             take subjects, and not rows, as independent. By default, those that the first model was
             fitted with.
@@ -144,7 +151,8 @@ def evaluate(
     asked = choose_queries(members, queries, subjects)
     own = {name: own_matrix(x, name, whole, kept) for name, x in (distances or {}).items()}
     if fit is None:
-        fits = {"learned": api.fit(whole)}
+        default = api.fit(whole)
+        fits = {"learned": default}
     learned = {name: _learned(x, table) for name, x in fits.items()}
     fixed = _fixed(table, words=any(x.scale == TfIdf.name for x in fits.values()))
     rivals: dict[str, Distances] = {**learned, **fixed, **own}
@@ -166,6 +174,13 @@ def evaluate(
             f"The queries come from only {found.queries} strata, which is too few to name a winner "
             "or to rule one out."
         )
+    settings = pd.Series(dtype=float)
+    if fit is None and "strength" in default.options:
+        default_name, others = _other_settings(whole, table)
+        tried = retrieve(others, members, asked, k, progress, subjects).after_first_of(found)
+        settings = pd.Series(tried.area, [default_name, *others])
+        if not informative.empty:
+            verdict += _best_setting(settings, tried, seed)
     majority = members[asked][:, [members.sum(axis=0).argmax()]].mean()
     remarks = ""
     if len(labelled) < len(whole):
@@ -183,6 +198,7 @@ def evaluate(
         winner=winner,
         chance=pd.Series([found.chance, found.prevalence, majority], list(MEASURES)),
         label=label_name(labels),
+        settings=settings,
         _remarks=remarks,
     )
 
@@ -201,6 +217,29 @@ def _learned(model: Metric, table: Histograms) -> Distances:
     spec, table = model._spec.for_study(table, "data")
     model = Metric._from_spec(spec)
     return lambda rows: np.asarray(model.distances(table.take(rows), table))
+
+
+def _other_settings(whole: Histograms, table: Histograms) -> tuple[str, dict[str, Distances]]:
+    """Return the name of the default's setting, and the distances of those that tuning tries."""
+    asked = Settings(method="auto", options={}, encoding=Encoding("auto"), scale="auto")
+    training = training_set(whole, asked)
+    tried = recipes(training, choose_method_and_scale(training, asked), any_scale=True)
+    default, *others = tried
+    return default, {name: distances_under(training, tried[name], table) for name in others}
+
+
+def _best_setting(settings: pd.Series, scores: Retrieval, seed: int) -> str:
+    """Name our best setting, and say whether it surely beats the default, which is first."""
+    best = int(scores.area.argmax())
+    if best == 0:
+        return " The default is the best of bayesda's settings."
+    leads, margins = scores.leads(0, seed)
+    method, scale = settings.index[best].split(" on ")
+    how_surely = "clearly above" if -leads[best] > margins[best] else "within the noise of"
+    return (
+        f" The best of bayesda's settings is method={method!r} with scale={scale!r}. It scores "
+        f"{scores.area[best]:.3f}, which is {how_surely} the default."
+    )
 
 
 def _fixed(table: Histograms, words: bool) -> dict[str, Distances]:

@@ -21,21 +21,27 @@ from bayesda._base.threads import spans
 from bayesda._fitting.settings import Settings
 from bayesda._metric.coordinates import Coordinates
 from bayesda._metric.cost_matrix import CostMatrix
-from bayesda._mixture.ground_cost import AboveOne, cost_of
+from bayesda._metric.flat_cost import FlatCost
+from bayesda._metric.ground_cost import GroundCost
+from bayesda._mixture.ground_cost import AboveOne, at_strength, cost_of
 from bayesda._mixture.parameters import from_pairs, is_flat, over_all_bins, pairs, position
 
 _MOST_SHOWN = 100
+#: Under a flat cost, the plans and the vectors are those of a cost of this strength.
+_STRENGTH_FOR_TIES = 0.01
 #: The closest pairs of a wide fit are looked for among this many at a time.
 _BLOCK_PAIRS = 2**21
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class AffinityMatrix:
-    """Λ over all the bins, and the two options that turn it into a ground cost."""
+    """Λ over all the bins, and the options that turn it into a ground cost."""
 
     matrix: np.ndarray
     above_one: AboveOne
     closure: bool
+    #: The default's strength of the cost, from 0 to 1. Under other methods the cost is −log λ.
+    strength: float | None = None
 
     def __post_init__(self) -> None:
         read_only(self.matrix)
@@ -53,13 +59,23 @@ class AffinityMatrix:
         """Return the matrix of the affinities among some bins."""
         return self.matrix[np.ix_(bins, bins)]
 
-    def ground_cost(self, used: np.ndarray | None) -> CostMatrix:
+    def ground_cost(self, used: np.ndarray) -> GroundCost:
         """Work out the cost. With the closure, that takes N³ steps."""
-        return CostMatrix(cost_of(self.matrix, self.above_one, self.closure), self.closure, used)
+        if self.strength == 0:
+            faint = at_strength(cost_of(self.matrix), used, _STRENGTH_FOR_TIES)
+            return FlatCost(CostMatrix(faint, is_metric=True))
+        cost = cost_of(self.matrix, self.above_one, self.closure)
+        if self.strength is not None:
+            cost = at_strength(cost, used, self.strength)
+        return CostMatrix(cost, self.closure, used)
+
+    def unweakened(self, cost: GroundCost, bins: np.ndarray) -> np.ndarray:
+        """Return the costs among some bins as Λ has them, given the ``ground_cost``."""
+        return cost.among(bins) if self.strength is None else cost_of(self.among(bins))
 
     @property
     def is_flat(self) -> bool:
-        """Whether all the used bins are equally far apart."""
+        """Whether all pairs of used bins have the same affinity."""
         return is_flat(self.matrix)
 
     @property
@@ -82,11 +98,13 @@ class AffinityMatrix:
 
     def to_draw(self) -> dict[str, np.ndarray]:
         """Return the little that has to be kept of a draw."""
-        return {"affinity": self.matrix[pairs(len(self.matrix))]}
+        draw = {"affinity": self.matrix[pairs(len(self.matrix))]}
+        return draw if self.strength is None else draw | {"strength": np.array([self.strength])}
 
     def from_draw(self, draw: Mapping[str, np.ndarray]) -> Self:
         """Rebuild a draw from the arrays of ``to_draw``."""
-        return dataclasses.replace(self, matrix=from_pairs(draw["affinity"]))
+        strength = draw["strength"].item() if "strength" in draw else None
+        return dataclasses.replace(self, matrix=from_pairs(draw["affinity"]), strength=strength)
 
     def between_in_draws(
         self, draws: Mapping[str, np.ndarray], i: np.ndarray, j: np.ndarray
@@ -116,9 +134,13 @@ class PointAffinities:
         """Return the matrix of the affinities among some bins."""
         return np.exp(-self.cost.among(bins))
 
-    def ground_cost(self, used: np.ndarray | None) -> Coordinates:
+    def ground_cost(self, used: np.ndarray) -> Coordinates:
         """Return the cost, which is already known."""
         return self.cost
+
+    def unweakened(self, cost: GroundCost, bins: np.ndarray) -> np.ndarray:
+        """Return the costs among some bins. A cost of coordinates is never weakened."""
+        return cost.among(bins)
 
     @property
     def is_flat(self) -> bool:

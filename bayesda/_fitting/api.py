@@ -49,14 +49,15 @@ def fit(
     Args:
         data: A table of shape (rows, N), with one histogram over N bins in each row. It may be
             NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum to 1.
-        method: How the affinities are estimated. ``"auto"`` picks one of the closed forms:
-            ``"correlation"``, ``"profiles"`` or, for words and past 500 bins, ``"coordinates"``.
+        method: How the affinities are estimated. ``"auto"`` needs no iteration, and lets the table
+            set how strong the learned cost is. For words and past 500 bins it is ``"coordinates"``.
             ``"em"`` fits the paper's model, and ``"nuts"`` and ``"laplace"`` give its posterior.
             docs/choosing.md compares them all.
         scale: How rows are weighed before transport: ``"shares"`` as in the paper, or
             ``"roots"`` or ``"log-ratios"``, which let rare bins count, or ``"tf-idf"`` for words.
-            The default is ``"auto"`` with ``method="auto"`` or where the rows are sharpened, and
-            otherwise ``"shares"``.
+            ``"mixed"`` is part shares and part log-ratios, as the table sets. ``"auto"`` is that,
+            except for words and wide tables. It is the default with ``method="auto"`` or where the
+            rows are sharpened. Otherwise the default is ``"shares"``.
         labels: One label for each row, as for ``evaluate``. With them, ``"auto"`` chooses the
             method and the scale by cross-validation, and ``Fit.reason`` says which won.
         strata: Each row's subject. The tests of pairs, the resamples, a posterior and the tuning
@@ -137,7 +138,7 @@ def prepare(data: TableLike, asked: Settings) -> tuple[TrainingSet, Settings]:
         check_least_size(training, asked)
     with track("Reading the rows", show=asked.progress):
         settings = choose_encoding(training, asked)
-    settings = choose_method_and_scale(training.survey, settings)
+    settings = choose_method_and_scale(training, settings)
     check_cost_options(training, settings)
     check_resamples(training, settings)
     for message in training.warnings:

@@ -1,60 +1,109 @@
 """Choose the method and the scale where the user has left them to ``"auto"``.
 
-docs/default.md gives the rule, and the evidence for its limits.
+A table of up to 500 bins has one recipe, whose dials it sets itself. Only a wide table is sorted
+into a kind. docs/default.md gives the rules, and the evidence for them.
 """
 
 import dataclasses
+from typing import Literal
 
 import numpy as np
 
+from bayesda._closed_forms.dials import Dials
 from bayesda._fitting.methods import METHODS, MethodOptions, sharpened_defaults
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._mixture.parameters import matched
 from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
+from bayesda._tables.scales import ScaleName
 from bayesda._tables.survey import Survey
 
-#: Bins are of comparable size if the evenness of their sums of squares reaches this,
-_EVEN = 0.45
-#: or, up to ``_MOST_TOPICS`` bins, if the evenness of their own shares reaches this.
-_EVEN_WHERE_PRESENT = 0.8
-_MOST_TOPICS = 500
-#: Bins are clearly uneven if they miss both limits even once those are multiplied by this.
-_CLEARLY_UNEVEN = 0.88
+FLAT = "the cost is flat: the affinities play no part in the distance"
+
+#: In a fit with coordinates, the bins are of comparable size if the evenness of their sums of
+#: squares reaches the first of these, or that of their own shares reaches the second.
+_EVEN, _EVEN_WHERE_PRESENT = 0.45, 0.8
 #: In a table of words, a row holds less than this share of the bins,
 _MOST_FILLED = 0.2
 #: and its mean count in those is below this.
 _MOST_REPEATS = 4
 
 
-def choose_method_and_scale(survey: Survey, settings: Settings) -> Settings:
-    """Replace an automatic method or scale with the rule's choice, and add the reason for it."""
-    method, scale = settings.method, settings.scale
-    if scale is None:
-        scale = "auto" if settings.encoding.sharpening else "shares"
-    likeness_to_words = like_words(survey) if method == scale == "auto" else None
+def choose_method_and_scale(training: TrainingSet, settings: Settings) -> Settings:
+    """Settle an automatic method or scale, and add the reason for the choice."""
+    if settings.scale is None:
+        scale: Literal["auto", "shares"] = "auto" if settings.encoding.sharpening else "shares"
+        settings = dataclasses.replace(settings, scale=scale)
+    if training.survey.wide:
+        chosen = _for_wide_table(training.survey, settings)
+    elif settings.method == "auto" or settings.scale in ("auto", "mixed"):
+        chosen = _by_dials(training.dials, settings)
+    else:
+        return settings
+    reason = "; ".join(filter(None, [settings.reason, chosen.reason]))
+    return dataclasses.replace(chosen, reason=reason)
 
+
+def _by_dials(dials: Dials, settings: Settings) -> Settings:
+    """Say in one sentence what the dials mean, for whichever of the scale and the cost they set."""
+    scale = settings.scale
+    fact, masses = _in_words(dials.plain_shares)
+    facts, choices = [fact], []
+    if scale in ("auto", "mixed"):
+        scale = "shares" if dials.plain_shares == 1 else "mixed"
+        choices.append(f"the masses are {masses}")
+    if settings.method == "auto":
+        count = max(round(dials.directions), 1)
+        facts.append(f"the rows vary in about {count} direction{'s' * (count > 1)}")
+        choices.append(_cost_in_words(dials.strength))
+    reason = f"{' and '.join(facts)}, so {', and '.join(choices)}"
+    return dataclasses.replace(settings, scale=scale, reason=reason)
+
+
+def _in_words(plain_shares: float) -> tuple[str, str]:
+    """Describe the bins, and the masses, that go with a setting of the first dial."""
+    if plain_shares == 1:
+        return "the bins' shares can be compared", "plain shares"
+    if plain_shares == 0:
+        return "the bins differ greatly in size", "log-ratios"
+    percent = _as_percent(plain_shares)
+    return "the bins differ in size", f"{percent}% plain shares and {100 - percent}% log-ratios"
+
+
+def _cost_in_words(strength: float) -> str:
+    if strength == 0:
+        return FLAT
+    if strength == 1:
+        return "the learned cost has its full strength"
+    return f"the learned cost has {_as_percent(strength)}% of its full strength"
+
+
+def _as_percent(dial: float) -> int:
+    """Round a dial that is at neither end, such that it does not seem to be at one."""
+    return min(max(round(100 * dial), 1), 99)
+
+
+def _for_wide_table(survey: Survey, settings: Settings) -> Settings:
+    """Choose coordinates, on the scale for words, for even bins or for uneven ones."""
+    method, scale = settings.method, settings.scale
+    if scale == "mixed":
+        raise ValueError(
+            "the scale 'mixed' is not for a fit with coordinates, which words and tables of over "
+            "500 bins get. Use scale='auto', or pool rare bins (top=, --top)"
+        )
+    likeness_to_words = like_words(survey) if method == scale == "auto" else None
+    reason = ""
     if settings.is_for_words:
         reason = "the bins are words" if scale == "auto" else "the scale is for words"
-        method, scale = "coordinates", "tf-idf"
+        scale = "tf-idf"
     elif likeness_to_words:
-        method, scale, reason = "coordinates", "tf-idf", likeness_to_words
+        scale, reason = "tf-idf", likeness_to_words
     elif "auto" in (method, scale):
-        is_even, reason = judge_evenness(survey)
-        if scale == "auto":
-            scale = "shares" if is_even else "log-ratios"
-        if method == "auto" and survey.wide:
-            method = "coordinates"
-            if METHODS["auto"].is_wide(len(survey.used)):
-                reason = f"{len(survey.used):,} bins are too many for a matrix, and {reason}"
-        elif method == "auto":
-            method = "profiles" if is_even else "correlation"
-    else:
-        reason = ""
-
-    # Uneven bins can be the reason for both the encoding and the scale. It is then given once.
-    reasons = [settings.reason] if reason in settings.reason else [settings.reason, reason]
-    reason = "; ".join(filter(None, reasons))
+        suited, reason = _scale_by_evenness(survey)
+        scale = suited if scale == "auto" else scale
+        if method == "auto" and METHODS["auto"].is_wide(len(survey.used)):
+            reason = f"{len(survey.used):,} bins are too many for a matrix, and {reason}"
+    method = "coordinates" if method == "auto" else method
     return dataclasses.replace(settings, method=method, scale=scale, reason=reason)
 
 
@@ -105,44 +154,28 @@ def like_words(survey: Survey) -> str | None:
     )
 
 
-def wants_ranks(survey: Survey, scale: str | None) -> bool:
-    """Return whether sharpening is to rank the cells, as it does where the bins are uneven.
+def _scale_by_evenness(survey: Survey) -> tuple[ScaleName, str]:
+    """Return the scale for a fit with coordinates, and the reason for it.
 
-    Two samples of one population could fall on different sides of that rule. So that their fits
-    can be compared, naming the log-ratio scale always ranks, and naming another ranks only bins
-    that are clearly uneven.
-    """
-    if scale == "log-ratios":
-        return True
-    is_even, _ = judge_evenness(survey, 1 if scale in (None, "auto") else _CLEARLY_UNEVEN)
-    return not is_even
-
-
-def judge_evenness(survey: Survey, leniency: float = 1) -> tuple[bool, str]:
-    """Return whether the bins' shares can be compared with each other, and why.
-
-    They can if either of two measures of size is even. A bin's sum of squared shares, Σd², says how
-    much it weighs in the table. Its *own share*, Σd² ÷ Σd, is the share at which its mass usually
-    occurs, and so ignores how common it is. That recognises topics when one class dominates the
-    corpus. Among thousands of sparse bins most own shares are just one count over the depth, so
-    there they say nothing.
-
-    ``leniency`` multiplies both limits.
+    The bins' shares can be compared if either of two measures of size is even. A bin's sum of
+    squared shares, Σd², says how much it weighs in the table. Its own share, Σd² ÷ Σd, recognises
+    topics when one class dominates the corpus. Among thousands of sparse bins most own shares are
+    just one count over the depth, so there they say nothing.
     """
     squares = survey.squares[survey.used]
     evenness = _evenness(squares)
-    if evenness >= _EVEN * leniency:
-        return True, (
+    if evenness >= _EVEN:
+        return "shares", (
             f"the bins are of comparable size (evenness {evenness:.2f}, at least {_EVEN}), so "
             "their shares can be compared"
         )
     own = _evenness(squares / np.maximum(survey.mass[survey.used], np.finfo(float).tiny))
-    if own >= _EVEN_WHERE_PRESENT * leniency and len(squares) <= _MOST_TOPICS:
-        return True, (
+    if own >= _EVEN_WHERE_PRESENT and not METHODS["auto"].is_wide(len(squares)):
+        return "shares", (
             f"the bins are of comparable size where they occur (evenness {own:.2f}, at least "
             f"{_EVEN_WHERE_PRESENT}), so their shares can be compared"
         )
-    return False, (
+    return "log-ratios", (
         f"a few bins hold most of the mass (evenness {evenness:.2f}, below {_EVEN}), so "
         "their sizes say little of how much they matter"
     )

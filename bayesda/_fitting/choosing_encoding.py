@@ -5,13 +5,12 @@ import dataclasses
 import numpy as np
 
 from bayesda._base.errors import check_between, check_choice
-from bayesda._fitting.choosing import judge_evenness, wants_ranks
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._mixture.effective_size import effective_size
 from bayesda._mixture.encoding import Encoding
-from bayesda._mixture.sharpening import Sharpening
+from bayesda._mixture.sharpening import Ranks, Sharpening
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.sampling import sample_rows
 from bayesda._tables.survey import Survey
@@ -35,8 +34,7 @@ def choose_encoding(training: TrainingSet, settings: Settings) -> Settings:
 
     rows, weights = _sample(training)
     values = training.table.take(rows).dense()[:, training.used]
-    is_ranked = wants_ranks(training.survey, settings.scale)
-    sharpening = _fit_sharpening(training, values, weights, is_ranked)
+    sharpening = _fit_sharpening(training, settings, values, weights)
     shares = sharpening(values)
     subjects = None if training.subjects is None else training.subjects[rows]
     sampled = weights.sum() / training.survey.weight
@@ -45,18 +43,17 @@ def choose_encoding(training: TrainingSet, settings: Settings) -> Settings:
     return dataclasses.replace(settings, encoding=encoding)
 
 
-def encoding_of_resample(resample: TrainingSet, encoding: Encoding) -> Encoding:
+def encoding_of_resample(resample: TrainingSet, settings: Settings) -> Encoding:
     """Fit the sharpening afresh to a resample, if the whole table's encoding has one.
 
-    The resample keeps the whole table's choice of ranks, and its effective number of triples.
+    The resample keeps the whole table's effective number of triples.
     """
-    if encoding.sharpening is None:
-        return encoding
+    if settings.encoding.sharpening is None:
+        return settings.encoding
     rows, weights = _sample(resample)
     values = resample.table.take(rows).dense()[:, resample.used]
-    is_ranked = encoding.sharpening.ranks is not None
-    sharpening = _fit_sharpening(resample, values, weights, is_ranked)
-    return dataclasses.replace(encoding, sharpening=sharpening)
+    sharpening = _fit_sharpening(resample, settings, values, weights)
+    return dataclasses.replace(settings.encoding, sharpening=sharpening)
 
 
 def describe_misfit(
@@ -104,9 +101,11 @@ def _of_whole_rows(survey: Survey, settings: Settings) -> Encoding:
 
 def _needs_sharpening(training: TrainingSet, settings: Settings) -> tuple[bool, str]:
     """Decide what ``sharpen="auto"`` means for this table, and say why."""
-    is_even, reason = judge_evenness(training.survey)
-    if not is_even:
-        return True, f"{reason}, and the rows were sharpened"
+    if training.dials.plain_shares == 0:  # That spares a trial which would be slow, and fail.
+        return (
+            True,
+            "the model expects bins of like size, so the rows were sharpened",
+        )
     misfit = describe_misfit(training, settings)
     if misfit is None:
         return False, "the model describes the rows as they are, so they were read whole"
@@ -139,7 +138,11 @@ def _trial_rows(training: TrainingSet) -> Histograms:
 
 
 def _fit_sharpening(
-    training: TrainingSet, values: np.ndarray, weights: np.ndarray, is_ranked: bool
+    training: TrainingSet, settings: Settings, values: np.ndarray, weights: np.ndarray
 ) -> Sharpening:
-    scale = training.log_ratio_scale.of_bins(training.used) if is_ranked else None
-    return Sharpening.of(values, weights, scale)
+    """Rank the cells as far as the table calls for log-ratios, or wholly if those were named."""
+    part = 1.0 if settings.scale == "log-ratios" else 1 - training.dials.plain_shares
+    ranks = None
+    if part:
+        ranks = Ranks.of(values, weights, training.log_ratio_scale.of_bins(training.used), part)
+    return Sharpening.of(values, weights, ranks)

@@ -82,13 +82,19 @@ class Draws:
         used = np.flatnonzero(self.spec.bins.is_used)
         return (self.estimate.from_draw(draw).among(used) for draw in self._each())
 
+    def costs_among(self, bins: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the costs among some bins as each draw of Λ has them, chain by chain."""
+        for draw in self._each():
+            affinities = self.estimate.from_draw(draw)
+            yield affinities.unweakened(affinities.ground_cost(self.spec.bins.is_used), bins)
+
     def specs(self) -> Iterator[MetricSpec]:
         """Yield the metric that each draw defines, chain by chain."""
         spec = self.spec
         of_whole_fit = scale_arrays(spec.scale)  # It supplies whatever a draw does not hold.
         for draw in self._each():
             scale = scale_from(spec.scale.name, of_whole_fit | draw)
-            cost = self.estimate.from_draw(draw).ground_cost(spec.bins.used)
+            cost = self.estimate.from_draw(draw).ground_cost(spec.bins.is_used)
             yield dataclasses.replace(spec, scale=scale, cost=cost)
 
     def distances(self, a: TableLike, b: TableLike | None, count: int | None) -> np.ndarray:

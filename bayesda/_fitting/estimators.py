@@ -1,5 +1,6 @@
 """The third step of a fit: run the method, which estimates the affinities."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -15,9 +16,12 @@ from bayesda._fitting.training_set import TrainingSet
 from bayesda._metric.coordinates import Coordinates
 from bayesda._mixture.parameters import among_used
 
+#: The affinity of two bins whose correlation is zero.
+_UNRELATED = math.exp(-1)
+
 
 def run_method(training: TrainingSet, settings: Settings) -> Estimate:
-    """Estimate the affinities. No "auto" may be left in the settings."""
+    """Estimate the affinities, once ``prepare`` has settled all that was left to the table."""
     if settings.method in _CLOSED_FORMS:
         return _CLOSED_FORMS[settings.method](training, settings)
     # This import brings JAX, which the closed forms do not need.
@@ -26,11 +30,26 @@ def run_method(training: TrainingSet, settings: Settings) -> Estimate:
     return MIXTURE_METHODS[settings.method](training, settings)
 
 
+def _default(training: TrainingSet, settings: Settings) -> Estimate:
+    """Take profiles as far as the bins' shares can be compared, and correlations for the rest."""
+    dials = training.dials
+    affinity = np.ones(())
+    if dials.plain_shares > 0:
+        affinity = affinity * profile_affinity(training.moments()) ** dials.plain_shares
+    if dials.plain_shares < 1:
+        correlations = among_used(correlation_affinity(training.log_ratios), training.used)
+        affinity = affinity * correlations ** (1 - dials.plain_shares)
+    strength = 0.0 if settings.has_flat_cost else dials.strength
+    affinities = AffinityMatrix.of_used_bins(affinity, training.used, settings)
+    options = {"strength": strength} | ({} if dials.plain_shares else {"unrelated": _UNRELATED})
+    return Estimate(dataclasses.replace(affinities, strength=strength), options=options)
+
+
 def _correlation(training: TrainingSet, settings: Settings) -> Estimate:
     affinity = among_used(correlation_affinity(training.log_ratios), training.used)
     return Estimate(
         AffinityMatrix.of_used_bins(affinity, training.used, settings),
-        options={"unrelated": math.exp(-1)},
+        options={"unrelated": _UNRELATED},
     )
 
 
@@ -60,7 +79,10 @@ def _constant(training: TrainingSet, settings: Settings) -> Estimate:
     if training.survey.wide:
         return Estimate(_points(training, settings, dimensions=0))
     affinity = np.exp(np.eye(training.used.sum()) - 1)
-    return Estimate(AffinityMatrix.of_used_bins(affinity, training.used, settings))
+    affinities = AffinityMatrix.of_used_bins(affinity, training.used, settings)
+    if not training.used.all():  # An unused bin is far from the rest, so the cost is not flat.
+        return Estimate(affinities)
+    return Estimate(dataclasses.replace(affinities, strength=0.0), options={"strength": 0.0})
 
 
 def _points(training: TrainingSet, settings: Settings, dimensions: int | None) -> PointAffinities:
@@ -70,6 +92,7 @@ def _points(training: TrainingSet, settings: Settings, dimensions: int | None) -
 
 
 _CLOSED_FORMS = {
+    "auto": _default,
     "correlation": _correlation,
     "profiles": _profiles,
     "moments": _moments,

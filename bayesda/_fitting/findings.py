@@ -43,15 +43,15 @@ def group_table(spec: MetricSpec, estimate: Estimate) -> pd.DataFrame:
     """Return the table that ``Fit.groups`` describes."""
     from bayesda._fitting.groups import recurrence, supported_groups
 
-    tested = estimate.affinities.tested
+    affinities, tested = estimate.affinities, estimate.affinities.tested
     passes = _pair_tests(estimate).q_value <= PASS
-    groups = (
-        [] if estimate.affinities.is_flat else supported_groups(spec.cost.among(tested), passes)
-    )
+    groups = []
+    if not affinities.is_flat:
+        groups = supported_groups(affinities.unweakened(spec.cost, tested), passes)
     recurrences = np.full(len(groups), np.nan)
     if groups and estimate.draws:
         draws = Draws.of(spec, estimate).thinned(_DRAWS_FOR_GROUPS)
-        recurrences = recurrence(groups, (draw.cost.among(tested) for draw in draws.specs()))
+        recurrences = recurrence(groups, draws.costs_among(tested))
     names = np.array(spec.bins.names, object)[tested]
     members = pd.Series([tuple(names[group]) for group in groups], dtype=object)
     return pd.DataFrame({"bins": members, "recurrence": recurrences}).rename_axis("group")

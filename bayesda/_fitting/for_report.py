@@ -5,6 +5,7 @@ import dataclasses
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.pair_tests import test_pairs
 from bayesda._fitting.result import Fit
+from bayesda._metric.flat_cost import FlatCost
 from bayesda._metric.metric import Metric
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, subject_numbers
@@ -27,8 +28,8 @@ def in_terms_of(model: Metric, table: Histograms) -> tuple[Metric, Histograms]:
 
 def ground_of(model: Metric) -> str | None:
     """Return what a model's cost is, such as "a tree", if its distances have a formula."""
-    formula = model._spec.cost.formula
-    return formula.description if formula else None
+    cost = model._spec.cost
+    return cost.formula.description if cost.formula and not isinstance(cost, FlatCost) else None
 
 
 def allow_for_subjects(

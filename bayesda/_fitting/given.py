@@ -33,7 +33,7 @@ def with_affinity(
     affinities = AffinityMatrix(mean, fitted.options["above_one"], fitted.options["closure"])
 
     # What the record says of the table stays. What it says of how Λ was estimated goes.
-    dropped = {*METHODS_OF_FITS[fitted.method].defaults, "unrelated"} - {"sharpen"}
+    dropped = {*METHODS_OF_FITS[fitted.method].defaults, "unrelated", "strength"} - {"sharpen"}
     options = {name: x for name, x in fitted.options.items() if name not in dropped}
     # The tests of pairs do not depend on Λ, so they stay if they cover every bin in order.
     keeps_tests = np.array_equal(fitted.affinities.tested, affinities.tested)
@@ -46,7 +46,7 @@ def with_affinity(
         sharpening=fitted.sharpening,
         pair_tests=fitted.pair_tests if keeps_tests else None,
     )
-    return dataclasses.replace(spec, cost=affinities.ground_cost(spec.bins.used)), estimate
+    return dataclasses.replace(spec, cost=affinities.ground_cost(spec.bins.is_used)), estimate
 
 
 def _free_affinities(affinity: TableLike, bins: tuple[str, ...]) -> np.ndarray:

@@ -112,7 +112,12 @@ _POSTERIOR_DEFAULTS = MethodOptions(
 )
 
 METHODS = {
-    "auto": Method("by whichever closed form suits", {}, is_closed_form=True, most_in_matrix=500),
+    "auto": Method(
+        "from their co-occurrence profiles and their correlations on the log-ratio scale",
+        {},
+        is_closed_form=True,
+        most_in_matrix=500,
+    ),
     "correlation": Method(
         "from their correlations on the log-ratio scale", {}, is_closed_form=True
     ),

@@ -19,6 +19,7 @@ from bayesda._metric.bins import Bins
 from bayesda._metric.spec import MetricSpec
 from bayesda._tables.labels import label_name, subject_numbers
 from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.scales import Scale
 from bayesda._tables.subjects import Subjects, fingerprints
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
@@ -44,7 +45,7 @@ def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit
     estimate = dataclasses.replace(
         estimate,
         warnings=(*training.warnings, *estimate.warnings),
-        options=_json_dict(_all_options(estimate, training, settings)),
+        options=_json_dict(_all_options(estimate, training, settings, spec.scale)),
         diagnostics=_json_dict(estimate.diagnostics),
         method=settings.method,
         reason=settings.reason,
@@ -68,7 +69,7 @@ def metric_spec(affinities: Affinities, training: TrainingSet, settings: Setting
 
 
 def _all_options(
-    estimate: Estimate, training: TrainingSet, settings: Settings
+    estimate: Estimate, training: TrainingSet, settings: Settings, scale: Scale
 ) -> dict[str, object]:
     """List every choice that shaped the fit. These names are in saved files."""
     encoding, strata, resample_by = settings.encoding, None, None
@@ -77,7 +78,7 @@ def _all_options(
         name = label_name(settings.subjects_for_draws)
         resample_by = {"name": name, "groups": training.subjects.max() + 1}
     options: dict[str, object] = {
-        "scale": settings.scale,
+        "scale": scale.name,
         "tuning": settings.tuning,
         "strata": strata,
         "resamples": settings.resamples or None,
@@ -93,6 +94,8 @@ def _all_options(
         **settings.options,
         **estimate.options,
     }
+    if scale.name == "mixed":
+        options["plain_shares"] = training.dials.plain_shares
     if encoding.sharpening:
         options["effective_triples"] = encoding.effective_triples
     if estimate.draws and (encoding.sharpening or settings.resamples):

@@ -58,7 +58,7 @@ def _bootstrap(
     def refit(seed: np.random.SeedSequence) -> tuple[dict[str, np.ndarray], str | None]:
         rng = np.random.default_rng(seed)
         resample = _resample(training, units, rng)
-        encoding = encoding_of_resample(resample, settings.encoding)
+        encoding = encoding_of_resample(resample, settings)
         quietly = dataclasses.replace(settings, encoding=encoding, progress=False)
         estimate = run_method(resample, quietly)
         affinities = _restore_some_bins(estimate.affinities, training.used, resample.used, rng)

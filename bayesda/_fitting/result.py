@@ -38,7 +38,7 @@ class Fit(Metric):
         >>> table, _, _ = bayesda.synthetic_table(500)
         >>> fit = bayesda.fit(table)
         >>> fit.method, fit.scale
-        ('profiles', 'shares')
+        ('auto', 'shares')
         >>> cost = fit.to_frame("ground_cost")
         >>> print(cost.at["river", "valley"] < cost.at["river", "oven"])
         True
@@ -55,12 +55,12 @@ class Fit(Metric):
 
     @property
     def method(self) -> str:
-        """The name of the method that ran."""
+        """The name of the method that ran. ``"auto"`` is the default's recipe, with its dials."""
         return self._estimate.method
 
     @property
     def reason(self) -> str:
-        """Why ``"auto"`` chose the method, the scale or the sharpening. It may be empty."""
+        """What the table chose, of the scale, the cost and the sharpening, if any, and why."""
         return self._estimate.reason
 
     @property
@@ -298,7 +298,8 @@ class Fit(Metric):
                 matched to the bins by name. The diagonal is not used.
 
         Returns:
-            A fit whose ``method`` is ``"given"``. With draws, its ``affinity`` is their mean. If
+            A fit whose ``method`` is ``"given"``, and whose cost is −log λ, however weak this fit's
+            is. With draws, its ``affinity`` is their mean. If
             this fit has draws of its scale, or centres the draws of a distance, so does the result.
 
         Examples:

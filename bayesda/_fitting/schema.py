@@ -97,7 +97,9 @@ def _read_estimate(
     if isinstance(spec.cost, Coordinates):
         affinities = PointAffinities(spec.cost, arrays["common"])
     elif arrays["affinity"].shape == spec.cost.matrix.shape:
-        affinities = AffinityMatrix(arrays["affinity"], options["above_one"], options["closure"])
+        affinities = AffinityMatrix(
+            arrays["affinity"], options["above_one"], options["closure"], options.get("strength")
+        )
     else:
         raise ValueError(f"{path} is damaged: its matrices do not match its bins")
     return Estimate(

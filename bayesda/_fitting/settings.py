@@ -18,8 +18,8 @@ from bayesda._tables.scales import ScaleName
 class Settings:
     """Every choice that shapes a fit. The fields begin as the arguments of ``bayesda.fit``.
 
-    The second step replaces each "auto" with a choice, and completes ``options`` with the method's
-    defaults. So an estimator never has to choose.
+    The second step settles the method and the scale, and completes ``options`` with the method's
+    defaults. After it, the method ``"auto"`` is the recipe with two dials.
     """
 
     method: str
@@ -38,6 +38,8 @@ class Settings:
     progress: bool = False
     #: Whether the table is known to hold documents, so that its bins are words.
     holds_words: bool = False
+    #: Whether labels have chosen a flat cost, in place of the strength that the table sets.
+    has_flat_cost: bool = False
 
     # These explain the choices that were left to the fit.
     reason: str = ""

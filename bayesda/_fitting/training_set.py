@@ -12,6 +12,7 @@ from bayesda._base.errors import listing
 from bayesda._base.limits import check_bins, check_memory
 from bayesda._closed_forms.coordinates import tf_idf, wide_log_ratios
 from bayesda._closed_forms.correlation import LogRatioFit, fit_log_ratios
+from bayesda._closed_forms.dials import Dials, set_dials
 from bayesda._closed_forms.moments import moments
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.settings import Settings
@@ -19,6 +20,7 @@ from bayesda._tables.checks import as_histograms, wrap
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, subject_numbers
 from bayesda._tables.pooling import SHALLOWER, keep_top, shallow_rows
+from bayesda._tables.sampling import sample_rows
 from bayesda._tables.scales import LogRatios, Roots, Scale, Shares, TfIdf, floor_below
 from bayesda._tables.survey import Survey, survey
 from bayesda._tables.table import Table, as_table
@@ -26,6 +28,8 @@ from bayesda._tables.weights import as_weights
 
 #: With fewer subjects than this, their spread is hardly known.
 _FEWEST_SUBJECTS = 8
+#: A large table sets its dials from a sample of about so many cells, but no fewer rows than this.
+_CELLS_FOR_DIALS, _ROWS_FOR_DIALS = 2**20, 4000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,10 +71,19 @@ class TrainingSet:
         """The scale for words."""
         return tf_idf(self.table, self.weights)
 
+    @functools.cached_property
+    def dials(self) -> Dials:
+        """Where this table sets the default's two dials."""
+        most = max(_CELLS_FOR_DIALS // len(self.used), _ROWS_FOR_DIALS)
+        rows, weights = sample_rows(self.table, self.weights, most)
+        return set_dials(self.table.take(rows).dense()[:, self.used], weights)
+
     def scale(self, name: str | None) -> Scale:
         """Return the named scale, fitted to this table if it has parameters."""
-        if name == LogRatios.name:
+        if name == "log-ratios":
             return self.log_ratio_scale
+        if name == "mixed":
+            return dataclasses.replace(self.log_ratio_scale, plain_shares=self.dials.plain_shares)
         if name == TfIdf.name:
             return self.tf_idf_scale
         return Roots() if name == Roots.name else Shares()

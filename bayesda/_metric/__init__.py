@@ -1,7 +1,8 @@
 """``Metric``: all that can be measured once there is a ground cost, whoever made it.
 
 A metric is defined by its ``spec``: the ``bins``, the scale on which a row is weighed, and a
-``ground_cost``, which is a ``cost_matrix``, has ``coordinates``, or is a ``tree_cost``.
+``ground_cost``, which is a ``cost_matrix``, has ``coordinates``, or is a ``tree_cost`` or a
+``flat_cost``.
 
 - ``metric`` has the public methods. ``measuring``, ``plans``, ``barycentre`` and ``traced`` do
   their work.

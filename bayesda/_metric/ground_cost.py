@@ -1,8 +1,8 @@
 """The cost of moving mass from one bin to another, which is called the *ground cost*.
 
 ``GroundCost`` is all that a distance needs of one. It has a subclass for each form that a cost can
-take, in ``cost_matrix``, ``coordinates`` and ``tree_cost``. To add a form, write another subclass,
-and let ``schema.read_cost`` recognise its arrays.
+take, in ``cost_matrix``, ``coordinates``, ``tree_cost`` and ``flat_cost``. To add a form, write
+another subclass, and let ``schema.read_cost`` recognise its arrays.
 """
 
 import abc
@@ -77,6 +77,11 @@ class GroundCost(abc.ABC):
         from bayesda._transport.simplex.pairs import moves
 
         return moves(a, b, self.checked.for_rows(noise))
+
+    @property
+    def for_plans(self) -> "GroundCost":
+        """The cost under which a traced plan is found, which is usually this one."""
+        return self
 
     @abc.abstractmethod
     def lower_bounds(self) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._metric import measuring, own_costs, schema
 from bayesda._metric.barycentre import barycentre
+from bayesda._metric.flat_cost import FlatCost
 from bayesda._metric.index import Index
 from bayesda._metric.phylogeny import TreeLike
 from bayesda._metric.plans import plan_table
@@ -500,7 +501,9 @@ class Metric:
         lines = [f"bayesda metric on {len(self.bins):,} bins, on the {self.scale} scale"]
         if not cost.is_symmetric:
             lines.append("the cost is not symmetric, so a distance depends on its direction")
-        if cost.formula:
+        if isinstance(cost, FlatCost):
+            lines.append("the cost is flat, so a distance is half of L1 on that scale")
+        elif cost.formula:
             lines.append(f"the cost is {cost.formula.description}, so distances have a formula")
         if not cost.is_metric:
             lines.append("the cost has shortcuts, or staying is not free, so it is no true metric")

@@ -12,6 +12,7 @@ from bayesda._base.atomic import PathLike
 from bayesda._metric.bins import Bins
 from bayesda._metric.coordinates import Coordinates
 from bayesda._metric.cost_matrix import CostMatrix
+from bayesda._metric.flat_cost import TIES, FlatCost
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.row_names import RowNames, as_names
 from bayesda._metric.spec import MetricSpec
@@ -71,9 +72,11 @@ def read_cost(
     if "places" in arrays:
         table = arrays["places"]
         return Coordinates(table) if table.ndim == 2 and len(table) == bins else None
-    matrix = arrays[matrix_name]
+    matrix = arrays[TIES if TIES in arrays else matrix_name]
     if matrix.shape != (bins, bins):
         return None
+    if TIES in arrays:
+        return FlatCost(CostMatrix(matrix, is_metric=True))
     return CostMatrix(matrix, is_metric, arrays.get("used"))
 
 

@@ -1,5 +1,6 @@
 """A ``Metric``'s methods, for rows that are being traced or that are on an accelerator."""
 
+import dataclasses
 from typing import TypeVar
 
 import jax.numpy as jnp
@@ -81,6 +82,7 @@ def paired(spec: MetricSpec, a: TableLike, b: TableLike, solver: Solver, epsilon
 def plan(spec: MetricSpec, a: TableLike, b: TableLike) -> Array:
     """Return an optimal plan between two rows, as an N × N matrix."""
     solver, _ = choose_solver("exact", {})
+    spec = dataclasses.replace(spec, cost=spec.cost.for_plans)
     return traced.plan(*_arguments(spec, solver, a, b))
 
 

@@ -33,6 +33,19 @@ def cost_of(
     return shortest_paths(cost) if closure else cost
 
 
+def at_strength(cost: np.ndarray, used: np.ndarray, strength: float) -> np.ndarray:
+    """Return the weighted mean of a flat cost of 1, and a cost that is scaled to a mean of 1.
+
+    A bin that no fitted row held is as far from each other bin as the furthest two used bins are.
+    If the cost is a metric, so is the result.
+    """
+    is_move = ~np.eye(len(cost), dtype=bool)
+    is_learned = is_move & np.outer(used, used)
+    learned = cost[is_learned]
+    relative = np.where(is_learned, cost, learned.max()) / learned.mean() if learned.any() else 1.0
+    return np.asarray((strength * relative + (1 - strength)) * is_move)
+
+
 def direct_cost(affinity: np.ndarray, above_one: AboveOne) -> np.ndarray:
     """Return the cost before its closure, in NumPy or JAX, whichever ``affinity`` is in.
 

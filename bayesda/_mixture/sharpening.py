@@ -4,7 +4,7 @@ The model expects each row to be led by one bin, and each bin to lead as often a
 other tables it spends its components on the difference, and has many modes. So, before three
 tokens are drawn from each row (see ``triples``):
 
-1. Where the bins differ much in size, each cell is replaced by exp(z). Here z is the normal score
+1. As far as the bins differ in size, each cell is moved towards exp(z). Here z is the normal score
    of the cell's rank within its bin, on the log-ratio scale. An empty cell stays empty.
 2. All rows are raised to one power, until they are as concentrated as the model's. Each bin gets a
    factor as well, so that the power leaves its mean share as it was.
@@ -42,13 +42,14 @@ class Ranks:
 
     scale: LogRatios
     quantiles: np.ndarray  # (bins, 1024): of each bin's masses on the scale
+    part: float  # the weight of a cell's normal score, against that of the log of its share
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, scale: LogRatios) -> Self:
+    def of(cls, rows: np.ndarray, weights: np.ndarray, scale: LogRatios, part: float) -> Self:
         """Find the quantiles of dense rows, which have positive weights."""
         levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
         found = np.quantile(scale(rows), levels, axis=0, weights=weights, method="inverted_cdf")
-        return cls(scale, np.ascontiguousarray(found.T))
+        return cls(scale, np.ascontiguousarray(found.T), part)
 
     def normal_scores(self, rows: np.ndarray) -> np.ndarray:
         """Return the normal score of each cell's rank within its bin, in NumPy or JAX."""
@@ -77,12 +78,12 @@ class Sharpening:
     concentration: float  # the weighted mean of Σq²
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, scale: LogRatios | None) -> Self:
-        """Fit the steps to dense rows of positive weight. With a scale, the cells are ranked."""
+    def of(cls, rows: np.ndarray, weights: np.ndarray, ranks: Ranks | None) -> Self:
+        """Fit the last two steps to dense rows of positive weight."""
         weights = weights / weights.sum()
-        ranks = None if scale is None else Ranks.of(rows, weights, scale)
         logs = _logs(rows, ranks)
-        target = _CONCENTRATION_OF_RANKS if ranks else _CONCENTRATION
+        ranked = ranks.part if ranks else 0
+        target = (1 - ranked) * _CONCENTRATION + ranked * _CONCENTRATION_OF_RANKS
         target = max(target, 2 / (rows.shape[1] + 1))  # so that a typical λ is at most ½
         power, log_factors = _fit_power(logs, weights, target)
         shares = _softmax(power * logs + log_factors)
@@ -117,6 +118,7 @@ class Sharpening:
         named = {name: np.asarray(x) for name, x in vars(self).items() if name != "ranks"}
         if self.ranks:
             named |= scale_arrays(self.ranks.scale) | {"quantiles": self.ranks.quantiles}
+            named["part"] = np.asarray(self.ranks.part)
         return {_PREFIX + name: x for name, x in named.items()}
 
     @classmethod
@@ -125,7 +127,8 @@ class Sharpening:
         named = {k.removeprefix(_PREFIX): x for k, x in arrays.items() if k.startswith(_PREFIX)}
         ranks = None
         if "quantiles" in named:
-            ranks = Ranks(log_ratios_from(named), named["quantiles"])
+            part = named.get("part", np.ones(())).item()  # from format version 5
+            ranks = Ranks(log_ratios_from(named), named["quantiles"], part)
         power = named["power"].item()
         concentration = named["concentration"].item()
         return cls(ranks, power, named["log_factors"], named["tilt"], concentration)
@@ -137,7 +140,8 @@ def _logs(rows: np.ndarray, ranks: Ranks | None) -> np.ndarray:
     present = rows > 0
     logs = xp.log(xp.where(present, to_shares(rows), 1))
     if ranks:  # A trace has the rank of a zero, and fades as it does on the scale.
-        logs = ranks.normal_scores(rows) + log_presence(logs, ranks.scale.floor)
+        scores = ranks.normal_scores(rows) + log_presence(logs, ranks.scale.floor)
+        logs = (1 - ranks.part) * logs + ranks.part * scores
     return xp.where(present, logs, -xp.inf)
 
 

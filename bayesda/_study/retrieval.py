@@ -48,6 +48,13 @@ class Retrieval(NamedTuple):
         spread = self.influence[leader] - self.influence
         return self.area[leader] - self.area, self._margins(spread, seed)
 
+    def after_first_of(self, other: "Retrieval") -> "Retrieval":
+        """Put another run's first distance before these, so that ``leads`` can compare them."""
+        return self._replace(
+            area=np.concatenate([other.area[:1], self.area]),
+            influence=np.concatenate([other.influence[:1], self.influence]),
+        )
+
     def beats_chance(self, seed: int) -> np.ndarray:
         """Return which distances surely beat chance, allowing for how many were tried.
 

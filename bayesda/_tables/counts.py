@@ -41,7 +41,7 @@ def as_counts(table: Histograms) -> Histograms | None:
 
 def without_traces(cells: sparse.csr_array) -> sparse.csr_array:
     """Empty the cells that are too small a share of their row to have been measured."""
-    is_trace = cells.data < LOWEST_FLOOR * CellLayout(cells).totals(cells.data)
+    is_trace = cells.data < LOWEST_FLOOR * CellLayout(cells.indices, cells.indptr).totals(cells.data)
     return with_values(cells, np.where(is_trace, 0, cells.data)) if is_trace.any() else cells
 
 
@@ -125,7 +125,7 @@ def _are_multiples(cells: sparse.csr_array, units: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         counts = np.minimum(cells.data / np.repeat(units, np.diff(cells.indptr)), MOST_COUNTS)
     misfit = np.abs(counts - np.rint(counts)) > _WRITTEN_PRECISION * counts
-    layout = CellLayout(cells)
+    layout = CellLayout(cells.indices, cells.indptr)
     starts = cells.indptr[:-1]
     can_be_checked = layout.totals(1.0 * (counts < _CHECKED_COUNTS)) > 1
     return np.asarray((can_be_checked & (layout.totals(1.0 * misfit) == 0))[starts])

@@ -9,15 +9,16 @@ zero, so does its mass.
 import dataclasses
 import math
 from collections.abc import Mapping
-from typing import ClassVar, Literal, Self, TypeAlias, get_args
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from bayesda._base.limits import MAX_WIDE_BINS
+from bayesda._base.threads import spans
 from bayesda._tables.histograms import Histograms, Selection, noise_of
 
-ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "tf-idf"]
+ScaleName: TypeAlias = Literal["shares", "roots", "log-ratios", "mixed", "tf-idf"]
 
 #: A smaller share is lost in the rounding of its row's total, and is taken to stand for a zero.
 LOWEST_FLOOR = 1e-15
@@ -27,6 +28,7 @@ _SLOPE = 0.5
 _POWER = 0.1
 # An amount below this share of its row's largest may underflow, and so counts as zero.
 _NEGLIGIBLE = 1e-300
+_CELLS_IN_CACHE = 2**14  # so many cells are weighed at a time
 _BELOW_SMALLEST = 10  # the floor is so many times below the smallest share that a fit saw
 _LEAST_LOG_PRESENCE = -200.0  # so that a mass never underflows in double precision
 
@@ -38,18 +40,19 @@ class CellLayout:
     It lets one formula serve both. No sparse row may be empty.
     """
 
-    cells: sparse.csr_array | None = None
+    bins: np.ndarray | None = None  # each cell's
+    starts: np.ndarray | None = None  # where each row's cells begin, and then where the last's end
 
     def by_bin(self, x: np.ndarray) -> np.ndarray:
         """Give each value its bin's entry."""
-        return x if self.cells is None else x.take(self.cells.indices)
+        return x if self.bins is None else x.take(self.bins)
 
     def totals(self, x: np.ndarray) -> np.ndarray:
         """Give each value its row's total."""
-        if self.cells is None:
+        if self.starts is None:
             return x.sum(axis=-1, keepdims=True)
-        starts = self.cells.indptr
-        return np.repeat(np.add.reduceat(x, starts[:-1]), np.diff(starts))
+        lengths = self.starts[1:] - self.starts[:-1]
+        return np.add.reduceat(x, self.starts[:-1]).repeat(lengths)
 
 
 DENSE = CellLayout()
@@ -98,19 +101,49 @@ class LogRatios:
     the same weighted mean.
 
     A logarithm has no limit at zero, so a share below ``floor`` fades out. See ``presence``.
+
+    The *mixed* scale is a weighted mean of these masses and the plain shares. It also keeps two
+    rows apart. If it did not, the bin whose share rose by the greatest factor from one to the other
+    would have lost log-ratio mass, so the normaliser would have risen. By the bin whose share fell
+    most, it would have fallen.
     """
 
     centre: np.ndarray  # each bin's mean log-ratio, where it is present
     spread: np.ndarray  # and its standard deviation
     weight: np.ndarray
     floor: float  # a share
+    plain_shares: float = 0.0  # the part of a row's mass that is its shares
 
-    name: ClassVar[ScaleName] = "log-ratios"
+    @property
+    def name(self) -> ScaleName:
+        """The name by which users know this scale."""
+        return "mixed" if self.plain_shares else "log-ratios"
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """Put dense rows on this scale."""
-        logs, present = log_shares(rows)
-        return self.masses(logs, present * presence(logs, self.floor))
+        shares = to_shares(rows)
+        if not isinstance(shares, np.ndarray):
+            logs, present = log_shares(rows)
+            return self._mixed(self.masses(logs, present * presence(logs, self.floor)), shares)
+        # Logs and powers take most of the time, so NumPy works them out only for the filled cells.
+        masses = np.zeros(shares.shape)
+        for run in spans(len(shares), _CELLS_IN_CACHE // shares.shape[1]):
+            block = shares[run]
+            cells = np.flatnonzero(_is_present(block))
+            starts = cells.searchsorted(np.arange(0, block.size + 1, block.shape[1]))
+            layout = CellLayout(cells % block.shape[1], starts)
+            masses[run].ravel()[cells] = self.of_cells(block.take(cells), layout)
+        return masses
+
+    def of_cells(self, shares: np.ndarray, layout: CellLayout) -> np.ndarray:
+        """Put the positive shares of sparse rows on this scale."""
+        logs = np.log(shares)
+        is_faint = shares.min(initial=1) < self.floor
+        present = presence(logs, self.floor) if is_faint else np.ones(1)
+        return self._mixed(self.masses(logs, present, layout), shares)
+
+    def _mixed(self, masses: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return (1 - self.plain_shares) * masses + self.plain_shares * shares
 
     def inverse(self, masses: np.ndarray) -> np.ndarray:
         """Return the shares of the one row that has these masses.
@@ -124,7 +157,9 @@ class LogRatios:
 
         held = masses > 0
         own = self.of_bins(held)
-        wanted = np.log(masses[held] / own.weight)
+        wanted = np.log(masses[held])
+        with np.errstate(divide="ignore"):
+            log_parts = np.log([1 - self.plain_shares, self.plain_shares])
 
         def logs_at(log_factor: float, level: float) -> np.ndarray:
             logs = np.zeros(len(wanted))
@@ -135,7 +170,9 @@ class LogRatios:
                     scores + 40, 0
                 )
                 log_mass += _POWER * (logs - level) + log_presence(logs, self.floor)
-                logs += np.where(log_mass < wanted + log_factor, 256.0, -256.0) / 2**halving
+                log_mass += np.log(own.weight) - log_factor
+                log_mixed = np.logaddexp(log_parts[0] + log_mass, log_parts[1] + logs)
+                logs += np.where(log_mixed < wanted, 256.0, -256.0) / 2**halving
             return logs
 
         def logs_of(level: float) -> np.ndarray:
@@ -154,7 +191,9 @@ class LogRatios:
 
     def of_bins(self, bins: np.ndarray) -> Self:
         """Return the same scale for some of its bins, which are given as a mask."""
-        return type(self)(self.centre[bins], self.spread[bins], self.weight[bins], self.floor)
+        return dataclasses.replace(
+            self, centre=self.centre[bins], spread=self.spread[bins], weight=self.weight[bins]
+        )
 
     def masses(
         self, logs: np.ndarray, present: np.ndarray, layout: CellLayout = DENSE
@@ -216,18 +255,17 @@ Scale: TypeAlias = Shares | Roots | LogRatios | TfIdf
 
 def on_cells(scale: Scale, block: sparse.csr_array) -> sparse.csr_array:
     """Put sparse rows on a scale, in a time that grows only with their non-zero cells."""
-    layout = CellLayout(block)
+    layout = CellLayout(block.indices, block.indptr)
     masses = block.data / layout.totals(block.data)
     if masses.min(initial=1) <= _NEGLIGIBLE:
         largest = np.repeat(np.maximum.reduceat(masses, block.indptr[:-1]), np.diff(block.indptr))
         kept = masses * (masses > _NEGLIGIBLE * largest)
         block = sparse.csr_array((kept, block.indices, block.indptr), block.shape, copy=True)
         block.eliminate_zeros()
-        layout = CellLayout(block)
+        layout = CellLayout(block.indices, block.indptr)
         masses = block.data
     if isinstance(scale, LogRatios):
-        logs = np.log(masses)
-        masses = scale.masses(logs, presence(logs, scale.floor), layout)
+        masses = scale.of_cells(masses, layout)
     elif isinstance(scale, Roots):
         roots = masses ** (1 / 3)
         masses = roots / layout.totals(roots)
@@ -292,14 +330,16 @@ def scale_arrays(scale: Scale) -> dict[str, np.ndarray]:
 
 def scale_as_draw(scale: Scale) -> dict[str, np.ndarray]:
     """Return the parameters that differ between draws. All draws share the floor."""
-    return {name: x for name, x in scale_arrays(scale).items() if name != "scale/floor"}
+    arrays = scale_arrays(scale)
+    return {name: np.atleast_1d(x) for name, x in arrays.items() if name != "scale/floor"}
 
 
 def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
     """Rebuild the named scale from the arrays of ``scale_arrays``."""
-    if name == LogRatios.name:
+    if name in ("log-ratios", "mixed"):
         return log_ratios_from(arrays)
-    kind: type[Shares | Roots | TfIdf] = {x.name: x for x in get_args(Scale)}[name]
+    kinds: dict[str, type[Shares | Roots | TfIdf]] = {x.name: x for x in (Shares, Roots, TfIdf)}
+    kind = kinds[name]
     return kind(*(arrays[f"scale/{field.name}"] for field in dataclasses.fields(kind)))
 
 
@@ -311,7 +351,8 @@ def log_ratios_from(arrays: Mapping[str, np.ndarray]) -> LogRatios:
     """
     centre, spread, weight = (arrays[f"scale/{name}"] for name in ("centre", "spread", "weight"))
     if "scale/floor" in arrays:
-        return LogRatios(centre, spread, weight, arrays["scale/floor"].item())
+        plain_shares = arrays.get("scale/plain_shares", np.zeros(())).item()  # from version 5
+        return LogRatios(centre, spread, weight, arrays["scale/floor"].item(), plain_shares)
     lowest = math.exp(np.min(centre - 6 * spread)) / 1000
     return LogRatios(centre, spread, weight, max(lowest, _NEGLIGIBLE))
 
@@ -368,8 +409,8 @@ class PreparedRows:
         if self.stays_sparse:
             return self.cells(rows).toarray()
         masses = self._scale(self._table.dense(rows))
-        if math.isnan(masses[:, 0].sum()):  # a solver would see no mass, and answer 0
-            row = np.arange(len(self))[rows][np.isnan(masses[:, 0]).argmax()]
+        if math.isnan(masses.sum()):  # a solver would see no mass, and answer 0
+            row = np.arange(len(self))[rows][np.isnan(masses).any(axis=1).argmax()]
             raise ValueError(f"{self.place(row)} cannot be put on the model's scale")
         return masses
 

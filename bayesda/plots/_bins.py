@@ -65,7 +65,7 @@ def affinity(fit: Fit, ax: Axes | None = None, *, top: int | None = None) -> Axe
 
 
 def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
-    """Draw the bins as a tree, by Ward's linkage on the ground cost, and colour their groups."""
+    """Draw the bins as a tree, by Ward's linkage on −log λ, and colour their groups."""
     bins, cost = _shown(fit)
     size = len(bins)
     ax = axis(ax, 8, list_height(size))
@@ -81,13 +81,13 @@ def dendrogram(fit: Fit, ax: Axes | None = None) -> Axes:
     colours = _colour_groups(fit, bins, ax)
     for name, leaf in zip(ax.get_yticklabels(), drawn["leaves"], strict=False):
         name.set_color(colours[leaf])
-    ax.set_xlabel("ground cost, by Ward's linkage")
+    ax.set_xlabel("−log λ, by Ward's linkage")
     ax.spines[["top", "right", "left"]].set_visible(False)
     return _noting_the_rest(ax, bins, fit)
 
 
 def bin_map(fit: Fit, ax: Axes | None = None) -> Axes:
-    """Draw the bins on a map, placed by their ground cost, and colour their groups.
+    """Draw the bins on a map, placed by −log λ, and colour their groups.
 
     A name that would collide with another is left off.
     """
@@ -158,11 +158,12 @@ def intervals(
 
 
 def _shown(fit: Fit) -> tuple[tuple[str, ...], np.ndarray]:
-    """Return the names and the ground cost of the bins that a picture can show."""
+    """Return the bins that a picture can show, and their costs as Λ has them."""
     if not isinstance(fit, Fit):
         raise ValueError(f"pictures of the bins need a bayesda.Fit, not a {type(fit).__name__}")
-    cost = fit.to_frame("ground_cost", brief=True)
-    return tuple(cost.columns), cost.to_numpy()
+    affinities = fit._estimate.affinities
+    names = tuple(fit.bins[k] for k in affinities.shown)
+    return names, affinities.unweakened(fit._spec.cost, affinities.shown)
 
 
 def _noting_the_rest(ax: Axes, bins: tuple[str, ...], fit: Fit) -> Axes:
