@@ -21,11 +21,11 @@ _NEARNESS_TO_VERTICES = 0.2, 0.4
 _DIRECTIONS_OF_TOPICS = 3.0, 6.0
 #: The number of directions in which the rows vary, divided by the root of the number of bins.
 _DIRECTIONS_FOR_COST = 1.2, 2.2
-#: A row's effective number of bins, divided by the mean of that over the rows.
-_BREADTH_OF_ROW = 0.1, 0.3
+#: A row's depth, or its effective number of bins, divided by the mean of that over the rows.
+_SAY_OF_ROW = 0.1, 0.3
 
-#: A row of about this many counts has a third of a deep row's say.
-_SHALLOW = 8
+#: All rows of this many counts, or more, are equally deep.
+_DEEP = 100
 
 
 class Dials(NamedTuple):
@@ -63,16 +63,17 @@ def set_dials(rows: np.ndarray, weights: np.ndarray) -> Dials:
 
 
 def _say_of_rows(shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return a factor for each row's weight, which is small if the row is shallow.
+    """Return a factor for each row's weight, which is zero if it is far shallower than most.
 
     A row's least share is taken as one count, so that counts and shares get the same answer. A row
-    that holds far fewer bins than the others has no say, however deep it is, since its squares
-    would outweigh those of many rows.
+    that holds far fewer bins than the others has no say either, however deep it is, since its
+    squares would outweigh those of many rows.
     """
     one_count = shares.min(axis=1, where=shares > 0, initial=1)
-    by_depth = (1 - one_count) ** _SHALLOW + 1e-12  # Every row may have just one bin.
+    depth = 1 / np.maximum(one_count, 1 / _DEEP)
     breadth = 1 / np.sum(shares**2, axis=1)
-    by_breadth = _ramp(breadth / np.average(breadth, weights=weights), *_BREADTH_OF_ROW)
+    by_depth = _ramp(depth / np.average(depth, weights=weights), *_SAY_OF_ROW)
+    by_breadth = _ramp(breadth / np.average(breadth, weights=weights), *_SAY_OF_ROW)
     return np.asarray(by_depth * by_breadth)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from bayesda._base.arrays import TableLike
+from bayesda._base.arrays import TableLike, evenly_spaced
 from bayesda._base.errors import check_choice, check_seed, check_whole, warn
 from bayesda._base.limits import check_memory
 from bayesda._evaluation.baselines import baselines, own_matrix, word_baselines
@@ -30,6 +30,8 @@ from bayesda._tables.survey import survey
 MEASURES = ("mean_average_precision", "precision_at_k", "knn_accuracy")
 #: With queries from fewer subjects than this, it says little that no distance wins.
 _FEWEST_SUBJECTS = 8
+#: Our own settings are compared on at most this many of the queries, since some are slow.
+_QUERIES_FOR_SETTINGS = 200
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +55,8 @@ class Evaluation:
             the accuracy of always naming the commonest label.
         label: The labels' name, if they have one.
         settings: The mean average precision of the default, and then of bayesda's other methods
-            and scales. It is empty if a model was given, and for words and wide tables.
+            and scales, on up to 200 of the queries. It is empty if a model was given, and for words
+            and wide tables.
     """
 
     scores: pd.DataFrame
@@ -176,9 +179,10 @@ def evaluate(
         )
     settings = pd.Series(dtype=float)
     if fit is None and "strength" in default.options:
-        default_name, others = _other_settings(whole, table)
-        tried = retrieve(others, members, asked, k, progress, subjects).after_first_of(found)
-        settings = pd.Series(tried.area, [default_name, *others])
+        ours = _our_settings(whole, table)
+        some = asked[evenly_spaced(len(asked), _QUERIES_FOR_SETTINGS)]
+        tried = retrieve(ours, members, some, k, progress, subjects)
+        settings = pd.Series(tried.area, list(ours))
         if not informative.empty:
             verdict += _best_setting(settings, tried, seed)
     majority = members[asked][:, [members.sum(axis=0).argmax()]].mean()
@@ -219,13 +223,12 @@ def _learned(model: Metric, table: Histograms) -> Distances:
     return lambda rows: np.asarray(model.distances(table.take(rows), table))
 
 
-def _other_settings(whole: Histograms, table: Histograms) -> tuple[str, dict[str, Distances]]:
-    """Return the name of the default's setting, and the distances of those that tuning tries."""
+def _our_settings(whole: Histograms, table: Histograms) -> dict[str, Distances]:
+    """Return the distances of the settings that tuning tries, with the default's first."""
     asked = Settings(method="auto", options={}, encoding=Encoding("auto"), scale="auto")
     training = training_set(whole, asked)
     tried = recipes(training, choose_method_and_scale(training, asked), any_scale=True)
-    default, *others = tried
-    return default, {name: distances_under(training, tried[name], table) for name in others}
+    return {name: distances_under(training, recipe, table) for name, recipe in tried.items()}
 
 
 def _best_setting(settings: pd.Series, scores: Retrieval, seed: int) -> str:
@@ -235,10 +238,10 @@ def _best_setting(settings: pd.Series, scores: Retrieval, seed: int) -> str:
         return " The default is the best of bayesda's settings."
     leads, margins = scores.leads(0, seed)
     method, scale = settings.index[best].split(" on ")
-    how_surely = "clearly above" if -leads[best] > margins[best] else "within the noise of"
+    how_surely = "beyond" if -leads[best] > margins[best] else "within"
     return (
-        f" The best of bayesda's settings is method={method!r} with scale={scale!r}. It scores "
-        f"{scores.area[best]:.3f}, which is {how_surely} the default."
+        f" The best of bayesda's settings is method={method!r} with scale={scale!r}. Its lead of "
+        f"{-leads[best]:.3f} over the default is {how_surely} the noise."
     )
 
 

@@ -140,8 +140,12 @@ def _trial_rows(training: TrainingSet) -> Histograms:
 def _fit_sharpening(
     training: TrainingSet, settings: Settings, values: np.ndarray, weights: np.ndarray
 ) -> Sharpening:
-    """Rank the cells as far as the table calls for log-ratios, or wholly if those were named."""
-    part = 1.0 if settings.scale == "log-ratios" else 1 - training.dials.plain_shares
+    """Rank the cells as far as the table calls for log-ratios, or wholly if those were named.
+
+    What is not ranked keeps the bins' sizes, and a large bin would get a large λ. So the ranks take
+    over sooner than the log-ratios do.
+    """
+    part = 1.0 if settings.scale == "log-ratios" else 1 - training.dials.plain_shares**4
     ranks = None
     if part:
         ranks = Ranks.of(values, weights, training.log_ratio_scale.of_bins(training.used), part)

@@ -31,17 +31,20 @@ def run_method(training: TrainingSet, settings: Settings) -> Estimate:
 
 
 def _default(training: TrainingSet, settings: Settings) -> Estimate:
-    """Take profiles as far as the bins' shares can be compared, and correlations for the rest."""
-    dials = training.dials
+    """Take profiles as far as the cost is strong, and correlations for the rest.
+
+    Profiles give the better distance. Correlations describe bins of any size, and rare ones too.
+    """
+    part = training.dials.strength
     affinity = np.ones(())
-    if dials.plain_shares > 0:
-        affinity = affinity * profile_affinity(training.moments()) ** dials.plain_shares
-    if dials.plain_shares < 1:
+    if part > 0:
+        affinity = affinity * profile_affinity(training.moments()) ** part
+    if part < 1:
         correlations = among_used(correlation_affinity(training.log_ratios), training.used)
-        affinity = affinity * correlations ** (1 - dials.plain_shares)
-    strength = 0.0 if settings.has_flat_cost else dials.strength
+        affinity = affinity * correlations ** (1 - part)
+    strength = 0.0 if settings.has_flat_cost else part
     affinities = AffinityMatrix.of_used_bins(affinity, training.used, settings)
-    options = {"strength": strength} | ({} if dials.plain_shares else {"unrelated": _UNRELATED})
+    options = {"strength": strength} | ({} if part else {"unrelated": _UNRELATED})
     return Estimate(dataclasses.replace(affinities, strength=strength), options=options)
 
 

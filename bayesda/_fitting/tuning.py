@@ -79,7 +79,9 @@ def recipes(training: TrainingSet, default: Settings, *, any_scale: bool) -> dic
     found = {f"{name_of_default} on {own_scale}": learned if training.survey.wide else default}
     found.setdefault(f"constant on {own_scale}", flat)
     for scale in ("shares", "roots", "log-ratios") if any_scale else (own_scale,):
-        found.setdefault(f"{learned.method} on {scale}", dataclasses.replace(learned, scale=scale))
+        if scale != "roots" or training.survey.wide or not any_scale:  # It is not a dial's end.
+            on_scale = dataclasses.replace(learned, scale=scale)
+            found.setdefault(f"{learned.method} on {scale}", on_scale)
         found.setdefault(f"constant on {scale}", dataclasses.replace(flat, scale=scale))
     return found
 

@@ -7,10 +7,14 @@ from scipy import sparse
 
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.tree_cost import TreeCost
+from bayesda._tables.histograms import Matrix
 from bayesda._transport.closed_form.tree import as_tree
 
 #: The name in a file of the cost that breaks the ties.
 TIES = "flat/ties"
+#: Vectors are made from this power of the masses. Euclidean distances between the masses themselves
+#: would square away the many small differences that L1 adds up.
+POWER = 0.6
 
 
 class FlatCost(TreeCost):
@@ -35,9 +39,13 @@ class FlatCost(TreeCost):
         return self._tie_breaker
 
     @functools.cached_property
-    def for_vectors(self) -> GroundCost:
-        """The cost whose leading axes are those along which related bins vary together."""
-        return self._tie_breaker
+    def embedding(self) -> np.ndarray:
+        """Axes of one length, of which the first are those along which related bins vary."""
+        return self._tie_breaker.embedding
+
+    def embed(self, masses: Matrix, axes: np.ndarray) -> np.ndarray:
+        """Return the rows' vectors, given some leading columns of ``embedding``."""
+        return np.asarray(masses**POWER @ axes)
 
     def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Return 1 for two different bins, and otherwise 0."""

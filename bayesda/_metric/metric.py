@@ -166,9 +166,9 @@ class Metric:
         """Return a short vector for each row, whose Euclidean distances follow ``distances``.
 
         For a fit, or for word vectors, a row's vector is ``transform`` times the bins' coordinates.
-        On the tf-idf scale it is then put at unit length, so that the inner product ranks rows as
-        the Euclidean distance does. On a line, a grid or a tree the vector keeps the row's shape,
-        and not only its centre of mass.
+        Under a flat cost the masses are first raised to the power 0.6. On the tf-idf scale the
+        vector is put at unit length, so that the inner product ranks rows as the Euclidean distance
+        does. On a line, a grid or a tree it keeps the row's shape, and not only its centre of mass.
 
         Args:
             data: A table of shape (rows, N).

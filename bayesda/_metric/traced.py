@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from bayesda._base.arrays import TableLike, on_device
 from bayesda._base.precision import as_floats
 from bayesda._metric.bins import Bins
+from bayesda._metric.flat_cost import POWER, FlatCost
 from bayesda._metric.spec import MetricSpec
 from bayesda._metric.tree_cost import TreeCost
 from bayesda._metric.tree_vectors import stretched
@@ -47,7 +48,9 @@ def prepare(spec: MetricSpec, data: TableLike, name: str) -> Float[Array, "rows 
 def embed(spec: MetricSpec, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
     """Return each row's vector, given some leading columns of the cost's ``embedding``."""
     rows = prepare(spec, data, "data")
-    if isinstance(spec.cost, TreeCost):
+    if isinstance(spec.cost, FlatCost):
+        rows = jnp.where(rows == 0, 0, jnp.where(rows == 0, 1, rows) ** POWER)  # a finite slope
+    elif isinstance(spec.cost, TreeCost):
         sketch = spec.cost.sketch
         edges = sketch.tree.lengths > 0
         below = closed_form.mass_below(sketch.tree, rows)

@@ -48,13 +48,6 @@ class Retrieval(NamedTuple):
         spread = self.influence[leader] - self.influence
         return self.area[leader] - self.area, self._margins(spread, seed)
 
-    def after_first_of(self, other: "Retrieval") -> "Retrieval":
-        """Put another run's first distance before these, so that ``leads`` can compare them."""
-        return self._replace(
-            area=np.concatenate([other.area[:1], self.area]),
-            influence=np.concatenate([other.influence[:1], self.influence]),
-        )
-
     def beats_chance(self, seed: int) -> np.ndarray:
         """Return which distances surely beat chance, allowing for how many were tried.
 
@@ -115,7 +108,7 @@ def retrieve(
     def score(block: np.ndarray) -> tuple[np.ndarray, ...]:
         relevant = (members[block] @ members.T).toarray() > 0
         others = subjects[block, None] != subjects
-        matrices = np.array([f(block) for f in distances.values()])
+        matrices = _without_rounding(np.array([f(block) for f in distances.values()]))
         found = [_score(matrix, block, relevant, others, codes, k) for matrix in matrices]
         scores, moved = map(np.array, zip(*found, strict=True))
         return scores, moved, (relevant & others).sum(axis=1), matrices
@@ -149,6 +142,15 @@ def retrieve(
         if kept and subjects.max() == rows - 1
         else None,
     )
+
+
+def _without_rounding(distances: np.ndarray) -> np.ndarray:
+    """Keep twelve digits, so that rows tie if they differ only by rounding.
+
+    Sparse rows tie often. Otherwise two ways to work out one distance could score clearly apart.
+    """
+    mantissas, exponents = np.frexp(distances)
+    return np.asarray(np.ldexp(mantissas.round(12), exponents))
 
 
 def _by_subject(subjects: np.ndarray) -> sparse.csr_array:

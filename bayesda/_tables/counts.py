@@ -41,7 +41,9 @@ def as_counts(table: Histograms) -> Histograms | None:
 
 def without_traces(cells: sparse.csr_array) -> sparse.csr_array:
     """Empty the cells that are too small a share of their row to have been measured."""
-    is_trace = cells.data < LOWEST_FLOOR * CellLayout(cells.indices, cells.indptr).totals(cells.data)
+    is_trace = cells.data < LOWEST_FLOOR * CellLayout(cells.indices, cells.indptr).totals(
+        cells.data
+    )
     return with_values(cells, np.where(is_trace, 0, cells.data)) if is_trace.any() else cells
 
 

@@ -13,6 +13,7 @@ from bayesda._base.errors import check_whole
 from bayesda._fitting.methods import no_draws
 from bayesda._fitting.pair_tests import FEWEST_BINS, PASS
 from bayesda._fitting.result import Fit
+from bayesda._mixture.ground_cost import cost_of
 from bayesda._mixture.parameters import FLOOR
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_log, short_names
@@ -161,9 +162,9 @@ def _shown(fit: Fit) -> tuple[tuple[str, ...], np.ndarray]:
     """Return the bins that a picture can show, and their costs as Λ has them."""
     if not isinstance(fit, Fit):
         raise ValueError(f"pictures of the bins need a bayesda.Fit, not a {type(fit).__name__}")
-    affinities = fit._estimate.affinities
-    names = tuple(fit.bins[k] for k in affinities.shown)
-    return names, affinities.unweakened(fit._spec.cost, affinities.shown)
+    cost = fit.to_frame("ground_cost", brief=True)
+    is_weakened = "strength" in fit.options
+    return tuple(cost.columns), cost_of(fit.affinity) if is_weakened else cost.to_numpy()
 
 
 def _noting_the_rest(ax: Axes, bins: tuple[str, ...], fit: Fit) -> Axes:

@@ -100,4 +100,4 @@ def test_on_short_documents_it_beats_tf_idf():
 def test_on_real_digits_it_keeps_up_with_l1():
     pixels, digits = load_digits(return_X_y=True)  # They come with scikit-learn.
     learned, fixed = held_out_scores(pixels, digits, l1)
-    assert learned > 0.95 * fixed
+    assert learned > 0.98 * fixed

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 
 def mean_average_precision(path, method):
-    frame = pd.read_csv(path, keep_default_na=False)
+    frame = pd.read_csv(path, keep_default_na=False, dtype={"label": str})
     x, labels = (
         frame.iloc[:, 2:],
         frame["label"].str.get_dummies().drop(columns="", errors="ignore").to_numpy(),
@@ -126,8 +126,18 @@ def test_the_default_knows_topics_whichever_class_dominates(data):
         common = (frame["label"] == frame["label"].mode()[0]).to_numpy()
         chances = np.where(common, 2 / common.sum(), 1 / (~common).sum()) / 3
         for rows in [slice(None), rng.choice(len(frame), 2000, p=chances)][: 1 + topics]:
-            method = bayesda.fit(frame.iloc[rows, 2:]).method
-            assert method == ("profiles" if topics else "correlation"), path.name
+            fit = bayesda.fit(frame.iloc[rows, 2:])
+            assert (fit.scale == "shares") == topics, path.name
+            assert (fit.options["strength"] > 0) == topics, path.name
+
+
+@pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
+def test_the_default_does_not_lose_to_l1_on_other_histograms(data):
+    paths = sorted(data.glob("other/*.gz"))
+    assert paths
+    for path in paths:
+        ours, l1 = (mean_average_precision(path, method) for method in ("auto", "constant"))
+        assert ours > 0.97 * l1, path.name
 
 
 def test_tables_that_were_read_rightly_do_not_warn(data):

@@ -90,15 +90,16 @@ def repeated_samples():
 
 def test_subjects_are_named_once(tmp_path):
     table, about = repeated_samples()
-    naive = bayesda.fit(table, resamples=30)
+    naive = bayesda.fit(table, resamples=100)
     assert len(naive.pairs(max_q=0.05)) > 20
     assert naive.compare(table, about["ill"]).p_value < 0.01
 
-    bayesda.fit(table, strata=about["person"], resamples=30).save(tmp_path / "m")
+    bayesda.fit(table, strata=about["person"], resamples=100).save(tmp_path / "m")
     fit = bayesda.load(tmp_path / "m")
     assert fit.pairs(max_q=0.05).empty
-    widths = [np.ptp(x.distance_intervals(table[:1], table[50:51])) for x in (fit, naive)]
-    assert widths[0] > 2 * widths[1]
+    pairs = table[:120:20], table[120::20]
+    widths = [np.ptp(x.distance_intervals(*pairs), axis=0) for x in (fit, naive)]
+    assert np.median(widths[0] / widths[1]) > 2
     some = table[::-1][3:]
     remembered = fit.compare(some, about["ill"])
     assert remembered.p_value > 0.05

@@ -47,7 +47,9 @@ def test_unused_bins_stay_far_away(method, scale):
         fit = bayesda.fit(table, method)
     assert len(caught) == 1
     assert_metric(fit.ground_cost)
-    assert min(fit.ground_cost[4, [0, 1, 2, 3, 5]]) > fit.ground_cost[:4, :4].max()
+    assert fit.affinity[4, [0, 1, 2, 3, 5]].max() < 1e-9 * fit.affinity[:4, :4].min()
+    from_unused, furthest = fit.ground_cost[4, [0, 1, 2, 3, 5]], fit.ground_cost[:4, :4].max()
+    assert (from_unused == furthest if method == "auto" else from_unused > furthest).all()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*closed form, which fits no mixture")
         assert np.isfinite(fit.log_likelihood(table)).all()
@@ -73,8 +75,9 @@ def test_degenerate_tables_warn(method, table, message):
     "options", [*({"method": m} for m in METHODS), {"method": "em", "prior": None}]
 )
 def test_groups_that_never_meet(options):
-    cost = bayesda.fit(block_diag(COUNTS[:, :2] + 1, COUNTS[:, 2:] + 1), **options).ground_cost
-    assert_metric(cost)
+    fit = bayesda.fit(block_diag(COUNTS[:, :2] + 1, COUNTS[:, 2:] + 1), **options)
+    assert_metric(fit.ground_cost)
+    cost = bayesda.ground_cost(fit.affinity) if fit.method == "auto" else fit.ground_cost
     assert cost[:2, 2:].min() > max(cost[0, 1], cost[2, 3])
 
 

@@ -68,6 +68,7 @@ def test_an_index(reopen):
     [
         "version-2",
         "version-3-metric",
+        "version-4",
         *(pytest.param(x, marks=pytest.mark.slow) for x in ("version-2-wide", "version-3-words")),
     ],
 )
@@ -76,6 +77,15 @@ def test_a_scaled_model_and_index(reopen, name):
     fit, index = reopen(bayesda.load, f"{name}.model"), reopen(bayesda.load_index, f"{name}.index")
     assert_allclose(fit.distances(TABLE[:2], TABLE[4:7]), answers["distances"], rtol=1e-12)
     assert_allclose(index.nearest(TABLE[:2], 3)[1], answers["nearest"], atol=1e-13)
+
+
+def test_draws_on_the_log_ratio_scale_and_ranked_rows(reopen):
+    answers = json.loads((SAVED / "version-4.json").read_text())
+    draws = reopen(bayesda.load, "version-4.model").distance_draws(TABLE[:2], TABLE[4:7])
+    assert_allclose(draws, answers["distance_draws"], rtol=1e-11)
+    sharpened, rows = reopen(bayesda.load, "version-4-sharpened.model"), TABLE.iloc[:4, :4] + 1
+    assert_allclose(sharpened.distances(rows), answers["sharpened_distances"], atol=1e-13)
+    assert_allclose(sharpened.log_likelihood(rows), answers["log_likelihood"], rtol=1e-9)
 
 
 def test_an_index_with_names_and_removals(reopen):

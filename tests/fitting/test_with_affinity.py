@@ -24,11 +24,12 @@ def fit():
 def test_one_matrix_keeps_the_bins_the_pool_and_the_scale(fit):
     given, masses = fit.with_affinity(DRAWS[0, 0]), fit.transform(TABLE[:2]).to_numpy()
     assert (given.method, given.bins, given.pooled) == ("given", fit.bins, fit.pooled)
-    assert fit.options["scale"] == "log-ratios"
+    assert fit.options["scale"] == "mixed"
     expected = ot.emd2(*map(np.ascontiguousarray, masses), bayesda.ground_cost(DRAWS[0, 0]))
     assert_allclose(given.distances(TABLE[:1], TABLE[1:2]), expected)
     assert given.posterior is None
-    assert_array_equal(fit.with_affinity(fit.affinity).distances(TABLE), fit.distances(TABLE))
+    named = bayesda.fit(TABLE, "correlation", scale="auto", top=5)
+    assert_array_equal(named.with_affinity(named.affinity).distances(TABLE), named.distances(TABLE))
 
 
 def test_draws_give_a_distance_each_and_are_saved(fit, tmp_path):

@@ -230,7 +230,7 @@ def test_on_smoothed_topics_it_is_a_mixture_that_beats_l1():
 def test_it_finds_the_guilds_whatever_their_size(fit):
     passed = fit.pairs(max_q=0.05)
     assert fit.converged
-    assert fit.options["scale"] == "log-ratios"
+    assert_array_equal(fit.transform(TABLE), bayesda.fit(TABLE).transform(TABLE))
     assert len(passed) >= 8
     assert_array_equal(passed["bin"].map(GUILD), passed["other"].map(GUILD))
     strongest = fit.pairs(top=6)
@@ -270,16 +270,19 @@ def test_intervals_cover_the_populations_affinities_and_distances(copies):
     assert_allclose(np.mean(found, axis=0), 0.91, atol=0.06)
 
 
-def test_a_named_scale_keeps_the_reading_from_flipping():
-    def affinity(x, scale):
-        return bayesda.fit(x, "em", sharpen=True, scale=scale).affinity
+def test_ranks_come_in_gradually_and_wholly_if_log_ratios_are_named():
+    def affinity(x, scale=None):
+        return bayesda.fit(x, "em", sharpen=True, scale=scale).affinity[UPPER]
 
     noise = np.random.default_rng(0).gamma(4, size=(300, 12))
-    uneven, borderline = (noise * np.geomspace(1, top, 12) for top in (1000, 12))
+    uneven, borderline = (noise * np.geomspace(1, top, 12) for top in (10_000, 12))
     assert_array_equal(affinity(uneven, "shares"), affinity(uneven, "log-ratios"))
     assert not np.allclose(affinity(borderline, "shares"), affinity(borderline, "log-ratios"))
     ratios = affinity(noise, "log-ratios") / affinity(uneven, "log-ratios")
-    assert_allclose(np.median(ratios[UPPER]), 1, atol=0.05)
+    assert_allclose(np.median(ratios), 1, atol=0.05)
+    path = [affinity(noise * np.geomspace(1, top, 12)) for top in np.geomspace(3, 30, 30)]
+    steps = np.abs(np.diff(np.log(path), axis=0)).mean(axis=1)
+    assert steps.max() < steps.sum() / 8
 
 
 def test_repeated_rows_of_a_subject_count_once():

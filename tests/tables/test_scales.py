@@ -1,4 +1,4 @@
-"""The scale of a row, the default that chooses it, and tuning with labels."""
+"""The scale of a row, and tuning with labels."""
 
 import io
 
@@ -16,7 +16,7 @@ import bayesda
 from bayesda import plots
 from bayesda._tables import histograms
 
-SCALES = pytest.mark.parametrize("scale", ["roots", "log-ratios"])
+SCALES = pytest.mark.parametrize("scale", ["roots", "log-ratios", "mixed"])
 TABLE, SITES = survey_like(200)
 X = TABLE.to_numpy(float)
 
@@ -38,14 +38,21 @@ def log_ratio_oracle(x):
     )
 
 
-def test_the_default_on_uneven_bins_is_the_documented_recipe():
-    fit, (masses, rho) = bayesda.fit(X), log_ratio_oracle(X)
-    assert (fit.method, fit.options["scale"]) == ("correlation", "log-ratios")
-    assert "evenness" in fit.reason
+def test_correlation_on_log_ratios_is_the_documented_recipe():
+    fit, (masses, rho) = bayesda.fit(X, "correlation", scale="log-ratios"), log_ratio_oracle(X)
     assert_allclose(fit.transform(X), masses, atol=1e-12)
     assert_allclose(fit.ground_cost, (1 - rho) ** 0.25 * (1 - np.eye(len(rho))), atol=1e-10)
     expected = linprog_emd(masses[0], masses[1], fit.ground_cost)
     assert_allclose(fit.distances(X[:2])[0, 1], expected)
+
+
+def test_the_mixed_scale_is_a_weighted_mean_and_can_be_undone():
+    x = X[:, :12]
+    fit = bayesda.fit(x)
+    plain = fit.options["plain_shares"]
+    assert 0.3 < plain < 0.9
+    assert_allclose(fit.transform(x), plain * shares(x) + (1 - plain) * log_ratio_oracle(x)[0])
+    assert_allclose(fit.barycentre(x[:1]), shares(x[:1])[0], rtol=1e-7)
 
 
 def test_the_rule_and_what_overrides_it(words):
@@ -53,15 +60,18 @@ def test_the_rule_and_what_overrides_it(words):
         fit = bayesda.fit(*arguments, **options)
         return fit.method, fit.options["scale"]
 
-    assert recipe(words) == ("profiles", "shares")
+    assert recipe(words) == ("auto", "shares")
     assert recipe(X, "moments") == ("moments", "shares")
-    assert recipe(X, "moments", scale="auto") == ("moments", "log-ratios")
-    assert recipe(X, scale="shares") == ("correlation", "shares")
+    assert recipe(X, "moments", scale="auto") == ("moments", "mixed")
+    assert recipe(X, scale="shares") == ("auto", "shares")
+    assert recipe((X + 1) * np.geomspace(1, 1e-12, 24)) == ("auto", "log-ratios")
     for table in (words, TABLE):
         turned = bayesda.fit(table.to_numpy()[::-1, ::-1]).affinity[::-1, ::-1]
         assert_allclose(turned, bayesda.fit(table).affinity)
     with pytest.raises(ValueError, match="scale must be one of"):
         bayesda.fit(X, scale="logs")
+    with pytest.raises(ValueError, match="'mixed' is not for a fit with coordinates"):
+        bayesda.fit(X, "coordinates", scale="mixed")
 
 
 def test_roots_and_the_constant_cost():
@@ -140,12 +150,12 @@ def test_a_bin_that_the_fit_never_saw_does_not_swamp_a_new_row():
 def test_plans_and_plots_name_the_scale():
     fit, (left, right) = bayesda.fit(TABLE), Figure().subplots(2)
     moves = fit.transport_plan(TABLE.iloc[0], TABLE.iloc[1])
-    assert moves.attrs["scale"] == "log-ratios"
+    assert moves.attrs["scale"] == "mixed"
     assert_allclose(moves["cost"].sum(), fit.distances(TABLE[:2])[0, 1])
     plots.transport(fit, TABLE.iloc[0], TABLE.iloc[1], left)
     plots.samples(fit, TABLE[:30], ax=right)
     for text in (repr(moves), repr(fit), left.get_title(), right.get_title("left")):
-        assert "log-ratios scale" in text
+        assert "mixed scale" in text
 
 
 def test_tuning_finds_the_scale_that_the_labels_need():
@@ -156,16 +166,21 @@ def test_tuning_finds_the_scale_that_the_labels_need():
     scores = fit.options["tuning"]["scores"]
     assert len(scores) == 6
     default = bayesda.evaluate(TABLE, dominant).scores.at["learned", "mean_average_precision"]
-    assert_allclose(scores["correlation on log-ratios"], default)
-    assert f"{scores[f'{fit.method} on shares'] - default:.3f} above" in fit.reason
+    assert_allclose(scores["constant on mixed"], default)
+    assert (
+        f"{max(scores.values()) - default:.3f} above constant on mixed (the default)" in fit.reason
+    )
     assert "'dominant'" in fit.reason
 
 
 def test_tuning_keeps_a_learned_cost_only_where_it_helps(words, themes):
-    assert bayesda.fit(words, labels=themes).method != "constant"
+    assert bayesda.fit(words, labels=themes).ground_cost[0, 1:].std() > 0.1
     for seed in range(5):
         fit = bayesda.fit(TABLE[:80], labels=np.random.default_rng(seed).permutation(SITES[:80]))
-        assert (fit.method, fit.options["scale"]) == ("constant", "log-ratios")
+        assert_array_equal(fit.ground_cost, 1 - np.eye(24))
+        assert_array_equal(fit.affinity, bayesda.fit(TABLE[:80]).affinity)
+        assert fit.scale == "mixed"
+        assert "the affinities play no part" in fit.reason
         assert "no recipe beats chance" in fit.reason
     with pytest.raises(ValueError, match="labels are for choosing the method"):
         bayesda.fit(words, "em", labels=themes)
@@ -198,5 +213,5 @@ def test_topics_are_known_when_one_class_dominates(topics):
     main = np.where(rng.random(900) < 2 / 3, 0, rng.integers(topics, size=900))
     x = rng.multinomial(60, shares(rng.gamma(1.5 / topics + 3 * np.eye(topics)[main])))
     fit = bayesda.fit(x)
-    assert (fit.method, fit.options["scale"]) == ("profiles", "shares")
-    assert "where they occur" in fit.reason
+    assert fit.scale == "shares"
+    assert "shares can be compared" in fit.reason
