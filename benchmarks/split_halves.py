@@ -13,6 +13,12 @@ from common import PANEL, best, heading, load, row
 import bayesda
 
 SPLITS, DRAWS, PAIRS = 10, 40, (6, 5)
+ROUNDING = 1e-12
+
+
+def holds(lower: np.ndarray, upper: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Allow for rounding, since rows that share no bin are always 1 apart under a flat cost."""
+    return (lower - ROUNDING <= values) & (values <= upper + ROUNDING)
 
 
 def agreement(x: np.ndarray) -> np.ndarray:
@@ -26,9 +32,8 @@ def agreement(x: np.ndarray) -> np.ndarray:
         estimates = np.array([fit.distances(a, b) for fit in fits])
         draws = np.array([fit.distance_draws(a, b) for fit in fits])
         variance = draws.var(axis=1, ddof=1).sum(axis=0)
-        agree.append(np.abs(estimates[0] - estimates[1]) <= 1.645 * np.sqrt(variance))
-        lower, upper = np.quantile(draws, [0.05, 0.95], axis=1)
-        outside.append((estimates < lower) | (estimates > upper))
+        agree.append(np.abs(estimates[0] - estimates[1]) <= 1.645 * np.sqrt(variance) + ROUNDING)
+        outside.append(~holds(*np.quantile(draws, [0.05, 0.95], axis=1), estimates))
     return np.array([np.mean(agree), np.mean(outside)])
 
 
@@ -56,7 +61,7 @@ def coverage() -> None:
             a, b = rows[: PAIRS[0]], rows[-PAIRS[1] :]
             lower, upper = fit.distance_intervals(a, b)
             found = np.array([model.distances(a, b) for model in (population, fit)])
-            runs.append(np.mean((lower <= found) & (found <= upper), axis=(1, 2)))
+            runs.append(np.mean(holds(lower, upper, found), axis=(1, 2)))
         covered, held = np.mean(runs, axis=0)
         row(name, f"{covered:.0%}", f"{1 - held:.1%}")
 

@@ -52,18 +52,15 @@ def main() -> None:
             np.flatnonzero(common), rng.permutation(np.flatnonzero(~common))[:third]
         ],
     }
-    heading("maker", "classes", "`auto` picks", "its score", "the other recipe's")
+    heading("maker", "classes", "÷ L1", "÷ the best fixed distance")
     for maker, make in MAKERS.items():
         for mix, rows in mixes.items():
             x = make(counts[rows][:, np.flatnonzero(counts[rows].sum(axis=0))])
             x, y = x[kept := x.any(axis=1)], labels.to_numpy()[rows][kept]
-            fits = {
-                "auto": bayesda.fit(x),
-                "other": bayesda.fit(x, "correlation", scale="log-ratios"),
-            }
-            areas = bayesda.evaluate(x, y, fits, queries=200).scores["mean_average_precision"]
-            scores = areas[list(fits)] / areas.drop(list(fits)).max()
-            row(maker, mix, f"`{fits['auto'].method}`", *(f"{score:.2f}" for score in scores))
+            scores = bayesda.evaluate(x, y, bayesda.fit(x), queries=200).scores
+            areas = scores["mean_average_precision"]
+            rivals = areas["L1"], areas.drop("learned").max()
+            row(maker, mix, *(f"{areas['learned'] / rival:.2f}" for rival in rivals))
 
 
 if __name__ == "__main__":
