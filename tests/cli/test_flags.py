@@ -100,6 +100,8 @@ def arguments_for(command, flag):
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flags")
     counts = bayesda.synthetic_table(24)[0].iloc[:, :8] + np.arange(1, 9)
+    # If depth went with the shares, its p-value would be the least possible under any --seed.
+    counts = counts.mul(np.arange(24) % 5 + 1, axis=0)
     counts.index = pd.Index([f"=s{k}" for k in range(24)], name="id")  # as --exact-ids shows
     counts.columns = [f"={name}" for name in counts]
     counts.assign(group=list("ab") * 12).to_csv(folder / "t.csv")
