@@ -15,7 +15,7 @@ from bayesda._base.arrays import Backend, TableLike, evenly_spaced
 from bayesda._base.errors import check_between, check_choice, listing
 from bayesda._fitting.api import fit
 from bayesda._fitting.methods import MethodName
-from bayesda._fitting.result import Fit
+from bayesda._fitting.result import Fit, log_likelihood_of_whole_rows
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric, check_metric
 from bayesda._metric.search.neighbours import as_graph
@@ -194,18 +194,24 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         return self.fit(X, sample_weight=sample_weight)._transformed(self._fitted.rows)
 
     def score_samples(self, X: TableLike) -> np.ndarray:
-        """Return each row's log-likelihood, as ``Fit.log_likelihood`` does."""
+        """Return the log-likelihood of each whole row, under the paper's mixture with the fitted Λ.
+
+        That is so whether or not the fit sharpened its rows. With ``top``, every split of the pool
+        among its bins counts as equally likely, so the score is always of the row as it was given.
+
+        Raises:
+            ValueError: The method fits no mixture, as the default does not.
+        """
         check_is_fitted(self)
         model = self._learned("a likelihood", ValueError)
-        return np.asarray(model.log_likelihood(self._checked(X, reset=False)))
+        return log_likelihood_of_whole_rows(model, self._checked(X, reset=False))
 
     def score(self, X: TableLike, y: object = None) -> float:
-        """Return the mean log-likelihood of the rows.
+        """Return the mean of ``score_samples``.
 
-        It compares fits of the same rows over the same bins and likelihood. Across values of
-        ``top``, ``likelihood``, ``zeros`` or ``resolution`` its units differ, and it is blind to
-        ``scale``. To choose among those, score a later step of the Pipeline. The same goes for the
-        closed forms, such as the default method. They fit no mixture, so their score warns.
+        It says how well the mixture describes the rows, and not how good the distance is. It is
+        blind to ``scale``, and its units change with ``likelihood``, ``zeros`` and ``resolution``.
+        To choose among those, score a later step of the Pipeline.
         """
         return float(self.score_samples(X).mean())
 

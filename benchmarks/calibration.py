@@ -9,7 +9,7 @@ from common import heading, row
 import bayesda
 
 TABLES, BINS, ROWS, TOTAL = 150, 4, 100, 30
-PRIOR = bayesda.Prior()
+PRIOR = bayesda.Prior(0.1, 2)  # the default for whole rows
 
 
 def simulate(rng: np.random.Generator, likelihood: str) -> tuple[np.ndarray, np.ndarray]:

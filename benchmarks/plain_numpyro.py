@@ -33,7 +33,7 @@ class Counts(dist.DirichletMultinomial):
 
 def plain(counts: np.ndarray) -> np.ndarray:
     """Draws of the free affinities from default NUTS, with axes (chain, draw, pair)."""
-    bins, prior = counts.shape[1], bayesda.Prior()
+    bins, prior = counts.shape[1], bayesda.Prior(0.1, 2)  # the default for whole rows
     upper = np.triu_indices(bins, 1)
 
     def model() -> None:

@@ -36,9 +36,6 @@ def fit(
     ] = False,
     strata: Strata = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals.")] = None,
-    resample_by: Annotated[
-        str | None, option("A column of subjects to resample whole, if not that of --strata.")
-    ] = None,
     top: Top = None,
     dimensions: Annotated[int | None, option("Give each bin this many coordinates.")] = None,
     likelihood: Annotated[
@@ -94,7 +91,7 @@ def fit(
     options: dict[str, Any] = {name: x for name, x in optional.items() if x is not None}
     if prior is not None:
         options["prior"] = _prior(prior)
-    read = reading.open(table, weights=weights, notes=[resample_by, strata])
+    read = reading.open(table, weights=weights, notes=[strata])
     if tune and read.labels is None:
         raise ValueError("--tune needs labels: name their column with --label")
     with placing(scheduler) as place:
@@ -105,7 +102,6 @@ def fit(
             labels=read.labels if tune else None,
             strata=read.note(strata),
             resamples=resamples,
-            resample_by=read.note(resample_by),
             top=top,
             likelihood=likelihood,
             zeros=zeros,

@@ -20,7 +20,6 @@ from bayesda._cli.options import (
     say,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.methods import MethodOptions
 
 
 @reads_tables
@@ -35,9 +34,6 @@ def report(
     reference: Reference = None,
     top: Top = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals (200).")] = None,
-    resample_by: Annotated[
-        str | None, option("A column of subjects to resample whole, if not that of --strata.")
-    ] = None,
     sharpen: Annotated[
         bool, option("Use the paper's posterior, on sharpened rows, and no resamples.", "--sharpen")
     ] = False,
@@ -49,8 +45,8 @@ def report(
 
     fit, table = reading.model_and_table(model, table)
     if fit:
-        fitting = {"--top": top, "--resamples": resamples, "--resample-by": resample_by}
-        refuse(fitting | {"--sharpen": sharpen}, "the model is already fitted")
+        fitting = {"--top": top, "--resamples": resamples, "--sharpen": sharpen}
+        refuse(fitting, "the model is already fitted")
     comparing = {
         "--covariates": covariates,
         "--rarefy": rarefy != "auto",
@@ -66,7 +62,7 @@ def report(
         assert fit is not None
         write_page(output, fit, Request(), Provenance(command=reading.command))
     else:
-        notes = [strata, resample_by, *names_in(covariates)]
+        notes = [strata, *names_in(covariates)]
         with noting_warnings() as warnings:
             read = reading.open(table, fit, notes=notes, labelled=True, compares=True)
         if read.labels is None:
@@ -77,9 +73,7 @@ def report(
             top=top,
             resamples=200 if resamples is None and not sharpen else resamples,
             strata=read.note(strata),
-            resample_by=read.note(resample_by),
             seed=seed,
-            **(MethodOptions(sharpen=True) if sharpen else MethodOptions()),
         )
         request = Request(
             read.values,

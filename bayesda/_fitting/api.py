@@ -32,7 +32,6 @@ def fit(
     labels: Labels | None = None,
     strata: Labels | None = None,
     resamples: int | None = None,
-    resample_by: Labels | None = None,
     likelihood: Literal["auto", "counts", "proportions"] = "auto",
     zeros: float | None = None,
     resolution: float | None = None,
@@ -64,10 +63,9 @@ def fit(
             all allow for it. The fit remembers it, for ``compare``, ``evaluate`` and ``report``.
         resamples: Fit this many resamples of the rows too, which gives intervals. 200 is usual.
             It is for the methods that give no posterior.
-        resample_by: The same as ``strata``. Where both are given, this one is for the pairs, the
-            resamples and a posterior, and ``strata`` is for all that uses labels.
         likelihood: ``"counts"`` (Dirichlet-multinomial), ``"proportions"`` (density (8)), or
-            ``"auto"``: counts if every entry is a whole number.
+            ``"auto"``: counts if every entry is a whole number. This and the next two are for the
+            paper's model, which then reads its rows whole.
         zeros: The share that stands for a zero in proportions. By default, half the least
             positive share in the table.
         resolution: Round each row to counts that total about this.
@@ -82,8 +80,8 @@ def fit(
         **options: The method's own, which docs/options.md lists with their defaults. The main ones
             are ``sharpen`` and ``prior`` for the paper's model, ``chains`` and ``draws`` for its
             posterior, and ``dimensions`` for ``"coordinates"``. By default the paper's model is
-            fitted to three tokens from each sharpened row, unless it describes the rows as they
-            are. ``sharpen=False`` always gives the paper's likelihood of whole rows.
+            fitted to three tokens from each sharpened row. ``sharpen=False`` gives the
+            paper's likelihood of whole rows.
 
     Returns:
         The learned metric. Its ``affinity`` and ``ground_cost`` have the shape (N, N).
@@ -112,7 +110,6 @@ def fit(
         scale=scale,
         labels=labels,
         strata=strata,
-        resample_by=resample_by,
         resamples=resamples,
         sample_weight=sample_weight,
         top=top,
@@ -134,7 +131,7 @@ def prepare(data: TableLike, asked: Settings) -> tuple[TrainingSet, Settings]:
     """Make a table ready to be fitted, and make every choice that the user has left to it."""
     with track("Surveying the table", show=asked.progress):
         training = training_set(data, asked)
-    if asked.options.get("sharpen"):  # To choose the encoding may itself take a trial fit.
+    if asked.options.get("sharpen"):  # To choose the encoding may take a trial fit.
         check_least_size(training, asked)
     with track("Reading the rows", show=asked.progress):
         settings = choose_encoding(training, asked)
@@ -153,11 +150,12 @@ def prepare(data: TableLike, asked: Settings) -> tuple[TrainingSet, Settings]:
 def numpyro_model(
     data: TableLike,
     *,
+    scale: ScaleName | Literal["auto"] | None = None,
+    strata: Labels | None = None,
     likelihood: Literal["auto", "counts", "proportions"] = "auto",
     zeros: float | None = None,
     resolution: float | None = None,
     sample_weight: TableLike | None = None,
-    resample_by: Labels | None = None,
     top: int | None = None,
     **options: Unpack[ModelOptions],
 ) -> Callable[[], None]:
@@ -169,11 +167,12 @@ def numpyro_model(
 
     Args:
         data: A table of shape (rows, N), with one histogram in each row.
+        scale: See ``fit``. With ``"log-ratios"``, sharpening uses only the cells' ranks.
+        strata: Each row's subject, which a sharpened model allows for.
         likelihood: See ``fit``.
         zeros: See ``fit``.
         resolution: See ``fit``.
         sample_weight: See ``fit``.
-        resample_by: Each row's subject, which a sharpened model allows for.
         top: See ``fit``.
         **options: ``prior``, ``bounded`` and ``sharpen``, as for ``"nuts"``.
 
@@ -186,7 +185,7 @@ def numpyro_model(
     Examples:
         >>> import bayesda, numpyro
         >>> table, _, _ = bayesda.synthetic_table(200)
-        >>> model = numpyro.handlers.seed(bayesda.numpyro_model(table, sharpen=True), 0)
+        >>> model = numpyro.handlers.seed(bayesda.numpyro_model(table), 0)
         >>> sites = numpyro.handlers.trace(model).get_trace()
         >>> sites["pair_affinity"]["value"].shape, sites["affinity"]["value"].shape
         ((190,), (20, 20))
@@ -202,7 +201,8 @@ def numpyro_model(
         method="nuts",
         options=MethodOptions(**options),
         encoding=Encoding(likelihood, zeros, resolution),
-        resample_by=resample_by,
+        scale=scale,
+        strata=strata,
         sample_weight=sample_weight,
         top=top,
     )

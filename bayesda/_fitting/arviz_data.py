@@ -16,7 +16,6 @@ from bayesda._base.limits import check_memory
 from bayesda._fitting.draws import Draws
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.parameters import among_used, from_pairs, pairs
-from bayesda._mixture.predictive import as_modelled, replicate
 from bayesda._tables.histograms import Histograms
 
 _AXES = ("chain", "draw")
@@ -41,6 +40,8 @@ def to_arviz(draws: Draws, **more: xr.Dataset) -> xr.DataTree:
     values = draws.of_pairs(*(bins[x] for x in pairs(len(bins))))
     groups = {"posterior": _affinities(values, [draws.spec.bins.names[k] for k in bins]), **more}
     statistics = {name: (_AXES, x.copy()) for name, x in arrays.items() if x.ndim == 2}
+    if "log_prior" in statistics:
+        groups["log_prior"] = _numbered(xr.Dataset({"pair_affinity": statistics.pop("log_prior")}))
     if statistics:
         groups["sample_stats"] = _numbered(xr.Dataset(statistics))
     if "log_likelihood" in arrays:
@@ -60,6 +61,10 @@ def predictive_data(
 
     ``prior`` holds draws of the free affinities from the prior, which get replicates too.
     """
+    # These imports bring JAX, which the draws of a closed form do not need.
+    from bayesda._mixture.predictive import as_modelled, replicate
+    from bayesda._mixture.scoring import sized_for, terms_of_rows
+
     check_seed(seed)
     size = 2 * 8 * 2 * len(draws) * len(table) * table.width
     check_memory(size, f"{len(draws):,} replicates of the table", "Pass fewer rows or draws")
@@ -81,9 +86,10 @@ def predictive_data(
         groups["prior"] = _affinities(prior[None], table.names)
         groups["prior_predictive"] = replicates(among_used(from_pairs(y), used) for y in prior)
     if "log_likelihood" in draws.arrays:  # It is worked out again, since these rows may be new.
-        from bayesda._mixture.scoring import log_likelihood
-
-        rows = np.array([[log_likelihood(y, used, encoding, table) for y in draws.mixtures()]])
+        encoding = sized_for(table, None, used, encoding)
+        rows = np.array(
+            [[*terms_of_rows(draws.mixtures(), used, encoding, table, np.ones(len(table)))]]
+        )
         draws = dataclasses.replace(draws, arrays={**draws.arrays, "log_likelihood": rows})
     return to_arviz(draws, **groups)
 

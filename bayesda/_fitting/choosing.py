@@ -5,16 +5,15 @@ into a kind. docs/default.md gives the rules, and the evidence for them.
 """
 
 import dataclasses
-from typing import Literal
 
 import numpy as np
 
 from bayesda._closed_forms.dials import Dials
-from bayesda._fitting.methods import METHODS, MethodOptions, sharpened_defaults
+from bayesda._fitting.methods import METHODS, sharpened_defaults
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
-from bayesda._mixture.parameters import matched
-from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
+from bayesda._mixture.parameters import completed
+from bayesda._mixture.prior import Prior
 from bayesda._tables.scales import ScaleName
 from bayesda._tables.survey import Survey
 
@@ -32,8 +31,9 @@ _MOST_REPEATS = 4
 def choose_method_and_scale(training: TrainingSet, settings: Settings) -> Settings:
     """Settle an automatic method or scale, and add the reason for the choice."""
     if settings.scale is None:
-        scale: Literal["auto", "shares"] = "auto" if settings.encoding.sharpening else "shares"
-        settings = dataclasses.replace(settings, scale=scale)
+        sharpening = settings.encoding.sharpening
+        is_changed = sharpening is not None and sharpening.changes_rows
+        settings = dataclasses.replace(settings, scale="auto" if is_changed else "shares")
     if training.survey.wide:
         chosen = _for_wide_table(training.survey, settings)
     elif settings.method == "auto" or settings.scale in ("auto", "mixed"):
@@ -110,18 +110,23 @@ def _for_wide_table(survey: Survey, settings: Settings) -> Settings:
 def complete_options(training: TrainingSet, settings: Settings) -> Settings:
     """Give the chosen method all its options: the user's own, and the defaults for the rest."""
     options = METHODS[settings.method].defaults.copy()
-    sharpening, median = settings.encoding.sharpening, DEFAULT_MEDIAN
+    sharpening, table = settings.encoding.sharpening, training.table
     if sharpening:
-        median = sharpening.typical_affinity
-        options |= sharpened_defaults(settings.method, median)
+        options |= sharpened_defaults(settings.method, sharpening.typical_affinity)
+    default = options.get("prior")
     options |= settings.options
-    if "sharpen" in options:
-        options |= MethodOptions(sharpen=sharpening is not None)
     prior = options.get("prior")
-    table = training.table
-    if isinstance(prior, Prior):
-        options["prior"] = matched(prior, table.names, bool(table.unpooled), median)
-    return dataclasses.replace(settings, options=options)
+    if not (isinstance(prior, Prior) and isinstance(default, Prior)):
+        return dataclasses.replace(settings, options=options)
+    prior, held_out = completed(prior, table.names, bool(table.unpooled), default), None
+    if sharpening:
+        from bayesda._fitting.mixture_methods import cross_validate  # This import brings JAX.
+
+        prior, held_out = cross_validate(
+            training, dataclasses.replace(settings, options=options), prior
+        )
+    options["prior"] = prior
+    return dataclasses.replace(settings, options=options, held_out=held_out)
 
 
 def check_cost_options(training: TrainingSet, settings: Settings) -> None:

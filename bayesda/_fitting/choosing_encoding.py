@@ -8,51 +8,54 @@ from bayesda._base.errors import check_between, check_choice
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
-from bayesda._mixture.effective_size import effective_size
+from bayesda._mixture.effective_size import LEAST_SAMPLE, Sample, effective_size, rows_to_judge
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.sharpening import Ranks, Sharpening
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.sampling import sample_rows
+from bayesda._tables.sampling import row_keys
 from bayesda._tables.survey import Survey
 
-# A large table is judged, and its sharpening is fitted, on a sample of its rows. The sample has
-# about this many cells, but no fewer rows than this.
-_SAMPLE_CELLS, _LEAST_SAMPLE = 2**22, 5000
 # A trial fit takes this many rows, or this many for each bin if that is more.
 _TRIAL_ROWS, _TRIAL_ROWS_A_BIN = 2000, 50
 
 
 def choose_encoding(training: TrainingSet, settings: Settings) -> Settings:
-    """Settle the encoding, and give the reason if the table decided whether to sharpen."""
-    settings = dataclasses.replace(settings, encoding=_of_whole_rows(training.survey, settings))
-    sharpen = settings.options.get("sharpen", False)
-    if sharpen == "auto":
-        sharpen, reason = _needs_sharpening(training, settings)
-        settings = dataclasses.replace(settings, reason=reason)
-    if not sharpen:
+    """Settle the encoding, and give the reason if the rows are sharpened."""
+    whole = _of_whole_rows(training.survey, settings)
+    settings = dataclasses.replace(settings, encoding=whole)
+    if not settings.options.get("sharpen"):
         return settings
-
-    rows, weights = _sample(training)
-    values = training.table.take(rows).dense()[:, training.used]
-    sharpening = _fit_sharpening(training, settings, values, weights)
-    shares = sharpening(values)
-    subjects = None if training.subjects is None else training.subjects[rows]
-    sampled = weights.sum() / training.survey.weight
-    size = effective_size(shares, weights, sharpening.weights(shares), subjects, sampled)
-    encoding = Encoding("triples", sharpening=sharpening, effective_triples=size)
-    return dataclasses.replace(settings, encoding=encoding)
+    if training.dials.plain_shares == 0:  # That spares a trial which would be slow, and fail.
+        misfit: str | None = "it expects bins of like size"
+    else:
+        misfit = describe_misfit(training, settings)
+    if misfit:
+        sharpening = _fit_sharpening(training, settings)
+        reason = (
+            f"the model does not describe the rows as they are ({misfit}), so they were sharpened"
+        )
+    else:
+        sharpening = Sharpening.none(*_dense(training), are_counts=whole.likelihood == "counts")
+        reason = "the model describes the rows as they are, so they were not concentrated"
+    sample = Sample.of(
+        training.table, training.weights, training.subjects, sharpening, training.used
+    )
+    encoding = Encoding("triples", whole.zeros, None, sharpening, effective_size(sample))
+    return dataclasses.replace(settings, encoding=encoding, reason=reason)
 
 
 def encoding_of_resample(resample: TrainingSet, settings: Settings) -> Encoding:
     """Fit the sharpening afresh to a resample, if the whole table's encoding has one.
 
-    The resample keeps the whole table's effective number of triples.
+    The resample keeps the result of the whole table's trial, and its effective number of triples.
     """
-    if settings.encoding.sharpening is None:
+    sharpening = settings.encoding.sharpening
+    if sharpening is None:
         return settings.encoding
-    rows, weights = _sample(resample)
-    values = resample.table.take(rows).dense()[:, resample.used]
-    sharpening = _fit_sharpening(resample, settings, values, weights)
+    if sharpening.changes_rows:
+        sharpening = _fit_sharpening(resample, settings)
+    else:
+        sharpening = Sharpening.none(*_dense(resample), are_counts=sharpening.reads_counts)
     return dataclasses.replace(settings.encoding, sharpening=sharpening)
 
 
@@ -99,37 +102,27 @@ def _of_whole_rows(survey: Survey, settings: Settings) -> Encoding:
     return Encoding("proportions", zeros=float(zeros))
 
 
-def _needs_sharpening(training: TrainingSet, settings: Settings) -> tuple[bool, str]:
-    """Decide what ``sharpen="auto"`` means for this table, and say why."""
-    if training.dials.plain_shares == 0:  # That spares a trial which would be slow, and fail.
-        return (
-            True,
-            "the model expects bins of like size, so the rows were sharpened",
-        )
-    misfit = describe_misfit(training, settings)
-    if misfit is None:
-        return False, "the model describes the rows as they are, so they were read whole"
-    return True, (
-        f"the model does not describe the rows as they are ({misfit}), so they were sharpened"
-    )
-
-
-def _sample(training: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers and the weights of as many rows as can be made dense."""
-    most = max(_SAMPLE_CELLS // len(training.used), _LEAST_SAMPLE)
-    return sample_rows(training.table, training.weights, most)
+def _dense(training: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    """Return as many rows as can be made dense, in the used bins, and their weights."""
+    rows, weights = rows_to_judge(training.table, training.weights)
+    return training.table.take(rows).dense()[:, training.used], weights
 
 
 def _trial_rows(training: TrainingSet) -> Histograms:
     """Return some rows for a trial fit. Weights that are whole numbers count as repeats.
 
     Other weights are left out, since repeating rows to imitate them would itself look like misfit.
+    So would the likeness of one subject's rows, so each subject gives only one.
     """
     most = max(_TRIAL_ROWS, _TRIAL_ROWS_A_BIN * int(training.used.sum()))
-    rows, weights = _sample(training)
-    if (weights != np.rint(weights)).any():
+    rows, weights = rows_to_judge(training.table, training.weights)
+    if training.subjects is not None:
+        order = np.argsort(row_keys(training.table.take(rows)), kind="stable")
+        firsts = np.unique(training.subjects[rows[order]], return_index=True)[1]
+        rows = np.sort(rows[order[firsts]])
+    if training.subjects is not None or (weights != np.rint(weights)).any():
         weights = np.ones(len(rows))
-    size = min(most, round(weights.sum()), max(len(rows), _LEAST_SAMPLE))
+    size = min(most, round(weights.sum()), max(len(rows), LEAST_SAMPLE))
     # One row is taken from each of so many equal spans of the total weight.
     places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
     chosen = np.searchsorted(np.cumsum(weights) / weights.sum(), places).clip(max=len(rows) - 1)
@@ -137,15 +130,14 @@ def _trial_rows(training: TrainingSet) -> Histograms:
     return training.table.take(rows[distinct]).take(repeats)
 
 
-def _fit_sharpening(
-    training: TrainingSet, settings: Settings, values: np.ndarray, weights: np.ndarray
-) -> Sharpening:
+def _fit_sharpening(training: TrainingSet, settings: Settings) -> Sharpening:
     """Rank the cells as far as the table calls for log-ratios, or wholly if those were named.
 
     What is not ranked keeps the bins' sizes, and a large bin would get a large λ. So the ranks take
     over sooner than the log-ratios do.
     """
     part = 1.0 if settings.scale == "log-ratios" else 1 - training.dials.plain_shares**4
+    values, weights = _dense(training)
     ranks = None
     if part:
         ranks = Ranks.of(values, weights, training.log_ratio_scale.of_bins(training.used), part)

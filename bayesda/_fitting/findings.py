@@ -1,7 +1,7 @@
 """What a fit found about its bins, as tables and as the few lines that it prints."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,9 @@ _FEWEST_UNITS = 10
 #: A group's recurrence is counted in this many draws.
 _DRAWS_FOR_GROUPS = 100
 _PAIRS_PRINTED = 8
+_ROUNDING = 1e-9
+#: A gain on held-out rows is clear if it is this many standard errors, and this many nats.
+_CLEAR_GAIN, _LEAST_GAIN = 2.0, 1e-4
 
 
 def pair_table(
@@ -34,8 +37,12 @@ def pair_table(
         i, j = _passing_pairs(estimate, max_q)
     table = _strongest(spec, estimate, i, j, level, top)
     table.attrs["units"] = _independent_units(estimate)
+    if estimate.pair_tests:
+        table.attrs["confirmed"] = int(_confirmed(spec, estimate).sum())
     if max_q is not None and not len(i):
         table.attrs["why_empty"] = _why_no_pair(estimate, max_q)
+    elif table.attrs.get("confirmed") == 0:
+        table.attrs["why_empty"] = _why_no_pair(estimate, PASS)
     return table
 
 
@@ -44,10 +51,8 @@ def group_table(spec: MetricSpec, estimate: Estimate) -> pd.DataFrame:
     from bayesda._fitting.groups import recurrence, supported_groups
 
     affinities, tested = estimate.affinities, estimate.affinities.tested
-    passes = _pair_tests(estimate).q_value <= PASS
-    groups = []
-    if not affinities.is_flat:
-        groups = supported_groups(affinities.unweakened(spec.cost, tested), passes)
+    links = (_pair_tests(estimate).q_value <= PASS) & _is_above_usual(spec, estimate)
+    groups = supported_groups(affinities.unweakened(spec.cost, tested), links)
     recurrences = np.full(len(groups), np.nan)
     if groups and estimate.draws:
         draws = Draws.of(spec, estimate).thinned(_DRAWS_FOR_GROUPS)
@@ -71,8 +76,24 @@ def summary(spec: MetricSpec, estimate: Estimate) -> str:
     if estimate.reason:
         lines.append(f"chosen because {estimate.reason}")
     lines += _lines_on_convergence(estimate)
+    lines += filter(None, [describe_gain(estimate.diagnostics, estimate.options)])
     lines += _lines_on_pairs(spec, estimate)
     return "\n  ".join(lines)
+
+
+def describe_gain(diagnostics: Mapping[str, object], options: Mapping[str, object]) -> str | None:
+    """Say whether Λ is worth having, or return ``None`` if it was not cross-validated."""
+    gain = diagnostics.get("held_out_gain")
+    if not isinstance(gain, Mapping):
+        return None
+    units = "subjects" if options.get("strata") else "rows"
+    figure = f"{gain['nats']:.2g} ± {gain['standard_error']:.2g} nats a row"
+    if gain["nats"] > max(_CLEAR_GAIN * gain["standard_error"], _LEAST_GAIN):
+        return f"Λ predicts held-out {units} better than the bins' levels alone, by {figure}"
+    return (
+        f"Λ shows no clear gain over the bins' levels alone on held-out {units} ({figure}), so it "
+        "may say only how much each bin mixes with any other"
+    )
 
 
 def _strongest(
@@ -101,7 +122,23 @@ def _strongest(
         at = np.where(is_tested, position(among_tested[i], among_tested[j], len(tested)), 0)
         table["support"] = pd.Series(estimate.pair_tests.support[at]).where(is_tested)
         table["q_value"] = pd.Series(estimate.pair_tests.q_value[at]).where(is_tested)
+        table["confirmed"] = _confirmed(spec, estimate)[at] & is_tested
     return table
+
+
+def _confirmed(spec: MetricSpec, estimate: Estimate) -> np.ndarray:
+    """Return the one verdict on each tested pair: is its λ above the usual, and does it pass?"""
+    tests = estimate.current_pair_tests
+    return _is_above_usual(spec, estimate) & (tests is not None and tests.q_value <= PASS)
+
+
+def _is_above_usual(spec: MetricSpec, estimate: Estimate) -> np.ndarray:
+    """Return whether each tested pair's affinity is above the median over the used bins' pairs."""
+    tested = estimate.affinities.tested
+    i, j = pairs(len(tested))
+    values = estimate.affinities.among(tested)[i, j]
+    is_used = spec.bins.is_used[tested]
+    return np.asarray(values > (1 + _ROUNDING) * np.median(values[is_used[i] & is_used[j]]))
 
 
 def _passing_pairs(estimate: Estimate, max_q: float) -> tuple[np.ndarray, np.ndarray]:
@@ -127,12 +164,16 @@ def _pair_tests(estimate: Estimate) -> PairTests:
 
 
 def _why_no_pair(estimate: Estimate, max_q: float) -> str:
-    """Say that no pair passes, or that none could have."""
+    """Say that no pair passes or is confirmed, or that none could have been."""
     tests = estimate.current_pair_tests
+    if tests is None:
+        return "this model has no current tests of its pairs; a new fit would test them"
     if len(estimate.affinities.tested) < FEWEST_BINS:
         return f"with under {FEWEST_BINS} bins, no link can be told from the constant sum"
-    if tests and tests.units and tests.units < _FEWEST_UNITS:
+    if tests.units and tests.units < _FEWEST_UNITS:
         return f"{_independent_units(estimate)} are too few to tell which bins go together"
+    if (tests.q_value <= max_q).any():
+        return f"the pairs that pass their test (q ≤ {max_q}) have no more than the usual affinity"
     return f"no pair of bins goes together more than chance would have it (q ≤ {max_q})"
 
 
@@ -140,7 +181,7 @@ def _independent_units(estimate: Estimate) -> str:
     """Say what the tests of the pairs took to be independent, such as "24 subjects"."""
     tests = estimate.current_pair_tests
     count = tests.units if tests else estimate.n_samples
-    return f"{count:,} {'subjects' if estimate.options.get('resample_by') else 'samples'}"
+    return f"{count:,} {'subjects' if estimate.options.get('strata') else 'samples'}"
 
 
 def _lines_on_convergence(estimate: Estimate) -> Iterator[str]:
@@ -167,28 +208,21 @@ def _lines_on_pairs(spec: MetricSpec, estimate: Estimate) -> Iterator[str]:
     heading = f"closest {'common words' if spec.is_for_words else 'bins'}, by affinity"
     if estimate.draws:
         heading += " [90% interval]"
-    is_testable = len(bins) >= FEWEST_BINS
-    tests = estimate.current_pair_tests
-    if tests and is_testable:
-        i, j = _passing_pairs(estimate, PASS)
-        if not len(i):
-            yield _why_no_pair(estimate, PASS)
-            return
-        passing = f"{len(i):,} of {len(tests.q_value):,} pairs"
-        yield f"{heading}, among the {passing} with q ≤ {PASS} over {_independent_units(estimate)}:"
+    # Among all the bins of a wide table, any two that share their one row would be closest.
+    i, j = (affinities.tested[side] for side in pairs(len(affinities.tested)))
+    count = _confirmed(spec, estimate).sum()
+    if count:
+        yield (
+            f"{heading}; {count:,} of {len(i):,} pairs {'is' if count == 1 else 'are'} confirmed, "
+            f"with q ≤ {PASS} over {_independent_units(estimate)}:"
+        )
     else:
-        if spec.is_for_words:  # Among all words, any two that share their one document are closest.
-            i, j = (affinities.tested[side] for side in pairs(len(affinities.tested)))
-        else:
-            i, j = affinities.candidate_pairs(_PAIRS_PRINTED)
-        if is_testable:
-            yield f"{heading} (untested, so perhaps chance; a new fit would test them):"
-        else:
-            yield f"{heading} (untested: {_why_no_pair(estimate, PASS)}):"
+        yield f"{heading}; all are unconfirmed, since {_why_no_pair(estimate, PASS)}:"
 
-    listed = _strongest(spec, estimate, i, j, 0.9, _PAIRS_PRINTED)
+    listed = _strongest(spec, estimate, np.minimum(i, j), np.maximum(i, j), 0.9, _PAIRS_PRINTED)
     short = dict(zip(bins, shortened(bins), strict=True))
     form = ".3f" if listed["affinity"].max() >= 0.05 else ".5f"
     for pair in listed.itertuples():
         ends = f" [{pair.lower:{form}}, {pair.upper:{form}}]" if estimate.draws else ""
-        yield f"  {pair.affinity:{form}}{ends}  {short[pair.bin]} ~ {short[pair.other]}"
+        mark = " (unconfirmed)" if count and not pair.confirmed else ""
+        yield f"  {pair.affinity:{form}}{ends}  {short[pair.bin]} ~ {short[pair.other]}{mark}"

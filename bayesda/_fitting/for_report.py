@@ -38,22 +38,23 @@ def allow_for_subjects(
     """Return a fit and the subjects of a table's rows, whichever of the two sides knew them.
 
     Without ``strata``, the subjects are those that the fit remembers, if any. A fit that took its
-    rows as independent has its pairs tested again over the subjects, and loses its intervals, which
-    would be too narrow. Tests from before format version 4 are made again too.
+    rows as independent has its pairs tested again over the subjects, and loses its intervals and
+    its held-out gain, which would flatter it. Tests from before format version 4 are made again too.
     """
     spec, estimate = fit._spec, fit._estimate
     if strata is None:
         strata = spec.subjects_of(table)
     if not _needs_new_tests(estimate, has_strata=strata is not None):
         return fit, strata
-    subjects = None if strata is None else subject_numbers(strata, table, "strata")
-    if subjects is not None and not estimate.options.get("resample_by"):
-        resample_by = {"name": label_name(strata), "groups": int(subjects.max()) + 1}
+    subjects = None if strata is None else subject_numbers(strata, table)
+    if subjects is not None and not estimate.options.get("strata"):
+        named = {"name": label_name(strata), "groups": int(subjects.max()) + 1}
         estimate = dataclasses.replace(
             estimate,
-            options={**estimate.options, "resample_by": resample_by, "resamples": None},
+            options={**estimate.options, "strata": named, "resamples": None},
             warnings=(*estimate.warnings, _NO_INTERVALS) if estimate.draws else estimate.warnings,
             draws={},
+            diagnostics={k: x for k, x in estimate.diagnostics.items() if k != "held_out_gain"},
         )
     tests = test_pairs(spec.align(table, "data"), None, subjects, estimate.affinities.tested)
     return Fit(spec, dataclasses.replace(estimate, pair_tests=tests)), strata
@@ -61,7 +62,7 @@ def allow_for_subjects(
 
 def _needs_new_tests(estimate: Estimate, *, has_strata: bool) -> bool:
     is_outdated = estimate.current_pair_tests is None
-    if estimate.options.get("resample_by"):
+    if estimate.options.get("strata"):
         # Without strata, old tests over the subjects are better than new ones that ignore them.
         return is_outdated and has_strata
     return is_outdated or has_strata

@@ -13,12 +13,12 @@ _MOST_CUTS = 10
 _SAME = 0.75
 
 
-def supported_groups(cost: np.ndarray, passes: np.ndarray) -> list[np.ndarray]:
-    """Cut the tree of bins, and return the parts that passing pairs hold together.
+def supported_groups(cost: np.ndarray, links: np.ndarray) -> list[np.ndarray]:
+    """Cut the tree of bins, and return the parts that linked pairs hold together.
 
     The largest group comes first.
     """
-    edges = squareform(passes)
+    edges = squareform(links)
     linked = np.flatnonzero(edges.any(axis=0))
     if not len(linked):
         return []

@@ -179,17 +179,21 @@ METHODS_OF_FITS = METHODS | {
 
 
 def sharpened_defaults(method: str, typical_affinity: float) -> MethodOptions:
-    """Return the defaults that differ on sharpened rows, where the posterior has one mode.
-
-    The prior is narrower, since three tokens say little of how far below the rest a small λ lies.
-    """
-    prior = Prior(typical_affinity, spread=1.0)
-    defaults = MethodOptions(prior=prior, start=typical_affinity, bounded=True)
+    """Return the defaults that differ on sharpened rows, where the posterior has one mode."""
+    defaults = MethodOptions(prior=Prior(typical_affinity), start=typical_affinity, bounded=True)
     if method == "nuts":
         # A step is so cheap that a dense mass matrix would take most of the time. The larger number
         # of draws keeps chance out of the many R-hats.
         defaults |= MethodOptions(dense_mass=False, warmup=200, draws=1000)
     return defaults
+
+
+def no_mixture(method: str) -> str:
+    """Return what to say when a likelihood is asked of a closed form."""
+    return (
+        f"method {method!r} fits no mixture, and so has no likelihood. For one, use method='em'. "
+        "To judge a distance, use bayesda.evaluate, or score a later step of a Pipeline"
+    )
 
 
 def no_draws(method: str) -> str:

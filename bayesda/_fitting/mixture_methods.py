@@ -26,10 +26,14 @@ from bayesda._fitting.training_set import TrainingSet
 from bayesda._kernels.callback import lend_cores
 from bayesda._mixture import em, em_literal, modes
 from bayesda._mixture.e_step import Statistics
+from bayesda._mixture.effective_size import Sample, count_triples
+from bayesda._mixture.held_out import CrossValidation
+from bayesda._mixture.hierarchy import FEWEST_BINS
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import among_used, first_affinity, from_pairs, pairs, with_unused
-from bayesda._mixture.prior import Prior, check_prior
-from bayesda._mixture.triples import TripleLikelihood, Triples, count_triples
+from bayesda._mixture.prior import DEFAULT_PRIOR, Prior, check_prior
+from bayesda._mixture.scoring import terms_of_rows
+from bayesda._mixture.triples import TripleLikelihood
 from bayesda._tables.histograms import LocalResults
 from bayesda._tables.table import PartResults
 
@@ -45,6 +49,8 @@ _TEMPERED_ITERATIONS = 15
 #: The paper's weights have collapsed if their effective size is below this share of the rows.
 _COLLAPSED = 0.05
 _PRIOR_DRAWS = 100
+#: With too few bins for a hierarchy, the pairs are independent, and have this spread.
+_SPREAD_OF_FEW_BINS = 1.0
 _TRY_SHARPENING = (
     "The rows were read whole. With sharpen=True (--sharpen) the model has one mode, even on a "
     "table that it does not describe"
@@ -104,7 +110,7 @@ def _laplace(training: TrainingSet, settings: Settings) -> Estimate:
         values = sample(target, basins, shape, settings.seed)
     failure = estimate.failure if basins[0].peaked else _NO_PEAK
     estimate = dataclasses.replace(estimate, failure=_with_advice(failure, settings))
-    return _with_posterior_draws(estimate, {"affinity": values}, likelihood, training, settings)
+    return _with_posterior_draws(estimate, {"affinity": values}, target, training, settings)
 
 
 def _nuts(training: TrainingSet, settings: Settings) -> Estimate:
@@ -141,7 +147,7 @@ def _nuts(training: TrainingSet, settings: Settings) -> Estimate:
         failure=_with_advice(". Also, ".join(failures) or None, settings),
         diagnostics={**estimate.diagnostics, **diagnostics},
     )
-    return _with_posterior_draws(estimate, draws, likelihood, training, settings)
+    return _with_posterior_draws(estimate, draws, target, training, settings)
 
 
 MIXTURE_METHODS = {"em": _em, "em-literal": _literal_em, "laplace": _laplace, "nuts": _nuts}
@@ -154,10 +160,27 @@ def as_numpyro(training: TrainingSet, settings: Settings) -> Callable[[], None]:
 
     (likelihood,) = _likelihoods(training, settings).values
     options, used = settings.options, training.used
-    prior, support = as_distribution(
-        options["prior"], used, int(used.sum()), bounded=options["bounded"]
-    )
+    prior, support = as_distribution(options["prior"], used, bounded=options["bounded"])
     return make_model(likelihood, prior, support, used)
+
+
+def cross_validate(
+    training: TrainingSet, settings: Settings, prior: Prior
+) -> tuple[Prior, dict[str, float] | None]:
+    """Give the prior of a sharpened fit a spread, if it has none, and measure its held-out gain."""
+    encoding, used = settings.encoding, training.used
+    assert encoding.sharpening is not None
+    if used.sum() < FEWEST_BINS:
+        return Prior(prior.median, prior.spread or _SPREAD_OF_FEW_BINS), None
+    check_em_size(training, keeps_counts=False)
+    sample = Sample.of(
+        training.table, training.weights, training.subjects, encoding.sharpening, used
+    )
+    start, backend = encoding.sharpening.typical_affinity, _backend(training, settings)
+    folds = CrossValidation(sample, encoding.effective_triples, used, start, backend)
+    with track("Cross-validating", show=settings.progress):
+        prior, gain = folds.validate(prior)
+    return prior, gain._asdict()
 
 
 def _likelihoods(training: TrainingSet, settings: Settings) -> PartResults[_AnyLikelihood]:
@@ -171,10 +194,9 @@ def _likelihoods(training: TrainingSet, settings: Settings) -> PartResults[_AnyL
         backend = settings.options["backend"]
         encode = functools.partial(Likelihood, encoding=encoding, used=used, backend=backend)
         return table.map(encode, training.weights)
-    count = functools.partial(count_triples, sharpening=encoding.sharpening, used=used)
-    counts = table.map(count, training.weights).reduce(Triples.plus)
-    counts = Triples(*(x * encoding.effective_triples / counts.total for x in counts))
-    return LocalResults((TripleLikelihood(counts, used, _backend(training, settings)),))
+    size = encoding.effective_triples
+    counts = count_triples(table, training.weights, encoding.sharpening, used, size)
+    return LocalResults((TripleLikelihood(counts, _backend(training, settings)),))
 
 
 def _backend(training: TrainingSet, settings: Settings) -> str:
@@ -275,7 +297,9 @@ def _explore_posterior(
     (likelihood,) = likelihoods.values
     lend_cores()
     with working(likelihood.backend):
-        target = make_target(likelihood, options["prior"], bins, bounded=options["bounded"])
+        target = make_target(
+            likelihood, options["prior"], training.used, bounded=options["bounded"]
+        )
         solutions, estimate = _find_modes(training, _settings_of_search(settings), likelihoods)
         starts = [solution.affinity[pairs(bins)] for solution in solutions]
         basins = laplace.basins(target, likelihood, starts, dense=options["dense_mass"])
@@ -296,8 +320,8 @@ def _settings_of_search(settings: Settings) -> Settings:
     search = METHODS["em"].defaults.copy()
     if sharpening:
         search |= sharpened_defaults("em", sharpening.typical_affinity)
-    if isinstance(options["prior"], Prior):  # EM cannot use a NumPyro distribution.
-        search["prior"] = options["prior"]
+    # EM cannot use a NumPyro distribution.
+    search["prior"] = options["prior"] if isinstance(options["prior"], Prior) else DEFAULT_PRIOR
     search |= MethodOptions(
         start=options["start"],
         restarts=options["restarts"],
@@ -311,19 +335,22 @@ def _settings_of_search(settings: Settings) -> Settings:
 def _with_posterior_draws(
     estimate: Estimate,
     draws: dict[str, np.ndarray],
-    likelihood: _AnyLikelihood,
+    target: "Target",
     training: TrainingSet,
     settings: Settings,
 ) -> Estimate:
-    """Make the draws' mean the estimate. Add each row's log-likelihood, if that was asked for."""
+    """Make the draws' mean the estimate. Add the log-prior and, if asked, each row's term."""
     values = draws["affinity"]
     draws = draws | {"affinity": with_unused(values, training.used)}
+    with working(_backend(training, settings)):
+        draws["log_prior"] = np.array([target.log_prior_of_draws(chain) for chain in values])
     if settings.options["log_likelihood"]:
-        assert isinstance(likelihood, Likelihood)  # That option keeps the rows whole.
-        draws["log_likelihood"] = np.empty((*values.shape[:2], len(likelihood.table)))
-        for at in np.ndindex(values.shape[:2]):
-            by_row = likelihood.pointwise(from_pairs(values[at]))
-            draws["log_likelihood"][at] = by_row * likelihood.weights
+        (table,) = training.table.parts
+        weights = np.ones(len(table)) if training.weights is None else training.weights
+        mixtures = map(from_pairs, np.concatenate(values))
+        terms = terms_of_rows(mixtures, training.used, settings.encoding, table, weights)
+        rows = np.fromiter(terms, np.dtype((float, len(table))), draws["log_prior"].size)
+        draws["log_likelihood"] = rows.reshape(*values.shape[:2], -1)
     mean = from_pairs(values.mean(axis=(0, 1)))
     affinities = AffinityMatrix.of_used_bins(mean, training.used, settings)
     return dataclasses.replace(estimate, affinities=affinities, draws=draws)

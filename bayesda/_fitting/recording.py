@@ -30,9 +30,9 @@ def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit
     table, affinities = training.table, estimate.affinities
     with track("Making the ground cost", show=settings.progress):
         spec = metric_spec(affinities, training, settings)
-    strata = settings.subjects_for_labels
+    strata = settings.strata
     if strata is not None:
-        numbers = subject_numbers(strata, table, "strata")
+        numbers = subject_numbers(strata, table)
         subjects = Subjects(label_name(strata), fingerprints(table), numbers)
         spec = dataclasses.replace(spec, subjects=subjects)
     with track("Testing the pairs", show=settings.progress):
@@ -42,11 +42,12 @@ def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit
         warn(message)
     if estimate.failure:
         warn(estimate.failure, ConvergenceWarning)
+    held_out = {"held_out_gain": settings.held_out} if settings.held_out else {}
     estimate = dataclasses.replace(
         estimate,
         warnings=(*training.warnings, *estimate.warnings),
         options=_json_dict(_all_options(estimate, training, settings, spec.scale)),
-        diagnostics=_json_dict(estimate.diagnostics),
+        diagnostics=_json_dict({**estimate.diagnostics, **held_out}),
         method=settings.method,
         reason=settings.reason,
         n_samples=len(table),
@@ -72,17 +73,14 @@ def _all_options(
     estimate: Estimate, training: TrainingSet, settings: Settings, scale: Scale
 ) -> dict[str, object]:
     """List every choice that shaped the fit. These names are in saved files."""
-    encoding, strata, resample_by = settings.encoding, None, None
+    encoding, strata = settings.encoding, None
     if training.subjects is not None:
-        strata = {"name": label_name(settings.subjects_for_labels)}
-        name = label_name(settings.subjects_for_draws)
-        resample_by = {"name": name, "groups": training.subjects.max() + 1}
+        strata = {"name": label_name(settings.strata), "groups": training.subjects.max() + 1}
     options: dict[str, object] = {
         "scale": scale.name,
         "tuning": settings.tuning,
         "strata": strata,
         "resamples": settings.resamples or None,
-        "resample_by": resample_by,
         "likelihood": encoding.likelihood,
         "zeros": encoding.zeros,
         "resolution": encoding.resolution,

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,17 +11,18 @@ import pandas as pd
 from bayesda._base.archive import read_archive
 from bayesda._base.arrays import TableLike, is_traced
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import as_flag, check_choice, check_whole, warn
+from bayesda._base.errors import as_flag, check_choice, check_whole
 from bayesda._fitting import findings, schema
 from bayesda._fitting.draws import Draws, interval
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.given import with_affinity
-from bayesda._fitting.methods import METHODS_OF_FITS, no_draws
+from bayesda._fitting.methods import METHODS_OF_FITS, no_draws, no_mixture
 from bayesda._metric.metric import Metric
 from bayesda._metric.schema import read_spec
 from bayesda._metric.spec import MetricSpec
 from bayesda._mixture.encoding import Encoding
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import Labels, subject_numbers
 
 if TYPE_CHECKING:
     import jax
@@ -141,23 +143,26 @@ class Fit(Metric):
             A row for each pair of a ``bin`` and an ``other``, with its ``affinity`` and ``cost``.
             ``support`` counts the rows that hold both bins. ``q_value`` is the false discovery rate
             at which the two go together more than by chance. A wide fit tests only its 1,000
-            commonest bins, and gives other pairs NaN. With draws, ``lower`` and ``upper`` are the
-            ends of the affinity's central interval.
+            commonest bins, and gives other pairs NaN. ``confirmed`` is the verdict: the affinity is
+            above the median, and ``q_value`` is at most 0.05. With draws, ``lower`` and ``upper``
+            are the ends of the affinity's central interval.
 
-            ``attrs["units"]`` says what the tests took to be independent, such as "24 subjects". If
-            no pair passes, ``attrs["why_empty"]`` says whether any could have.
+            ``attrs["units"]`` says what the tests took to be independent, such as "24 subjects".
+            ``attrs["confirmed"]`` counts all the fit's confirmed pairs. If there is none, or if
+            none meets ``max_q``, then ``attrs["why_empty"]`` says why.
 
         Examples:
             >>> import bayesda
             >>> table, _, _ = bayesda.synthetic_table(2000)
             >>> fit = bayesda.fit(table)
-            >>> len(fit.pairs()), len(fit.pairs(max_q=0.05))  # 40 pairs of words share a theme
+            >>> pairs = fit.pairs()
+            >>> len(pairs), len(pairs.query("confirmed"))  # 40 pairs of words share a theme
             (190, 40)
         """
         return findings.pair_table(self._spec, self._estimate, level, top, max_q)
 
     def groups(self) -> pd.DataFrame:
-        """List the groups of close ``bins`` that passing pairs hold together, largest first.
+        """List the groups of close ``bins`` that confirmed pairs hold together, largest first.
 
         ``recurrence`` is the share of draws whose tree of bins has nearly the same group. It is
         NaN if the fit has no draws.
@@ -177,13 +182,46 @@ class Fit(Metric):
         traced. For a sharpened fit the result is the expected log-probability of three tokens from
         the row, which cannot be compared with the log-likelihood of a whole row.
 
-        A closed form, such as the default method, fits no mixture. Its Λ is then simply put into
-        one, with a warning. That tells how well such a Λ would describe the rows, and nothing of
-        how good the distance is. To judge a distance, use ``bayesda.evaluate``.
+        Raises:
+            ValueError: The method fits no mixture, as the default does not.
         """
         from bayesda._mixture.scoring import log_likelihood
 
         return log_likelihood(*self._mixture(), self._rows_for_mixture(data))
+
+    def likelihood_function(
+        self, data: TableLike, *, strata: Labels | None = None
+    ) -> "Callable[[jax.Array], jax.Array]":
+        """Return a table's log-likelihood as a function of Λ, for use in a model of your own.
+
+        It is the likelihood that ``"nuts"`` samples, up to a constant. The rows are read as the
+        fitted rows were, so the functions of several groups from one fit are about the same Λ.
+
+        Args:
+            data: A table of shape (rows, N).
+            strata: Each row's subject. By default, those that the fit remembers.
+
+        Returns:
+            A JAX function from a symmetric Λ, of shape (N, N), to one number. It works under
+            ``jit``, ``vmap`` and ``grad``. It does not read the diagonal, and it gives NaN if an
+            affinity is not positive.
+
+        Examples:
+            >>> import bayesda, jax
+            >>> table, _, truth = bayesda.synthetic_table(200)
+            >>> log_likelihood = bayesda.fit(table, "em").likelihood_function(table)
+            >>> jax.grad(log_likelihood)(jax.numpy.asarray(truth)).shape
+            (20, 20)
+        """
+        from bayesda._mixture.numpyro_model import as_function
+        from bayesda._mixture.scoring import likelihood_of
+
+        _, used, encoding = self._mixture()
+        table = self._spec.bins.match_all(data, "data")
+        subjects = (
+            self._spec.subjects_of(table) if strata is None else subject_numbers(strata, table)
+        )
+        return as_function(likelihood_of(table, subjects, used, encoding), used)
 
     def responsibilities(self, data: TableLike) -> "np.ndarray | jax.Array":
         """Return the probability that each bin's component made each row.
@@ -262,7 +300,9 @@ class Fit(Metric):
         Returns:
             A row for each statistic: its ``observed`` value, the ``lower`` and ``upper`` ends
             of 95% of the replicates, a two-sided ``p_value``, and ``fits``, which is false
-            where that is below 0.01.
+            where that is below 0.01. The last statistic is the gain of Λ over its bins' levels
+            alone, in nats for three tokens from a row. Its p-value is one-sided, since only too
+            little gain is a misfit. It is flattered by rows that were fitted, so prefer new ones.
         """
         from bayesda._mixture.predictive import predictive_check
 
@@ -270,7 +310,7 @@ class Fit(Metric):
         affinity, used, encoding = self._mixture()
         affinities = self._draws(draws).mixtures() if self._estimate.draws else [affinity] * draws
         table = self._spec.bins.match_all(data, "data")
-        return predictive_check(table, encoding, used, affinities, seed)
+        return predictive_check(table, encoding, used, affinities, seed, affinity)
 
     def predictive(self, data: TableLike, *, draws: int = 100, seed: int = 0) -> "xr.DataTree":
         """Return ArviZ data for its predictive plots, from at most ``draws`` of the draws.
@@ -330,12 +370,7 @@ class Fit(Metric):
     def _mixture(self) -> tuple[np.ndarray, np.ndarray, Encoding]:
         """Return Λ over the used bins, the mask of those bins, and how the mixture reads a row."""
         if METHODS_OF_FITS[self.method].is_closed_form:
-            warn(
-                f"method {self.method!r} is a closed form, which fits no mixture. This result "
-                "comes from putting its Λ into the paper's mixture, and says nothing of how good "
-                "the distance is. For a fitted mixture, use method='em'. To judge the distance, "
-                "use bayesda.evaluate, or the score of a later step in a Pipeline"
-            )
+            raise ValueError(no_mixture(self.method))
         used = self._spec.bins.is_used
         return self._estimate.affinities.among(np.flatnonzero(used)), used, self._estimate.encoding
 
@@ -346,6 +381,16 @@ class Fit(Metric):
         from bayesda._metric import traced
 
         return traced.align(self._spec.bins, data, "data")
+
+
+def log_likelihood_of_whole_rows(fit: Fit, data: TableLike) -> np.ndarray:
+    """Return the log-probability of each row as it was given, however the fit read its own rows."""
+    from bayesda._mixture.scoring import log_likelihood, log_split_of_pool
+
+    affinity, used, encoding = fit._mixture()
+    table = fit._spec.bins.match_all(data, "data")
+    of_mixture = np.asarray(log_likelihood(affinity, used, encoding.whole, table))
+    return of_mixture + log_split_of_pool(len(fit.pooled), used, encoding.whole, table)
 
 
 def load(path: PathLike) -> Fit | Metric:

@@ -64,6 +64,8 @@ def read_model(
             arrays["tuned_on"] = np.zeros(0, np.uint64)
         if header["version"] < 3:
             arrays["used"] = _used(fields, arrays)
+        if header["version"] < 5:  # The subjects of the pairs and the draws had another name.
+            fields["options"]["strata"] = fields["options"].pop("resample_by", None)
         spec = _read_spec(path, header, arrays)
         return spec, _read_estimate(path, fields, arrays, spec)
     except (LookupError, TypeError) as error:

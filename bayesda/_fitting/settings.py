@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import as_flag, check_choice, check_seed, check_whole
-from bayesda._fitting.methods import METHODS, MethodOptions
+from bayesda._fitting.methods import METHODS, MethodOptions, no_mixture
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import AboveOne
 from bayesda._tables.labels import Labels
@@ -28,7 +28,6 @@ class Settings:
     scale: ScaleName | Literal["auto"] | None = None
     labels: Labels | None = None
     strata: Labels | None = None
-    resample_by: Labels | None = None
     resamples: int | None = None
     sample_weight: TableLike | None = None
     top: int | None = None
@@ -46,22 +45,14 @@ class Settings:
     #: The evidence, if labels chose the method and the scale, and their rows' fingerprints.
     tuning: dict[str, object] | None = None
     tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
+    #: What Λ gains on held-out rows, if it was cross-validated.
+    held_out: dict[str, float] | None = None
 
     @property
     def is_for_words(self) -> bool:
         """Whether "auto" is to use the recipe for words, whatever the table looks like."""
         is_known = self.scale == "tf-idf" or (self.scale == "auto" and self.holds_words)
         return self.method == "auto" and is_known
-
-    @property
-    def subjects_for_draws(self) -> Labels | None:
-        """The subjects that the resamples, a posterior and the tests of pairs allow for."""
-        return self.strata if self.resample_by is None else self.resample_by
-
-    @property
-    def subjects_for_labels(self) -> Labels | None:
-        """The subjects that the tuning allows for, and that the fit remembers for ``compare``."""
-        return self.resample_by if self.strata is None else self.strata
 
     @property
     def most_in_matrix(self) -> float:
@@ -86,6 +77,8 @@ def check(settings: Settings) -> Settings:
         raise ValueError(f"labels are for choosing the method, so it cannot also be {method!r}")
     if settings.labels is not None and has_dimensions:
         raise ValueError("labels are for choosing the method, so dimensions cannot also be given")
+    if METHODS[method].is_closed_form and settings.encoding.given:
+        raise ValueError(f"{settings.encoding.given[0]} cannot apply, because {no_mixture(method)}")
     if settings.resamples is not None:
         check_whole("resamples", settings.resamples, least=0)
     if settings.resamples and METHODS[method].has_posterior:
@@ -130,52 +123,34 @@ def _advice(method: str, option: str) -> str:
 
 
 def _reconcile_sharpen(settings: Settings) -> Settings:
-    """Settle ``sharpen``, where other arguments allow only whole rows or only sharpened ones.
-
-    It stays ``"auto"`` if only the table can decide.
-    """
+    """Settle ``sharpen``. By default it is true, unless an argument concerns only whole rows."""
     sharpen = settings.options.get("sharpen", "auto")
     is_auto = isinstance(sharpen, str) and sharpen == "auto"
     if not is_auto and (np.ndim(sharpen) or sharpen not in (True, False)):
         raise ValueError(f"sharpen must be 'auto', True or False, not {sharpen!r}")
     is_forced = not is_auto and bool(sharpen)
-    for_whole_rows = _argument_for_whole_rows(settings, is_forced)
-    if is_forced and for_whole_rows:
+    # Sharpening starts from proportions, so asking for both is no conflict.
+    is_harmless = is_forced and settings.encoding.likelihood == "proportions"
+    given = [x for x in settings.encoding.given if not (is_harmless and x == "likelihood")]
+    if is_forced and given:
         raise ValueError(
-            f"{for_whole_rows} is for rows that are read whole, and sharpen=True reads three "
-            "tokens from each row. Leave one of the two out"
+            f"{given[0]} is for rows that are read whole, so it cannot go with sharpen=True. Leave "
+            "one of the two out"
         )
+    sharpen = not given if is_auto else is_forced
     # Resamples allow for subjects under either encoding. Without them, only sharpening does.
-    has_subjects = settings.subjects_for_draws is not None and not settings.resamples
-    if has_subjects and (for_whole_rows or not sharpen):
+    if settings.strata is not None and not (sharpen or settings.resamples):
         raise ValueError(
-            "the likelihood of whole rows takes them to be independent, so subjects (strata or "
-            f"resample_by) cannot go with {for_whole_rows or 'sharpen=False'}. Leave that out, or "
-            "use method 'em' with resamples=200"
+            "the likelihood of whole rows takes them to be independent, so subjects (strata) "
+            f"cannot go with {given[0] if given else 'sharpen=False'}. Leave that out, or use "
+            "method 'em' with resamples=200"
         )
-
-    reason = ""
-    if not is_auto:
-        sharpen = is_forced
-    elif for_whole_rows:
-        sharpen = False
-        reason = f"{for_whole_rows} was given, so the rows were read whole"
-    elif has_subjects:
-        sharpen = True
-        reason = "subjects were given, so the rows were sharpened to allow for them"
+    if settings.strata is not None and settings.options.get("log_likelihood"):
+        raise ValueError(
+            "log_likelihood=True cannot go with strata. To leave out one row would keep the rest "
+            "of its subject in, so arviz.loo would favour a Λ that fits noise. The fit's summary "
+            "gives the gain on held-out subjects"
+        )
+    reason = f"{given[0]} was given, so the rows were read whole" if is_auto and given else ""
     options = settings.options | MethodOptions(sharpen=sharpen)
     return dataclasses.replace(settings, options=options, reason=reason)
-
-
-def _argument_for_whole_rows(settings: Settings, is_sharpened: bool) -> str | None:
-    """Name the first argument that was given, of those that concern only whole rows."""
-    encoding = settings.encoding
-    # Sharpening starts from proportions, so asking for both is no conflict.
-    is_harmless = is_sharpened and encoding.likelihood == "proportions"
-    if encoding.likelihood != "auto" and not is_harmless:
-        return "likelihood"
-    if encoding.zeros is not None:
-        return "zeros"
-    if encoding.resolution is not None:
-        return "resolution"
-    return "log_likelihood" if settings.options.get("log_likelihood") else None

@@ -18,7 +18,7 @@ from bayesda._fitting.methods import METHODS
 from bayesda._fitting.settings import Settings
 from bayesda._tables.checks import as_histograms, wrap
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, subject_numbers
+from bayesda._tables.labels import subject_numbers
 from bayesda._tables.pooling import SHALLOWER, keep_top, shallow_rows
 from bayesda._tables.sampling import sample_rows
 from bayesda._tables.scales import LogRatios, Roots, Scale, Shares, TfIdf, floor_below
@@ -121,10 +121,11 @@ def training_set(data: TableLike, settings: Settings) -> TrainingSet:
     warnings += _degeneracy_warnings(training)
 
     subjects = None
-    if settings.subjects_for_draws is not None:
-        argument = "strata" if settings.resample_by is None else "resample_by"
-        subjects = _numbered_subjects(training, settings.subjects_for_draws, argument)
+    if settings.strata is not None:
+        subjects = number_units(subject_numbers(settings.strata, table), weights)
         count = subjects.max() + 1
+        if count < 2:
+            raise ValueError("strata has one group, and it takes at least two to compare subjects")
         if count < _FEWEST_SUBJECTS and (settings.resamples or method.has_posterior):
             warnings.append(
                 f"there are only {count} subjects, so the intervals are rough, and may be too "
@@ -138,13 +139,6 @@ def number_units(labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     is_counted = np.ones(len(labels), bool) if weights is None else weights > 0
     numbers = np.full(len(labels), -1)
     numbers[is_counted] = np.unique(labels[is_counted], return_inverse=True)[1]
-    return numbers
-
-
-def _numbered_subjects(training: TrainingSet, subjects: Labels, argument: str) -> np.ndarray:
-    numbers = number_units(subject_numbers(subjects, training.table, argument), training.weights)
-    if numbers.max() < 1:
-        raise ValueError(f"{argument} has one group, and it takes at least two to compare subjects")
     return numbers
 
 

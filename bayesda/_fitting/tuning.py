@@ -34,8 +34,8 @@ def tune(training: TrainingSet, default: Settings, labels: Labels, *, any_scale:
     rows = np.sort(shuffled[:_MOST_ROWS])
     members = membership([entries[row] for row in rows])
     subjects = None
-    if default.subjects_for_labels is not None:
-        subjects = stratum_numbers(default.subjects_for_labels, training.table, rows)
+    if default.strata is not None:
+        subjects = stratum_numbers(default.strata, training.table, rows)
     table = training.table.take(rows)
     queries = choose_queries(members, _MOST_QUERIES, subjects)
 

@@ -31,7 +31,9 @@ Its fit to tables that it does not describe as they are, which the paper does no
 - ``trial``: whether it describes a table's rows as they are.
 - ``sharpening``: gives any table's rows the form that the model expects.
 - ``triples``: the likelihood of three tokens from each such row, and its E-step.
-- ``effective_size``: how many independent triples a table is worth.
+- ``effective_size``: a table's counts of triples, and how many independent ones they are worth.
+- ``hierarchy``: the prior under which pairs spread round the levels of their bins.
+- ``held_out``: how far they spread, and what that gains, by cross-validation.
 
 Its posterior, which the paper does not have:
 

@@ -1,4 +1,4 @@
-"""How many independent triples of tokens a table is worth.
+"""Count a table's triples of tokens, and work out how many independent ones they are worth.
 
 A sharpened fit reads each row through the expected outcomes of three tokens. That is a composite
 likelihood: its maximum is sound, but its curvature does not say how sure the fit is. An expected
@@ -10,7 +10,17 @@ row q, its mean is 6 qₐqᵦ. The effective size is the number of independent t
 would vary as much as the table's mean of 6 qₐqᵦ does.
 """
 
+import functools
+from typing import NamedTuple, Self
+
 import numpy as np
+
+from bayesda._mixture.sharpening import Sharpened, Sharpening
+from bayesda._mixture.triples import Triples, expected_triples
+from bayesda._tables.histograms import Histograms
+from bayesda._tables.sampling import row_keys, sample_rows
+from bayesda._tables.table import Table
+from bayesda._tables.weights import weighted_blocks
 
 #: Rows that are all alike have no variance, and would otherwise be worth any number of triples.
 _MOST_FOR_A_ROW = 50.0
@@ -21,30 +31,74 @@ _EMPHASIS = 0.25
 #: 90% on the design tables of ``benchmarks/sharpened.py``.
 _CALIBRATION = 1.15
 _NEGLIGIBLE = 1e-100  # a pair whose variance in one triple is below this is left out
+# A large table is judged on a sample of about this many cells, but of no fewer rows than this.
+_SAMPLE_CELLS, LEAST_SAMPLE = 2**22, 5000
 
 
-def effective_size(
-    shares: np.ndarray,
-    weights: np.ndarray,
-    balance: np.ndarray,
-    subjects: np.ndarray | None,
-    sampled: float,
-) -> float:
-    """Return the effective number of triples in a table.
+def rows_to_judge(table: Table, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the numbers and the weights of as many rows as can be made dense."""
+    return sample_rows(table, weights, max(_SAMPLE_CELLS // len(table.names), LEAST_SAMPLE))
 
-    Args:
-        shares: Sharpened rows, of shape (rows, N).
-        weights: How many rows of the table each one stands for.
-        balance: The weight that sharpening gives to each.
-        subjects: A number for each row's subject, or ``None`` if the rows are independent.
-        sampled: The share of the table's weight that these rows hold.
-    """
+
+def count_triples(
+    table: Table, weights: np.ndarray | None, sharpening: Sharpening, used: np.ndarray, size: float
+) -> Triples:
+    """Return each outcome's expected count among ``size`` triples from a table, in one pass."""
+    of_part = functools.partial(_count_in_part, sharpening=sharpening, used=used)
+    counts = table.map(of_part, weights).reduce(Triples.plus)
+    return counts.times(size / counts.total)
+
+
+def _count_in_part(
+    part: Histograms, weights: np.ndarray, sharpening: Sharpening, used: np.ndarray
+) -> Triples:
+    def of_block(block: np.ndarray, weights: np.ndarray) -> Triples:
+        rows = sharpening(block[:, used])
+        return expected_triples(rows, weights * sharpening.weights(rows))
+
+    return functools.reduce(Triples.plus, (of_block(*x) for x in weighted_blocks(part, weights)))
+
+
+class Sample(NamedTuple):
+    """As many of a table's rows as can be made dense, sharpened."""
+
+    rows: Sharpened
+    weights: np.ndarray  # how many rows of the table each one stands for
+    balance: np.ndarray  # the weight that sharpening gives to each
+    subjects: np.ndarray | None  # a number for each row's subject
+    sampled: float  # the share of the table's weight that these rows hold
+    keys: np.ndarray  # a number that looks random, and that copies of a row share
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        weights: np.ndarray | None,
+        subjects: np.ndarray | None,
+        sharpening: Sharpening,
+        used: np.ndarray,
+    ) -> Self:
+        """Sample a table, and sharpen the rows in its ``used`` bins."""
+        total = len(table) if weights is None else weights.sum()
+        numbers, weights = rows_to_judge(table, weights)
+        taken = table.take(numbers)
+        rows = sharpening(taken.dense()[:, used])
+        subjects = None if subjects is None else subjects[numbers]
+        balance = sharpening.weights(rows)
+        return cls(rows, weights, balance, subjects, weights.sum() / total, row_keys(taken))
+
+
+def effective_size(sample: Sample) -> float:
+    """Return the effective number of triples in the table that a sample comes from."""
+    rows, weights, balance, subjects, sampled, _ = sample
     balance = balance / (weights @ balance)
     in_mean = weights * balance  # these sum to 1
-    mean = _products(shares, shares, in_mean)
-    twice = _products(shares**2, shares, in_mean)
-    of_one_triple = (mean + twice + twice.T) / 6 - mean**2  # the variance of X / 6
+    repeated, distinct = map(np.asarray, expected_triples(rows, in_mean))
+    twice = (repeated + repeated.T) / 3  # the chance of a, a, b or of b, b, a
+    mean = distinct + twice
+    of_one_triple = (mean + twice) / 6 - mean**2  # the variance of X / 6
 
+    shares = rows.shares / np.sqrt(1 - rows.token)  # Their products are the chances of a then b.
     in_variance = weights * balance**2
     of_sample = (
         _products(shares**2, shares**2, in_variance)

@@ -23,9 +23,10 @@ from bayesda._base.precision import working
 from bayesda._base.progress import Advance, silent
 from bayesda._mixture.density import to_affinity
 from bayesda._mixture.e_step import Statistics, by_pair
+from bayesda._mixture.hierarchy import coupling, through_bins
 from bayesda._mixture.m_step import newton_solver
 from bayesda._mixture.parameters import FLOOR, log_medians, pairs
-from bayesda._mixture.prior import Prior
+from bayesda._mixture.prior import HierarchicalPrior, Prior
 
 # The quasi-Newton correction remembers this many steps.
 _MEMORY = 12
@@ -60,6 +61,7 @@ class Objective(NamedTuple):
     max_iter: int | Array
     free: bool | Array = True  # which pairs are fitted; the others stay where they start
     ceiling: float | Array = _BOUND  # on θ
+    coupling: np.ndarray | Array | None = None  # of a hierarchical prior
 
 
 class _Point(NamedTuple):
@@ -133,9 +135,12 @@ def _point(theta: Float[Array, " P"], statistics: Statistics, objective: Objecti
     """Add the prior to the E-step's statistics, and take their derivatives into θ."""
     by_affinity = by_pair(statistics.gradient)[pairs(statistics.gradient.shape[1])]
     offset = jnp.where(objective.free, theta - objective.centre, 0)
-    gradient = jnp.exp(theta) * by_affinity - objective.precision * offset
+    pull = objective.precision * offset
+    if objective.coupling is not None:
+        pull -= through_bins(objective.coupling, offset)
+    gradient = jnp.exp(theta) * by_affinity - pull
     pinned = ((jnp.abs(theta) >= _BOUND) & (theta * gradient > 0)) | jnp.logical_not(objective.free)
-    value = statistics.log_likelihood - objective.precision * jnp.sum(offset**2) / 2
+    value = statistics.log_likelihood - jnp.sum(offset * pull) / 2
     point = _Point(theta, value, jnp.where(pinned, 0, gradient), statistics.curvature)  # type: ignore[arg-type]
     return jax.tree.map(lambda x: x.astype(theta.dtype), point)
 
@@ -165,7 +170,7 @@ def _next_iteration(
     trial = trial._replace(value=jnp.maximum(trial.value, state.point.value))
     point = jax.tree.map(lambda new, old: jnp.where(rose, new, old), trial, state.point)
     history = _remember(state.history, state.point, point)
-    direction, promise = _propose_within(point, history, objective.precision, state.ceiling)
+    direction, promise = _propose_within(point, history, objective, state.ceiling)
     tolerance = jnp.maximum(objective.tolerance, 1e-14 * jnp.abs(point.value))
     # A step that fails may be the correction's fault: try plain EM before giving up.
     stalled = ~rose & state.plain
@@ -190,7 +195,7 @@ def _remember(history: _History, old: _Point, new: _Point) -> _History:
 
 
 def _propose_within(
-    point: _Point, history: _History, precision: float | Array, ceiling: Float[Array, ""]
+    point: _Point, history: _History, objective: Objective, ceiling: Float[Array, ""]
 ) -> tuple[Float[Array, " P"], Float[Array, ""]]:
     """Propose a direction that respects the ceiling, by Bertsekas's projection.
 
@@ -199,22 +204,24 @@ def _propose_within(
     """
     held = (point.theta > ceiling - _NEAR) & (point.gradient > 0)
     gradient, *masked = (jnp.where(held, 0, x) for x in (point.gradient, *history))
-    stiff = jnp.where(held, 1 / FLOOR, precision)
+    stiff = objective._replace(precision=jnp.where(held, 1 / FLOOR, objective.precision))
     step, promise = _propose(point._replace(gradient=gradient), _History(*masked), stiff)
     rest = jnp.where(held, ceiling - point.theta, 0)
     return jnp.where(held, rest, step), promise + point.gradient @ rest
 
 
 def _propose(
-    point: _Point, history: _History, precision: float | Array
+    point: _Point, history: _History, objective: Objective
 ) -> tuple[Float[Array, " P"], Float[Array, ""]]:
     """Return the next direction, and the gain that a quadratic model promises for it.
 
     This is the two-loop recursion of L-BFGS, with the M-step as its first guess at the inverse
     Hessian.
     """
-    precision = jnp.asarray(precision, point.theta.dtype)
-    m_step = newton_solver(point.theta, point.gradient, point.curvature, precision)
+    precision = jnp.asarray(objective.precision, point.theta.dtype)
+    m_step = newton_solver(
+        point.theta, point.gradient, point.curvature, precision, objective.coupling
+    )
     products = jnp.sum(history.moves * history.gradient_changes, axis=1)
     scales = jnp.where(products > 0, 1 / products, 0.0)
 
@@ -246,10 +253,16 @@ class Solution(NamedTuple):
 def make_objective(
     prior: Prior | None, tolerance: float | Array, max_iter: int, used: np.ndarray | None = None
 ) -> Objective:
-    """Build the objective from a prior, whose matrix must already be in the bins' order."""
+    """Build the objective from a completed prior. A hierarchical one needs the mask ``used``."""
     if prior is None:
         return Objective(0.0, 0.0, tolerance, int(max_iter))
-    return Objective(log_medians(prior, used), float(prior.spread) ** -2, tolerance, int(max_iter))
+    assert prior.spread is not None
+    precision = float(prior.spread) ** -2
+    objective = Objective(log_medians(prior, used), precision, tolerance, int(max_iter))
+    if isinstance(prior, HierarchicalPrior):
+        assert used is not None
+        return objective._replace(coupling=coupling(prior, int(used.sum())))
+    return objective
 
 
 def in_jax(

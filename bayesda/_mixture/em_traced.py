@@ -17,7 +17,7 @@ from bayesda._mixture.density import to_affinity
 from bayesda._mixture.em import Objective, Status, failure_message, in_jax, make_objective
 from bayesda._mixture.encoding import Encoding, Proportions
 from bayesda._mixture.encoding_traced import is_sound, log_shares
-from bayesda._mixture.parameters import FLOOR, first_affinity, matched, pairs
+from bayesda._mixture.parameters import FLOOR, completed, first_affinity, pairs
 from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior, check_prior
 from bayesda._mixture.xla_blocks import CountRuns, DeviceBlock, as_cells, as_runs
 from bayesda._tables.checks import check_entries, wrap
@@ -92,7 +92,7 @@ def em(
             raise ValueError("zeros applies to proportions; with counts a zero needs no value")
     given = [x for x in (data, weights, start) if any_jax(x)]
     *arrays, runs, bins = _checked(data, weights, start, likelihood)
-    prior = prior and matched(prior, bins)
+    prior = prior and completed(prior, bins)
     fit = functools.partial(
         _fit, objective=make_objective(prior, float(tol), max_iter), zeros=zeros
     )

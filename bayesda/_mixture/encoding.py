@@ -47,7 +47,7 @@ class Encoding:
     #: ``"counts"``, ``"proportions"`` or, for sharpened rows, ``"triples"``. Until a fit has seen
     #: its table, it can also be ``"auto"``.
     likelihood: str
-    #: For proportions, the share that stands for a zero.
+    #: For proportions, the share that stands for a zero. Sharpened rows keep it for ``whole``.
     zeros: float | None = None
     #: For counts, the total that each row is rounded to.
     resolution: float | None = None
@@ -55,11 +55,22 @@ class Encoding:
     sharpening: Sharpening | None = None
     effective_triples: float = 0.0
 
+    @property
+    def given(self) -> list[str]:
+        """Of ``fit``'s arguments for reading whole rows, the names of those that a request has."""
+        likelihood = None if self.likelihood == "auto" else self.likelihood
+        arguments = {"likelihood": likelihood, "zeros": self.zeros, "resolution": self.resolution}
+        return [name for name, value in arguments.items() if value is not None]
+
+    @property
+    def whole(self) -> "Encoding":
+        """How the same rows are read if they are not sharpened."""
+        likelihood = "counts" if self.zeros is None else "proportions"
+        return Encoding(likelihood, self.zeros, self.resolution)
+
     def read(self, table: Histograms, rows: slice, used: np.ndarray | None = None) -> np.ndarray:
-        """Return some rows in the ``used`` bins, as counts, logs of shares or sharpened shares."""
+        """Return some rows in the ``used`` bins, as counts or as logs of shares."""
         block = table.dense(rows) if used is None or used.all() else table.dense(rows)[:, used]
-        if self.sharpening:
-            return self.sharpening(block)
         if self.likelihood == "counts" and self.resolution is None:
             is_bad = (block != np.rint(block)) | (block > _LARGEST_COUNT)
             if is_bad.any():

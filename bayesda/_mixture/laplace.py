@@ -17,12 +17,14 @@ from scipy.special import digamma
 
 from bayesda._base.threads import interruptible, spans
 from bayesda._mixture.e_step import by_pair
+from bayesda._mixture.hierarchy import gram, through_bins
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import from_pairs, pairs
-from bayesda._mixture.posterior import Target
+from bayesda._mixture.posterior import Hierarchical, Target
 from bayesda._mixture.triples import TripleLikelihood
 
 _LEAST_CURVATURE = 0.05  # stands in where the posterior is flat or curves upward
+_LEAST_STIFFNESS = 1e-8  # the same along a bin's level, as a share of the diagonal
 # Two modes are the same if no unconstrained value differs by more than this.
 _SAME = 0.2
 # A mode is dropped if it has less than this share of the heaviest mode's mass.
@@ -37,14 +39,31 @@ class Peak(NamedTuple):
     converged: bool
 
 
+class Stretch(NamedTuple):
+    """The map z + V B G Bᵀ V z, where B is as in ``hierarchy``, and V is diagonal.
+
+    It widens a Gaussian along the bins' levels, which a diagonal factor alone cannot do.
+    """
+
+    diagonal: np.ndarray | Array  # V
+    matrix: np.ndarray | Array  # G
+
+    def __call__(self, z: Float[Array, " P"]) -> Float[Array, " P"]:
+        """Stretch one vector."""
+        return z + self.diagonal * through_bins(self.matrix, self.diagonal * z)
+
+
 class Gaussian(NamedTuple):
     """The distribution of ``mode + factor @ z``, where ``z`` is standard normal."""
 
     mode: np.ndarray | Array
     factor: np.ndarray | Array  # (P, P), or its diagonal
+    stretch: Stretch | None = None  # It is applied to ``z`` first.
 
     def at(self, z: Float[Array, "*draws P"]) -> Float[Array, "*draws P"]:
         """Map standard normal values to unconstrained affinities."""
+        if self.stretch is not None:
+            z = jnp.vectorize(self.stretch, signature="(p)->(p)")(z)
         if self.factor.ndim == 1:
             return self.mode + z * self.factor
         return self.mode + jnp.matmul(z, self.factor.T, precision="highest")
@@ -115,7 +134,7 @@ def _potential(u: Array, target: Target) -> tuple[Array, Array]:
 
 @jax.jit
 def _chain_rule(u: Array, gradient: Array, target: Target) -> tuple[Array, Array]:
-    """Return dλ/du, and the curvature that the transform and the prior add."""
+    """Return dλ/du, and the row sums of the curvature that the transform and the prior add."""
     gradient = by_pair(gradient)[pairs(gradient.shape[1])]
     first = jax.grad(lambda u: target.transform(u).sum())(u)
     rest = jax.grad(lambda u: gradient @ target.transform(u) + target.log_prior(u))
@@ -147,12 +166,23 @@ def approximate(
         precision = likelihood.information(affinity, dense=dense)
     else:
         precision = information(likelihood, affinity, dense=dense)
+    # A hierarchical prior takes S B C Bᵀ S off the precision, where S is the diagonal of dθ/du.
+    coupling = target.prior.coupling if isinstance(target.prior, Hierarchical) else None
+    slopes = jacobian / affinity[pairs(len(affinity))]
+    if coupling is not None:
+        extra = extra + slopes * np.asarray(through_bins(coupling, slopes))
     if not dense:
         precision = precision * jacobian**2 + extra
-        usable = np.where(precision > 0, precision, _LEAST_CURVATURE)
-        return Gaussian(mode, usable**-0.5), bool((precision > 0).all())
+        factor = np.where(precision > 0, precision, _LEAST_CURVATURE) ** -0.5
+        stretch = None if coupling is None else _stretch(factor * slopes, coupling)
+        return Gaussian(mode, factor, stretch), bool((precision > 0).all())
     precision *= jacobian
     precision *= jacobian[:, None]
+    if coupling is not None:
+        i, j = pairs(len(affinity))
+        by_bin = (coupling[i] + coupling[j]) * slopes[:, None]
+        for column, slope in enumerate(slopes):
+            precision[:, column] -= slope * (by_bin[:, i[column]] + by_bin[:, j[column]])
     precision[np.diag_indices(len(mode))] += extra
     root, failed = interruptible(lambda: linalg.lapack.dpotrf(precision, lower=True, clean=True))
     if not failed:
@@ -161,6 +191,14 @@ def approximate(
     curvatures, axes = interruptible(lambda: np.linalg.eigh(precision))
     axes /= np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
     return Gaussian(mode, axes), False
+
+
+def _stretch(diagonal: np.ndarray, coupling: np.ndarray) -> Stretch:
+    """Return the symmetric root of the inverse of I − V B C Bᵀ V."""
+    overlap = np.asarray(gram(diagonal**2))
+    slack, axes = linalg.eigh(overlap @ coupling @ overlap, overlap)
+    gains = np.maximum(np.abs(1 - slack), _LEAST_STIFFNESS) ** -0.5 - 1
+    return Stretch(diagonal, (axes * gains) @ axes.T)
 
 
 _BLOCK_TERMS = 2**22  # rows × N × N

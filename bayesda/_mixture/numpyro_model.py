@@ -36,50 +36,65 @@ def make_model(
     """Return the model, which samples the affinities of the ``used`` bins."""
     i, j = pairs(len(used))
     free = np.flatnonzero(used[i] & used[j]).astype(np.int32)
-    if isinstance(likelihood, TripleLikelihood):
-        observe = _triples_observer(likelihood.counts)
-    else:
-        observe = _rows_observer(likelihood, int(used.sum()))
+    terms = _terms(likelihood, int(used.sum()))
 
     def model() -> None:
         # JAX remembers the precision in which it first met a NumPy array, so it only meets copies.
-        each = _Truncated(jax.tree.map(copy.copy, prior), support)
-        values = jnp.asarray(numpyro.sample("pair_affinity", each.expand(free.shape).to_event(1)))
+        within = _Truncated(jax.tree.map(copy.copy, prior), support)
+        of_pairs = within if prior.event_shape else within.expand(free.shape).to_event(1)
+        values = jnp.asarray(numpyro.sample("pair_affinity", of_pairs))
         of_all_pairs = jnp.full(len(i), FLOOR).at[free].set(values)
         numpyro.deterministic("affinity", symmetric(of_all_pairs, 1.0))
-        observe(symmetric(as_floats(values)[0], 1.0))
+        found = terms(symmetric(as_floats(values)[0], 1.0))
+        if found.ndim == 0:
+            numpyro.factor("triples", found)
+            return
+        with numpyro.plate("row", len(found)):
+            numpyro.factor("histogram", found)
 
     return model
 
 
-def _rows_observer(likelihood: Likelihood, bins: int) -> Callable[[Array], None]:
-    """Return a function that adds a term for each row to a model, given Λ."""
+def as_function(
+    likelihood: Likelihood | TripleLikelihood, used: np.ndarray
+) -> Callable[[ArrayLike], Array]:
+    """Return the log-likelihood as a function of Λ over all the bins. It reads the used ones."""
+    bins = np.flatnonzero(used).astype(np.int32)
+    i, j = (bins[side] for side in pairs(len(bins)))
+    terms = _terms(likelihood, len(bins))
+
+    def log_likelihood(affinity: ArrayLike) -> Array:
+        (matrix,) = as_floats(affinity)
+        if matrix.shape != (len(used), len(used)):
+            raise ValueError(f"affinity has shape {matrix.shape}, but the fit has {len(used)} bins")
+        values = (matrix[i, j] + matrix[j, i]) / 2
+        is_sound = ((values > 0) & (values < jnp.inf)).all()
+        return jnp.sum(terms(symmetric(values, 1.0))) * jnp.where(is_sound, 1, jnp.nan)
+
+    return log_likelihood
+
+
+def _terms(likelihood: Likelihood | TripleLikelihood, bins: int) -> Callable[[Array], Array]:
+    """Return a function of Λ that gives a term for each whole row, or one for a sharpened table."""
+    if isinstance(likelihood, TripleLikelihood):
+        return lambda affinity: triples.log_likelihood(
+            affinity, Triples(*(x.astype(affinity.dtype) for x in likelihood.counts))
+        )
     blocks = list(likelihood.blocks())
     weights = likelihood.weights
     constants = np.concatenate([_constants(block) for block in blocks])
     typical = likelihood.pointwise(from_pairs(np.full(len(pairs(bins)[0]), DEFAULT_MEDIAN)))
 
-    def observe(affinity: Float[Array, "N N"]) -> None:
+    def of_rows(affinity: Float[Array, "N N"]) -> Float[Array, " rows"]:
         copies = (_copy_as(affinity.dtype, block) for block in blocks)
         log_probs = (e_step.log_probs(affinity, block, with_constant=False) for block in copies)
         rows = jnp.concatenate([log_mean_exp(x) for x in log_probs])
         # Where this precision could not resolve the total, each row loses its typical value.
         too_large = abs(weights @ typical) * jnp.finfo(affinity.dtype).eps > _RESOLVED
         rows += (constants - typical if too_large else constants).astype(rows.dtype)
-        with numpyro.plate("row", len(weights)):
-            numpyro.factor("histogram", rows * weights.astype(rows.dtype))
+        return rows * weights.astype(rows.dtype)
 
-    return observe
-
-
-def _triples_observer(counts: Triples) -> Callable[[Array], None]:
-    """Return a function that adds the one term of a sharpened table to a model, given Λ."""
-
-    def observe(affinity: Float[Array, "N N"]) -> None:
-        copies = Triples(*(x.astype(affinity.dtype) for x in counts))
-        numpyro.factor("triples", triples.log_likelihood(affinity, copies))
-
-    return observe
+    return of_rows
 
 
 def _constants(block: Block) -> np.ndarray:
@@ -105,10 +120,12 @@ class _Truncated(Distribution):
 
     def __init__(self, base: Distribution, support: constraints.Constraint) -> None:
         self.base, self._support = base, support
-        super().__init__(base.batch_shape)
+        super().__init__(base.batch_shape, base.event_shape)
 
-    @constraints.dependent_property(is_discrete=False, event_dim=0)
+    @constraints.dependent_property(is_discrete=False)
     def support(self) -> constraints.Constraint:
+        if self.event_shape:
+            return constraints.independent(self._support, 1)
         return self._support
 
     def log_prob(self, value: ArrayLike) -> Array:

@@ -1,6 +1,5 @@
 """Λ and its free parameters, θ = log λᵢⱼ for i < j, in NumPy."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._base.errors import check_between, listing
-from bayesda._mixture.prior import DEFAULT_MEDIAN, Prior
+from bayesda._mixture.prior import DEFAULT_PRIOR, Prior
 from bayesda._tables.checks import in_one_order
 from bayesda._tables.matching import are_row_numbers, match
 
@@ -89,15 +88,19 @@ def first_affinity(start: float | TableLike, bins: tuple[str, ...]) -> np.ndarra
     return checked_affinity(by_name(start, bins, "start"), "start")
 
 
-def matched(
-    prior: Prior, bins: tuple[str, ...], pool: bool = False, default: float = DEFAULT_MEDIAN
+def completed(
+    prior: Prior, bins: tuple[str, ...], pool: bool = False, default: Prior = DEFAULT_PRIOR
 ) -> Prior:
-    """Put a prior's matrix in the order of the bins. It need not name a final ``pool``."""
-    if not hasattr(prior.median, "__len__"):
-        return prior
-    matrix = by_name(prior.median, bins, "the prior's median", pool)
-    median = checked_affinity(np.where(np.isnan(matrix), default, matrix), "the prior's median")
-    return dataclasses.replace(prior, median=median)
+    """Fill in what a prior leaves out, and put its matrix in the order of the bins.
+
+    The matrix need not name a final ``pool``.
+    """
+    median = default.median if prior.median is None else prior.median
+    if median is not None and hasattr(median, "__len__"):
+        matrix = by_name(median, bins, "the prior's median", pool)
+        matrix[np.isnan(matrix)] = default.median
+        median = checked_affinity(matrix, "the prior's median")
+    return Prior(median, prior.spread or default.spread)
 
 
 def log_medians(prior: Prior, used: np.ndarray | None = None) -> np.ndarray:

@@ -17,9 +17,10 @@ from bayesda._base.derivatives import first_order_only
 from bayesda._kernels.callback import host_call
 from bayesda._mixture import e_step, triples
 from bayesda._mixture.density import log_mean_exp, symmetric
+from bayesda._mixture.hierarchy import coupling, through_bins, to_pairs
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import log_medians, pairs
-from bayesda._mixture.prior import Prior
+from bayesda._mixture.prior import HierarchicalPrior, Prior
 from bayesda._mixture.triples import TripleLikelihood
 from bayesda._mixture.xla_blocks import DeviceBlock, for_device
 
@@ -32,10 +33,40 @@ _TABLES: weakref.WeakValueDictionary[int, Likelihood] = weakref.WeakValueDiction
 _NUMBERS = itertools.count()
 
 
+class Hierarchical(distributions.Distribution):
+    """The prior of ``hierarchy``, over all the free affinities at once. It is not normalised."""
+
+    pytree_data_fields = ("centre", "spread", "levels", "coupling")
+    support = constraints.independent(constraints.positive, 1)
+
+    def __init__(self, prior: HierarchicalPrior, used: np.ndarray) -> None:
+        self.centre, self.spread, self.levels = log_medians(prior, used), prior.spread, prior.levels
+        self.coupling = coupling(prior, int(used.sum()))
+        super().__init__(event_shape=pairs(len(self.coupling))[0].shape)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        """Return the log-density of each vector of affinities."""
+
+        def of_one(theta: Float[Array, " P"]) -> Float[Array, ""]:
+            offset = theta - self.centre
+            pull = offset / jnp.square(self.spread) - through_bins(self.coupling, offset)
+            return -jnp.sum(offset * pull / 2 + theta)
+
+        return jnp.asarray(jnp.vectorize(of_one, signature="(p)->()")(jnp.log(value)))
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        """Draw the levels, and then the affinities round them."""
+        of_levels, of_pairs = jax.random.split(key)
+        parts = jax.random.normal(of_levels, (*sample_shape, len(self.coupling) + 1))
+        levels = self.levels * (parts[..., 1:] + parts[..., :1])
+        noise = self.spread * jax.random.normal(of_pairs, self.shape(sample_shape))
+        return jnp.exp(self.centre + to_pairs(levels) + noise)
+
+
 class Target(NamedTuple):
     """The posterior that a sampler targets.
 
-    It is made of a likelihood, a prior on each λ, and the map from the real line onto the range of
+    It is made of a likelihood, a prior on the λ, and the map from the real line onto the range of
     λ.
     """
 
@@ -46,16 +77,22 @@ class Target(NamedTuple):
     def log_prior(self, u: Float[Array, " P"]) -> Float[Array, ""]:
         """Return the log of the prior's density, in the unconstrained values."""
         values = self.transform(u)
-        return jnp.sum(self.prior.log_prob(values) + self.transform.log_abs_det_jacobian(u, values))
+        of_transform = self.transform.log_abs_det_jacobian(u, values)
+        return jnp.sum(self.prior.log_prob(values)) + jnp.sum(of_transform)
 
     def potential(self, u: Float[Array, " P"]) -> Float[Array, ""]:
         """Return the negated log-posterior, up to a constant."""
         return -self.log_likelihood(symmetric(self.transform(u), 1.0)) - self.log_prior(u)
 
+    @jax.jit
+    def log_prior_of_draws(self, values: Float[ArrayLike, "draws P"]) -> Float[Array, " draws"]:
+        """Return the log of the prior's density in λ, up to a constant, at each draw."""
+        return jax.lax.map(lambda draw: jnp.sum(self.prior.log_prob(draw)), values)
+
     def prior_draws(self, seed: int, count: int, parameters: int) -> np.ndarray:
         """Draw the free affinities from the prior, within their range."""
         high = getattr(self.transform.codomain, "upper_bound", 1e300)
-        shape = (count, parameters)[: 2 - len(self.prior.batch_shape)]
+        shape = (count, parameters)[: 2 - len(self.prior.shape())]
         return np.array(draw_below(self.prior, jax.random.key(seed), shape, high))
 
 
@@ -65,7 +102,8 @@ def draw_below(
 ) -> Array:
     """Draw from a prior that is cut off at ``high``, by rejection, which any distribution allows.
 
-    A prior with next to no mass in range piles up at its end.
+    Each value is drawn again by itself, which is only approximate if the prior couples them. A
+    prior with next to no mass in range piles up at its end.
     """
 
     def redraw(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -83,10 +121,10 @@ def draw_below(
 
 
 def make_target(
-    likelihood: Likelihood | TripleLikelihood, prior: object, bins: int, *, bounded: bool
+    likelihood: Likelihood | TripleLikelihood, prior: object, used: np.ndarray, *, bounded: bool
 ) -> Target:
     """Build the target. Call this under ``working``, and keep ``likelihood`` alive."""
-    distribution, support = as_distribution(prior, likelihood.used, bins, bounded=bounded)
+    distribution, support = as_distribution(prior, used, bounded=bounded)
     if isinstance(likelihood, TripleLikelihood):
         evaluate = Partial(triples.log_likelihood, counts=jax.device_put(likelihood.counts))
     elif likelihood.fused:
@@ -100,12 +138,15 @@ def make_target(
 
 
 def as_distribution(
-    prior: object, used: np.ndarray | None, bins: int, *, bounded: bool
+    prior: object, used: np.ndarray, *, bounded: bool
 ) -> tuple[distributions.Distribution, constraints.Constraint]:
     """Return a prior as a NumPyro distribution, and the range of λ under it."""
+    if isinstance(prior, HierarchicalPrior):
+        support = constraints.interval(0.0, 1.0) if bounded else constraints.greater_than(0.0)
+        return Hierarchical(prior, used), support
     if isinstance(prior, Prior):
-        prior = distributions.LogNormal(log_medians(prior, used), float(prior.spread))
-    parameters = len(pairs(bins)[0])
+        prior = distributions.LogNormal(log_medians(prior, used), np.float64(prior.spread))
+    parameters = len(pairs(int(used.sum()))[0])
     if not isinstance(prior, distributions.Distribution):
         raise ValueError(
             f"a posterior needs a proper prior: a bayesda.Prior or a NumPyro distribution, "

@@ -1,18 +1,28 @@
 """Compare a table with tables drawn from the fitted model."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 from scipy.special import entr
 
 from bayesda._base.errors import check_seed, listing, warn
+from bayesda._base.precision import in_double
 from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.hierarchy import FEWEST_BINS, levels_alone
 from bayesda._mixture.parameters import draw_shares
+from bayesda._mixture.sharpening import Sharpened
+from bayesda._mixture.triples import expected_triples, log_probabilities
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.scales import to_shares
 
 _MOST_CELLS = 200_000  # larger tables are checked on a random sample of their rows
 _ALARM = 0.01
+_MEANS = "spread of the bins' means"
+_CORRELATIONS = "spread of the correlations between bins"
+#: The statistics that say how much the bins differ from each other.
+OF_BINS = _MEANS, _CORRELATIONS
+_GAIN = "gain over the bins' levels alone"
 
 
 def predictive_check(
@@ -21,22 +31,33 @@ def predictive_check(
     used: np.ndarray,
     affinities: Iterable[np.ndarray],
     seed: int,
+    estimate: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Compare a table's statistics with those of one replicate under each Λ of the used bins."""
+    """Compare a table's statistics with those of one replicate under each Λ of the used bins.
+
+    None of the usual statistics knows which bin is which. Given an ``estimate`` of Λ, one more
+    does: how much better that predicts the rows than its levels alone.
+    """
     check_seed(seed)
     rng = np.random.default_rng(seed)
     chosen = rng.permutation(len(table))[: max(_MOST_CELLS // used.sum(), 200)]
     x = as_modelled(table.take(np.sort(chosen)), encoding, used, rng)
     tables = (replicate(x, encoding, affinity, rng) for affinity in affinities)
-    observed = pd.Series(_statistics(x, encoding))
-    replicas = pd.DataFrame([_statistics(y, encoding) for y in tables])
-    tails = np.minimum((replicas <= observed).mean(), (replicas >= observed).mean())
+    gain = None if estimate is None or len(estimate) < FEWEST_BINS else _gain_of(estimate)
+
+    def statistics(y: np.ndarray) -> dict[str, float]:
+        return _statistics(y, encoding) | ({_GAIN: gain(y)} if gain else {})
+
+    observed = pd.Series(statistics(x))
+    replicas = pd.DataFrame(map(statistics, tables))
+    below, above = (replicas <= observed).mean(), (replicas >= observed).mean()
+    p_values = below.where(below.index == _GAIN, np.minimum(2 * np.minimum(below, above), 1.0))
     result = {
         "observed": observed,
         "lower": replicas.quantile(0.025),
         "upper": replicas.quantile(0.975),
-        "p_value": np.minimum(2 * tails, 1.0),
-        "fits": 2 * tails >= _ALARM,
+        "p_value": p_values,
+        "fits": p_values >= _ALARM,
     }
     return pd.DataFrame(result).rename_axis("statistic")
 
@@ -58,11 +79,20 @@ def as_modelled(
     if strays.any():
         names = np.array(table.names, object)[strays]
         warn(f"no fitted row used the bins {listing(names)}, so their mass is left out")
-    x = encoding.read(table, slice(0, len(table)), used)
     if encoding.sharpening:
-        weights = encoding.sharpening.weights(x)
-        return rng.multinomial(3, x[np.sort(rng.choice(len(x), len(x), p=weights / weights.sum()))])
+        rows = encoding.sharpening(values[:, used])
+        chances = to_shares(encoding.sharpening.weights(rows))
+        return _three_tokens(rows.take(np.sort(rng.choice(len(table), len(table), p=chances))), rng)
+    x = encoding.read(table, slice(0, len(table)), used)
     return x.astype(np.int64) if encoding.likelihood == "counts" else np.exp(x)
+
+
+def _three_tokens(rows: Sharpened, rng: np.random.Generator) -> np.ndarray:
+    """Draw three tokens from each row, one after another, and return their counts."""
+    drawn = np.zeros(rows.shares.shape, np.int64)
+    for _ in range(3):
+        drawn += rng.multinomial(1, to_shares(np.maximum(rows.shares - drawn * rows.token, 0)))
+    return drawn
 
 
 def replicate(
@@ -84,9 +114,21 @@ def _statistics(x: np.ndarray, encoding: Encoding) -> dict[str, float]:
         "largest share in a row": shares.max(axis=1).mean(),
         "entropy of a row": entropy.mean(),
         "spread of the rows' entropies": entropy.std(),
-        "spread of the bins' means": shares.mean(axis=0).std(),
-        "spread of the correlations between bins": _spread_of_correlations(shares),
+        _MEANS: shares.mean(axis=0).std(),
+        _CORRELATIONS: _spread_of_correlations(shares),
     }
+
+
+def _gain_of(affinity: np.ndarray) -> Callable[[np.ndarray], float]:
+    """Return a function of a table: what Λ gains over its levels, on a row's three tokens."""
+    own, of_levels = (in_double(log_probabilities, x) for x in (affinity, levels_alone(affinity)))
+    gains = np.subtract(own, of_levels)
+
+    def gain(x: np.ndarray) -> float:
+        counts = expected_triples(Sharpened.of_counts(x), np.full(len(x), 1 / len(x)))
+        return float(np.sum(gains * counts).round(12))
+
+    return gain
 
 
 def _spread_of_correlations(x: np.ndarray) -> float:

@@ -1,24 +1,27 @@
 """What a fitted mixture says of new rows: their likelihood, and which component made them.
 
-In both functions, ``affinity`` is Λ over the bins of the mask ``used``. The rows have all the bins.
+Throughout, ``affinity`` is Λ over the bins of the mask ``used``. The rows have all the bins.
 They are a checked table, or else a JAX array that may be traced.
 """
 
+import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import gammaln
 
 from bayesda._base.precision import in_double
 from bayesda._mixture import triples
 from bayesda._mixture.density import log_mean_exp
+from bayesda._mixture.effective_size import Sample, count_triples, effective_size
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.encoding_traced import is_sound, traced_log_probs
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import FLOOR
-from bayesda._mixture.sharpening import Sharpening
+from bayesda._mixture.sharpening import Sharpened, Sharpening
 from bayesda._tables.histograms import Histograms
 
 
@@ -43,6 +46,68 @@ def log_likelihood(
     return found + math.log(FLOOR) * unused_bins_held
 
 
+def sized_for(
+    table: Histograms, subjects: np.ndarray | None, used: np.ndarray, encoding: Encoding
+) -> Encoding:
+    """Return a fit's encoding, with the effective number of triples in another table."""
+    if encoding.sharpening is None:
+        return encoding
+    size = effective_size(Sample.of(table, None, subjects, encoding.sharpening, used))
+    return dataclasses.replace(encoding, effective_triples=size)
+
+
+def likelihood_of(
+    table: Histograms, subjects: np.ndarray | None, used: np.ndarray, encoding: Encoding
+) -> Likelihood | triples.TripleLikelihood:
+    """Return the likelihood of a table whose rows are read as a fit's were."""
+    if encoding.sharpening:
+        size = sized_for(table, subjects, used, encoding).effective_triples
+        counts = count_triples(table, None, encoding.sharpening, used, size)
+        return triples.TripleLikelihood(counts, "jax")
+    if subjects is not None:
+        raise ValueError(
+            "the likelihood of whole rows takes them to be independent, so it cannot allow for "
+            "subjects. Use a fit whose rows are sharpened"
+        )
+    return Likelihood(table, np.ones(len(table)), encoding, used)
+
+
+def terms_of_rows(
+    affinities: Iterable[np.ndarray],
+    used: np.ndarray,
+    encoding: Encoding,
+    table: Histograms,
+    weights: np.ndarray,
+) -> Iterator[np.ndarray]:
+    """Yield, under each Λ, what each row adds to a posterior's log-likelihood.
+
+    A sharpened row adds its part of the table's effective number of triples.
+    """
+    if encoding.sharpening is None:
+        likelihood = Likelihood(table, weights, encoding, used)
+        return (weights * likelihood.pointwise(affinity) for affinity in affinities)
+    rows = encoding.sharpening(table.dense()[:, used])
+    parts = weights * encoding.sharpening.weights(rows)
+    parts *= encoding.effective_triples / parts.sum()
+    return (parts * in_double(triples.row_log_likelihoods, x, rows) for x in affinities)
+
+
+def log_split_of_pool(
+    pooled: int, used: np.ndarray, encoding: Encoding, table: Histograms
+) -> np.ndarray:
+    """Return the log-probability of how each whole row's last bin splits among those it pools.
+
+    Every split is taken to be equally likely. The mixture and the split together give the
+    probability of the row as it was before pooling.
+    """
+    if not (pooled and used[-1]):
+        return np.zeros(len(table))
+    pool = np.concatenate([encoding.read(table, rows, used)[:, -1] for rows in table.blocks()])
+    if encoding.likelihood == "counts":
+        return np.asarray(gammaln(pooled) + gammaln(pool + 1) - gammaln(pool + pooled))
+    return np.asarray(gammaln(pooled) - (pooled - 1) * pool)
+
+
 def responsibilities(
     affinity: np.ndarray, used: np.ndarray, encoding: Encoding, rows: Histograms | jax.Array
 ) -> np.ndarray | jax.Array:
@@ -64,7 +129,7 @@ def responsibilities(
 
 
 def _on_sharpened(
-    function: Callable[[jax.Array, jax.Array], jax.Array],
+    function: Callable[[jax.Array, Sharpened], jax.Array],
     affinity: np.ndarray,
     used: np.ndarray,
     sharpening: Sharpening,
@@ -73,10 +138,10 @@ def _on_sharpened(
     """Sharpen the rows, and call a function of Λ and of them. A bad traced row gives NaN."""
     if isinstance(rows, Histograms):
         blocks = (sharpening(rows.dense(block)[:, used]) for block in rows.blocks())
-        return np.concatenate([in_double(function, affinity, shares) for shares in blocks])
-    shares = sharpening(rows[:, np.flatnonzero(used)])  # type: ignore[arg-type]
+        return np.concatenate([in_double(function, affinity, block) for block in blocks])
+    shares, token = sharpening(rows[:, np.flatnonzero(used)])  # type: ignore[arg-type]
     nan_if_bad = jnp.where(is_sound(rows, whole=False), 1, jnp.nan)[:, None]
-    return function(jnp.asarray(affinity, rows.dtype), shares * nan_if_bad)
+    return function(jnp.asarray(affinity, rows.dtype), Sharpened(shares * nan_if_bad, token))
 
 
 def _traced_log_probs(

@@ -10,13 +10,15 @@ tokens are drawn from each row (see ``triples``):
    factor as well, so that the power leaves its mean share as it was.
 3. The rows are weighted, so that all bins have the same mean share.
 
+Rows that the model already describes skip all three steps.
+
 This is a departure from the paper. It has no part in distances, and draws no random numbers.
 """
 
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +28,9 @@ from bayesda._tables.scales import LogRatios, log_presence, log_ratios_from, sca
 _CONCENTRATION = 0.4
 #: The same for normal scores, in which a row's second bin is more often high by chance.
 _CONCENTRATION_OF_RANKS = 2 / 3
+#: With few bins those would make every λ large. So rows are at least as concentrated as the model's
+#: are when every λ is this.
+_MOST_TYPICAL = 0.25
 _HIGHEST_POWER = 100.0
 # No row weighs more than this many times the mean, or less than the mean divided by it.
 _HEAVIEST_ROW = 10.0
@@ -34,6 +39,30 @@ _ROUNDS = 60
 _SETTLED = 1e-9
 _QUANTILES = 1024
 _PREFIX = "sharpening/"  # of the names in a file
+
+
+class Sharpened(NamedTuple):
+    """Rows from which three tokens are to be drawn, in NumPy or JAX."""
+
+    shares: np.ndarray  # (rows, N)
+    #: The share that a drawn token takes out of its row, of shape (rows, 1). It is zero where
+    #: tokens are drawn with replacement.
+    token: np.ndarray
+
+    @classmethod
+    def of_counts(cls, rows: np.ndarray) -> Self:
+        """Draw without replacement from each row that is three or more whole counts.
+
+        Three of a row's own counts follow the model's urn exactly, however shallow the row is.
+        """
+        xp = rows.__array_namespace__()
+        totals = rows.sum(axis=1, keepdims=True)
+        are_counts = (rows == xp.round(rows)).all(axis=1, keepdims=True) & (totals >= 3)
+        return cls(to_shares(rows), xp.where(are_counts, 1 / totals, 0))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return some of the rows."""
+        return type(self)(self.shares[rows], self.token[rows])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,6 +105,20 @@ class Sharpening:
     log_factors: np.ndarray  # one for each bin
     tilt: np.ndarray  # a sharpened row q has the weight exp(q · tilt), within limits
     concentration: float  # the weighted mean of Σq²
+    reads_counts: bool = False  # whether the rows are counts, and are left as they are
+
+    @classmethod
+    def none(cls, rows: np.ndarray, weights: np.ndarray, *, are_counts: bool) -> Self:
+        """Leave dense rows of positive weight as they are, since the model describes them."""
+        nothing = np.zeros(rows.shape[1])
+        concentration = np.average(np.sum(to_shares(rows) ** 2, axis=1), weights=weights)
+        reads_counts = are_counts and bool(rows.sum(axis=1).max() >= 3)
+        return cls(None, 1.0, nothing, nothing, float(concentration), reads_counts)
+
+    @property
+    def changes_rows(self) -> bool:
+        """Whether any of the three steps does anything."""
+        return bool(self.ranks or self.power != 1 or self.tilt.any())
 
     @classmethod
     def of(cls, rows: np.ndarray, weights: np.ndarray, ranks: Ranks | None) -> Self:
@@ -84,7 +127,7 @@ class Sharpening:
         logs = _logs(rows, ranks)
         ranked = ranks.part if ranks else 0
         target = (1 - ranked) * _CONCENTRATION + ranked * _CONCENTRATION_OF_RANKS
-        target = max(target, 2 / (rows.shape[1] + 1))  # so that a typical λ is at most ½
+        target = max(target, float(_concentration(np.array(_MOST_TYPICAL), rows.shape[1])))
         power, log_factors = _fit_power(logs, weights, target)
         shares = _softmax(power * logs + log_factors)
         tilt = _fit_tilt(shares, weights)
@@ -92,26 +135,32 @@ class Sharpening:
         concentration = np.average(np.sum(shares**2, axis=1), weights=balanced)
         return cls(ranks, power, log_factors, tilt, float(concentration))
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """Sharpen dense rows, in NumPy or JAX. Each then sums to 1."""
+    def __call__(self, rows: np.ndarray) -> Sharpened:
+        """Sharpen dense rows, in NumPy or JAX."""
         xp = rows.__array_namespace__()
         # A new row may have all its mass in bins that no fitted row used. It is read as flat.
         rows = xp.where(rows.any(axis=1, keepdims=True), rows, 1)
+        if self.reads_counts:
+            return Sharpened.of_counts(rows)
         log_factors = xp.asarray(self.log_factors, dtype=rows.dtype)
-        return _softmax(self.power * _logs(rows, self.ranks) + log_factors)
+        shares = _softmax(self.power * _logs(rows, self.ranks) + log_factors)
+        return Sharpened(shares, xp.zeros_like(shares[:, :1]))
 
-    def weights(self, shares: np.ndarray) -> np.ndarray:
-        """Return the weight that step 3 gives to each sharpened row. Their mean is about 1."""
-        return _tilted(shares, self.tilt)
+    def weights(self, rows: Sharpened) -> np.ndarray:
+        """Return the weight that step 3 gives to each sharpened row. Their mean is about 1.
+
+        A row of fewer than three counts has no weight, if counts are what is drawn.
+        """
+        return (
+            1.0 * (rows.token[:, 0] > 0) if self.reads_counts else _tilted(rows.shares, self.tilt)
+        )
 
     @property
     def typical_affinity(self) -> float:
-        """The one λ, for all pairs, under which the model's rows would be as concentrated.
-
-        A component whose parameters sum to s has a mean Σq² of about 1/s, and s = 1 + (N − 1) λ.
-        """
-        others = max(1 / self.concentration - 1, 0.01)
-        return min(others / (len(self.tilt) - 1), 0.5)
+        """The one λ, for all pairs, under which the model's rows would be as concentrated."""
+        bins = len(self.tilt)
+        falling = np.geomspace(0.5, 0.01 / bins, 1000)
+        return float(np.interp(self.concentration, _concentration(falling, bins), falling))
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the arrays that a model's file holds."""
@@ -131,7 +180,14 @@ class Sharpening:
             ranks = Ranks(log_ratios_from(named), named["quantiles"], part)
         power = named["power"].item()
         concentration = named["concentration"].item()
-        return cls(ranks, power, named["log_factors"], named["tilt"], concentration)
+        reads_counts = bool(named.get("reads_counts", False))  # from format version 5
+        return cls(ranks, power, named["log_factors"], named["tilt"], concentration, reads_counts)
+
+
+def _concentration(affinity: np.ndarray, bins: int) -> np.ndarray:
+    """Return the mean of Σq² over the model's rows q, if all pairs have one affinity."""
+    others = (bins - 1) * affinity
+    return np.asarray((2 + others * (affinity + 1)) / ((1 + others) * (2 + others)))
 
 
 def _logs(rows: np.ndarray, ranks: Ranks | None) -> np.ndarray:
@@ -154,8 +210,12 @@ def _fit_power(logs: np.ndarray, weights: np.ndarray, target: float) -> tuple[fl
     """Fit step 2, and return the power and the logs of the bins' factors.
 
     Each round takes Newton's step in the power, and Sinkhorn's step in the factors.
+
+    Unequal means raise Σq² too, but step 3 takes that away. So the rows must get as large a part of
+    the way from their mean to the vertices as they would have to if the means were equal.
     """
     means = weights @ _softmax(logs)
+    target = 1 - (1 - target) * (1 - means @ means) / (1 - 1 / len(means))
     finite = np.where(logs > -np.inf, logs, 0)
     power = 1.0
     log_factors = np.zeros(len(means))

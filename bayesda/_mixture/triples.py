@@ -14,7 +14,6 @@ No tokens are really drawn. A table enters through the number of times that each
 expected, which takes no logarithm of a share. So zeros and tiny shares need no special care.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -27,9 +26,7 @@ from bayesda._base.threads import spans
 from bayesda._mixture.density import symmetric
 from bayesda._mixture.e_step import Statistics, by_pair
 from bayesda._mixture.parameters import pairs
-from bayesda._mixture.sharpening import Sharpening
-from bayesda._tables.histograms import Histograms
-from bayesda._tables.weights import weighted_blocks
+from bayesda._mixture.sharpening import Sharpened
 
 # A difference between sums is rounding if it is below this share of the largest of them.
 _ROUNDING = 1e-12
@@ -51,28 +48,27 @@ class Triples(NamedTuple):
         """Return the counts of two tables together."""
         return Triples(self.repeated + other.repeated, self.distinct + other.distinct)
 
-
-def count_triples(
-    table: Histograms, weights: np.ndarray, sharpening: Sharpening, used: np.ndarray
-) -> Triples:
-    """Return the expected count of each outcome in a table's sharpened rows, in one pass."""
-
-    def of_block(block: np.ndarray, weights: np.ndarray) -> Triples:
-        shares = sharpening(block[:, used])
-        return expected_triples(shares, weights * sharpening.weights(shares))
-
-    return functools.reduce(Triples.plus, (of_block(*x) for x in weighted_blocks(table, weights)))
+    def times(self, factor: float) -> "Triples":
+        """Return every number multiplied by one factor."""
+        return Triples(self.repeated * factor, self.distinct * factor)
 
 
-def expected_triples(shares: np.ndarray, weights: np.ndarray) -> Triples:
+def expected_triples(rows: Sharpened, weights: np.ndarray) -> Triples:
     """Return each outcome's expected count, if a row gives as many triples as its weight."""
-    weighted = shares.T * weights
-    together = weighted @ shares
-    twice = (weighted * shares.T) @ shares
+    once, doubled = _leading_tokens(rows)
+    together = (once.T * weights) @ rows.shares
+    twice = (doubled.T * weights) @ rows.shares
+    twice[np.diag_indices_from(twice)] = weights @ (doubled * (rows.shares - 2 * rows.token))
     distinct = together - twice - twice.T
     distinct[distinct < _ROUNDING * together] = 0
     np.fill_diagonal(distinct, 0)
-    return Triples(twice * _orders(len(twice)), distinct)
+    return Triples(np.maximum(twice, 0) * _orders(len(twice)), distinct)
+
+
+def _leading_tokens(rows: Sharpened) -> tuple[np.ndarray, np.ndarray]:
+    """Return what to multiply a share of b by, for the chance of a then b, and of a, a then b."""
+    once = rows.shares / (1 - rows.token)
+    return once, once * (rows.shares - rows.token) / (1 - 2 * rows.token)
 
 
 def log_likelihood(affinity: Float[Array, "N N"], counts: Triples) -> Float[Array, ""]:
@@ -105,25 +101,26 @@ def statistics(
 
 
 @jax.jit
-def row_log_likelihoods(
-    affinity: Float[Array, "N N"], shares: Float[Array, "rows N"]
-) -> Float[Array, " rows"]:
-    """Return the expected log-probability of three tokens from each row."""
-    logs = Triples(*(jnp.log(_positive(x)) for x in _mixed(_urn(affinity))))
-    return _row_means(logs, shares)
+def log_probabilities(affinity: Float[Array, "N N"]) -> Triples:
+    """Return the log-probability of each outcome, or zero for one that cannot occur."""
+    return Triples(*(jnp.log(_positive(x)) for x in _mixed(_urn(affinity))))
 
 
 @jax.jit
-def row_responsibilities(
-    affinity: Float[Array, "N N"], shares: Float[Array, "rows N"]
-) -> Float[Array, "rows N"]:
+def row_log_likelihoods(affinity: Float[Array, "N N"], rows: Sharpened) -> Float[Array, " rows"]:
+    """Return the expected log-probability of three tokens from each row."""
+    return _row_means(log_probabilities(affinity), rows)
+
+
+@jax.jit
+def row_responsibilities(affinity: Float[Array, "N N"], rows: Sharpened) -> Float[Array, "rows N"]:
     """Return the expected probability that each component made a row's three tokens."""
     urn = _urn(affinity)
     mixture = jax.tree.map(_positive, _mixed(urn))
 
     def of_component(component: Array) -> Float[Array, " rows"]:
         alone = _mixed(jax.tree.map(lambda factors: factors[:, component, None], urn))
-        return _row_means(jax.tree.map(jnp.divide, alone, mixture), shares)
+        return _row_means(jax.tree.map(jnp.divide, alone, mixture), rows)
 
     return jnp.maximum(jax.lax.map(of_component, jnp.arange(len(affinity))).T, 0)
 
@@ -132,7 +129,6 @@ class TripleLikelihood(NamedTuple):
     """A table's triples, with the methods that EM and the posterior need of a likelihood."""
 
     counts: Triples
-    used: np.ndarray  # a mask of the bins that the counts cover
     backend: str
 
     def statistics(self, affinity: np.ndarray, beta: float = 1.0) -> Statistics:
@@ -205,12 +201,15 @@ def _positive(probability: np.ndarray | Array) -> Array:
     return jnp.where(probability > 0, probability, 1)
 
 
-def _row_means(values: Triples, shares: Float[Array, "rows N"]) -> Float[Array, " rows"]:
+def _row_means(values: Triples, rows: Sharpened) -> Float[Array, " rows"]:
     """Return each row's mean of some values, over the outcomes of its own three tokens."""
-    orders = _orders(shares.shape[1]).astype(shares.dtype)
-    of_squares = orders * jnp.asarray(values.repeated) - 2 * jnp.asarray(values.distinct)
+    repeated, distinct = map(jnp.asarray, values)
+    once, doubled = _leading_tokens(rows)
+    of_doubled = _orders(len(repeated)).astype(repeated.dtype) * repeated - 2 * distinct
     with jax.default_matmul_precision("highest"):
-        return jnp.sum((shares**2 @ of_squares + shares @ values.distinct) * shares, axis=1)
+        by_last_token = (doubled @ of_doubled + once @ distinct) * rows.shares
+    # A third token of one bin finds two fewer there.
+    return jnp.sum(by_last_token - 2 * rows.token * doubled * repeated.diagonal(), axis=1)
 
 
 def _orders(bins: int) -> np.ndarray:

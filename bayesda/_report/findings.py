@@ -11,7 +11,6 @@ from bayesda._base.errors import noting_warnings
 from bayesda._evaluation.evaluate import Evaluation, evaluate
 from bayesda._fitting.estimate import has_retired_sharpening
 from bayesda._fitting.methods import METHODS_OF_FITS
-from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit
 from bayesda._metric.metric import Metric
 from bayesda._study.comparison import Comparison
@@ -25,6 +24,7 @@ from bayesda._tables.labels import Labels, is_categorical, label_name, label_set
 from bayesda._tables.sampling import row_keys
 
 PERMUTATIONS = 999
+_PAIRS = 15  # that are listed
 _MOST_ROWS = 1500  # for the tests that need every distance
 
 
@@ -67,7 +67,7 @@ class Findings:
     """The results of the analyses. Each is ``None`` where it could not be tried."""
 
     has_draws: bool = False
-    pairs: pd.DataFrame | None = None  # those that pass
+    pairs: pd.DataFrame | None = None  # the strongest of those that were tested
     groups: pd.DataFrame | None = None
     depth: Depth | None = None
     comparison: Comparison | None = None
@@ -87,7 +87,7 @@ def find(fit: Metric, request: Request) -> Findings:
             strongest = fit.pairs(top=1)
             found.has_draws = "lower" in strongest
             if "q_value" in strongest:
-                found.pairs, found.groups = fit.pairs(max_q=PASS), fit.groups()
+                found.pairs, found.groups = fit.pairs(top=_PAIRS, max_q=1), fit.groups()
         found.even = table
         entries = None
         if table is not None and request.labels is not None:

@@ -10,6 +10,7 @@ from bayesda._base.atomic import PathLike, check_target, replacing
 from bayesda._base.errors import listing, noting_warnings
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
+from bayesda._fitting.findings import describe_gain
 from bayesda._fitting.for_report import allow_for_subjects, ground_of, in_terms_of
 from bayesda._fitting.methods import METHODS_OF_FITS
 from bayesda._fitting.pair_tests import PASS
@@ -42,7 +43,7 @@ def report(
     """Write one self-contained HTML page: what was found, and how far to trust it.
 
     Args:
-        fit: The model. Its pairs and groups are listed only if they pass. A metric of your
+        fit: The model. Its highest pairs are listed, each with its verdict. A metric of your
             own has none, so its page is about the samples, and needs ``data``.
         path: Where to write, atomically.
         data: The table, of shape (rows, N). It adds a map of the samples, a check on their depth
@@ -135,7 +136,7 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
         rank=request.rank,
         pictures=drawn,
         contrasts=contrasts,
-        listed=pictures.PAIRS,
+        gain=describe_gain(fit.diagnostics, options) if fit else None,
         q=PASS,
         alpha=ALPHA,
         permutations=PERMUTATIONS,

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from matplotlib.figure import Figure
 
 from bayesda import plots
-from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit
 from bayesda._metric.metric import Metric
 from bayesda._report.findings import Findings, Request
@@ -18,7 +17,6 @@ from bayesda.plots._comparison import comparison_size
 from bayesda.plots._samples import depths, labelled, map_of
 from bayesda.plots._style import list_height
 
-PAIRS = 15
 _CONTRASTS, _BINS_A_SIDE = 6, 10
 _BINS_IN_HEAT_MAP = 45  # whose names can be read at the page's width
 
@@ -39,17 +37,17 @@ def pictures(fit: Metric, request: Request, found: Findings) -> dict[str, str]:
 
 
 def _of_fit(fit: Fit, found: Findings) -> dict[str, str]:
-    """Draw what a fit learned. The bins are not drawn if they were tested, and none passed."""
+    """Draw what a fit learned. The bins are not drawn if no tested pair is confirmed."""
     drawn = {}
     tall = list_height(len(fit.to_frame(brief=True)))
-    if found.pairs is None or len(found.pairs):
+    if found.pairs is None or found.pairs.attrs["confirmed"]:
         heat_map = functools.partial(plots.affinity, top=_BINS_IN_HEAT_MAP)
         drawn["affinity"] = _picture(heat_map, (9.9, 8.8), fit)
         drawn["bin_map"] = _picture(plots.bin_map, (9, 7), fit)
         drawn["dendrogram"] = _picture(plots.dendrogram, (8, tall), fit)
-    if found.pairs is not None and len(found.pairs) and "lower" in found.pairs:
-        draw = functools.partial(plots.intervals, top=PAIRS, max_q=PASS)
-        drawn["intervals"] = _picture(draw, (9, 1.2 + 0.28 * min(len(found.pairs), PAIRS)), fit)
+    if found.pairs is not None and "lower" in found.pairs:
+        draw = functools.partial(plots.intervals, top=len(found.pairs), max_q=1)
+        drawn["intervals"] = _picture(draw, (9, 1.2 + 0.28 * len(found.pairs)), fit)
     if fit.n_iter:
         drawn["trace"] = _picture(plots.trace, (7, 2.5), fit)
     return drawn

@@ -51,12 +51,12 @@ def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarra
     return np.asarray(pd.factorize(names, sort=True)[0])
 
 
-def subject_numbers(subjects: Labels, table: Table, option: str) -> np.ndarray:
+def subject_numbers(subjects: Labels, table: Table) -> np.ndarray:
     """Number every row's subject, from 0. A row that has none is taken to be one of its own."""
-    entries = label_sets(subjects, table, option)
+    entries = label_sets(subjects, table, "strata")
     for row, entry in enumerate(entries):
-        if len(entry) > 1 or (not entry and option == "resample_by"):
-            raise ValueError(f"{option} must give {table.place(row)} exactly one group")
+        if len(entry) > 1:
+            raise ValueError(f"strata must give {table.place(row)} exactly one group")
     names = np.array([entry[0] if entry else None for entry in entries], object)
     numbers, distinct = pd.factorize(names, sort=True)
     alone = numbers < 0

@@ -11,7 +11,6 @@ from scipy.cluster import hierarchy
 
 from bayesda._base.errors import check_whole
 from bayesda._fitting.methods import no_draws
-from bayesda._fitting.pair_tests import FEWEST_BINS, PASS
 from bayesda._fitting.result import Fit
 from bayesda._mixture.ground_cost import cost_of
 from bayesda._mixture.parameters import FLOOR
@@ -129,7 +128,7 @@ def intervals(
 ) -> Axes:
     """Draw the intervals of the strongest pairs, as ``Fit.pairs`` picks them.
 
-    A pair that does not pass its test is grey.
+    A pair that is not confirmed is grey.
     """
     check_whole("top", top)
     if "lower" not in fit.pairs(top=1):
@@ -137,9 +136,8 @@ def intervals(
     pairs = fit.pairs(level, top=top, max_q=max_q)
     if pairs.empty:
         raise ValueError(f"no pair has a q-value of {max_q} or less")
-    failed = ~np.asarray(pairs.get("q_value", np.zeros(len(pairs))) <= PASS)
-    failed &= len(fit.bins) >= FEWEST_BINS  # With fewer, no pair was tested.
-    colours = ["0.6" if fails else COLOURS[0] for fails in failed]
+    is_confirmed = np.asarray(pairs.get("confirmed", np.zeros(len(pairs), bool)))
+    colours = [COLOURS[0] if confirmed else "0.6" for confirmed in is_confirmed]
     ax = axis(ax, 9, list_height(2 * len(pairs)))
     rows = range(len(pairs))
     short = dict(zip(fit.bins, short_names(fit.bins), strict=True))
@@ -147,7 +145,7 @@ def intervals(
     ax.scatter(pairs["affinity"], rows, s=16, color=colours)
     names = pairs["bin"].map(short) + " ~ " + pairs["other"].map(short)
     ax.set_yticks(rows, names, fontsize=name_size(ax, len(pairs)))
-    note = "; grey pairs may be chance" if failed.any() else ""
+    note = "" if is_confirmed.all() else "; grey pairs are unconfirmed"
     ax.set(xlabel=f"affinity λ and its {level:.0%} interval{note}", ylim=(len(pairs) - 0.5, -0.5))
     if "unrelated" in fit.options:
         ax.axvline(fit.options["unrelated"], color="0.3", linestyle=":", label="unrelated bins")

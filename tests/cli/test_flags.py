@@ -54,7 +54,7 @@ USES = [
 #: What follows each flag. Many values are ones that could not be obeyed, and so must be refused.
 EXAMPLES = {
     **dict.fromkeys(["--output", "--netcdf", "--trades", "--pairwise", "--curves"], "new.csv"),
-    **dict.fromkeys(["--strata", "--covariates", "--resample-by", "--weights"], "absent"),
+    **dict.fromkeys(["--strata", "--covariates", "--weights"], "absent"),
     **dict.fromkeys(["--keep", "--stop-words", "--words-of"], "absent"),
     **dict.fromkeys(["--id", "--label", "--text", "--columns", "--drop"], "absent"),
     **dict.fromkeys(["--drop-samples", "--reference", "--sheet", "--remove", "--query"], "absent"),

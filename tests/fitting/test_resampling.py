@@ -69,11 +69,11 @@ def test_the_draws_are_saved_and_feed_everything(fit, tmp_path):
 def test_copies_of_a_subject_add_no_certainty_when_resampled_together(fit):
     copies = pd.concat([TABLE] * 4, ignore_index=True)
     subject = pd.Series(np.arange(800) % 200)[::-1]
-    grouped = bayesda.fit(copies, resamples=60, resample_by=subject)
+    grouped = bayesda.fit(copies, resamples=60, strata=subject)
     assert_allclose(spread(grouped), spread(fit), rtol=0.25)
     assert spread(bayesda.fit(copies, resamples=60)) < 0.7 * spread(fit)
     noise = np.tile(np.random.default_rng(0).permuted(TABLE, axis=0), (4, 1))
-    assert bayesda.fit(noise, resamples=2, resample_by=subject[::-1]).pairs(max_q=0.05).empty
+    assert bayesda.fit(noise, resamples=2, strata=subject[::-1]).pairs(max_q=0.05).empty
 
 
 def test_support_counts_the_rows_that_hold_both_bins():
@@ -143,8 +143,8 @@ def test_top_follows_the_weights(words):
         ({"resamples": 1}, "at least 2"),
         ({"resamples": 10**9}, "fewer resamples"),
         ({"resamples": 5, "method": "nuts"}, "draws of its own"),
-        ({"resamples": 5, "resample_by": ["a"] * 200}, "one group"),
-        ({"resamples": 5, "resample_by": [None, *range(199)]}, "row 's0'"),
+        ({"resamples": 5, "strata": ["a"] * 200}, "one group"),
+        ({"resamples": 5, "strata": [None, *range(199)]}, "row 's0'"),
     ],
 )
 def test_refusals(options, message):
@@ -162,8 +162,8 @@ def test_the_command(cli):
     TABLE.assign(subject=subject).to_csv("both.csv")
     TABLE.to_csv("t.csv")
     subject[::-1].to_csv("meta.csv")
-    flags = ("--resamples", 9, "--resample-by", "subject", "-o", "m")
-    expected = bayesda.fit(TABLE, resamples=9, resample_by=subject)
+    flags = ("--resamples", 9, "--strata", "subject", "-o", "m")
+    expected = bayesda.fit(TABLE, resamples=9, strata=subject)
     for source in (["both.csv"], ["t.csv", "--labels", "meta.csv", "--netcdf", "d.nc"]):
         assert "pairs with q" in cli("fit", *source, *flags)[1]
         assert_allclose(bayesda.load("m").pairs()["lower"], expected.pairs()["lower"])

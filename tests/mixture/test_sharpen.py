@@ -255,7 +255,7 @@ def test_unrelated_bins_give_no_pair(spread):
 @pytest.mark.parametrize("copies", [1, 5], ids=["independent rows", "five rows a subject"])
 def test_intervals_cover_the_populations_affinities_and_distances(copies):
     population, rng = survey_like(400, 12)[0].to_numpy(), np.random.default_rng(0)
-    options = {"resample_by": np.arange(400).repeat(copies)} if copies > 1 else {}
+    options = {"strata": np.arange(400).repeat(copies)} if copies > 1 else {}
     truth = bayesda.fit(population.repeat(copies, axis=0), "laplace", **options)
     a, b, found = population[:8], population[8:16], []
     for seed in range(12):
@@ -291,7 +291,7 @@ def test_repeated_rows_of_a_subject_count_once():
 
     repeated, subjects = TABLE.to_numpy().repeat(4, axis=0), np.arange(256).repeat(4)
     assert_allclose(size(repeated), 4 * size(TABLE), rtol=0.02)
-    assert_allclose(size(repeated, resample_by=subjects), size(TABLE), rtol=0.02)
+    assert_allclose(size(repeated, strata=subjects), size(TABLE), rtol=0.02)
 
 
 def test_draws_of_a_distance_carry_the_scale_and_are_centred(fit):
@@ -414,7 +414,7 @@ def test_a_priors_matrix(fit):
         ("em", {"resolution": 10}, "resolution is for rows that are read whole"),
         ("nuts", {"log_likelihood": True}, "log_likelihood is for rows that are read whole"),
         ("em", {"sharpen": "yes"}, "sharpen must be"),
-        ("nuts", {"sharpen": False, "resample_by": np.arange(256) // 2}, "to be independent"),
+        ("nuts", {"sharpen": False, "strata": np.arange(256) // 2}, "to be independent"),
     ],
 )
 def test_refusals(method, options, message):

@@ -81,7 +81,7 @@ def test_a_mapping_is_matched_by_id_as_a_series_is(model, words, themes):
         (rows.to_numpy(), {k: k // 3 for k in range(59, -1, -1)}),
     ):
         found, expected = (
-            bayesda.fit(table, resamples=3, resample_by=x, sample_weight=x)
+            bayesda.fit(table, resamples=3, strata=x, sample_weight=x)
             for x in (ids, subjects.to_numpy())
         )
         assert_allclose(found.pairs()["lower"], expected.pairs()["lower"])

@@ -1,0 +1,108 @@
+"""Cross-validate Λ: how far do pairs spread round their bins' levels, and what does that gain?
+
+The counts of triples are sums over rows, so a fold costs only a short run of EM. Copies of a row,
+and the rows of one subject, stay in one fold.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.special import softmax
+
+from bayesda._base.precision import on_backend
+from bayesda._mixture import em
+from bayesda._mixture.effective_size import Sample
+from bayesda._mixture.prior import HierarchicalPrior, Prior
+from bayesda._mixture.triples import (
+    TripleLikelihood,
+    Triples,
+    expected_triples,
+    row_log_likelihoods,
+)
+
+_FOLDS = 4
+_LEAST_SPREAD = 0.03
+#: Three tokens say little of how far below the rest a small λ lies. A wider prior would give such
+#: pairs long tails, which a sampler explores slowly.
+_MOST_SPREAD = 1.0
+#: The search ends at a spread whose held-out log-likelihood is this many nats below the best.
+_HOPELESS = 6.0
+_TOLERANCE = 0.003  # nats
+_MOST_ITERATIONS = 200
+
+
+class Gain(NamedTuple):
+    """How much better than the levels alone a Λ predicts three tokens from a held-out row."""
+
+    nats: float
+    standard_error: float
+
+
+class CrossValidation:
+    """The folds of a sample, which remember their last fits so that the next can start there."""
+
+    def __init__(
+        self, sample: Sample, size: float, used: np.ndarray, start: float, backend: str
+    ) -> None:
+        """Split a sample from a table that is worth ``size`` triples. ``start`` is a typical λ."""
+        self.rows, self.used, self.backend = sample.rows, used, backend
+        weights = sample.weights * sample.balance
+        self.weights = weights * (size * sample.sampled / weights.sum())
+        units = sample.keys if sample.subjects is None else sample.subjects
+        self.units = np.unique(units, return_inverse=True)[1]
+        self.folds = [np.flatnonzero(self.units % _FOLDS == fold) for fold in range(_FOLDS)]
+        self.counts = [expected_triples(self.rows.take(x), self.weights[x]) for x in self.folds]
+        self.starts = [np.full((used.sum(), used.sum()), start)] * _FOLDS
+        # At this spread, the pairs of even a very large table stay at their levels.
+        triples_a_pair = self.weights.sum() / used.sum() ** 2
+        self.least_spread = min(_LEAST_SPREAD, 0.1 / np.sqrt(triples_a_pair))
+
+    def validate(self, prior: Prior) -> tuple[Prior, Gain]:
+        """Give a prior a spread, if it has none. Return it, with its gain over the levels alone."""
+        baseline = self._predict(HierarchicalPrior(prior.median, self.least_spread))
+        if prior.spread is None:
+            prior = HierarchicalPrior(prior.median, self._spread(prior, baseline))
+        gains = self._predict(prior) - baseline
+        shares = self.weights / self.weights.sum()
+        mean = shares @ gains
+        by_unit = np.bincount(self.units, shares * (gains - mean))
+        # Each row is also fitted in the other folds. Where there is nothing to find, that doubles
+        # the variance (Bengio and Grandvalet, 2004).
+        return prior, Gain(float(mean), float(np.sqrt(2 * by_unit @ by_unit)))
+
+    def _spread(self, prior: Prior, baseline: np.ndarray) -> float:
+        """Return the root mean square of the spreads, weighed by their held-out likelihoods.
+
+        The best spread alone would often be the least on a table that cannot tell, and the
+        intervals would then claim to know that no pair stands out. The weights start from a prior
+        that is flat in the spread's root.
+        """
+        doublings = round(np.log2(_MOST_SPREAD / self.least_spread))
+        spreads, heights = [self.least_spread], [self.weights @ baseline]
+        for spread in np.geomspace(self.least_spread, _MOST_SPREAD, doublings + 1)[1:]:
+            spreads.append(spread)
+            heights.append(self.weights @ self._predict(HierarchicalPrior(prior.median, spread)))
+            if heights[-1] < max(heights) - _HOPELESS:
+                break
+        fine = np.linspace(np.sqrt(spreads[0]), np.sqrt(spreads[-1]), 200) ** 2
+        weights = softmax(PchipInterpolator(np.log(spreads), heights)(np.log(fine)))
+        return float(np.sqrt(weights @ fine**2))
+
+    def _predict(self, prior: Prior) -> np.ndarray:
+        """Return each row's log-likelihood, under the Λ that is fitted to the other folds."""
+        objective = em.make_objective(prior, _TOLERANCE, _MOST_ITERATIONS, self.used)
+        objective = objective._replace(ceiling=0.0)
+        found = np.zeros(len(self.weights))
+        for fold, numbers in enumerate(self.folds):
+            others = self.counts[:fold] + self.counts[fold + 1 :]
+            likelihood = TripleLikelihood(functools.reduce(Triples.plus, others), self.backend)
+            affinity = em.in_python(
+                likelihood.statistics, self.starts[fold], objective, backend=self.backend
+            ).affinity
+            self.starts[fold] = affinity
+            # All the rows are scored, so that folds of different sizes compile once.
+            scores = on_backend(self.backend, row_log_likelihoods, affinity, self.rows)
+            found[numbers] = scores[numbers]
+        return found
