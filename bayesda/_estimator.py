@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from bayesda._base.arrays import Backend, TableLike, evenly_spaced
 from bayesda._base.errors import check_between, check_choice, listing
 from bayesda._fitting.api import fit
-from bayesda._fitting.methods import MethodName
+from bayesda._fitting.methods import METHODS, MethodName, no_mixture
 from bayesda._fitting.result import Fit, log_likelihood_of_whole_rows
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric, check_metric
@@ -30,6 +30,10 @@ _GENERAL = ("scale", "likelihood", "zeros", "resolution", "top", "above_one", "c
 _OUTPUTS = ("distances", "graph", "kernel", "vectors")
 _NESTED = "fit_options__"
 _ROWS_FOR_GAMMA = 200
+
+
+class _NoScoreError(ValueError, AttributeError):
+    """scikit-learn asks with ``hasattr`` whether an estimator can be scored."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -214,6 +218,14 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         To choose among those, score a later step of the Pipeline.
         """
         return float(self.score_samples(X).mean())
+
+    def __getattribute__(self, name: str) -> Any:
+        """Refuse a score at once for a closed form, so that a grid search cannot start."""
+        if name in ("score", "score_samples") and self.metric is None:
+            method = METHODS.get(str(self.method))
+            if method and method.is_closed_form:
+                raise _NoScoreError(no_mixture(self.method))
+        return super().__getattribute__(name)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -130,26 +130,6 @@ def speed() -> None:
         row("hmp", bins, method, f"{seconds:.0f}", fit.converged)
 
 
-def log_draws(x: np.ndarray, seed: int) -> np.ndarray:
-    """Laplace's draws of log λ, a column for each pair."""
-    fit = bayesda.fit(x, "laplace", sharpen=True, scale="log-ratios", seed=seed)
-    return np.log(np.concatenate(fit.posterior["posterior"]["pair_affinity"].values))
-
-
-def nulls() -> None:
-    """The recipe of notebooks/2-uncertainty.ipynb on random groups."""
-    heading("table", "splits of 20 with any pair that differs")
-    for name in ("gut", "gevers", "kimberlite", "soils", "sediments"):
-        x, differing = cut(load(name)[0]), 0
-        for seed in range(20):
-            order = np.random.default_rng(seed).permutation(len(x))
-            change = log_draws(x[order[::2]], 0) - log_draws(x[order[1::2]], 1)
-            mean, spread = change.mean(axis=0), change.std(axis=0)
-            bar = np.quantile(np.abs((change - mean) / spread).max(axis=1), 0.99)
-            differing += (np.abs(mean) > bar * spread).any()
-        row(name, differing)
-
-
 PARTS = {
     "topics-design": lambda: retrieval(TOPICS_DESIGN, 100, whole_too=True),
     "topics": lambda: retrieval(TOPICS_HELD_OUT, 100, whole_too=True),
@@ -161,7 +141,6 @@ PARTS = {
     "coverage-nuts": lambda: coverage(UNSEEN[::3], "nuts", **SHORT_CHAIN),
     "modes": lambda: modes((*TOPICS_HELD_OUT, *UNSEEN)),
     "speed": speed,
-    "nulls": nulls,
 }
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from oracles import component_logpmf, mixture
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, AgglomerativeClustering
 from sklearn.manifold import TSNE
@@ -72,7 +73,9 @@ def test_it_clones_pickles_and_keeps_names(words, model):
     copy = pickle.loads(pickle.dumps(fitted))
     assert list(copy.feature_names_in_) == list(copy.model_.bins) == list(words.columns)
     assert (copy.transform(words.iloc[:, ::-1]) != fitted.transform(words)).nnz == 0
-    assert copy.score(words) == pytest.approx(model.log_likelihood(words).mean())
+    assert copy.score(words) == pytest.approx(
+        mixture(component_logpmf(words.to_numpy(), model.affinity)).mean()
+    )
 
 
 def test_weights_count_as_repeated_rows(words):

@@ -63,7 +63,7 @@ def predictive_data(
     """
     # These imports bring JAX, which the draws of a closed form do not need.
     from bayesda._mixture.predictive import as_modelled, replicate
-    from bayesda._mixture.scoring import sized_for, terms_of_rows
+    from bayesda._mixture.scoring import terms_of_rows
 
     check_seed(seed)
     size = 2 * 8 * 2 * len(draws) * len(table) * table.width
@@ -86,7 +86,6 @@ def predictive_data(
         groups["prior"] = _affinities(prior[None], table.names)
         groups["prior_predictive"] = replicates(among_used(from_pairs(y), used) for y in prior)
     if "log_likelihood" in draws.arrays:  # It is worked out again, since these rows may be new.
-        encoding = sized_for(table, None, used, encoding)
         rows = np.array(
             [[*terms_of_rows(draws.mixtures(), used, encoding, table, np.ones(len(table)))]]
         )

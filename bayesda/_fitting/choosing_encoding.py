@@ -8,11 +8,10 @@ from bayesda._base.errors import check_between, check_choice
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
-from bayesda._mixture.effective_size import LEAST_SAMPLE, Sample, effective_size, rows_to_judge
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.sharpening import Ranks, Sharpening
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.sampling import row_keys
+from bayesda._tables.sampling import LEAST_SAMPLE, row_keys, rows_to_judge
 from bayesda._tables.survey import Survey
 
 # A trial fit takes this many rows, or this many for each bin if that is more.
@@ -25,6 +24,8 @@ def choose_encoding(training: TrainingSet, settings: Settings) -> Settings:
     settings = dataclasses.replace(settings, encoding=whole)
     if not settings.options.get("sharpen"):
         return settings
+    from bayesda._mixture.effective_size import Sample, effective_size  # This import brings JAX.
+
     if training.dials.plain_shares == 0:  # That spares a trial which would be slow, and fail.
         misfit: str | None = "it expects bins of like size"
     else:

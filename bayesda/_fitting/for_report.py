@@ -39,7 +39,8 @@ def allow_for_subjects(
 
     Without ``strata``, the subjects are those that the fit remembers, if any. A fit that took its
     rows as independent has its pairs tested again over the subjects, and loses its intervals and
-    its held-out gain, which would flatter it. Tests from before format version 4 are made again too.
+    its held-out gain, which would flatter it. Tests from before format version 4 are made again
+    too.
     """
     spec, estimate = fit._spec, fit._estimate
     if strata is None:

@@ -1,6 +1,7 @@
 """What ``fit`` returns: a ``Metric`` that also has a Λ, and perhaps draws of it."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
@@ -325,6 +326,9 @@ class Fit(Metric):
         table = self._spec.bins.match_all(data, "data")
         chosen = self._draws(draws)
         _, _, encoding = self._mixture()
+        # Each of these rows is worth as many triples as a fitted row was.
+        size = self._estimate.options.get("effective_triples", 0) * len(table) / self.n_samples
+        encoding = dataclasses.replace(encoding, effective_triples=size)
         return predictive_data(table, encoding, chosen, self._estimate.prior_draws, seed)
 
     def with_affinity(self, affinity: TableLike) -> "Fit":

@@ -18,7 +18,7 @@ import numpy as np
 from bayesda._mixture.sharpening import Sharpened, Sharpening
 from bayesda._mixture.triples import Triples, expected_triples
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.sampling import row_keys, sample_rows
+from bayesda._tables.sampling import rows_to_judge
 from bayesda._tables.table import Table
 from bayesda._tables.weights import weighted_blocks
 
@@ -31,13 +31,6 @@ _EMPHASIS = 0.25
 #: 90% on the design tables of ``benchmarks/sharpened.py``.
 _CALIBRATION = 1.15
 _NEGLIGIBLE = 1e-100  # a pair whose variance in one triple is below this is left out
-# A large table is judged on a sample of about this many cells, but of no fewer rows than this.
-_SAMPLE_CELLS, LEAST_SAMPLE = 2**22, 5000
-
-
-def rows_to_judge(table: Table, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers and the weights of as many rows as can be made dense."""
-    return sample_rows(table, weights, max(_SAMPLE_CELLS // len(table.names), LEAST_SAMPLE))
 
 
 def count_triples(
@@ -67,7 +60,6 @@ class Sample(NamedTuple):
     balance: np.ndarray  # the weight that sharpening gives to each
     subjects: np.ndarray | None  # a number for each row's subject
     sampled: float  # the share of the table's weight that these rows hold
-    keys: np.ndarray  # a number that looks random, and that copies of a row share
 
     @classmethod
     def of(
@@ -81,16 +73,15 @@ class Sample(NamedTuple):
         """Sample a table, and sharpen the rows in its ``used`` bins."""
         total = len(table) if weights is None else weights.sum()
         numbers, weights = rows_to_judge(table, weights)
-        taken = table.take(numbers)
-        rows = sharpening(taken.dense()[:, used])
+        rows = sharpening(table.take(numbers).dense()[:, used])
         subjects = None if subjects is None else subjects[numbers]
         balance = sharpening.weights(rows)
-        return cls(rows, weights, balance, subjects, weights.sum() / total, row_keys(taken))
+        return cls(rows, weights, balance, subjects, weights.sum() / total)
 
 
 def effective_size(sample: Sample) -> float:
     """Return the effective number of triples in the table that a sample comes from."""
-    rows, weights, balance, subjects, sampled, _ = sample
+    rows, weights, balance, subjects, sampled = sample
     balance = balance / (weights @ balance)
     in_mean = weights * balance  # these sum to 1
     repeated, distinct = map(np.asarray, expected_triples(rows, in_mean))

@@ -19,7 +19,8 @@ from bayesda._mixture.triples import (
     TripleLikelihood,
     Triples,
     expected_triples,
-    row_log_likelihoods,
+    log_probabilities,
+    row_means,
 )
 
 _FOLDS = 4
@@ -40,6 +41,13 @@ class Gain(NamedTuple):
     standard_error: float
 
 
+def _keys(sample: Sample) -> np.ndarray:
+    """Give each row a number that copies of it share, whatever the order of the rows and bins."""
+    shares = sample.rows.shares
+    sizes = sample.weights @ shares**2
+    return np.asarray(np.round(shares @ sizes / sizes.mean(), 9))
+
+
 class CrossValidation:
     """The folds of a sample, which remember their last fits so that the next can start there."""
 
@@ -50,7 +58,7 @@ class CrossValidation:
         self.rows, self.used, self.backend = sample.rows, used, backend
         weights = sample.weights * sample.balance
         self.weights = weights * (size * sample.sampled / weights.sum())
-        units = sample.keys if sample.subjects is None else sample.subjects
+        units = _keys(sample) if sample.subjects is None else sample.subjects
         self.units = np.unique(units, return_inverse=True)[1]
         self.folds = [np.flatnonzero(self.units % _FOLDS == fold) for fold in range(_FOLDS)]
         self.counts = [expected_triples(self.rows.take(x), self.weights[x]) for x in self.folds]
@@ -102,7 +110,6 @@ class CrossValidation:
                 likelihood.statistics, self.starts[fold], objective, backend=self.backend
             ).affinity
             self.starts[fold] = affinity
-            # All the rows are scored, so that folds of different sizes compile once.
-            scores = on_backend(self.backend, row_log_likelihoods, affinity, self.rows)
-            found[numbers] = scores[numbers]
+            logs = on_backend(self.backend, log_probabilities, affinity)
+            found[numbers] = row_means(logs, self.rows.take(numbers))
         return found

@@ -81,8 +81,10 @@ def as_modelled(
         warn(f"no fitted row used the bins {listing(names)}, so their mass is left out")
     if encoding.sharpening:
         rows = encoding.sharpening(values[:, used])
-        chances = to_shares(encoding.sharpening.weights(rows))
-        return _three_tokens(rows.take(np.sort(rng.choice(len(table), len(table), p=chances))), rng)
+        ends = np.cumsum(encoding.sharpening.weights(rows))
+        # Evenly spaced places add the least noise, and keep rows of equal weight as they are.
+        places = (np.arange(len(ends)) + rng.random()) * ends[-1] / len(ends)
+        return _three_tokens(rows.take(np.searchsorted(ends, places)), rng)
     x = encoding.read(table, slice(0, len(table)), used)
     return x.astype(np.int64) if encoding.likelihood == "counts" else np.exp(x)
 

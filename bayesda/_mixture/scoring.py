@@ -4,7 +4,6 @@ Throughout, ``affinity`` is Λ over the bins of the mask ``used``. The rows have
 They are a checked table, or else a JAX array that may be traced.
 """
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator
 
@@ -46,22 +45,12 @@ def log_likelihood(
     return found + math.log(FLOOR) * unused_bins_held
 
 
-def sized_for(
-    table: Histograms, subjects: np.ndarray | None, used: np.ndarray, encoding: Encoding
-) -> Encoding:
-    """Return a fit's encoding, with the effective number of triples in another table."""
-    if encoding.sharpening is None:
-        return encoding
-    size = effective_size(Sample.of(table, None, subjects, encoding.sharpening, used))
-    return dataclasses.replace(encoding, effective_triples=size)
-
-
 def likelihood_of(
     table: Histograms, subjects: np.ndarray | None, used: np.ndarray, encoding: Encoding
 ) -> Likelihood | triples.TripleLikelihood:
     """Return the likelihood of a table whose rows are read as a fit's were."""
     if encoding.sharpening:
-        size = sized_for(table, subjects, used, encoding).effective_triples
+        size = effective_size(Sample.of(table, None, subjects, encoding.sharpening, used))
         counts = count_triples(table, None, encoding.sharpening, used, size)
         return triples.TripleLikelihood(counts, "jax")
     if subjects is not None:

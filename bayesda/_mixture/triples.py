@@ -55,7 +55,7 @@ class Triples(NamedTuple):
 
 def expected_triples(rows: Sharpened, weights: np.ndarray) -> Triples:
     """Return each outcome's expected count, if a row gives as many triples as its weight."""
-    once, doubled = _leading_tokens(rows)
+    once, doubled = map(np.asarray, _leading_tokens(rows))
     together = (once.T * weights) @ rows.shares
     twice = (doubled.T * weights) @ rows.shares
     twice[np.diag_indices_from(twice)] = weights @ (doubled * (rows.shares - 2 * rows.token))
@@ -65,7 +65,7 @@ def expected_triples(rows: Sharpened, weights: np.ndarray) -> Triples:
     return Triples(np.maximum(twice, 0) * _orders(len(twice)), distinct)
 
 
-def _leading_tokens(rows: Sharpened) -> tuple[np.ndarray, np.ndarray]:
+def _leading_tokens(rows: Sharpened) -> tuple[np.ndarray | Array, np.ndarray | Array]:
     """Return what to multiply a share of b by, for the chance of a then b, and of a, a then b."""
     once = rows.shares / (1 - rows.token)
     return once, once * (rows.shares - rows.token) / (1 - 2 * rows.token)
@@ -109,7 +109,7 @@ def log_probabilities(affinity: Float[Array, "N N"]) -> Triples:
 @jax.jit
 def row_log_likelihoods(affinity: Float[Array, "N N"], rows: Sharpened) -> Float[Array, " rows"]:
     """Return the expected log-probability of three tokens from each row."""
-    return _row_means(log_probabilities(affinity), rows)
+    return jnp.asarray(row_means(log_probabilities(affinity), rows))
 
 
 @jax.jit
@@ -120,7 +120,7 @@ def row_responsibilities(affinity: Float[Array, "N N"], rows: Sharpened) -> Floa
 
     def of_component(component: Array) -> Float[Array, " rows"]:
         alone = _mixed(jax.tree.map(lambda factors: factors[:, component, None], urn))
-        return _row_means(jax.tree.map(jnp.divide, alone, mixture), rows)
+        return jnp.asarray(row_means(jax.tree.map(jnp.divide, alone, mixture), rows))
 
     return jnp.maximum(jax.lax.map(of_component, jnp.arange(len(affinity))).T, 0)
 
@@ -201,15 +201,18 @@ def _positive(probability: np.ndarray | Array) -> Array:
     return jnp.where(probability > 0, probability, 1)
 
 
-def _row_means(values: Triples, rows: Sharpened) -> Float[Array, " rows"]:
-    """Return each row's mean of some values, over the outcomes of its own three tokens."""
-    repeated, distinct = map(jnp.asarray, values)
+def row_means(values: Triples, rows: Sharpened) -> np.ndarray | Array:
+    """Return each row's mean of some values, over the outcomes of its own three tokens.
+
+    It works in NumPy or JAX.
+    """
+    repeated, distinct = values
     once, doubled = _leading_tokens(rows)
     of_doubled = _orders(len(repeated)).astype(repeated.dtype) * repeated - 2 * distinct
     with jax.default_matmul_precision("highest"):
         by_last_token = (doubled @ of_doubled + once @ distinct) * rows.shares
     # A third token of one bin finds two fewer there.
-    return jnp.sum(by_last_token - 2 * rows.token * doubled * repeated.diagonal(), axis=1)
+    return (by_last_token - 2 * rows.token * doubled * repeated.diagonal()).sum(axis=1)
 
 
 def _orders(bins: int) -> np.ndarray:

@@ -9,6 +9,8 @@ from bayesda._tables.table import Table
 
 # Rows are wound this many times round the unit circle, so any two that differ get unrelated keys.
 _TURNS = 1e5
+# A large table is judged on a sample of about this many cells, but of no fewer rows than this.
+_SAMPLE_CELLS, LEAST_SAMPLE = 2**22, 5000
 
 
 def row_keys(table: Table) -> np.ndarray:
@@ -33,6 +35,11 @@ def sample_rows(
         spread = (keys[order] + copy * (np.sqrt(5) - 1) / 2) % 1
         rows = np.sort(rows[order[np.argsort(spread, kind="stable")[:most]]])
     return rows, weights[rows]
+
+
+def rows_to_judge(table: Table, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the numbers and the weights of as many rows as can be made dense."""
+    return sample_rows(table, weights, max(_SAMPLE_CELLS // len(table.names), LEAST_SAMPLE))
 
 
 def _keys(part: Histograms, _weights: np.ndarray) -> list[np.ndarray]:

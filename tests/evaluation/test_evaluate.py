@@ -45,7 +45,7 @@ def test_scores_match_scikit_learn_with_several_labels_or_none():
         result = bayesda.evaluate(raw, labels, fit, unlabelled="wrong")
         assert result.n_queries == sum(map(bool, sets))
         assert list(result.scores.index) == list(matrices)
-        expected = [area(matrix, sets) for matrix in matrices.values()]
+        expected = [area(x.round(12), sets) for x in matrices.values()]  # Sparse rows can tie.
         assert_allclose(result.scores["mean_average_precision"], expected)
     assert_allclose(result.curves.mean(), expected, atol=0.01)
 

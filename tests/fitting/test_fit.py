@@ -1,7 +1,6 @@
 import inspect
 import json
 import typing
-import warnings
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,7 +35,9 @@ def test_the_user_sets_zeros_or_a_resolution():
     assert_allclose(fit.log_likelihood(WITH_ZERO), mixture(component_logpdf(filled, fit.affinity)))
     coarse = bayesda.fit(WITH_ZERO, "em", resolution=10)
     assert (coarse.options["likelihood"], coarse.options["resolution"]) == ("counts", 10)
-    assert_allclose(coarse.affinity, bayesda.fit(np.rint(10 * WITH_ZERO), "em").affinity)
+    assert_allclose(
+        coarse.affinity, bayesda.fit(np.rint(10 * WITH_ZERO), "em", sharpen=False).affinity
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -50,9 +51,7 @@ def test_unused_bins_stay_far_away(method, scale):
     assert fit.affinity[4, [0, 1, 2, 3, 5]].max() < 1e-9 * fit.affinity[:4, :4].min()
     from_unused, furthest = fit.ground_cost[4, [0, 1, 2, 3, 5]], fit.ground_cost[:4, :4].max()
     assert (from_unused == furthest if method == "auto" else from_unused > furthest).all()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*closed form, which fits no mixture")
-        assert np.isfinite(fit.log_likelihood(table)).all()
+    assert np.isfinite(fit.with_affinity(fit.affinity).log_likelihood(table)).all()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -114,7 +113,7 @@ def test_bad_tables(table, message):
         ({"method": "em", "start": np.ones((2, 2))}, "4 × 4"),
         ({"method": "em", "prior": 3}, "Prior"),
         ({"method": "em", "likelihood": "counts"}, "row 0, bin 0 .* whole"),
-        ({"likelihood": "proportions", "resolution": 10}, "resolution"),
+        ({"method": "em", "likelihood": "proportions", "resolution": 10}, "resolution"),
         ({"sample_weight": -np.ones(80)}, "row 0"),
     ],
 )
@@ -128,7 +127,7 @@ def test_bad_options(options, message):
 )
 def test_every_kind_of_table_gives_the_same_fit(kind):
     fit, expected = bayesda.fit(kind(COUNTS), "em"), bayesda.fit(COUNTS, "em")
-    assert fit.options["likelihood"] == "counts"
+    assert (fit.options["zeros"], fit.reason) == (None, expected.reason)
     assert_array_equal(fit.affinity, expected.affinity)
     assert_array_equal(fit.distances(kind(COUNTS)), expected.distances(COUNTS))
 
@@ -160,11 +159,12 @@ def test_a_fit_is_immutable_and_prints_briefly(model):
         model.ground_cost[0, 1] = 0
     with pytest.raises(AttributeError):
         model.method = "nuts"
+    median = model.options["prior"]["median"]
     model.options["closure"] = False
     model.options["prior"]["median"] = 5
-    assert (model.options["closure"], model.options["prior"]["median"]) == (True, 0.1)
+    assert (model.options["closure"], model.options["prior"]["median"]) == (True, median)
     assert "300 rows × 20 bins" in repr(model)
-    assert len(repr(model).splitlines()) <= 12
+    assert len(repr(model).splitlines()) <= 13
 
 
 @pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import component_logpmf, mixture
-from scipy.special import softmax
 
 import bayesda
 
@@ -34,21 +33,28 @@ def test_the_summary_is_what_is_printed_before_the_warnings(words):
 
 
 def test_a_table_of_pairs_says_what_was_tested(words):
-    assert bayesda.fit(words).pairs().attrs == {"units": "300 samples"}
+    assert bayesda.fit(words).pairs().attrs["units"] == "300 samples"
     few = bayesda.fit(words, strata=np.arange(300) % 3).pairs(max_q=0.05)
     assert few.empty
     assert few.attrs["why_empty"] == "3 subjects are too few to tell which bins go together"
 
 
 @pytest.mark.parametrize("method", ["auto", "correlation", "moments", "constant"])
-def test_a_closed_form_warns_that_it_fitted_no_mixture(words, method):
+def test_a_closed_form_refuses_all_that_needs_a_likelihood(words, method):
     fit, rows = bayesda.fit(words, method), words.to_numpy()[:9]
+    estimator = bayesda.DirichletAggregation(method).fit(words)
+    for call in (
+        fit.log_likelihood,
+        fit.responsibilities,
+        fit.likelihood_function,
+        fit.predictive_check,
+        lambda x: estimator.score(x),
+        lambda x: bayesda.fit(x, method, likelihood="counts"),
+        lambda x: bayesda.fit(x, method, zeros=0.01),
+        lambda x: bayesda.fit(x, method, resolution=30),
+    ):
+        with pytest.raises(ValueError, match="fits no mixture"):
+            call(words)
     scores = component_logpmf(rows, fit.affinity)
-    with pytest.warns(bayesda.BayesdaWarning, match="closed form, which fits no mixture"):
-        assert_allclose(fit.log_likelihood(rows), mixture(scores))
-    with pytest.warns(bayesda.BayesdaWarning, match="closed form, which fits no mixture"):
-        assert_allclose(fit.responsibilities(rows), softmax(scores, axis=1))
-    with pytest.warns(bayesda.BayesdaWarning, match="score of a later step"):
-        bayesda.DirichletAggregation(method).fit(words).score(words)
-    # The user's own Λ is meant for the mixture, so the same numbers then need no warning.
+    # The user's own Λ is meant for the mixture, so it is not refused.
     assert_allclose(fit.with_affinity(fit.affinity).log_likelihood(rows), mixture(scores))

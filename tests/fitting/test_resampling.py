@@ -117,7 +117,7 @@ def test_a_shuffled_table_has_no_pair_or_group(fit, method):
         assert shuffled.pairs(max_q=0.05).empty
         assert shuffled.groups().empty
         assert "no pair of bins" in repr(shuffled)
-        assert "~" not in repr(shuffled)
+        assert "all are unconfirmed" in repr(shuffled)
 
 
 def test_a_shallow_sample_makes_no_top_pair_and_picks_no_bin():
@@ -144,7 +144,7 @@ def test_top_follows_the_weights(words):
         ({"resamples": 10**9}, "fewer resamples"),
         ({"resamples": 5, "method": "nuts"}, "draws of its own"),
         ({"resamples": 5, "strata": ["a"] * 200}, "one group"),
-        ({"resamples": 5, "strata": [None, *range(199)]}, "row 's0'"),
+        ({"resamples": 5, "strata": ["a|b", *range(199)]}, "row 's0'"),
     ],
 )
 def test_refusals(options, message):
@@ -165,7 +165,7 @@ def test_the_command(cli):
     flags = ("--resamples", 9, "--strata", "subject", "-o", "m")
     expected = bayesda.fit(TABLE, resamples=9, strata=subject)
     for source in (["both.csv"], ["t.csv", "--labels", "meta.csv", "--netcdf", "d.nc"]):
-        assert "pairs with q" in cli("fit", *source, *flags)[1]
+        assert "confirmed, with q" in cli("fit", *source, *flags)[1]
         assert_allclose(bayesda.load("m").pairs()["lower"], expected.pairs()["lower"])
     assert "q_value" in cli("export", "m", "--what", "pairs")[1]
 

@@ -24,14 +24,14 @@ def reopen(request, tmp_path):
     return opened
 
 
-@pytest.mark.filterwarnings("ignore:method 'blend' is a closed form")
 def test_a_pooled_model(reopen):
     fit, answers = reopen(bayesda.load, "version-1-pooled.model"), ANSWERS["pooled"]
     assert (len(fit.bins), len(fit.pooled), fit.n_samples) == (9, 12, 80)
     assert fit.options["source"] == {"name": "table.csv", "left_out": ["depth"]}
     assert_array_equal(fit.affinity, answers["affinity"])
     assert_allclose(fit.distances(TABLE[:4], TABLE[4:10]), answers["distances"], rtol=1e-13)
-    assert_allclose(fit.log_likelihood(TABLE[:4]), answers["log_likelihood"], rtol=1e-12)
+    found = fit.with_affinity(fit.affinity).log_likelihood(TABLE[:4])
+    assert_allclose(found, answers["log_likelihood"], rtol=1e-12)
 
 
 def test_a_posterior_model(reopen):

@@ -30,7 +30,7 @@ def clustered(bins, total):
 def test_equals_a_full_scan_with_ties_in_row_order(bins, total):
     x, truth = clustered(bins, total)
     fits = [
-        bayesda.fit(x, "em", start=truth, max_iter=1, **options)
+        bayesda.fit(x, "em", sharpen=False, start=truth, max_iter=1, **options)
         for options in ({}, {"closure": False}, {"above_one": "clip"})
     ]
     metric, shortcut, merged = (fit.ground_cost for fit in fits)

@@ -30,7 +30,9 @@ def statistics_of(x, backend, kind="counts"):
 
 @pytest.mark.parametrize("total", [None, 30])
 def test_recovers_the_toy_matrix(total):
-    fit = bayesda.fit(draw(np.random.default_rng(0), TOY, 50_000, total), method="em")
+    fit = bayesda.fit(
+        draw(np.random.default_rng(0), TOY, 50_000, total), method="em", sharpen=False
+    )
     assert fit.options["likelihood"] == ("counts" if total else "proportions")
     assert fit.converged
     assert fit.n_iter == len(fit.trace)
@@ -47,7 +49,10 @@ def test_finds_the_optimum_of_scipys_likelihood(total, prior):
         penalty = np.sum((theta - np.log(0.3)) ** 2) / 0.08 if prior else 0
         return penalty - mixture(ORACLE[total](x, unpack(theta))).sum()
 
-    fit, best = bayesda.fit(x, method="em", prior=prior), minimize(loss, np.log(TOY[UPPER]))
+    fit, best = (
+        bayesda.fit(x, method="em", sharpen=False, prior=prior),
+        minimize(loss, np.log(TOY[UPPER])),
+    )
     assert_allclose(fit.affinity, unpack(best.x), rtol=1e-3)
     assert_allclose(fit.trace[-1], -best.fun, atol=1e-5)
     new = draw(np.random.default_rng(2), TOY, 50, total)
@@ -95,14 +100,16 @@ def test_the_m_step_is_newtons_step():
 
 def test_the_backends_reach_the_same_fit():
     x = draw(np.random.default_rng(5), TOY, 200, 30)
-    fits = [bayesda.fit(x, method="em", backend=backend) for backend in ("numba", "jax")]
+    fits = [
+        bayesda.fit(x, method="em", sharpen=False, backend=backend) for backend in ("numba", "jax")
+    ]
     assert_allclose(fits[0].affinity, fits[1].affinity, rtol=1e-6)
 
 
 def test_a_new_table_of_the_same_width_compiles_nothing(words, caplog):
-    bayesda.fit(words, method="em")
+    bayesda.fit(words, method="em", sharpen=False)
     with jax.log_compiles():
-        bayesda.fit(words[:111], method="em", prior=bayesda.Prior(0.2, 1.0))
+        bayesda.fit(words[:111], method="em", sharpen=False, prior=bayesda.Prior(0.2, 1.0))
     assert "Compiling" not in caplog.text
 
 
@@ -148,6 +155,6 @@ def test_a_start_at_the_optimum_stops_at_once(model, words):
 def test_restarts_find_a_mode_that_one_start_misses():
     truth = np.array([[1, 0.02, 6, 0.3], [0.02, 1, 0.05, 2], [6, 0.05, 1, 0.02], [0.3, 2, 0.02, 1]])
     x = draw(np.random.default_rng(7), truth, 500, 30)
-    best = bayesda.fit(x, method="em", start=truth).trace[-1]
-    assert bayesda.fit(x, method="em").trace[-1] < best - 3
-    assert bayesda.fit(x, method="em", restarts=20).trace[-1] > best - 1e-3
+    best = bayesda.fit(x, method="em", sharpen=False, start=truth).trace[-1]
+    assert bayesda.fit(x, method="em", sharpen=False).trace[-1] < best - 3
+    assert bayesda.fit(x, method="em", sharpen=False, restarts=20).trace[-1] > best - 1e-3

@@ -25,10 +25,12 @@ def test_every_seed_finds_the_mode_that_one_start_misses():
     best = bayesda.fit(COUNTS, "em", sharpen=False, start=HARD).trace[-1]
     assert bayesda.fit(COUNTS, "em", sharpen=False).trace[-1] < best - 3
     for seed in (1, 2):
-        fit = bayesda.fit(COUNTS, "em", search=True, seed=seed)
+        fit = bayesda.fit(COUNTS, "em", sharpen=False, search=True, seed=seed)
         assert fit.converged
         assert_allclose(fit.trace[-1], best, atol=1e-3)
-    assert_array_equal(fit.affinity, bayesda.fit(COUNTS, "em", search=True, seed=2).affinity)
+    assert_array_equal(
+        fit.affinity, bayesda.fit(COUNTS, "em", sharpen=False, search=True, seed=2).affinity
+    )
 
 
 @pytest.mark.parametrize("options", [{"method": "em", "search": True}, {"method": "laplace"}])
@@ -55,7 +57,7 @@ def test_modes_are_weighed_by_their_mass():
     logs = np.linspace(-6, 6, 300)
     heights = [mixture(component_logpmf(x, from_pairs(np.exp([u])))).sum() for u in logs]
     mass = softmax(heights + stats.norm(0, 2).logpdf(logs))[logs > 0].sum()
-    fit = bayesda.fit(x, "laplace", prior=bayesda.Prior(1, 2), draws=2000)
+    fit = bayesda.fit(x, "laplace", sharpen=False, prior=bayesda.Prior(1, 2), draws=2000)
     assert_allclose(fit.diagnostics["mode_shares"], [1 - mass, mass], atol=0.01)
     assert_allclose((fit.posterior["posterior"]["pair_affinity"] > 1).mean(), mass, atol=0.03)
 
@@ -67,7 +69,7 @@ def test_bounded_em_finds_scipys_constrained_optimum():
         np.full(6, -1.0),
         bounds=[(None, 0)] * 6,
     )
-    fit = bayesda.fit(x, "em", prior=None, bounded=True)
+    fit = bayesda.fit(x, "em", sharpen=False, prior=None, bounded=True)
     assert best.x.max() == 0
     assert fit.converged
     assert_allclose(fit.affinity, from_pairs(np.exp(best.x)), rtol=1e-3)

@@ -35,7 +35,10 @@ def by_scipy(x, values):
 
 @pytest.mark.parametrize("x", [COUNTS, pytest.param(SHARES, marks=pytest.mark.slow)])
 def test_the_density_in_either_precision(x):
-    of, expected = jax.jit(density(bayesda.numpyro_model(x))), by_scipy(x, TOY[UPPER])
+    of, expected = (
+        jax.jit(density(bayesda.numpyro_model(x, sharpen=False))),
+        by_scipy(x, TOY[UPPER]),
+    )
     assert of(TOY[UPPER]).dtype == np.float32
     assert_allclose(of(TOY[UPPER]), expected, rtol=1e-5)
     with jax.enable_x64(True):
@@ -54,7 +57,7 @@ def test_the_hessian(x):
         for b in steps
     ]
     with jax.enable_x64(True):
-        found = jax.jit(jax.hessian(density(bayesda.numpyro_model(x))))(at)
+        found = jax.jit(jax.hessian(density(bayesda.numpyro_model(x, sharpen=False))))(at)
     assert_allclose(found, np.array(expected) / 4e-8, rtol=1e-3, atol=1e-2)
 
 
@@ -107,7 +110,7 @@ def test_numpyros_mcmc_and_svi_in_single_precision(x, options):
     ],
 )
 def test_common_priors_can_be_drawn(prior, bounded, expected):
-    model = bayesda.numpyro_model(COUNTS, prior=prior, bounded=bounded)
+    model = bayesda.numpyro_model(COUNTS, sharpen=False, prior=prior, bounded=bounded)
     draws = infer.Predictive(model, num_samples=300)(jax.random.key(0))["pair_affinity"]
     assert stats.kstest(np.ravel(draws), expected).pvalue > 0.01
 
@@ -117,7 +120,7 @@ def test_common_priors_can_be_drawn(prior, bounded, expected):
 def test_arviz_gets_a_term_for_each_row():
     import arviz
 
-    model = bayesda.numpyro_model(COUNTS)
+    model = bayesda.numpyro_model(COUNTS, sharpen=False)
     mcmc = infer.MCMC(infer.NUTS(model), num_warmup=100, num_samples=100, progress_bar=False)
     mcmc.run(jax.random.key(0))
     data = arviz.from_numpyro(mcmc, log_likelihood=True)
@@ -181,7 +184,7 @@ def test_extreme_affinities_in_single_precision(affinity, row):
 
 @pytest.mark.slow
 def test_a_bounded_prior_is_drawn_within_its_bound():
-    model = bayesda.numpyro_model(COUNTS, prior=bayesda.Prior(1.0), bounded=True)
+    model = bayesda.numpyro_model(COUNTS, sharpen=False, prior=bayesda.Prior(1.0), bounded=True)
     site = handlers.trace(handlers.seed(model, 0)).get_trace()["pair_affinity"]
     draws = np.log(site["fn"].sample(jax.random.key(0), (500,))).ravel()
     assert stats.kstest(-draws, stats.halfnorm(scale=2).cdf).pvalue > 0.01
@@ -192,7 +195,9 @@ def test_a_bounded_prior_is_drawn_within_its_bound():
 @pytest.mark.slow
 def test_the_private_potential_is_right_in_single_precision_and_refuses_a_hessian():
     likelihood = Likelihood(as_histograms(COUNTS), np.ones(150), Encoding("counts"), None)
-    potential = make_target(likelihood, bayesda.Prior(), 4, bounded=False).potential
+    potential = make_target(
+        likelihood, bayesda.Prior(0.1, 2), np.ones(4, bool), bounded=False
+    ).potential
     at = jnp.log(TOY[UPPER])
     assert_allclose(-potential(at), by_scipy(COUNTS, TOY[UPPER]) + at.sum(), rtol=1e-5)
     with pytest.raises(NotImplementedError, match="numpyro_model"):

@@ -24,7 +24,7 @@ from bayesda._tables.checks import as_histograms
 UPPER = np.triu_indices(4, 1)
 ORACLE = {None: component_logpdf, 20: component_logpmf}
 COUNTS = draw(np.random.default_rng(0), TOY**2 + 0.03 * (TOY < 1), 600, 20)
-SHORT = {"method": "nuts", "chains": 2, "warmup": 200, "progress": False}
+SHORT = {"method": "nuts", "sharpen": False, "chains": 2, "warmup": 200, "progress": False}
 unsettled = pytest.mark.filterwarnings("ignore::bayesda.ConvergenceWarning")
 
 
@@ -68,7 +68,7 @@ def test_the_fused_gradient_equals_autodiff():
     u, results = np.random.default_rng(3).normal(-1, 1, 6), []
     with jax.enable_x64(True):
         for likelihood in (encoded(COUNTS, "numba"), encoded(COUNTS, "jax")):
-            target = make_target(likelihood, bayesda.Prior(), 4, bounded=False)
+            target = make_target(likelihood, bayesda.Prior(0.1, 2), np.ones(4, bool), bounded=False)
             results.append(np.hstack(jax.jit(jax.value_and_grad(target.potential))(u)))
     assert_allclose(*results, rtol=1e-10)
 
@@ -106,14 +106,16 @@ def test_the_seed_fixes_the_draws(nuts):
 
 @pytest.mark.slow
 def test_laplace_is_close_to_nuts(nuts):
-    laplace = bayesda.fit(COUNTS, "laplace")
+    laplace = bayesda.fit(COUNTS, "laplace", sharpen=False)
     ours, theirs = (
         np.log(f.posterior["posterior"]["pair_affinity"].values) for f in (laplace, nuts)
     )
     assert (abs(ours.mean((0, 1)) - theirs.mean((0, 1))) < 0.3 * theirs.std((0, 1))).all()
     assert_allclose(ours.std((0, 1)), theirs.std((0, 1)), rtol=0.15)
     assert_allclose(
-        bayesda.fit(COUNTS, "laplace", dense_mass=False).affinity, laplace.affinity, 0.05
+        bayesda.fit(COUNTS, "laplace", sharpen=False, dense_mass=False).affinity,
+        laplace.affinity,
+        0.05,
     )
 
 
@@ -166,7 +168,10 @@ def test_a_matrix_of_medians_is_matched_by_name_and_helps():
 
     assert error("em", bayesda.Prior(known, 1)) < 0.75 * error("em", bayesda.Prior(0.1, 1))
     tight, few = bayesda.Prior(known, 1e-3), table.iloc[:, 3:7] + 1
-    for found in (bayesda.fit(few, "laplace", prior=tight), bayesda.em(few, prior=tight)):
+    for found in (
+        bayesda.fit(few, "laplace", sharpen=False, prior=tight),
+        bayesda.em(few, prior=tight),
+    ):
         assert_allclose(found.affinity[UPPER], [0.3, 0.03, 0.03, 0.03, 0.03, 0.3], rtol=0.01)
     pooled = bayesda.fit(table, "em", top=3, prior=tight, sharpen=False)
     assert pooled.affinity[0, -1] == pytest.approx(0.1, 0.01)
@@ -181,7 +186,9 @@ def test_a_wrapped_prior_is_recorded_with_its_parameters():
     truncated = dist.TruncatedNormal(-2.0, 0.5, low=0.0).expand([6])
     for prior in (exponential, truncated):
         assert "'distribution': 'Normal', 'loc': -2.0, 'scale': 0.5" in str(as_json(prior))
-    record = bayesda.fit(COUNTS, "laplace", prior=exponential, restarts=0).options["prior"]
+    record = bayesda.fit(COUNTS, "laplace", sharpen=False, prior=exponential, restarts=0).options[
+        "prior"
+    ]
     assert record["transforms"][0]["type"] == "ExpTransform"
 
 
@@ -252,7 +259,9 @@ def test_an_unused_bin_stays_in_the_posterior():
 )
 def test_refusals(bins, options, message):
     with pytest.raises(ValueError, match=message):
-        bayesda.fit(np.random.default_rng(7).poisson(3, (1000, bins)) + 1, "nuts", **options)
+        bayesda.fit(
+            np.random.default_rng(7).poisson(3, (1000, bins)) + 1, "nuts", sharpen=False, **options
+        )
 
 
 def test_a_point_fit_has_no_posterior(model, words):
@@ -276,7 +285,7 @@ def test_the_numpyro_distributions():
 @pytest.mark.slow
 def test_the_command_prints_diagnostics_and_intervals(cli):
     np.savetxt("t.csv", COUNTS, "%d", ",", header="a,b,c,d", comments="")
-    flags = "--method nuts --chains 2 --warmup 200 --netcdf p.nc"
+    flags = "--method nuts --no-sharpen --chains 2 --warmup 200 --netcdf p.nc"
     code, out, _ = cli("fit", "t.csv", "-o", "m", *flags.split())
     assert code == 0
     assert "R-hat" in out

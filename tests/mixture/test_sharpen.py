@@ -1,4 +1,4 @@
-"""The paper's model on sharpened rows, and the rule that chooses between the two readings."""
+"""The paper's model on sharpened rows, and the trial that leaves some rows as they are."""
 
 import itertools
 import json
@@ -17,7 +17,7 @@ import bayesda
 from bayesda._mixture import triples
 from bayesda._mixture.e_step import by_pair
 from bayesda._mixture.parameters import from_pairs
-from bayesda._mixture.sharpening import Sharpening
+from bayesda._mixture.sharpening import Sharpened, Sharpening
 
 TABLE = survey_like(256, 12)[0]
 GUILD = pd.Series(np.arange(12) % 4, TABLE.columns)
@@ -67,6 +67,13 @@ def of_row(q):
     return enumerated(len(q), lambda tokens: q[tokens].prod())
 
 
+def of_counts(row):
+    table = np.zeros((2, len(row), len(row)))
+    for tokens in itertools.permutations(np.arange(len(row)).repeat(row), 3):
+        table[outcome(*tokens)] += 1
+    return table / table.sum()
+
+
 def log_of(table):
     return np.log(np.where(table > 0, table, 1))
 
@@ -77,11 +84,16 @@ def fit():
 
 
 @pytest.mark.parametrize("bins", [2, 4])
-def test_the_triples_against_enumeration(bins):
+@pytest.mark.parametrize("are_counts", [False, True])
+def test_the_triples_against_enumeration(bins, are_counts):
     affinity, rng = TOY[:bins, :bins], np.random.default_rng(0)
     rows, weights = rng.dirichlet(np.full(bins, 0.5), 5), rng.random(5)
     rows[0] = np.eye(bins)[0]
     each, parts = np.array([of_row(q) for q in rows]), np.array([of_component(x) for x in affinity])
+    if are_counts:
+        rows = rng.multinomial([3, 3, 4, 7, 20], rows)
+        each = np.array([of_counts(row) for row in rows])
+    rows = Sharpened.of_counts(rows.astype(float))
     mixture, counts = parts.mean(axis=0), triples.expected_triples(rows, weights)
     assert_allclose(counts, np.tensordot(weights, each, 1), atol=1e-15)
     with jax.enable_x64(True):
@@ -93,9 +105,10 @@ def test_the_triples_against_enumeration(bins):
 
 
 def test_the_e_step_and_the_information_against_differences():
-    counts = triples.expected_triples(draw(np.random.default_rng(0), TOY, 50), np.ones(50))
+    rows = Sharpened.of_counts(draw(np.random.default_rng(0), TOY, 50))
+    counts = triples.expected_triples(rows, np.ones(50))
     likelihood, upper = (
-        triples.TripleLikelihood(counts, np.ones(4, bool), "numba"),
+        triples.TripleLikelihood(counts, "numba"),
         np.triu_indices(4, 1),
     )
 
@@ -139,10 +152,12 @@ def test_sharpened_rows_are_concentrated_and_even_and_keep_their_zeros():
     rng = np.random.default_rng(0)
     x = rng.gamma(np.linspace(2, 3, 8), size=(500, 8)) * (rng.random((500, 8)) > 0.1)
     sharpening = Sharpening.of(x, np.ones(500), None)
-    q = sharpening(x)
-    assert_allclose((q**2).sum(axis=1).mean(), 0.4, rtol=1e-4)
+    q, means = sharpening(x).shares, shares(x).mean(axis=0)
+    nearness = ((q**2).sum(axis=1).mean() - means @ means) / (1 - means @ means)
+    # That of the model's rows, if every λ is ¼.
+    assert_allclose(nearness, ((2 + 7 * 5 / 16) / (2.75 * 3.75) - 1 / 8) / (7 / 8), rtol=1e-4)
     assert_allclose(q.mean(axis=0), shares(x).mean(axis=0), rtol=1e-4)
-    assert_allclose(sharpening.weights(q) @ q / 500, 1 / 8, rtol=1e-3)
+    assert_allclose(sharpening.weights(sharpening(x)) @ q / 500, 1 / 8, rtol=1e-3)
     assert_array_equal(q == 0, x == 0)
 
 
@@ -175,11 +190,27 @@ def test_there_is_one_mode():
     ],
     ids=["toy shares", "toy counts", "synthetic", "small synthetic"],
 )
-def test_tables_from_the_model_are_read_whole(table):
+def test_tables_from_the_model_are_never_concentrated(table):
     found = bayesda.fit(table, "em")
-    assert found.options["sharpen"] is False
-    assert "read whole" in found.reason
-    assert_array_equal(found.affinity, bayesda.fit(table, "em", sharpen=False).affinity)
+    assert ("not concentrated" in found.reason, found.scale) == (True, "shares")
+    assert_array_equal(found.affinity, bayesda.fit(table, "em", sharpen=True).affinity)
+    subjects = np.arange(len(table)).repeat(3)
+    repeated = bayesda.fit(np.asarray(table)[subjects], "em", strata=subjects)
+    assert repeated.reason == found.reason
+    assert_allclose(np.median(repeated.affinity / found.affinity), 1, atol=0.05)
+
+
+def test_the_noise_in_a_trial_fit_does_not_look_like_misfit():
+    flat = np.where(np.eye(20), 1, 0.3)
+    for seed in range(4):
+        x = draw(np.random.default_rng(seed), flat, 1000, 100)
+        assert "not concentrated" in bayesda.fit(x, "em").reason
+
+
+def test_a_small_shallow_table_of_unequal_bins_is_not_described():
+    rng = np.random.default_rng(0)
+    sizes = rng.gamma(0.7, size=(70, 20)) * np.geomspace(20, 1, 20)
+    assert "were sharpened" in bayesda.fit(rng.multinomial(20, shares(sizes)), "em").reason
 
 
 @pytest.mark.parametrize(
@@ -187,13 +218,13 @@ def test_tables_from_the_model_are_read_whole(table):
 )
 def test_weights_do_not_look_like_misfit(weights):
     found = bayesda.fit(bayesda.synthetic_table(300)[0], "em", sample_weight=weights)
-    assert found.options["sharpen"] is False
+    assert "not concentrated" in found.reason
 
 
 @pytest.mark.slow
-def test_a_million_rows_from_the_model_are_read_whole():
+def test_a_million_rows_from_the_model_are_not_concentrated():
     found = bayesda.fit(draw(np.random.default_rng(0), TOY, 1_000_000), "em")
-    assert found.options["sharpen"] is False
+    assert "not concentrated" in found.reason
     assert_allclose(found.affinity, TOY, atol=0.005)
 
 
@@ -412,7 +443,7 @@ def test_a_priors_matrix(fit):
         ("auto", {}, "no option 'sharpen'; try method 'em'"),
         ("em", {"likelihood": "counts"}, "likelihood is for rows that are read whole"),
         ("em", {"resolution": 10}, "resolution is for rows that are read whole"),
-        ("nuts", {"log_likelihood": True}, "log_likelihood is for rows that are read whole"),
+        ("nuts", {"log_likelihood": True, "strata": np.arange(256) // 2}, "rest of its subject"),
         ("em", {"sharpen": "yes"}, "sharpen must be"),
         ("nuts", {"sharpen": False, "strata": np.arange(256) // 2}, "to be independent"),
     ],

@@ -55,11 +55,11 @@ def test_em_the_sampler_and_numpyro_have_one_posterior(likelihood, backend):
     fit = bayesda.fit(table, "em", likelihood=likelihood, sample_weight=WEIGHTS)
     free = fit.affinity[UPPER]
     of_table = Likelihood(as_histograms(table), WEIGHTS, Encoding(likelihood), None, backend)
-    target = make_target(of_table, bayesda.Prior(), 4, bounded=False)
+    target = make_target(of_table, bayesda.Prior(0.1, 2), np.ones(4, bool), bounded=False)
     of_sampler = -target.potential(jnp.log(free))
 
     # EM leaves out the normal prior's constant. NumPyro's density is in λ, and not in log λ.
-    constant = len(free) * np.log(bayesda.Prior().spread * np.sqrt(2 * np.pi))
+    constant = len(free) * np.log(2 * np.sqrt(2 * np.pi))
     assert_allclose(fit.trace[-1] - constant, of_sampler, rtol=1e-10)
     model = bayesda.numpyro_model(table, likelihood=likelihood, sample_weight=WEIGHTS)
     of_model, _ = log_density(model, (), {}, {"pair_affinity": jnp.asarray(free)})

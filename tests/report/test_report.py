@@ -67,7 +67,7 @@ def test_names_stay_text_in_a_browser(page, tmp_path):
     assert dom.count("<img") >= 7
 
 
-def test_the_page_lists_nothing_that_fails(cli, tmp_path):
+def test_the_page_confirms_nothing_that_fails(cli, tmp_path):
     table = survey_like(100, 8)[0]
     table[:] = np.random.default_rng(0).permuted(table, axis=0)
     table.to_csv("t.csv")
@@ -75,7 +75,7 @@ def test_the_page_lists_nothing_that_fails(cli, tmp_path):
         cli("fit", "t.csv", "-o", "m", *flags)
         assert cli("report", "m", "-o", "r.html")[0] == 0
         text = (tmp_path / "r.html").read_text(encoding="utf-8")
-        assert ("No pair of bins goes together" in text, "taxon" in text) == (True, False)
+        assert ("No pair of bins goes together" in text, "<td>confirmed" in text) == (True, False)
     assert "--table" in cli("report", "m", "--label", "x", "-o", "r.html")[2]
 
 
@@ -133,7 +133,7 @@ def test_a_shuffled_table_gets_a_page_that_claims_nothing(tmp_path):
     text = (tmp_path / "r.html").read_text(encoding="utf-8")
     for part in ("no difference beyond chance", "No pair of bins", "No distance beats chance"):
         assert part in text
-    assert "taxon" not in text
+    assert ("<td>unconfirmed" in text, "<td>confirmed" in text) == (True, False)
 
 
 @pytest.mark.slow

@@ -149,7 +149,9 @@ def test_the_order_of_a_wide_tables_rows_and_columns_changes_nothing():
 @quiet
 def test_predictive_data_keeps_the_log_likelihood(words):
     rows = words.iloc[:, :3].loc[lambda x: x.any(axis=1)]
-    fit = bayesda.fit(rows, "laplace", chains=1, draws=8, restarts=0, log_likelihood=True)
+    fit = bayesda.fit(
+        rows, "laplace", chains=1, draws=8, restarts=0, sharpen=False, log_likelihood=True
+    )
     data, x = fit.predictive(rows[:5], draws=2), rows[:5].to_numpy()
     expected = [mixture(component_logpmf(x, y)) for y in data["posterior"]["affinity"].values[0]]
     assert_allclose(data["log_likelihood"]["histogram"][0], expected)
@@ -188,7 +190,7 @@ def test_priors_compare_by_value():
     named = pd.DataFrame(TOY, list("abcd"), list("abcd"))
     assert len({bayesda.Prior(x) for x in (TOY, TOY.copy(), TOY.tolist())}) == 1
     assert bayesda.Prior(named) == bayesda.Prior(named.copy()) != bayesda.Prior(named[::-1])
-    assert bayesda.Prior(TOY) != bayesda.Prior(shares(TOY)) != bayesda.Prior() == bayesda.Prior(0.1)
+    assert bayesda.Prior(TOY) != bayesda.Prior(shares(TOY)) != bayesda.Prior() != bayesda.Prior(0.1)
 
 
 def test_a_missing_date_is_no_coordinate():

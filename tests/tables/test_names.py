@@ -34,7 +34,8 @@ def test_a_cost_whose_axes_differ_in_order(model, table):
         assert_allclose(bayesda.pairwise_emd(table[:5], other, cost), expected, atol=1e-14)
 
 
-def test_densities(model, table):
+def test_densities(table):
+    model = bayesda.fit(table, "em", sharpen=False)
     x, named = table[:5] + 1, pd.DataFrame(model.affinity, table.columns, table.columns).iloc[::-1]
     turned, totals = x.iloc[:, ::-1], x.sum(axis=1)
     expected = bayesda.log_prob(x.to_numpy(), model.affinity)

@@ -348,7 +348,7 @@ def test_traced_em_equals_fit(likelihood, precision, tolerance):
 @pytest.mark.parametrize("precision", TOLERANCE)
 def test_traced_rows_round_exact_halves_as_fitted_rows_do(precision):
     x = np.random.default_rng(4).multinomial(200, np.full(4, 0.25), 200)
-    fit = bayesda.fit(x, "moments", resolution=100)
+    fit = bayesda.fit(x, "em", resolution=100, bounded=True)
     with jax.enable_x64(precision == "double"):
         found = np.asarray(jax.jit(fit.log_likelihood)(floats(x)))
     assert_allclose(found, fit.log_likelihood(x), rtol=10 * TOLERANCE[precision])
