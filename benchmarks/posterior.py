@@ -4,12 +4,14 @@ The hierarchical prior was designed on the panel's ``DESIGN``, and on tables fro
 other seeds. The other tables are held out.
 """
 
+import json
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from common import CHECK, DESIGN, UNSEEN, load, shuffled
+import pandas as pd
+from common import CHECK, DESIGN, ROOT, UNSEEN, load, shuffled
 from sharpened import cut, table
 
 import bayesda
@@ -83,7 +85,11 @@ def coverage(first_seed: int) -> None:
     """How often 90% intervals hold the Λ that made the rows. Each subject has three like rows."""
     found = {}
     for median in (0.05, 0.15, 0.3):
-        for bins, rows, spread, depth in ((10, 300, 0.5, 100), (20, 1000, 1, 30), (8, 500, 0.2, 0)):
+        for bins, rows, spread, depth in (
+            (10, 300, 0.5, 100),
+            (20, 1000, 1, 30),
+            (20, 300, 0.5, 0),
+        ):
             runs = []
             for seed in range(first_seed, first_seed + 6):
                 rng = np.random.default_rng(seed)
@@ -108,6 +114,38 @@ def share_held(fit: bayesda.Fit, truth: np.ndarray) -> float:
     return float(np.mean((pairs["lower"] <= values) & (values <= pairs["upper"])))
 
 
+def recipe_of_notebook() -> Callable[..., pd.DataFrame]:
+    """The function ``differences``, from the notebook that teaches it."""
+    cells = json.loads((ROOT / "notebooks" / "2-uncertainty.ipynb").read_text())["cells"]
+    (source,) = [x for x in ("".join(cell["source"]) for cell in cells) if "def differences" in x]
+    names = {"bayesda": bayesda, "np": np, "pd": pd}
+    exec(source.partition("\n\n\ndifferences(")[0], names)
+    return names["differences"]
+
+
+def groups(names: Sequence[str], splits: int = 10) -> None:
+    """How often the notebook's test finds a pair that differs between two random groups."""
+    differences, found = recipe_of_notebook(), {}
+    for name in names:
+        x, runs = cut(load(name)[0], 12).astype(int), []
+        x = x[x.sum(axis=1) >= 1000]
+        for seed in range(splits):
+            rng = np.random.default_rng(seed)
+            rows = rng.permutation(x)[:200]
+            second = np.arange(len(rows)) % 2 == 1
+            shallower = np.where(second[:, None], rng.binomial(rows, 0.1), rows)
+            commoner, linked = rows.copy(), rows.copy()
+            commoner[second, 4] *= 5
+            linked[second, 4] = rng.binomial(rows[second, 5], 0.5)
+            tests = (
+                differences(pd.DataFrame(y).rename(columns=str), second, 19)
+                for y in (rows, shallower, commoner, linked)
+            )
+            runs.append([test["p_value"].min() <= 0.05 for test in tests])
+        found[name] = list(np.mean(runs, axis=0))
+    table(("no difference", "a tenth of the depth", "one bin × 5", "a true link"), found)
+
+
 PARTS = {
     "nulls-design": lambda: nulls(DESIGN),
     "nulls": lambda: nulls(HELD_OUT),
@@ -115,6 +153,7 @@ PARTS = {
     "gains": lambda: gains(HELD_OUT),
     "coverage-design": lambda: coverage(0),
     "coverage": lambda: coverage(100),
+    "groups": lambda: groups(("gut", "gevers", "kostic", "cirrhosis")),
 }
 
 if __name__ == "__main__":

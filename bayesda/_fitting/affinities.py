@@ -10,7 +10,7 @@ Throughout, ``i``, ``j`` and ``bins`` are arrays of bin numbers.
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -23,8 +23,15 @@ from bayesda._metric.coordinates import Coordinates
 from bayesda._metric.cost_matrix import CostMatrix
 from bayesda._metric.flat_cost import FlatCost
 from bayesda._metric.ground_cost import GroundCost
-from bayesda._mixture.ground_cost import AboveOne, at_strength, cost_of
-from bayesda._mixture.parameters import from_pairs, is_flat, over_all_bins, pairs, position
+from bayesda._mixture.ground_cost import AboveOne, at_strength, cost_of, without_levels
+from bayesda._mixture.parameters import (
+    among_used,
+    from_pairs,
+    is_flat,
+    over_all_bins,
+    pairs,
+    position,
+)
 
 _MOST_SHOWN = 100
 #: Under a flat cost, the plans and the vectors are those of a cost of this strength.
@@ -42,6 +49,8 @@ class AffinityMatrix:
     closure: bool
     #: The default's strength of the cost, from 0 to 1. Under other methods the cost is −log λ.
     strength: float | None = None
+    #: Whether the bins' levels are taken out of Λ before it becomes a cost.
+    ignores_levels: bool = False
 
     def __post_init__(self) -> None:
         read_only(self.matrix)
@@ -49,7 +58,14 @@ class AffinityMatrix:
     @classmethod
     def of_used_bins(cls, affinity: np.ndarray, used: np.ndarray, settings: Settings) -> Self:
         """Extend a method's Λ from the used bins to all the bins."""
-        return cls(over_all_bins(affinity, used), settings.above_one, settings.closure)
+        matrix = over_all_bins(affinity, used)
+        return cls(matrix, settings.above_one, settings.closure, None, settings.ignores_levels)
+
+    @classmethod
+    def from_options(cls, matrix: np.ndarray, options: Mapping[str, Any]) -> Self:
+        """Give a Λ over all the bins the cost that a fit's options record."""
+        strength, ignores_levels = options.get("strength"), "cost_ignores_levels" in options
+        return cls(matrix, options["above_one"], options["closure"], strength, ignores_levels)
 
     def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Return the affinity of each bin of ``i`` with the matching bin of ``j``."""
@@ -64,14 +80,18 @@ class AffinityMatrix:
         if self.strength == 0:
             faint = at_strength(cost_of(self.matrix), used, _STRENGTH_FOR_TIES)
             return FlatCost(CostMatrix(faint, is_metric=True))
-        cost = cost_of(self.matrix, self.above_one, self.closure)
+        matrix = self.matrix
+        if self.ignores_levels:
+            matrix = over_all_bins(without_levels(among_used(matrix, used)), used)
+        cost = cost_of(matrix, self.above_one, self.closure)
         if self.strength is not None:
             cost = at_strength(cost, used, self.strength)
         return CostMatrix(cost, self.closure, used)
 
     def unweakened(self, cost: GroundCost, bins: np.ndarray) -> np.ndarray:
         """Return the costs among some bins as Λ has them, given the ``ground_cost``."""
-        return cost.among(bins) if self.strength is None else cost_of(self.among(bins))
+        is_plain = self.strength is None and not self.ignores_levels
+        return cost.among(bins) if is_plain else cost_of(self.among(bins))
 
     @property
     def is_flat(self) -> bool:

@@ -30,11 +30,11 @@ def with_affinity(
             of_scale = np.concatenate(fitted.draws[name])
             draws[name] = spread_over(of_scale, draws["affinity"].shape[:2])
     mean = from_pairs(values.reshape(-1, values.shape[-1]).mean(axis=0))
-    affinities = AffinityMatrix(mean, fitted.options["above_one"], fitted.options["closure"])
 
     # What the record says of the table stays. What it says of how Λ was estimated goes.
     dropped = {*METHODS_OF_FITS[fitted.method].defaults, "unrelated", "strength"} - {"sharpen"}
     options = {name: x for name, x in fitted.options.items() if name not in dropped}
+    affinities = AffinityMatrix.from_options(mean, options)
     # The tests of pairs do not depend on Λ, so they stay if they cover every bin in order.
     keeps_tests = np.array_equal(fitted.affinities.tested, affinities.tested)
     estimate = Estimate(

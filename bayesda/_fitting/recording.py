@@ -96,6 +96,8 @@ def _all_options(
         options["plain_shares"] = training.dials.plain_shares
     if encoding.sharpening:
         options["effective_triples"] = encoding.effective_triples
+    if settings.ignores_levels:
+        options["cost_ignores_levels"] = True
     if estimate.draws and (encoding.sharpening or settings.resamples):
         options["centred_draws"] = True
     source = training.table.source

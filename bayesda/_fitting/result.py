@@ -343,8 +343,9 @@ class Fit(Metric):
 
         Returns:
             A fit whose ``method`` is ``"given"``, and whose cost is −log λ, however weak this fit's
-            is. With draws, its ``affinity`` is their mean. If
-            this fit has draws of its scale, or centres the draws of a distance, so does the result.
+            is. With draws, its ``affinity`` is their mean. If this fit takes the bins' levels out
+            of its cost, has draws of its scale, or centres the draws of a distance, so does the
+            result.
 
         Examples:
             >>> import bayesda

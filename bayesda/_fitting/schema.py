@@ -99,9 +99,7 @@ def _read_estimate(
     if isinstance(spec.cost, Coordinates):
         affinities = PointAffinities(spec.cost, arrays["common"])
     elif arrays["affinity"].shape == spec.cost.matrix.shape:
-        affinities = AffinityMatrix(
-            arrays["affinity"], options["above_one"], options["closure"], options.get("strength")
-        )
+        affinities = AffinityMatrix.from_options(arrays["affinity"], options)
     else:
         raise ValueError(f"{path} is damaged: its matrices do not match its bins")
     return Estimate(

@@ -10,6 +10,7 @@ from bayesda._base.errors import as_flag, check_choice, check_seed, check_whole
 from bayesda._fitting.methods import METHODS, MethodOptions, no_mixture
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.ground_cost import AboveOne
+from bayesda._mixture.prior import HierarchicalPrior
 from bayesda._tables.labels import Labels
 from bayesda._tables.scales import ScaleName
 
@@ -53,6 +54,13 @@ class Settings:
         """Whether "auto" is to use the recipe for words, whatever the table looks like."""
         is_known = self.scale == "tf-idf" or (self.scale == "auto" and self.holds_words)
         return self.method == "auto" and is_known
+
+    @property
+    def ignores_levels(self) -> bool:
+        """Whether the cost leaves out the bins' levels. Rows from the model keep the paper's cost."""
+        sharpening = self.encoding.sharpening
+        has_levels = isinstance(self.options.get("prior"), HierarchicalPrior)
+        return has_levels and sharpening is not None and sharpening.changes_rows
 
     @property
     def most_in_matrix(self) -> float:

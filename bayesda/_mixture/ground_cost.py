@@ -33,6 +33,17 @@ def cost_of(
     return shortest_paths(cost) if closure else cost
 
 
+def without_levels(affinity: np.ndarray) -> np.ndarray:
+    """Take each bin's level out of log λ, by least squares, and keep the mean.
+
+    A bin that mixes with all others alike says little, and would be a short cut between any two.
+    """
+    is_pair = ~np.eye(len(affinity), dtype=bool)
+    sums = np.log(affinity).sum(axis=1)
+    levels = (sums - sums.mean()) / max(len(affinity) - 2, 1)
+    return np.asarray(affinity / np.exp((levels[:, None] + levels) * is_pair))
+
+
 def at_strength(cost: np.ndarray, used: np.ndarray, strength: float) -> np.ndarray:
     """Return the weighted mean of a flat cost of 1, and a cost that is scaled to a mean of 1.
 

@@ -161,7 +161,7 @@ def _shown(fit: Fit) -> tuple[tuple[str, ...], np.ndarray]:
     if not isinstance(fit, Fit):
         raise ValueError(f"pictures of the bins need a bayesda.Fit, not a {type(fit).__name__}")
     cost = fit.to_frame("ground_cost", brief=True)
-    is_weakened = "strength" in fit.options
+    is_weakened = bool({"strength", "cost_ignores_levels"} & fit.options.keys())
     return tuple(cost.columns), cost_of(fit.affinity) if is_weakened else cost.to_numpy()
 
 

@@ -103,6 +103,15 @@ def test_the_levels_alone_keep_each_sum_and_have_no_spread(fit):
     assert_allclose(without_levels(levels), 0, atol=1e-12)
 
 
+def test_the_cost_leaves_out_the_levels_unless_the_model_describes_the_rows(fit, model, tmp_path):
+    logs = without_levels(fit.affinity) + np.log(fit.affinity[UPPER]).mean()
+    assert_allclose(fit.ground_cost, bayesda.ground_cost(from_pairs(np.exp(logs))))
+    fit.save(tmp_path / "m")
+    again = bayesda.load(tmp_path / "m").with_affinity(fit.affinity)
+    assert_allclose(again.ground_cost, fit.ground_cost)
+    assert_allclose(model.ground_cost, bayesda.ground_cost(model.affinity))
+
+
 @pytest.mark.filterwarnings("ignore:the samples")
 def test_shuffled_tables_are_flat_and_claim_no_gain(fit):
     assert "Λ predicts held-out rows better" in fit.summary()
