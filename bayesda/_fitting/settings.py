@@ -57,7 +57,7 @@ class Settings:
 
     @property
     def ignores_levels(self) -> bool:
-        """Whether the cost leaves out the bins' levels. Rows from the model keep the paper's cost."""
+        """Whether the cost leaves out the levels. Rows from the model keep the paper's cost."""
         sharpening = self.encoding.sharpening
         has_levels = isinstance(self.options.get("prior"), HierarchicalPrior)
         return has_levels and sharpening is not None and sharpening.changes_rows
