@@ -4,6 +4,7 @@ The hierarchical prior was designed on the panel's ``DESIGN``, and on tables fro
 other seeds. The other tables are held out.
 """
 
+import functools
 import json
 import sys
 import warnings
@@ -12,7 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 from common import CHECK, DESIGN, ROOT, UNSEEN, load, shuffled
-from sharpened import cut, table
+from sharpened import SHORT_CHAIN, cut, table
 
 import bayesda
 
@@ -81,9 +82,9 @@ def gains(names: Sequence[str]) -> None:
     table(("nats over a constant", "pairs above the median", "the summary has a gain"), found)
 
 
-def coverage(first_seed: int) -> None:
+def coverage(first_seed: int, method: str, **options: object) -> None:
     """How often 90% intervals hold the Λ that made the rows. Each subject has three like rows."""
-    found = {}
+    found, run = {}, functools.partial(bayesda.fit, method=method, progress=False, **options)
     for median in (0.05, 0.15, 0.3):
         for bins, rows, spread, depth in (
             (10, 300, 0.5, 100),
@@ -99,7 +100,7 @@ def coverage(first_seed: int) -> None:
                 repeated, subjects = x.repeat(3, axis=0), np.arange(rows).repeat(3)
                 if depth:
                     x, repeated = rng.multinomial(depth, x), rng.multinomial(depth, repeated)
-                fits = bayesda.fit(x, "laplace"), bayesda.fit(repeated, "laplace", strata=subjects)
+                fits = run(x), run(repeated, strata=subjects)
                 runs.append([share_held(fit, truth) for fit in fits])
             rows_are = f"{depth} counts" if depth else "shares"
             name = f"median {median}, spread {spread}, {rows} × {bins}, {rows_are}"
@@ -151,8 +152,9 @@ PARTS = {
     "nulls": lambda: nulls(HELD_OUT),
     "gains-design": lambda: gains(DESIGN),
     "gains": lambda: gains(HELD_OUT),
-    "coverage-design": lambda: coverage(0),
-    "coverage": lambda: coverage(100),
+    "coverage-design": lambda: coverage(0, "laplace"),
+    "coverage": lambda: coverage(100, "laplace"),
+    "coverage-nuts": lambda: coverage(100, "nuts", **SHORT_CHAIN),
     "groups": lambda: groups(("gut", "gevers", "kostic", "cirrhosis")),
 }
 

@@ -51,6 +51,8 @@ class AffinityMatrix:
     strength: float | None = None
     #: Whether the bins' levels are taken out of Λ before it becomes a cost.
     ignores_levels: bool = False
+    #: A draw's factor on what is then left, which stands for the doubt in the prior's spread.
+    stretch: float = 1.0
 
     def __post_init__(self) -> None:
         read_only(self.matrix)
@@ -82,7 +84,7 @@ class AffinityMatrix:
             return FlatCost(CostMatrix(faint, is_metric=True))
         matrix = self.matrix
         if self.ignores_levels:
-            matrix = over_all_bins(without_levels(among_used(matrix, used)), used)
+            matrix = over_all_bins(without_levels(among_used(matrix, used), self.stretch), used)
         cost = cost_of(matrix, self.above_one, self.closure)
         if self.strength is not None:
             cost = at_strength(cost, used, self.strength)
@@ -124,7 +126,9 @@ class AffinityMatrix:
     def from_draw(self, draw: Mapping[str, np.ndarray]) -> Self:
         """Rebuild a draw from the arrays of ``to_draw``."""
         strength = draw["strength"].item() if "strength" in draw else None
-        return dataclasses.replace(self, matrix=from_pairs(draw["affinity"]), strength=strength)
+        stretch = draw["stretch"].item() if "stretch" in draw else 1.0
+        matrix = from_pairs(draw["affinity"])
+        return dataclasses.replace(self, matrix=matrix, strength=strength, stretch=stretch)
 
     def between_in_draws(
         self, draws: Mapping[str, np.ndarray], i: np.ndarray, j: np.ndarray

@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 
 from bayesda._closed_forms.dials import Dials
-from bayesda._fitting.methods import METHODS, sharpened_defaults
+from bayesda._fitting.methods import METHODS, MethodOptions, sharpened_defaults
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._mixture.parameters import completed
@@ -118,14 +118,14 @@ def complete_options(training: TrainingSet, settings: Settings) -> Settings:
     prior = options.get("prior")
     if not (isinstance(prior, Prior) and isinstance(default, Prior)):
         return dataclasses.replace(settings, options=options)
-    prior, held_out = completed(prior, table.names, bool(table.unpooled), default), None
-    if sharpening:
-        from bayesda._fitting.mixture_methods import cross_validate  # This import brings JAX.
+    options["prior"] = prior = completed(prior, table.names, bool(table.unpooled), default)
+    settings = dataclasses.replace(settings, options=options)
+    if sharpening is None:
+        return settings
+    from bayesda._fitting.mixture_methods import cross_validate  # This import brings JAX.
 
-        prior, held_out = cross_validate(
-            training, dataclasses.replace(settings, options=options), prior
-        )
-    options["prior"] = prior
+    prior, held_out = cross_validate(training, settings, prior)
+    options = options | MethodOptions(prior=prior)
     return dataclasses.replace(settings, options=options, held_out=held_out)
 
 

@@ -27,7 +27,7 @@ from bayesda._kernels.callback import lend_cores
 from bayesda._mixture import em, em_literal, modes
 from bayesda._mixture.e_step import Statistics
 from bayesda._mixture.effective_size import Sample, count_triples
-from bayesda._mixture.held_out import CrossValidation
+from bayesda._mixture.held_out import CrossValidation, HeldOut
 from bayesda._mixture.hierarchy import FEWEST_BINS
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import among_used, first_affinity, from_pairs, pairs, with_unused
@@ -166,12 +166,12 @@ def as_numpyro(training: TrainingSet, settings: Settings) -> Callable[[], None]:
 
 def cross_validate(
     training: TrainingSet, settings: Settings, prior: Prior
-) -> tuple[Prior, dict[str, float] | None]:
+) -> tuple[Prior, HeldOut]:
     """Give the prior of a sharpened fit a spread, if it has none, and measure its held-out gain."""
     encoding, used = settings.encoding, training.used
     assert encoding.sharpening is not None
     if used.sum() < FEWEST_BINS:
-        return Prior(prior.median, prior.spread or _SPREAD_OF_FEW_BINS), None
+        return Prior(prior.median, prior.spread or _SPREAD_OF_FEW_BINS), HeldOut()
     check_em_size(training, keeps_counts=False)
     sample = Sample.of(
         training.table, training.weights, training.subjects, encoding.sharpening, used
@@ -179,8 +179,7 @@ def cross_validate(
     start, backend = encoding.sharpening.typical_affinity, _backend(training, settings)
     folds = CrossValidation(sample, encoding.effective_triples, used, start, backend)
     with track("Cross-validating", show=settings.progress):
-        prior, gain = folds.validate(prior)
-    return prior, gain._asdict()
+        return folds.validate(prior)
 
 
 def _likelihoods(training: TrainingSet, settings: Settings) -> PartResults[_AnyLikelihood]:
@@ -344,6 +343,11 @@ def _with_posterior_draws(
     draws = draws | {"affinity": with_unused(values, training.used)}
     with working(_backend(training, settings)):
         draws["log_prior"] = np.array([target.log_prior_of_draws(chain) for chain in values])
+    if settings.ignores_levels:
+        # Λ is drawn under one spread. The draws of its cost allow for the doubt in that too.
+        prior = cast(Prior, settings.options["prior"])
+        stretches = np.array(settings.held_out["plausible_spreads"]) / prior.spread
+        draws["stretch"] = np.random.default_rng(0).choice(stretches, (*values.shape[:2], 1))
     if settings.options["log_likelihood"]:
         (table,) = training.table.parts
         weights = np.ones(len(table)) if training.weights is None else training.weights

@@ -42,12 +42,11 @@ def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit
         warn(message)
     if estimate.failure:
         warn(estimate.failure, ConvergenceWarning)
-    held_out = {"held_out_gain": settings.held_out} if settings.held_out else {}
     estimate = dataclasses.replace(
         estimate,
         warnings=(*training.warnings, *estimate.warnings),
         options=_json_dict(_all_options(estimate, training, settings, spec.scale)),
-        diagnostics=_json_dict({**estimate.diagnostics, **held_out}),
+        diagnostics=_json_dict({**estimate.diagnostics, **settings.held_out}),
         method=settings.method,
         reason=settings.reason,
         n_samples=len(table),

@@ -1,6 +1,7 @@
 """The first step of a fit: check its arguments, before the table is read."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Literal, cast, get_args
 
 import numpy as np
@@ -46,8 +47,8 @@ class Settings:
     #: The evidence, if labels chose the method and the scale, and their rows' fingerprints.
     tuning: dict[str, object] | None = None
     tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
-    #: What Λ gains on held-out rows, if it was cross-validated.
-    held_out: dict[str, float] | None = None
+    #: What cross-validation found, if there was any.
+    held_out: Mapping[str, object] = dataclasses.field(default_factory=dict)
 
     @property
     def is_for_words(self) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayesda._base.arrays import any_jax, as_doubles, is_traced
 from bayesda._base.errors import as_flag, check_choice
 from bayesda._base.limits import check_bins
-from bayesda._mixture.parameters import FLOOR
+from bayesda._mixture.parameters import FLOOR, from_pairs, pairs
 from bayesda._tables.checks import in_one_order
 from bayesda._transport.shortest_paths import shortest_paths
 
@@ -33,15 +33,18 @@ def cost_of(
     return shortest_paths(cost) if closure else cost
 
 
-def without_levels(affinity: np.ndarray) -> np.ndarray:
-    """Take each bin's level out of log λ, by least squares, and keep the mean.
+def without_levels(affinity: np.ndarray, stretch: float = 1.0) -> np.ndarray:
+    """Take each bin's level out of log λ, by least squares, and stretch the rest round its mean.
 
     A bin that mixes with all others alike says little, and would be a short cut between any two.
+    No pair is lifted above the ceiling, since rescaling would then move every cost.
     """
-    is_pair = ~np.eye(len(affinity), dtype=bool)
+    i, j = pairs(len(affinity))
+    logs = np.log(affinity[i, j])
     sums = np.log(affinity).sum(axis=1)
     levels = (sums - sums.mean()) / max(len(affinity) - 2, 1)
-    return np.asarray(affinity / np.exp((levels[:, None] + levels) * is_pair))
+    residuals = logs - logs.mean() - levels[i] - levels[j]
+    return from_pairs(np.minimum(np.exp(logs.mean() + stretch * residuals), CEILING))
 
 
 def at_strength(cost: np.ndarray, used: np.ndarray, strength: float) -> np.ndarray:

@@ -5,7 +5,7 @@ and the rows of one subject, stay in one fold.
 """
 
 import functools
-from typing import NamedTuple
+from typing import TypedDict
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -29,16 +29,23 @@ _LEAST_SPREAD = 0.03
 #: pairs long tails, which a sampler explores slowly.
 _MOST_SPREAD = 1.0
 #: The search ends at a spread whose held-out log-likelihood is this many nats below the best.
-_HOPELESS = 6.0
+_HOPELESS = 8.0
+#: Each row is also fitted in the other folds. Where there is little to find, that multiplies the
+#: variance of a sum over the folds by about this (Bengio and Grandvalet, 2004).
+_REUSE = 2.0
+_QUANTILES = 20
 _TOLERANCE = 0.003  # nats
 _MOST_ITERATIONS = 200
 
 
-class Gain(NamedTuple):
-    """How much better than the levels alone a Λ predicts three tokens from a held-out row."""
+class HeldOut(TypedDict, total=False):
+    """What cross-validation adds to a fit's diagnostics."""
 
-    nats: float
-    standard_error: float
+    #: The ``nats`` by which Λ predicts three tokens from a held-out row better than the levels
+    #: alone do, and the ``standard_error`` of that.
+    held_out_gain: dict[str, float]
+    #: If it chose the spread, some values of that which are equally likely.
+    plausible_spreads: list[float]
 
 
 def _keys(sample: Sample) -> np.ndarray:
@@ -67,26 +74,28 @@ class CrossValidation:
         triples_a_pair = self.weights.sum() / used.sum() ** 2
         self.least_spread = min(_LEAST_SPREAD, 0.1 / np.sqrt(triples_a_pair))
 
-    def validate(self, prior: Prior) -> tuple[Prior, Gain]:
+    def validate(self, prior: Prior) -> tuple[Prior, HeldOut]:
         """Give a prior a spread, if it has none. Return it, with its gain over the levels alone."""
         baseline = self._predict(HierarchicalPrior(prior.median, self.least_spread))
+        found = HeldOut()
         if prior.spread is None:
-            prior = HierarchicalPrior(prior.median, self._spread(prior, baseline))
+            spreads, heights = self._search(prior, baseline)
+            # The best spread alone would often be the least on a table that cannot tell, and the
+            # intervals would then claim to know that no pair stands out.
+            prior = HierarchicalPrior(prior.median, float(np.sqrt(softmax(heights) @ spreads**2)))
+            below = np.cumsum(softmax(heights / _REUSE))
+            levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+            found["plausible_spreads"] = np.interp(levels, below, spreads).tolist()
         gains = self._predict(prior) - baseline
         shares = self.weights / self.weights.sum()
         mean = shares @ gains
         by_unit = np.bincount(self.units, shares * (gains - mean))
-        # Each row is also fitted in the other folds. Where there is nothing to find, that doubles
-        # the variance (Bengio and Grandvalet, 2004).
-        return prior, Gain(float(mean), float(np.sqrt(2 * by_unit @ by_unit)))
+        error = np.sqrt(_REUSE * by_unit @ by_unit)
+        found["held_out_gain"] = {"nats": float(mean), "standard_error": float(error)}
+        return prior, found
 
-    def _spread(self, prior: Prior, baseline: np.ndarray) -> float:
-        """Return the root mean square of the spreads, weighed by their held-out likelihoods.
-
-        The best spread alone would often be the least on a table that cannot tell, and the
-        intervals would then claim to know that no pair stands out. The weights start from a prior
-        that is flat in the spread's root.
-        """
+    def _search(self, prior: Prior, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return some spreads whose roots are evenly spaced, and their held-out log-likelihoods."""
         doublings = round(np.log2(_MOST_SPREAD / self.least_spread))
         spreads, heights = [self.least_spread], [self.weights @ baseline]
         for spread in np.geomspace(self.least_spread, _MOST_SPREAD, doublings + 1)[1:]:
@@ -95,8 +104,7 @@ class CrossValidation:
             if heights[-1] < max(heights) - _HOPELESS:
                 break
         fine = np.linspace(np.sqrt(spreads[0]), np.sqrt(spreads[-1]), 200) ** 2
-        weights = softmax(PchipInterpolator(np.log(spreads), heights)(np.log(fine)))
-        return float(np.sqrt(weights @ fine**2))
+        return fine, PchipInterpolator(np.log(spreads), heights)(np.log(fine))
 
     def _predict(self, prior: Prior) -> np.ndarray:
         """Return each row's log-likelihood, under the Λ that is fitted to the other folds."""

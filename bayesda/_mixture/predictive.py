@@ -51,7 +51,11 @@ def predictive_check(
     observed = pd.Series(statistics(x))
     replicas = pd.DataFrame(map(statistics, tables))
     below, above = (replicas <= observed).mean(), (replicas >= observed).mean()
-    p_values = below.where(below.index == _GAIN, np.minimum(2 * np.minimum(below, above), 1.0))
+    p_values = (2 * np.minimum(below, above)).clip(upper=1)
+    if gain:
+        p_values[_GAIN] = below[_GAIN]
+    if encoding.sharpening:  # Its weights even the means, so too little spread is no misfit.
+        p_values[_MEANS] = above[_MEANS]
     result = {
         "observed": observed,
         "lower": replicas.quantile(0.025),

@@ -112,6 +112,14 @@ def test_the_cost_leaves_out_the_levels_unless_the_model_describes_the_rows(fit,
     assert_allclose(model.ground_cost, bayesda.ground_cost(model.affinity))
 
 
+def test_the_draws_of_a_distance_allow_for_the_doubt_in_the_spread():
+    x = survey_like(40, 12)[0]
+    found = bayesda.fit(x, "laplace", draws=50)
+    under_one_spread = found.with_affinity(found.posterior["posterior"]["affinity"])
+    wide, narrow = (y.distance_draws(x[:4], x[4:8]).std(axis=0) for y in (found, under_one_spread))
+    assert wide.mean() > 1.1 * narrow.mean()
+
+
 @pytest.mark.filterwarnings("ignore:the samples")
 def test_shuffled_tables_are_flat_and_claim_no_gain(fit):
     assert "Λ predicts held-out rows better" in fit.summary()

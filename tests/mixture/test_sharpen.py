@@ -427,6 +427,8 @@ def test_a_model_sharpened_by_version_3_keeps_its_distances_and_draws(tmp_path):
 
 def test_the_predictive_check_tells_the_fitted_table_from_another(fit):
     assert fit.predictive_check(TABLE)["fits"].all()
+    dense = np.random.default_rng(0).gamma(30, size=(600, 8)) * np.geomspace(1, 300, 8)
+    assert bayesda.fit(dense, "em").predictive_check(dense)["fits"]["spread of the bins' means"]
     assert not fit.predictive_check(TABLE * np.geomspace(1, 100, 12))["fits"].all()
 
 
