@@ -34,3 +34,19 @@ def profile_affinity(moments: np.ndarray) -> np.ndarray:
     chords = np.sqrt(np.maximum(2 - 2 * profiles @ profiles.T, 0))
     np.fill_diagonal(chords, 0)
     return np.maximum(np.exp(-chords * cost.mean() / chords.mean()), FLOOR)
+
+
+#: A bin's profile is trusted wholly if its mass lies in this many rows.
+_ENOUGH_ROWS = 10
+
+
+def shrunk(affinity: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Move each log λ towards the mean, as far as its two bins' masses lie in few rows.
+
+    Otherwise two rare bins that happen to share a row would be the closest of all. ``rows`` is each
+    bin's effective number of them, (Σd)² ÷ Σd².
+    """
+    trust = np.minimum(rows / _ENOUGH_ROWS, 1)
+    is_pair = ~np.eye(len(affinity), dtype=bool)
+    doubt = (1 - np.outer(trust, trust)) * is_pair
+    return np.asarray(affinity ** (1 - doubt) * np.exp(doubt * np.log(affinity[is_pair]).mean()))

@@ -8,7 +8,7 @@ import numpy as np
 from bayesda._base.errors import check_whole
 from bayesda._closed_forms.coordinates import MOST_AXES, coordinates
 from bayesda._closed_forms.correlation import correlation_affinity
-from bayesda._closed_forms.moments import profile_affinity
+from bayesda._closed_forms.moments import profile_affinity, shrunk
 from bayesda._fitting.affinities import AffinityMatrix, PointAffinities
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.settings import Settings
@@ -38,7 +38,9 @@ def _default(training: TrainingSet, settings: Settings) -> Estimate:
     part = training.dials.strength
     affinity = np.ones(())
     if part > 0:
-        affinity = affinity * profile_affinity(training.moments()) ** part
+        survey, used = training.survey, training.used
+        rows = survey.mass[used] ** 2 / np.maximum(survey.squares[used], np.finfo(float).tiny)
+        affinity = shrunk(profile_affinity(training.moments()), rows) ** part
     if part < 1:
         correlations = among_used(correlation_affinity(training.log_ratios), training.used)
         affinity = affinity * correlations ** (1 - part)

@@ -31,7 +31,7 @@ from bayesda._mixture.held_out import CrossValidation, HeldOut
 from bayesda._mixture.hierarchy import FEWEST_BINS
 from bayesda._mixture.likelihood import Likelihood
 from bayesda._mixture.parameters import among_used, first_affinity, from_pairs, pairs, with_unused
-from bayesda._mixture.prior import DEFAULT_PRIOR, Prior, check_prior
+from bayesda._mixture.prior import DEFAULT_PRIOR, HierarchicalPrior, Prior, check_prior
 from bayesda._mixture.scoring import terms_of_rows
 from bayesda._mixture.triples import TripleLikelihood
 from bayesda._tables.histograms import LocalResults
@@ -345,8 +345,10 @@ def _with_posterior_draws(
         draws["log_prior"] = np.array([target.log_prior_of_draws(chain) for chain in values])
     if settings.ignores_levels:
         # Λ is drawn under one spread. The draws of its cost allow for the doubt in that too.
-        prior = cast(Prior, settings.options["prior"])
-        stretches = np.array(settings.held_out["plausible_spreads"]) / prior.spread
+        # It matters as far as the prior does, which is the share of its variance that is left.
+        spread = cast(HierarchicalPrior, settings.options["prior"]).spread
+        left = min(np.log(values).var(axis=(0, 1)).mean() / spread**2, 1)
+        stretches = (np.array(settings.held_out["plausible_spreads"]) / spread) ** left
         draws["stretch"] = np.random.default_rng(0).choice(stretches, (*values.shape[:2], 1))
     if settings.options["log_likelihood"]:
         (table,) = training.table.parts

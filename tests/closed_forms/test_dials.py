@@ -180,3 +180,10 @@ def test_a_flat_cost_on_shares_scores_just_as_l1_does(words, themes):
     """Many of these rows have no bin in common, and only rounding would tell them apart."""
     scores = bayesda.evaluate(words, themes, bayesda.fit(words, "constant")).scores
     assert_allclose(scores.loc["learned"], scores.loc["L1"], atol=1e-12)
+
+
+def test_two_rare_bins_that_share_one_row_are_not_the_closest():
+    x = np.pad(bayesda.synthetic_table(600)[0].to_numpy(), ((0, 0), (0, 2)))
+    x[0, -2:], x[1, -2], x[2, -1] = 12, 1, 1
+    assert bayesda.fit(x, "profiles").pairs(top=1)["support"].item() == 1
+    assert bayesda.fit(x).pairs(top=20)["support"].min() > 5

@@ -66,14 +66,21 @@ def test_the_hessian(x):
 @pytest.mark.parametrize(
     ("x", "options"),
     [
-        (COUNTS, {"sample_weight": np.arange(150) % 3, "prior": distributions.Gamma(2.0, 5.0)}),
+        (
+            COUNTS,
+            {
+                "sharpen": False,
+                "sample_weight": np.arange(150) % 3,
+                "prior": distributions.Gamma(2.0, 5.0),
+            },
+        ),
         (DENSE, {"sharpen": True}),
     ],
 )
 def test_its_potential_is_the_samplers(x, options):
     fit = bayesda.fit(x, "nuts", chains=1, warmup=20, draws=8, progress=False, **options)
     values = fit.posterior["posterior"]["pair_affinity"].values[0]
-    jacobian = np.log(values * (1 - values * ("sharpen" in options))).sum(axis=1)
+    jacobian = np.log(values * (1 - values * options["sharpen"])).sum(axis=1)
     with jax.enable_x64(True):
         found = jax.jit(jax.vmap(density(bayesda.numpyro_model(x, **options))))(values)
     assert_allclose(

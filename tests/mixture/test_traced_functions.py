@@ -49,7 +49,7 @@ def test_em_over_tables_and_weights_agrees_with_fit(likelihood):
     with jax.enable_x64(True):
         state = jax.device_get(over_tables(likelihood)(padded, weights))
     for k in range(3):
-        assert_agrees(state, k, bayesda.fit(x[k], "em", sample_weight=weights[k]))
+        assert_agrees(state, k, bayesda.fit(x[k], "em", sharpen=False, sample_weight=weights[k]))
 
 
 @pytest.mark.slow
@@ -59,7 +59,9 @@ def test_em_over_the_weights_of_one_table_agrees_with_fit(words):
     with jax.enable_x64(True):
         state = jax.device_get(jax.vmap(lambda w: bayesda.em(words, w, **options))(weights))
     for k in range(2):
-        assert_agrees(state, k, bayesda.fit(words, "em", sample_weight=weights[k], **options))
+        assert_agrees(
+            state, k, bayesda.fit(words, "em", sharpen=False, sample_weight=weights[k], **options)
+        )
 
 
 @pytest.mark.filterwarnings("ignore:no row uses")
@@ -133,11 +135,13 @@ def test_a_gradient_flows_from_a_distance_to_the_affinities():
         assert_allclose(np.sum(slope * step), (up - down) / 2, rtol=1e-5)
 
 
-@pytest.mark.parametrize("options", [{}, {"top": 6, "resolution": 8}, {"zeros": 0.01}])
+@pytest.mark.parametrize(
+    "options", [{}, {"sharpen": False}, {"top": 6, "resolution": 8}, {"zeros": 0.01}]
+)
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*closed form, which fits no mixture")
+@pytest.mark.filterwarnings("ignore:.*does not suit")
 def test_a_fit_on_traced_rows(words, options):
-    fit, x = bayesda.fit(words, "moments", **options), np.array(words[:5], float)
+    fit, x = bayesda.fit(words, "em", **options), np.array(words[:5], float)
 
     def everything(x):
         against = fit.distances(x, words.iloc[5:8, ::-1])

@@ -78,7 +78,7 @@ def test_the_commands_take_an_address(client, cli, words):
     assert bayesda.load("m").options["source"]["name"] == "t.csv"
 
 
-def test_a_worker_killed_in_mid_run_changes_nothing(client, model, words, monkeypatch):
+def test_a_worker_killed_in_mid_run_changes_nothing(client, words, monkeypatch):
     statistics, passes = ClusterResults.map_reduce, []
 
     def sabotaged(self, *arguments):
@@ -89,9 +89,9 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client, model, words, monkey
         return statistics(self, *arguments)
 
     monkeypatch.setattr(ClusterResults, "map_reduce", sabotaged)
-    fit = bayesda.fit(da.from_array(words.to_numpy(), (75, 20)), "em")
+    fit = bayesda.fit(da.from_array(words.to_numpy(), (75, 20)), "em", sharpen=False)
     assert len(passes) > 5
-    assert_allclose(fit.affinity, model.affinity, rtol=1e-5)
+    assert_allclose(fit.affinity, bayesda.fit(words, "em", sharpen=False).affinity, rtol=1e-5)
 
 
 def test_a_one_way_cost_is_not_mirrored(client):

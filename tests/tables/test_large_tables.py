@@ -18,7 +18,10 @@ from bayesda._transport import tables
 
 
 @pytest.mark.filterwarnings("ignore:.*does not suit")
-@pytest.mark.parametrize("options", [{"method": "em"}, {"method": "em", "zeros": 0.01}, {}])
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "em"}, {"method": "em", "sharpen": False}, {"method": "em", "zeros": 0.01}, {}],
+)
 def test_streaming_changes_nothing(words, options, tmp_path, monkeypatch):
     expected = bayesda.fit(words, **options).affinity
     np.save(tmp_path / "x.npy", words.to_numpy())

@@ -15,8 +15,10 @@ expected = [[linprog_emd(a, b, cost) for b in x[7:12]] for a in x[:7]]
 assert_allclose(bayesda.pairwise_emd(x[:7], x[7:12], cost, backend="jax"), expected, atol=1e-12)
 assert_allclose(bayesda.pairwise_emd(x[:7], x[7:12], cost, "sinkhorn"), expected, rtol=0.03)
 
-sharded = bayesda.fit(x, "em", backend="jax")
-assert_allclose(sharded.affinity, bayesda.fit(x, "em", backend="numba").affinity, rtol=1e-6)
+sharded = bayesda.fit(x, "em", sharpen=False, backend="jax")
+assert_allclose(
+    sharded.affinity, bayesda.fit(x, "em", sharpen=False, backend="numba").affinity, rtol=1e-6
+)
 shards = xla_blocks.sharded(Proportions(np.log(x + 1), np.ones(len(x))))
 assert len(shards.log_shares.sharding.device_set) == 3
 with jax.enable_x64(True):

@@ -82,7 +82,9 @@ def test_an_accelerator_runs_its_chains_together_and_never_calls_numba(monkeypat
     monkeypatch.delattr(e_step_numba, "statistics")
     monkeypatch.setattr("bayesda._mixture.em.working", lambda x: working({"jax": x}[x]))
     x = draw(np.random.default_rng(0), TOY, 400, 20)
-    fit = bayesda.fit(x, "nuts", backend="jax", warmup=110, draws=150, restarts=0, progress=False)
+    fit = bayesda.fit(
+        x, "nuts", sharpen=False, backend="jax", warmup=110, draws=150, restarts=0, progress=False
+    )
     assert len(calls) == 11
     assert fit.posterior["posterior"]["affinity"].shape == (4, 150, 4, 4)
     assert fit.diagnostics["max_rhat"] < 1.05

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracles import linprog_emd, random_metric, shares
+from oracles import component_logpmf, linprog_emd, mixture, random_metric, shares
 from scipy.spatial.distance import cdist
 
 import bayesda
@@ -75,4 +75,4 @@ def test_large_counts_in_single_precision(model):
     counts = np.random.default_rng(0).multinomial(200_000, np.full(20, 0.05), 30)
     single = bayesda.DirichletMultinomialMixture(model.affinity, 200_000).log_prob(counts)
     assert single.dtype == np.float32
-    assert_allclose(single, model.log_likelihood(counts), atol=0.05, rtol=0)
+    assert_allclose(single, mixture(component_logpmf(counts, model.affinity)), atol=0.05, rtol=0)
