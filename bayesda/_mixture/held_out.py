@@ -31,7 +31,7 @@ _MOST_SPREAD = 1.0
 #: The search ends at a spread whose held-out log-likelihood is this many nats below the best.
 _HOPELESS = 8.0
 #: Each row is also fitted in the other folds. Where there is little to find, that multiplies the
-#: variance of a sum over the folds by about this (Bengio and Grandvalet, 2004).
+#: variance of a sum over the folds by about this.
 _REUSE = 2.0
 _QUANTILES = 20
 _TOLERANCE = 0.003  # nats

@@ -6,7 +6,7 @@ JAX program. Three solvers do the work:
 
 - ``simplex/``: exact, in Numba, for the CPU.
 - ``jax_simplex``: exact, in pure JAX, for accelerators. ``exact`` makes both differentiable.
-- ``sinkhorn``: entropic, on ott-jax.
+- ``sinkhorn``: entropic, on ott-jax. ``sinkhorn_plans`` and ``sinkhorn_newton`` find its plans.
 
 If a ``Metric``'s cost is a tree or a line, ``closed_form/`` takes the place of the first two.
 ``batches`` maps the JAX solvers over pairs of rows, and ``tiles`` assembles a matrix.

@@ -19,7 +19,7 @@ from bayesda._base.threads import spans
 from bayesda._tables.scales import PreparedRows
 from bayesda._transport import exact
 from bayesda._transport.jax_simplex import power_of_two
-from bayesda._transport.solvers import Epsilon, Solver
+from bayesda._transport.solvers import KEPT, Epsilon, Solver
 from bayesda._transport.tiles import fill
 
 
@@ -32,13 +32,17 @@ def load(solver: Solver) -> None:
 def bind(
     solver: Solver, cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None
 ) -> Callable[[Array, Array], Array]:
-    """Prepare the cost once. Return the distance between two rows, NaN for bad ones."""
+    """Prepare the cost once. Return a function of two rows, or of two batches of them.
+
+    It gives the distance between each two, or NaN for bad ones.
+    """
     sound = ~(jnp.isnan(cost) | (cost == -jnp.inf)).any()
     cost = jnp.where(sound, cost, 0)
     settings = solver.settings
     if settings is None:
         metric = exact.is_metric(cost, solver)
 
+        @functools.partial(jnp.vectorize, signature="(m),(n)->()")
         def solve(a: Array, b: Array) -> Array:
             return exact.distance(solver, a, b, cost, metric)
     else:
@@ -48,10 +52,11 @@ def bind(
         sound &= prepared.epsilon > 0
 
         def solve(a: Array, b: Array) -> Array:
-            return sinkhorn.distance(settings, a, b, prepared)
+            values = sinkhorn.distances(settings, jnp.atleast_2d(a), jnp.atleast_2d(b), prepared)
+            return values.reshape(a.shape[:-1])
 
     def pair(a: Array, b: Array) -> Array:
-        (a, a_sound), (b, b_sound) = normalise(a), normalise(b)
+        (a, a_sound), (b, b_sound) = map(jnp.vectorize(normalise, signature="(n)->(n),()"), (a, b))
         return solve(a, b) * jnp.where(sound & a_sound & b_sound, 1, jnp.nan)
 
     return pair
@@ -68,12 +73,17 @@ def normalise(x: Float[Array, " n"]) -> tuple[Float[Array, " n"], Bool[Array, ""
 # Entries of the cost in a block. JAX on a CPU gains nothing from large ones, and a block that is
 # handed to the CPU's own solver only has to be shared among the cores.
 _CPU_CELLS, _CALLBACK_CELLS = 2**18, 2**22
+#: Sinkhorn's pairs share their matrix products, so they gain from large blocks on a CPU too.
+_SINKHORN_CELLS = 2**25
+#: The backward pass keeps Sinkhorn's solutions, and does not find them again, up to so many bins.
+_MOST_KEPT = 2**23
 #: A solver holds fewer numbers than this for each entry of the cost, and each pair.
 _NUMBERS_IN_CELL = 8
 #: A block takes this share of an accelerator's memory, or of 8 GiB if it does not say.
 _SHARE_OF_MEMORY, _ASSUMED_MEMORY = 0.25, 2**33
 #: On an accelerator, the fewest and the most pairs for which a block is compiled.
 _FEWEST_PAIRS, _MOST_PAIRS = 2**10, 2**18
+_FEWEST_ON_CPU = 16
 
 
 def _block_size(cost: "Array | np.ndarray", solver: Solver, copies: int = 1) -> int:
@@ -83,7 +93,9 @@ def _block_size(cost: "Array | np.ndarray", solver: Solver, copies: int = 1) -> 
     """
     cells = copies * max(cost.shape) ** 2
     if jax.default_backend() == "cpu":
-        pairs = min(_CPU_CELLS // cells, 64 if solver.settings else 16)
+        pairs = min(_CPU_CELLS // cells, 16)
+        if solver.settings:
+            pairs = min(_SINKHORN_CELLS // cells, 1024)
     else:
         memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY)
         bytes_in_pair = cells * _NUMBERS_IN_CELL * cost.dtype.itemsize
@@ -140,15 +152,19 @@ def _in_blocks(
     epsilon: Any,
     solver: Solver,
 ) -> Array:
-    """Solve the pairs that ``rows`` finds by number. The backward pass solves each block again."""
+    """Solve the pairs that ``rows`` finds by number.
+
+    The backward pass solves each block again, unless it has room to keep Sinkhorn's solutions.
+    """
     if solver.name == "exact" and solver.backend != "jax" and jax.default_backend() == "cpu":
         most = max(_CALLBACK_CELLS // max(cost.shape) ** 2, 1)
     else:
         most = _block_size(cost, solver, copies=2)
     size = math.ceil(count / math.ceil(count / most))  # so that the last block is nearly full
-    pair = jax.vmap(bind(solver, cost, epsilon))
+    pair = bind(solver, cost, epsilon)
+    kept = [KEPT] if count * sum(cost.shape) <= _MOST_KEPT else []
 
-    @jax.checkpoint
+    @functools.partial(jax.checkpoint, policy=jax.checkpoint_policies.save_only_these_names(*kept))
     def block(first: Array) -> Array:
         return pair(*rows(jnp.minimum(first + jnp.arange(size), count - 1)))
 
@@ -170,11 +186,12 @@ class OnDevices:
         self._symmetric = np.array_equal(cost, cost.T)
         self._epsilon, self._solver = epsilon, solver
         # Few pairs get a smaller block, from a short list of sizes, since each one is compiled.
-        enough = _FEWEST_PAIRS
+        is_cpu = jax.default_backend() == "cpu"
+        enough = _FEWEST_ON_CPU if is_cpu else _FEWEST_PAIRS
         while enough * jax.local_device_count() < pairs:
             enough *= 8
         self._size = min(_block_size(self._cost, solver), enough)
-        turns = 16 if jax.default_backend() == "cpu" else 1
+        turns = 16 if is_cpu else 1
         self._most = self._size * jax.local_device_count() * turns
 
     def pairwise(self, a: PreparedRows, b: PreparedRows | None, advance: Advance) -> np.ndarray:
@@ -204,7 +221,8 @@ class OnDevices:
         """Pad some pairs of rows to the one compiled shape, and solve them."""
         places = np.arange(self._most)
         dtype = self._cost.dtype
-        left, right = (x.astype(dtype)[np.minimum(places, len(x) - 1)] for x in (a, b))
+        padding = (0, self._most - len(a)), (0, 0)
+        left, right = (np.pad(x.astype(dtype), padding) for x in (a, b))
         with jax.enable_x64(dtype == np.float64), jax.core.eval_context():
             found = _aligned(
                 left, right, places < len(a), self._cost, self._epsilon, self._solver, self._size
@@ -219,7 +237,7 @@ def _aligned(
     """Solve matching rows in blocks, on every device. A block with no wanted pair is skipped."""
 
     def on_device(a: Array, b: Array, wanted: Array, cost: Array, epsilon: Any) -> Array:
-        pairs = jax.vmap(bind(solver, cost, epsilon))
+        pairs = bind(solver, cost, epsilon)
 
         def block(rows: list[Array]) -> Array:
             return jax.lax.cond(rows[2].any(), pairs, lambda a, _: a[:, 0], *rows[:2])

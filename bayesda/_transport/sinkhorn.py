@@ -1,35 +1,25 @@
-"""ott-jax's Sinkhorn solver, with a warm start, a convergence guard and exact derivatives.
-
-Sinkhorn's iterations slow to a crawl when ε is small beside the costs. A pair that they leave
-unconverged is finished by Newton's method on the semi-dual, at the end of this file.
-"""
+"""The entropic distance, and its derivatives. ``sinkhorn_plans`` finds the plans."""
 
 import functools
-import warnings
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jax.ad_checkpoint import checkpoint_name
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, Float
 
 from bayesda._base.derivatives import first_order_only
-from bayesda._base.precision import single_on_tpu
 from bayesda._transport.cost import WALL, is_hollow
-from bayesda._transport.jax_simplex import excess
-from bayesda._transport.solvers import SinkhornSettings
-
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
-    from ott.geometry.geometry import Geometry
-    from ott.problems.linear.linear_problem import LinearProblem
-    from ott.solvers.linear.sinkhorn import Sinkhorn
+from bayesda._transport.sinkhorn_plans import Plan, solve_batch
+from bayesda._transport.solvers import KEPT, SinkhornSettings
 
 _RELATIVE_EPSILON = 0.02
-# Convergence is checked after this many iterations.
-_CHECK_EVERY = 20
-# A step of Newton's method counts as this many iterations.
-_NEWTON_STEP = 20
-_MOST_NEWTON_STEPS = 200
+#: Rounding hides how much of a bin's mass moves, if that is a smaller share than this.
+_LEAST_MOVING = 1e-3
+#: The residual of the slopes' equations, in units of ε times the tolerance of the marginals.
+_SLOPES_TOLERANCE = 0.5
 
 
 class SinkhornCost(NamedTuple):
@@ -48,6 +38,7 @@ def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Sink
 
     The default ε follows the median and the cheap end of the costs, and ignores huge ones.
     """
+    cost = jax.lax.optimization_barrier(cost)  # XLA is very slow to sort a constant as it compiles.
     offset = jnp.where(jnp.isfinite(cost).any(), cost.min(), 0)
     shifted = cost - offset
     ordered = jnp.sort(jnp.where(cost > offset, shifted, jnp.inf), axis=None)
@@ -69,237 +60,178 @@ def prepare(cost: Float[Array, "m n"], epsilon: Float[Array, ""] | None) -> Sink
     )
 
 
-def distance(
-    settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost
-) -> Float[Array, ""]:
-    """Return the cost of the entropic plan, or the Sinkhorn divergence; NaN if unconverged."""
+def distances(
+    settings: SinkhornSettings,
+    a: Float[Array, "pairs m"],
+    b: Float[Array, "pairs n"],
+    prepared: SinkhornCost,
+) -> Float[Array, " pairs"]:
+    """Return each entropic plan's cost, or the Sinkhorn divergence; NaN if unconverged."""
     if not settings.debias:
-        return _value(settings, a, b, prepared) + prepared.offset
-    sides = jnp.stack([a, a, b]), jnp.stack([b, a, b])
-    across, *within = jax.vmap(lambda a, b: _value(settings, a, b, prepared))(*sides)
-    divergence = across - (within[0] + within[1]) / 2
+        return _values(settings, a, b, prepared) + prepared.offset
+    sides = jnp.concatenate([a, a, b]), jnp.concatenate([b, a, b])
+    across, within_a, within_b = _values(settings, *sides, prepared).reshape(3, -1)
+    divergence = across - (within_a + within_b) / 2
     is_distance = is_hollow(prepared.cost) & (prepared.offset == 0)
     return jnp.where(is_distance & (divergence < 0), 0, divergence)
 
 
-@jax.tree_util.register_pytree_node_class
-class _FixedKernel(Geometry):
-    """A geometry that keeps its kernel. ott's own raises it to a power at every iteration."""
+class _Slopes(NamedTuple):
+    """The value's derivatives in the two rows, and the potentials, which give the plan."""
 
-    def apply_kernel(self, vec: Array, eps: Any = None, axis: int = 0) -> Array:
-        kernel = self.kernel_matrix
-        return jnp.matmul(vec, kernel.T if axis == 1 else kernel, precision="highest")
-
-
-def _run(settings: SinkhornSettings, lse: bool, a: Array, b: Array, prepared: SinkhornCost) -> Any:
-    """Run ott's solver, in the log domain if ``lse``. Return its ``g``, and if it converged."""
-    cost = prepared.cost
-    epsilon: Any = prepared.epsilon
-    geometry = (
-        Geometry(cost, epsilon=epsilon)
-        if lse
-        else _FixedKernel(cost, jnp.exp(-cost / epsilon), epsilon=epsilon)
-    )
-
-    def solve(a: Array, b: Array, threshold: Any, init: Any, most: int) -> Any:
-        solver = Sinkhorn(
-            lse, threshold, inner_iterations=min(_CHECK_EVERY, most), max_iterations=most
-        )
-        return solver(LinearProblem(geometry, a, b), init)
-
-    init = None
-    if len(a) == len(b):
-        # Between close rows the potentials creep. Those of the surplus against the deficit are
-        # quick to find and, under a metric, nearly right.
-        surplus, deficit = excess(a, b), excess(b, a)
-        moves = jnp.minimum(surplus.sum(), deficit.sum()) > jnp.finfo(a.dtype).eps
-        warm = moves & ~prepared.capped.any()
-        p, q = (jnp.where(warm, x / x.sum(), 1 / len(a)) for x in (surplus, deficit))
-        g = solve(p, q, 4 * settings.tol, None, _iterations(settings, b)).g
-        f = jnp.log(jnp.where(a > b, surplus, a)) - jax.nn.logsumexp((g - cost) / epsilon, axis=1)
-        f = jnp.where(warm, f - f.max(), jnp.log(a) / 2)
-        init = (epsilon * f, jnp.zeros_like(b)) if lse else (jnp.exp(f), jnp.ones_like(b))
-    out = solve(a, b, _threshold(settings, a, b, prepared), init, _iterations(settings, b))
-    return out.g, out.converged
+    by_a: Array
+    by_b: Array
+    f: Array
+    g: Array
 
 
-def _iterations(settings: SinkhornSettings, b: Array) -> int:
-    """Return how many iterations run before Newton's method, which is dearer with more bins."""
-    return min(settings.max_iter, max(200, 5 * len(b)))
+_Solution: TypeAlias = tuple[Array, _Slopes | None]
 
 
-def _threshold(settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost) -> Array:
-    """Return the error in the marginals at which the solver may stop."""
-    moved = jnp.maximum(a - b, 0).sum() if len(a) == len(b) else jnp.ones((), a.dtype)
-    # Rounding in the potentials limits how well the marginals can be met.
-    spread = jnp.minimum(prepared.cost.max() / prepared.epsilon, 200)
-    noise = 4 * jnp.finfo(a.dtype).eps * (1 + spread)
-    return jnp.maximum(settings.tol * jnp.maximum(moved, 0.01), noise)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _values(settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost) -> Array:
+    return _solver(settings, with_slopes=False)(a, b, prepared)[0]
 
 
-def _feasible_cost(plan: Array, b: Array, prepared: SinkhornCost) -> Array:
+@functools.partial(_values.defjvp, symbolic_zeros=True)
+def _values_jvp(
+    settings: SinkhornSettings,
+    primals: tuple[Array, Array, SinkhornCost],
+    tangents: tuple[Array | SymbolicZero, Array | SymbolicZero, SinkhornCost],
+) -> tuple[Array, Array]:
+    """Differentiate at the fixed point. Only a cost or an ε that varies needs the whole plans."""
+    a, b, prepared = first_order_only(primals, "solver='sinkhorn' has first derivatives only")
+    cost, epsilon = prepared.cost, prepared.epsilon
+    solution = _solver(settings, with_slopes=True)(a, b, prepared)
+    values, (by_a, by_b, f, g) = jax.tree.map(lambda x: checkpoint_name(x, KEPT), solution)
+    by_cost = a[:, :, None] * jnp.exp((f[:, :, None] + g[:, None] - cost) / epsilon)  # the plans
+    if not settings.debias:
+        by_cost *= 1 + (by_a[:, :, None] + by_b[:, None] - cost) / epsilon
+    # A value has degree 1 in the cost and ε together, so Euler's theorem gives its slope in ε.
+    by_epsilon = (values - jnp.sum(by_cost * cost, axis=(1, 2))) / epsilon
+    da, db, change = tangents
+    tangent = jnp.zeros_like(values)
+    for slope, x in (by_a, da), (by_b, db), (by_cost, change.cost), (by_epsilon, change.epsilon):
+        if not isinstance(x, SymbolicZero):
+            tangent += jnp.sum(slope * x, axis=range(1, slope.ndim))
+    return values, tangent * jnp.where(jnp.isnan(values), jnp.nan, 1)
+
+
+def _solver(
+    settings: SinkhornSettings, *, with_slopes: bool
+) -> Callable[[Array, Array, SinkhornCost], _Solution]:
+    """Return a function of a batch of pairs. Under ``vmap`` it makes one batch of them all."""
+
+    @jax.custom_batching.custom_vmap
+    def solve(a: Array, b: Array, prepared: SinkhornCost) -> _Solution:
+        def measure(plan: Plan) -> _Solution:
+            slopes = _slopes(settings, plan, prepared) if with_slopes else None
+            return _plans_value(settings, plan, prepared), slopes
+
+        cost, epsilon, capped = prepared.cost, prepared.epsilon, prepared.capped
+        with jax.default_matmul_precision("highest"):
+            return solve_batch(settings, a, b, cost, epsilon, capped, measure, with_slopes)
+
+    @solve.def_vmap
+    def solve_many(
+        size: int, is_mapped: list[bool | SinkhornCost], a: Array, b: Array, shared: SinkhornCost
+    ) -> tuple[_Solution, object]:
+        def mapped(x: Array, has_axis: bool) -> Array:
+            return x if has_axis else jnp.broadcast_to(x, (size, *x.shape))
+
+        a, b, costs = jax.tree.map(mapped, [a, b, shared], is_mapped)
+        if any(jax.tree.leaves(is_mapped[2])):  # Different costs have no product to share.
+            found = jax.lax.map(lambda batch: solve(*batch), (a, b, costs))
+        else:
+            found = solve(jax.lax.collapse(a, 0, 2), jax.lax.collapse(b, 0, 2), shared)
+            found = jax.tree.map(lambda x: x.reshape(*a.shape[:2], *x.shape[1:]), found)
+        return found, jax.tree.map(lambda _: True, found)
+
+    return solve
+
+
+def _plans_value(settings: SinkhornSettings, plan: Plan, prepared: SinkhornCost) -> Array:
+    """Return a plan's cost or, for the divergence, its entropic objective."""
+    a, b = plan.a, plan.b
+    if settings.debias:
+        of_b = plan.g - prepared.epsilon * jnp.log(b)
+        value = jnp.sum(a * plan.f, where=a > 0) + jnp.sum(b * of_b, where=b > 0)
+    else:
+        value = _feasible_cost(plan, prepared)
+    # Mass on a capped cost means that no plan exists, or that the cap has changed the answer.
+    value = jnp.where(a @ plan.onward.mean_entry(prepared.capped) > 1e-6, jnp.nan, value)
+    is_forbidden = a @ plan.onward.mean_entry(prepared.forbidden) > 2 * settings.tol
+    return jnp.where(plan.converged, jnp.where(is_forbidden, jnp.inf, value), jnp.nan)
+
+
+def _feasible_cost(plan: Plan, prepared: SinkhornCost) -> Array:
     """Send on what overfills a bin to those left short (Altschuler, Weed and Rigollet, 2017).
 
     The plan then meets both marginals, so its cost is not below the exact distance.
     """
-    received = plan.sum(axis=0)
-    kept = plan * jnp.where(received > b, b / received, 1)
-    spare = (plan - kept).sum(axis=1)
+    a, b, onward = plan.a, plan.b, plan.onward
+    received = onward.sent_on(a)
+    kept = jnp.where(received > b, b / received, 1)
+    spare = a * onward.mean(1 - kept)
     short = jnp.maximum(b - received, 0)
-    onward = jnp.minimum(prepared.cost, prepared.cost.max(where=~prepared.capped, initial=0))
+    rerouted = jnp.minimum(prepared.cost, prepared.cost.max(where=~prepared.capped, initial=0))
     # A shortfall that is only rounding error may be evaluated differently above and below the line.
     lacking = jnp.maximum(short.sum(), jnp.finfo(b.dtype).eps)
-    rest = jnp.sum(spare[:, None] * onward * short) / lacking
-    return jnp.sum(kept * prepared.cost) + rest
+    return a @ onward.mean_entry(prepared.cost, kept) + spare @ (rerouted @ short) / lacking
 
 
-def _solve(
-    settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost
-) -> tuple[Array, ...]:
-    """Return the value, log P(j | i), and the potential ``f`` less ε log a."""
-    cost, epsilon = prepared.cost, prepared.epsilon
-    # Scaling vectors turn a batch into matrix products, where their range fits the floats.
-    fits = cost.max() / epsilon < 0.8 * jnp.log(jnp.finfo(cost.dtype).max)
-    runs = (functools.partial(_run, settings, lse) for lse in (False, True))
-    g, converged = jax.lax.cond(fits, *runs, a, b, prepared)
-    threshold = _threshold(settings, a, b, prepared)
-    left = (settings.max_iter - _iterations(settings, b)) // _NEWTON_STEP
-    steps = jnp.where(converged, 0, min(left, _MOST_NEWTON_STEPS))
-    onward = jax.nn.log_softmax((g - cost) / epsilon, axis=1)
-    onward, shift, _, error = newton(onward, a, b, threshold, steps)
-    g = g + epsilon * shift
-    converged = converged | (error < threshold)
-    f = -epsilon * jax.nn.logsumexp((g - cost) / epsilon, axis=1)
-    plan = a[:, None] * jnp.exp(onward)
-    if settings.debias:
-        value = jnp.sum(a * f) + jnp.sum(jnp.where(b > 0, b * (g - epsilon * jnp.log(b)), 0))
-    else:
-        value = _feasible_cost(plan, b, prepared)
-    # Mass on a capped cost means that no plan exists, or that the cap has changed the answer.
-    value = jnp.where(jnp.sum(plan, where=prepared.capped) > 1e-6, jnp.nan, value)
-    value = jnp.where(jnp.sum(plan, where=prepared.forbidden) > 2 * settings.tol, jnp.inf, value)
-    return jnp.where(converged, value, jnp.nan), onward, f
+def _slopes(settings: SinkhornSettings, plan: Plan, prepared: SinkhornCost) -> _Slopes:
+    """Differentiate a plan's value in its two rows. Conditional plans keep empty bins free of 0/0.
 
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _value(settings: SinkhornSettings, a: Array, b: Array, prepared: SinkhornCost) -> Array:
-    return _solve(settings, a, b, prepared)[0]
-
-
-@_value.defjvp
-def _value_jvp(settings: SinkhornSettings, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """Differentiate at the fixed point. Conditional plans keep empty bins free of 0/0."""
-    a, b, prepared = first_order_only(primals, "solver='sinkhorn' has first derivatives only")
-    cost, epsilon = prepared.cost, prepared.epsilon
-    value, log_onward, f = _solve(settings, a, b, prepared)
-    onward = jnp.exp(log_onward)
-    logits = jnp.log(a)[:, None] + (f[:, None] - cost) / epsilon
-    plan = a[:, None] * onward
-    back = jax.nn.softmax(logits, axis=0)
-    if settings.debias:  # the envelope theorem
-        by_a = f
-        by_b = -epsilon * jax.nn.logsumexp(logits, axis=0)
-        by_cost = plan
-    else:  # the adjoint of the marginal constraints, which is singular along constants
-        sent = jnp.sum(onward * cost, axis=1)
-        received = jnp.sum(back * cost, axis=0)
-        with jax.default_matmul_precision("highest"):
-            by_b = single_on_tpu(_adjoint, back.T @ onward, received - back.T @ sent)
-            by_b -= by_b @ b
-            by_a = sent - onward @ by_b
-        by_cost = plan * (1 + (by_a[:, None] + by_b - cost) / epsilon)
-    by_epsilon = (value - jnp.sum(by_cost * cost)) / epsilon  # Euler: degree 1 in (cost, ε)
-    da, db, change = tangents
-    tangent = jnp.sum(by_a * da) + jnp.sum(by_b * db) + jnp.sum(by_cost * change.cost)
-    return value, (tangent + by_epsilon * change.epsilon) * jnp.where(jnp.isnan(value), jnp.nan, 1)
-
-
-# Newton's step is damped by this multiple of the error in the marginals.
-_DAMPING = 1e-3
-_LONGEST, _SHORTEST = 12.0, -44.0  # log₂ of a step's greatest change to a logit
-_BISECTIONS = 10
-
-
-class _NewtonState(NamedTuple):
-    """The plan is kept as logarithms near 0, which single precision can resolve at any ε."""
-
-    log_onward: Float[Array, "m n"]  # log P(j | i)
-    shift: Float[Array, " n"]  # what has been added to the potential g, over ε
-    steps: Int[Array, ""]
-    error: Float[Array, ""]  # in the marginals, after the last whole step
-
-
-def newton(
-    log_onward: Float[Array, "m n"], a: Array, b: Array, threshold: Array, most: Array
-) -> _NewtonState:
-    """Step until the plan's columns sum to ``b`` within ``threshold``, or ``most`` times."""
-
-    def step(state: _NewtonState) -> _NewtonState:
-        # A Sinkhorn step first: it is exact for a bin that receives next to nothing.
-        received = jax.nn.logsumexp(state.log_onward + jnp.log(a)[:, None], axis=0)
-        state = _moved(state, jnp.where(b > 0, jnp.log(b) - received, 0))
-        direction = _direction(state.log_onward, a, b)
-        state = _moved(state, direction * _length(state.log_onward, direction, a, b))
-        return state._replace(steps=state.steps + 1, error=marginal_error(state.log_onward, a, b))
-
-    # The condition may only compare stored numbers. Under vmap, JAX evaluates it once to go on and
-    # again to choose which pairs move. If the two rounded differently, the loop would never end.
-    def goes_on(state: _NewtonState) -> Array:
-        return (state.error >= threshold) & (state.steps < most)
-
-    with jax.default_matmul_precision("highest"):
-        error = marginal_error(log_onward, a, b)
-        start = _NewtonState(log_onward, jnp.zeros_like(b), jnp.zeros((), int), error)
-        return jax.lax.while_loop(goes_on, step, start)
-
-
-def _adjoint(round_trip: Float[Array, "n n"], target: Float[Array, " n"]) -> Float[Array, " n"]:
-    """Solve (I − round_trip) x = target, with the least ridge that keeps it from being singular."""
-    identity = jnp.eye(len(target), dtype=target.dtype)
-    return jnp.linalg.solve(identity * (1 + 10 * jnp.finfo(target.dtype).eps) - round_trip, target)
-
-
-def marginal_error(log_onward: Array, a: Array, b: Array) -> Float[Array, ""]:
-    """Return how far the plan's columns are from ``b``. Its rows always sum to ``a``."""
-    return jnp.abs(_shortfall(jnp.exp(log_onward), a, b)).sum()
-
-
-def _shortfall(onward: Array, a: Array, b: Array) -> Array:
-    """Return what each sink still lacks, which is the gradient of the semi-dual."""
-    return b - jnp.sum(a[:, None] * onward, axis=0)
-
-
-def _moved(state: _NewtonState, change: Array) -> _NewtonState:
-    log_onward = jax.nn.log_softmax(state.log_onward + change, axis=1)
-    return state._replace(log_onward=log_onward, shift=state.shift + change)
-
-
-def _direction(log_onward: Array, a: Array, b: Array) -> Array:
-    """Return Newton's direction.
-
-    The curvature is a graph's Laplacian, so it can be formed with no cancellation.
+    The divergence's slopes are its potentials, by the envelope theorem. Those of the plan's cost
+    solve the adjoint of the marginal constraints. They are within a few ε of the potentials, and
+    conjugate gradients find the rest with no more than matrix products.
     """
-    onward = jnp.exp(log_onward)
-    gradient = _shortfall(onward, a, b)
-    links = onward.T @ (a[:, None] * onward) * (1 - jnp.eye(len(b), dtype=b.dtype))
-    damping = jnp.where(b > 0, _DAMPING * jnp.abs(gradient).sum() * (b + 1 / len(b)), 1)
+    if settings.debias:
+        return _Slopes(plan.f, plan.smooth_g, plan.f, plan.g)
+    onward, back = plan.onward, plan.back
+    sent, received = onward.mean_entry(prepared.cost), back.mean_entry(prepared.cost.T)
 
-    def newton(links: Array, damping: Array, gradient: Array) -> Array:
-        degree = links.sum(axis=1) * (1 + 16 * jnp.finfo(links.dtype).eps) + damping
-        return jnp.linalg.solve(jnp.diag(degree) - links, gradient)
+    def sweep(by_b: Array) -> Array:
+        return received - back.mean(sent - onward.mean(by_b))
 
-    direction = single_on_tpu(newton, links, damping, gradient)
-    direction -= direction @ b
-    return jnp.nan_to_num(direction / jnp.abs(direction).max())
+    # The equations are x = sweep(x). Weighed by the masses they are symmetric, and they are then
+    # scaled to a diagonal of about 1. That matters where most of a bin's mass stays in it.
+    masses = onward.sent_on(plan.a)
+    ridge = 10 * jnp.finfo(masses.dtype).eps
+    stays = onward.stays * back.stays if len(plan.a) == len(plan.b) else 0
+    unit = jnp.where(masses > 0, jax.lax.rsqrt(masses * jnp.maximum(1 - stays, _LEAST_MOVING)), 0)
+
+    def system(x: Array) -> Array:
+        x = unit * x
+        return unit * masses * ((1 + ridge) * x - back.mean(onward.mean(x)))
+
+    start = plan.smooth_g - plan.smooth_g @ plan.b
+    residual = sweep(start) - start
+    residual -= residual @ masses  # The system is singular along constants.
+    enough = jnp.maximum(_SLOPES_TOLERANCE * settings.tol, 10 * ridge) * prepared.epsilon
+    change = _conjugate_gradients(system, unit * masses * residual, enough)
+    by_b = sweep(start + unit * change)
+    by_b -= by_b @ plan.b
+    return _Slopes(sent - onward.mean(by_b), by_b, plan.f, plan.g)
 
 
-def _length(log_onward: Array, direction: Array, a: Array, b: Array) -> Array:
-    """Find the best step along a direction, by bisection on the slope, which rounding spares."""
+def _conjugate_gradients(system: Callable[[Array], Array], target: Array, enough: Array) -> Array:
+    """Solve a symmetric system, until the residual's length is ``enough``.
 
-    def halve(_: Array, ends: Array) -> Array:
-        onward = jax.nn.softmax(log_onward + 2 ** ends.mean() * direction, axis=1)
-        rising = _shortfall(onward, a, b) @ direction > 0
-        return ends.at[jnp.where(rising, 0, 1)].set(ends.mean())
+    JAX's own reads the bits of its floats, which a TPU cannot do for doubles.
+    """
 
-    ends = jnp.array([_SHORTEST, _LONGEST], b.dtype)
-    return 2 ** jax.lax.fori_loop(0, _BISECTIONS, halve, ends)[0]
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        x, residual, direction, square, steps = state
+        image = system(direction)
+        length = square / jnp.sum(direction * image)
+        residual -= length * image
+        new_square = jnp.sum(residual**2)
+        onward = residual + new_square / square * direction
+        return x + length * direction, residual, onward, new_square, steps + 1
+
+    least = enough**2
+    start = jnp.zeros_like(target), target, target, jnp.sum(target**2), jnp.zeros((), int)
+    most = 3 * len(target)
+    return jax.lax.while_loop(lambda x: (x[3] > least) & (x[4] < most), step, start)[0]

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 Epsilon: TypeAlias = Union[float, "jax.Array", None]
 
 
+#: The name of the parts of a solution that a backward pass may keep, under ``jax.checkpoint``.
+KEPT = "solution"
+
+
 class SolverOptions(TypedDict, total=False):
     """The solvers' options. ``backend`` is the exact solver's, and the rest are Sinkhorn's."""
 

@@ -9,7 +9,7 @@ from oracles import random_metric, shares
 from sklearn.metrics import silhouette_score
 
 import bayesda
-from bayesda._transport.sinkhorn import newton
+from bayesda._transport.sinkhorn_newton import newton
 
 
 def test_newton_reaches_the_entropic_plan():
@@ -72,6 +72,73 @@ def test_nearly_equal_rows_of_tiny_shares_stay_within_the_largest_cost(data):
         found = jax.jit(jax.vmap(pair, (0, 0, None, None)))(case["X"], case["Y"], case["M"], 0.03)
     exact = [bayesda.emd(a, b, case["M"]) for a, b in zip(case["X"], case["Y"], strict=True)]
     assert_allclose(found, exact, rtol=0.03, atol=1e-3)
+
+
+def slow_and_quick_pairs():
+    """Rows that are far apart, rows that are nearly equal, and rows at the two ends of a line."""
+    rng = np.random.default_rng(0)
+    a, b = shares(rng.gamma(0.5, size=(150, 12))), shares(rng.gamma(0.5, size=(150, 12)))
+    b[::10] = shares(a[::10] * rng.lognormal(0, 0.02, (15, 12)))
+    a[1], b[1] = np.eye(12)[[0, 11]]
+    a[2, :3] = 0
+    return shares(a), b
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("span", [40, 100, 600])
+@pytest.mark.parametrize("double", [False, True], ids=["single", "double"])
+def test_a_batch_has_pots_values_whether_or_not_its_scalings_fit(span, double):
+    (a, b), cost = slow_and_quick_pairs(), np.abs(np.arange(12.0)[:, None] - np.arange(12)) ** 0.7
+    epsilon = cost.max() / span
+    with jax.enable_x64(double):
+        pair = lambda a, b: bayesda.emd(a, b, cost, "sinkhorn", epsilon=epsilon, tol=1e-4)  # noqa: E731
+        found = np.asarray(jax.jit(jax.vmap(pair))(a, b))
+    exact = np.array([bayesda.emd(p, q, cost) for p, q in zip(a, b, strict=True)])
+    assert ((exact - 1e-5 <= found) & (found <= exact + epsilon * np.log(12))).all()
+    for k in (1, 2, 3, 4):
+        held = np.ix_(a[k] > 0, b[k] > 0)
+        problem = a[k][a[k] > 0], b[k][b[k] > 0], cost[held], epsilon, "sinkhorn_log", 20_000
+        assert_allclose(found[k], ot.sinkhorn2(*problem, stopThr=1e-7), rtol=2e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("span", [60, 2000])
+def test_a_batchs_gradients_in_the_rows_the_cost_and_epsilon(span):
+    (a, b), cost = slow_and_quick_pairs(), random_metric(np.random.default_rng(0), 12)
+    point = [a[8:20] + 1e-3, b[8:20] + 1e-3, cost + 0.1, np.array(cost.max() / span)]
+
+    @jax.jit
+    @jax.value_and_grad
+    def total(x):
+        pair = lambda a, b: bayesda.emd(a, b, x[2], "sinkhorn", epsilon=x[3], tol=1e-9)  # noqa: E731
+        return jax.vmap(pair)(x[0], x[1]).sum()
+
+    with jax.enable_x64(True):
+        for k, gradient in enumerate(total(point)[1]):
+            step = 1e-5 * point[k] * np.random.default_rng(k).normal(size=gradient.shape)
+            up, down = (
+                total([*point[:k], point[k] + h, *point[k + 1 :]])[0] for h in (step, -step)
+            )
+            assert_allclose(np.sum(gradient * step), (up - down) / 2, rtol=2e-3, atol=1e-10)
+
+
+@pytest.mark.slow
+def test_vmap_over_costs_and_over_one_side_agrees_with_a_loop():
+    rng = np.random.default_rng(0)
+    rows, costs = rng.dirichlet(np.ones(5), 3), np.array([random_metric(rng, 5) for _ in range(2)])
+    pair = lambda a, cost: bayesda.emd(a, rows[0, ::-1], cost, "sinkhorn", tol=1e-4)  # noqa: E731
+    nested = jax.jit(jax.vmap(jax.vmap(pair, (0, None)), (None, 0)))(rows, costs)
+    assert_allclose(nested, [[pair(a, cost) for a in rows] for cost in costs], rtol=1e-3)
+
+
+def test_a_batch_shares_its_matrix_products():
+    cost = random_metric(np.random.default_rng(0), 7)
+    pairs = jax.vmap(lambda a, b: bayesda.emd(a, b, cost, "sinkhorn"))
+    program = jax.make_jaxpr(jax.grad(lambda a: pairs(a, a[::-1]).sum()))(jnp.ones((50, 7)))
+    products = [x for x in equations(program.jaxpr) if x.primitive.name == "dot_general"]
+    shapes = {x.aval.shape for product in products for x in product.invars}
+    assert {(7, 7), (50, 7)} <= shapes
+    assert (50, 7, 7) not in shapes
 
 
 def test_a_second_derivative_is_refused():
