@@ -1,8 +1,10 @@
 """Choose how the likelihood reads a table's rows: as counts, as proportions, or sharpened."""
 
 import dataclasses
+import math
 
 import numpy as np
+import pandas as pd
 
 from bayesda._base.errors import check_between, check_choice
 from bayesda._fitting.methods import METHODS
@@ -16,6 +18,8 @@ from bayesda._tables.survey import Survey
 
 # A trial fit takes this many rows, or this many for each bin if that is more.
 _TRIAL_ROWS, _TRIAL_ROWS_A_BIN = 2000, 50
+# A trial on fewer rows than this would pass nearly any table.
+_FEWEST_TRIAL_ROWS = 64
 
 
 def choose_encoding(training: TrainingSet, settings: Settings) -> Settings:
@@ -113,14 +117,15 @@ def _trial_rows(training: TrainingSet) -> Histograms:
     """Return some rows for a trial fit. Weights that are whole numbers count as repeats.
 
     Other weights are left out, since repeating rows to imitate them would itself look like misfit.
-    So would the likeness of one subject's rows, so each subject gives only one.
+    So would the likeness of one subject's rows, so each subject gives as few as it can.
     """
     most = max(_TRIAL_ROWS, _TRIAL_ROWS_A_BIN * int(training.used.sum()))
     rows, weights = rows_to_judge(training.table, training.weights)
     if training.subjects is not None:
         order = np.argsort(row_keys(training.table.take(rows)), kind="stable")
-        firsts = np.unique(training.subjects[rows[order]], return_index=True)[1]
-        rows = np.sort(rows[order[firsts]])
+        subjects = pd.Series(training.subjects[rows[order]])
+        each = math.ceil(_FEWEST_TRIAL_ROWS / subjects.nunique())
+        rows = np.sort(rows[order[subjects.groupby(subjects).head(each).index]])
     if training.subjects is not None or (weights != np.rint(weights)).any():
         weights = np.ones(len(rows))
     size = min(most, round(weights.sum()), max(len(rows), LEAST_SAMPLE))

@@ -124,13 +124,16 @@ def _solver(
 
     @jax.custom_batching.custom_vmap
     def solve(a: Array, b: Array, prepared: SinkhornCost) -> _Solution:
-        def measure(plan: Plan) -> _Solution:
-            slopes = _slopes(settings, plan, prepared) if with_slopes else None
-            return _plans_value(settings, plan, prepared), slopes
+        # In units of ε, the range of the floats is the same for a cost of any size.
+        scaled = prepared._replace(cost=prepared.cost / prepared.epsilon)
 
-        cost, epsilon, capped = prepared.cost, prepared.epsilon, prepared.capped
+        def measure(plan: Plan) -> _Solution:
+            slopes = _slopes(settings, plan, scaled) if with_slopes else None
+            return _plans_value(settings, plan, scaled), slopes
+
         with jax.default_matmul_precision("highest"):
-            return solve_batch(settings, a, b, cost, epsilon, capped, measure, with_slopes)
+            found = solve_batch(settings, a, b, scaled.cost, scaled.capped, measure, with_slopes)
+        return jax.tree.map(lambda x: x * prepared.epsilon, found)
 
     @solve.def_vmap
     def solve_many(
@@ -154,7 +157,7 @@ def _plans_value(settings: SinkhornSettings, plan: Plan, prepared: SinkhornCost)
     """Return a plan's cost or, for the divergence, its entropic objective."""
     a, b = plan.a, plan.b
     if settings.debias:
-        of_b = plan.g - prepared.epsilon * jnp.log(b)
+        of_b = plan.g - jnp.log(b)
         value = jnp.sum(a * plan.f, where=a > 0) + jnp.sum(b * of_b, where=b > 0)
     else:
         value = _feasible_cost(plan, prepared)
@@ -200,7 +203,9 @@ def _slopes(settings: SinkhornSettings, plan: Plan, prepared: SinkhornCost) -> _
     masses = onward.sent_on(plan.a)
     ridge = 10 * jnp.finfo(masses.dtype).eps
     stays = onward.stays * back.stays if len(plan.a) == len(plan.b) else 0
-    unit = jnp.where(masses > 0, jax.lax.rsqrt(masses * jnp.maximum(1 - stays, _LEAST_MOVING)), 0)
+    diagonal = masses * jnp.maximum(1 - stays, _LEAST_MOVING)
+    # A bin that holds next to nothing sways no other, and the last sweep gives it its slope.
+    unit = jnp.where(diagonal > jnp.finfo(masses.dtype).tiny ** 0.5, jax.lax.rsqrt(diagonal), 0)
 
     def system(x: Array) -> Array:
         x = unit * x
@@ -209,7 +214,7 @@ def _slopes(settings: SinkhornSettings, plan: Plan, prepared: SinkhornCost) -> _
     start = plan.smooth_g - plan.smooth_g @ plan.b
     residual = sweep(start) - start
     residual -= residual @ masses  # The system is singular along constants.
-    enough = jnp.maximum(_SLOPES_TOLERANCE * settings.tol, 10 * ridge) * prepared.epsilon
+    enough = jnp.maximum(_SLOPES_TOLERANCE * settings.tol, 10 * ridge)
     change = _conjugate_gradients(system, unit * masses * residual, enough)
     by_b = sweep(start + unit * change)
     by_b -= by_b @ plan.b
@@ -225,9 +230,11 @@ def _conjugate_gradients(system: Callable[[Array], Array], target: Array, enough
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         x, residual, direction, square, steps = state
         image = system(direction)
-        length = square / jnp.sum(direction * image)
+        curvature = jnp.sum(direction * image)
+        # Where rounding has hidden the curvature, no further step can be trusted.
+        length = jnp.where(curvature > 0, square / curvature, 0)
         residual -= length * image
-        new_square = jnp.sum(residual**2)
+        new_square = jnp.where(curvature > 0, jnp.sum(residual**2), 0)
         onward = residual + new_square / square * direction
         return x + length * direction, residual, onward, new_square, steps + 1
 

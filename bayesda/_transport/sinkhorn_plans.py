@@ -1,6 +1,6 @@
-"""Find the entropic plans of a batch of pairs, under one cost.
+"""Find the entropic plans of a batch of pairs, under one cost that is in units of ε.
 
-A plan is diag(u) K diag(v), where the kernel K = exp(−cost / ε) is the same for every pair. So an
+A plan is diag(u) K diag(v), where the kernel K = exp(−cost) is the same for every pair. So an
 iteration on the *scalings* u and v of many pairs is two matrix products. Nearly every pair ends in
 that way, and ott-jax checks that it has.
 
@@ -40,7 +40,7 @@ _NEWTON_STEP = 20
 _MOST_NEWTON_STEPS = 200
 #: The iterations take at least so many pairs at once, if there are so many.
 _PAIRS_AT_ONCE = 128
-#: A total is sound if the log of what it may have lost to underflow is this far below its own.
+#: A total is sound if its log is this far from overflow, and from what underflow may have taken.
 _MARGIN = 12.0
 #: A bin with less mass than this has no bearing on a distance.
 _TRACE = 1e-12
@@ -76,7 +76,7 @@ class Conditional(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """One pair's plan, aᵢ exp((fᵢ + gⱼ − costᵢⱼ) / ε). Its rows sum to ``a``."""
+    """One pair's plan, aᵢ exp(fᵢ + gⱼ − costᵢⱼ). Its rows sum to ``a``."""
 
     a: Array
     b: Array
@@ -98,7 +98,7 @@ class _Scalings(NamedTuple):
 
 
 class _Kernel(NamedTuple):
-    """The matrix exp(centre − cost / ε). The centre lifts its least entries into range."""
+    """The matrix exp(centre − cost). The centre lifts its least entries into range."""
 
     matrix: Array
     centre: Array
@@ -110,7 +110,6 @@ def solve_batch(
     a: Float[Array, "pairs m"],
     b: Float[Array, "pairs n"],
     cost: Float[Array, "m n"],
-    epsilon: Float[Array, ""],
     capped: Bool[Array, "m n"],
     measure: Callable[[Plan], _T],
     reads_empty_bins: bool,
@@ -119,8 +118,8 @@ def solve_batch(
 
     Unless it ``reads_empty_bins``, their potentials and conditional plans may be wrong.
     """
-    kernel = _kernel(cost / epsilon, capped)
-    thresholds = jax.vmap(lambda a, b: _threshold(settings, a, b, cost.max() / epsilon))(a, b)
+    kernel = _kernel(cost, capped)
+    thresholds = jax.vmap(lambda a, b: _threshold(settings, a, b, cost.max()))(a, b)
     most = min(settings.max_iter, max(200, 5 * b.shape[1]))
     length = min(_ROUND, most)
     # A CPU is quickest on what fits its cache, and an accelerator on as much as it can get.
@@ -136,14 +135,14 @@ def solve_batch(
     )
 
     def from_scalings(pair: tuple[_Scalings, Array, Array]) -> tuple[_T, Array, Array]:
-        plan, is_in_range = _scaled_plan(kernel, epsilon, *pair, reads_empty_bins)
+        plan, is_in_range = _scaled_plan(kernel, *pair, reads_empty_bins)
         return measure(plan), plan.converged & is_in_range, jnp.where(is_in_range, plan.g, jnp.nan)
 
     found, is_done, g = jax.vmap(from_scalings)((scalings, a, b))
 
     def finish(_: object, a: Array, b: Array, threshold: Array, g: Array) -> tuple[_T, Array]:
         steps = min((settings.max_iter - most) // _NEWTON_STEP, _MOST_NEWTON_STEPS)
-        plan = _plan_in_logs(cost, epsilon, a, b, threshold, g, most, steps)
+        plan = _plan_in_logs(cost, a, b, threshold, g, most, steps)
         return measure(plan), jnp.array(True)
 
     few = math.ceil(len(a) / turns_in_logs)
@@ -190,10 +189,10 @@ def _reach(x: Array) -> float:
     return -math.log(jnp.finfo(x.dtype).tiny)
 
 
-def _kernel(exponents: Float[Array, "m n"], capped: Bool[Array, "m n"]) -> _Kernel:
-    reach = _reach(exponents)
-    centre = jnp.clip(exponents.max(where=~capped, initial=0) - 0.9 * reach, 0, reach / 2)
-    logs = centre - exponents
+def _kernel(cost: Float[Array, "m n"], capped: Bool[Array, "m n"]) -> _Kernel:
+    reach = _reach(cost)
+    centre = jnp.clip(cost.max(where=~capped, initial=0) - 0.9 * reach, 0, reach / 2)
+    logs = centre - cost
     return _Kernel(jnp.exp(logs), centre, logs.max(where=logs < 1 - reach, initial=-jnp.inf))
 
 
@@ -253,20 +252,21 @@ def _balanced(u: Array, v: Array) -> tuple[Array, Array]:
 
 
 def _scaled_plan(
-    kernel: _Kernel, epsilon: Array, scalings: _Scalings, a: Array, b: Array, reads_empty_bins: bool
+    kernel: _Kernel, scalings: _Scalings, a: Array, b: Array, reads_empty_bins: bool
 ) -> tuple[Plan, Array]:
-    """Return the plan of some scalings, and whether underflow has left it whole."""
+    """Return the plan of some scalings, and whether they stayed within the range of the floats."""
     onward = Conditional(kernel.matrix, scalings.v)
     back = Conditional(kernel.matrix.T, a / onward.totals)
-    f = -epsilon * jnp.log(onward.totals)
-    g = epsilon * (kernel.centre + jnp.log(onward.weights))
-    smooth_g = epsilon * (kernel.centre - jnp.log(back.totals))
+    f = -jnp.log(onward.totals)
+    g = kernel.centre + jnp.log(onward.weights)
+    smooth_g = kernel.centre - jnp.log(back.totals)
 
     def is_whole(side: Conditional, masses: Array) -> Array:
-        """Say whether the totals have lost next to nothing, in the kernel or in a product."""
+        """Say whether the totals have lost next to nothing, and can be multiplied by a cost."""
         log_lost = jnp.maximum(kernel.log_lost + jnp.log(side.weights.max()), -_reach(a))
         least = side.totals.min(where=reads_empty_bins | (masses > _TRACE), initial=jnp.inf)
-        return (jnp.log(least) > log_lost + _MARGIN) & jnp.isfinite(side.totals).all()
+        has_room = jnp.log(jnp.maximum(side.totals.max(), side.weights.max())) < _reach(a) - _MARGIN
+        return (jnp.log(least) > log_lost + _MARGIN) & has_room
 
     plan = Plan(a, b, onward, back, f, g, smooth_g, scalings.converged)
     return plan, is_whole(onward, a) & is_whole(back, b)
@@ -274,7 +274,6 @@ def _scaled_plan(
 
 def _plan_in_logs(
     cost: Array,
-    epsilon: Array,
     a: Array,
     b: Array,
     threshold: Array,
@@ -284,20 +283,19 @@ def _plan_in_logs(
 ) -> Plan:
     """Finish one pair from its potential ``g`` or, if that is NaN, from the start."""
     is_lost = jnp.isnan(g).any()
-    g = jnp.where(is_lost, epsilon * jnp.log(b) / 2, g)
-    f = epsilon * (jnp.log(a) - jax.nn.logsumexp((g - cost) / epsilon, axis=1))
+    g = jnp.where(is_lost, jnp.log(b) / 2, g)
+    f = jnp.log(a) - jax.nn.logsumexp(g - cost, axis=1)
     # A pair that the scalings have already brought near needs only one round.
     enough = jnp.where(is_lost, threshold, jnp.inf)
-    geometry = Geometry(cost, epsilon=epsilon)  # type: ignore[arg-type]
-    g = _ott(geometry, a, b, enough, (f, g), iterations, in_logs=True).g
-    log_onward = jax.nn.log_softmax((g - cost) / epsilon, axis=1)
+    g = _ott(Geometry(cost, epsilon=1.0), a, b, enough, (f, g), iterations, in_logs=True).g
+    log_onward = jax.nn.log_softmax(g - cost, axis=1)
     log_onward, shift, _, error = newton(log_onward, a, b, threshold, jnp.array(steps))
-    g += epsilon * shift
-    f = -epsilon * jax.nn.logsumexp((g - cost) / epsilon, axis=1)
-    logits = (jnp.log(a)[:, None] + (f[:, None] - cost) / epsilon).T
+    g += shift
+    f = -jax.nn.logsumexp(g - cost, axis=1)
+    logits = jnp.log(a) + f - cost.T
     onward = Conditional(jnp.exp(log_onward), jnp.ones_like(b))
     back = Conditional(jax.nn.softmax(logits, axis=1), jnp.ones_like(a))
-    smooth_g = -epsilon * jax.nn.logsumexp(logits, axis=1)
+    smooth_g = -jax.nn.logsumexp(logits, axis=1)
     return Plan(a, b, onward, back, f, g, smooth_g, error < threshold)
 
 

@@ -207,6 +207,11 @@ def test_the_noise_in_a_trial_fit_does_not_look_like_misfit():
         assert "not concentrated" in bayesda.fit(x, "em").reason
 
 
+def test_a_table_of_few_subjects_still_gets_a_real_trial():
+    x = np.random.default_rng(0).poisson(30, (200, 6))
+    assert "were sharpened" in bayesda.fit(x, "em", strata=np.arange(200) % 2).reason
+
+
 def test_a_small_shallow_table_of_unequal_bins_is_not_described():
     rng = np.random.default_rng(0)
     sizes = rng.gamma(0.7, size=(70, 20)) * np.geomspace(20, 1, 20)

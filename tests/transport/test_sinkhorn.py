@@ -123,6 +123,24 @@ def test_a_batchs_gradients_in_the_rows_the_cost_and_epsilon(span):
 
 
 @pytest.mark.slow
+def test_single_precision_at_the_edge_of_its_range():
+    """Costs of any size, of up to 1,000 ε, between rows whose shares span many powers of ten."""
+    pairs = jax.vmap(
+        lambda a, b, c, e: bayesda.emd(a, b, c, "sinkhorn", epsilon=e), (0, 0, None, None)
+    )
+    solve = jax.jit(lambda *x: (pairs(*x), jax.grad(lambda *x: pairs(*x).sum(), (0, 1, 2))(*x)))
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        cost = random_metric(rng, 16) ** rng.choice([1, 2]) * 10 ** rng.uniform(-8, 8)
+        epsilon = cost.max() / 10 ** rng.uniform(1.8, 3)
+        a, b = map(shares, rng.lognormal(0, rng.choice([1, 5, 15]), (2, 24, 16)))
+        values, gradients = solve(a, b, cost, epsilon)
+        excess = values - np.array([bayesda.emd(p, q, cost) for p, q in zip(a, b, strict=True)])
+        assert -1e-4 * cost.max() < excess.min() <= excess.max() < 3 * epsilon + 0.006 * cost.max()
+        assert all(np.isfinite(x).all() for x in gradients)
+
+
+@pytest.mark.slow
 def test_vmap_over_costs_and_over_one_side_agrees_with_a_loop():
     rng = np.random.default_rng(0)
     rows, costs = rng.dirichlet(np.ones(5), 3), np.array([random_metric(rng, 5) for _ in range(2)])
