@@ -239,6 +239,6 @@ def _conjugate_gradients(system: Callable[[Array], Array], target: Array, enough
         return x + length * direction, residual, onward, new_square, steps + 1
 
     least = enough**2
-    start = jnp.zeros_like(target), target, target, jnp.sum(target**2), jnp.zeros((), int)
+    start: tuple[Array, ...] = (0 * target, target, target, jnp.sum(target**2), jnp.zeros((), int))
     most = 3 * len(target)
     return jax.lax.while_loop(lambda x: (x[3] > least) & (x[4] < most), step, start)[0]
