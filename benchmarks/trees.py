@@ -1,4 +1,4 @@
-"""All pairs on trees and lines, beside the best peers. Usage: ``trees.py [trees|lines|large]``.
+"""All pairs on trees and lines, beside the best peers. Usage: ``trees.py [PART ...]``.
 
 Everything runs on one thread, and our times include making the metric. Striped UniFrac is the
 program ``ssu``, from Debian's ``unifrac-tools``. It reads files, so against it we parse the Newick
@@ -28,6 +28,7 @@ import numpy as np
 import pandas as pd
 from common import DATA, best, heading, row, shares, timed
 from ot.lp.emd_wrap import emd_1d_sorted
+from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 import bayesda
@@ -153,6 +154,28 @@ def lines() -> None:
         row(f"{bins:,}", f"{rows:,}", *cells)
 
 
+def peaks() -> None:
+    """Print the time and the memory for 1,000 rows of ten peaks, on 200,000 bins."""
+    rng, bins = np.random.default_rng(0), 200_000
+    cells = np.repeat(np.arange(1000), 10), rng.integers(bins, size=10_000)
+    x, points = sparse.csr_array((rng.random(10_000), cells), (1000, bins)), rng.random((bins, 2))
+    metrics = {
+        "a line": bayesda.Metric.from_coordinates(points[:, 0]),
+        "a tree": bayesda.Metric.from_tree(random_tree(bins, rng)),
+        "the general solver, in a plane": bayesda.Metric.from_coordinates(points),
+    }
+    heading("cost", "all pairs", "ten neighbours", "vectors")
+    for name, metric in metrics.items():
+        cells = []
+        for work, *tables in ((metric.distances, x), (metric.nearest, x, x), (metric.embed, x)):
+            seconds = best(2, work, *tables)[0]
+            tracemalloc.start()
+            work(*tables)
+            cells.append(f"{seconds:.2f} s, {tracemalloc.get_traced_memory()[1] / 2**20:.0f} MiB")
+            tracemalloc.stop()
+        row(name, *cells)
+
+
 def large() -> None:
     """Print the time and the memory at ten times the samples, the tips, and both."""
     heading("tips", "samples", "parsing, s", "distances, s", "their peak memory, GiB")
@@ -169,6 +192,6 @@ def large() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or ("trees", "lines", "large"):
-        {"trees": trees, "lines": lines, "large": large}[part]()
+    for part in sys.argv[1:] or ("trees", "lines", "peaks", "large"):
+        {"trees": trees, "lines": lines, "peaks": peaks, "large": large}[part]()
         print()

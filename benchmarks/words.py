@@ -1,6 +1,6 @@
 """Documents, from their counts of words: quality and speed, beside a retrieval engineer's tools.
 
-    python benchmarks/words.py [quality] [search] [growth]
+    python benchmarks/words.py [quality] [fit] [search] [growth]
 
 Every table in the data's folder ``words`` is run. Its last sixth are the queries, and the rest are
 fitted and searched; the timings are made for 3,600 rows in all. The sentence model needs
@@ -189,6 +189,20 @@ def word_vectors(corpus: Corpus) -> np.ndarray:
     return normalize(found.components_.T * found.singular_values_)
 
 
+def fit() -> None:
+    """A fit on one thread, which also tests the pairs of words, beside latent semantic analysis."""
+
+    def lsi(counts: sparse.csr_array) -> None:
+        weighted = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+        TruncatedSVD(100, random_state=0).fit(weighted)
+
+    heading("table", "seconds", "÷ TF-IDF and `TruncatedSVD`")
+    for name in NAMES:
+        counts = sparse.vstack(load(name)[:2], "csr")
+        ours = best(5, bayesda.fit, counts)[0]
+        row(name, f"{ours:.2f}", f"{ours / best(5, lsi, counts)[0]:.1f}")
+
+
 def search() -> None:
     """Ten neighbours on one thread, checked against POT and against a full scan of our own."""
     heading("table", "cost", "ms a query", "POT scan", "× POT", "gensim", "× gensim")
@@ -233,13 +247,13 @@ def growth() -> None:
 def main() -> None:
     """Print the tables that are asked for, or all."""
     warnings.filterwarnings("ignore", "no row uses|.*has not seen the words")
-    for part in sys.argv[1:] or ["quality", "search", "growth"]:
+    for part in sys.argv[1:] or ["quality", "fit", "search", "growth"]:
         if part == "quality":
             quality()
         else:
             numba.set_num_threads(1)
             with threadpool_limits(1):
-                {"search": search, "growth": growth}[part]()
+                {"fit": fit, "search": search, "growth": growth}[part]()
         print()
 
 

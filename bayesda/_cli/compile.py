@@ -71,9 +71,11 @@ def _points(rng: "np.random.Generator") -> None:
 
 def _lines(rng: "np.random.Generator") -> None:
     """Reach the closed forms. A line is a tree."""
-    rows = rng.random((4, 10))
-    for squared in (False, True):
-        metric = bayesda.Metric.from_coordinates(range(10), squared)
+    import numpy as np
+
+    dense, peaks = rng.random((4, 10)), np.eye(4, 5000)
+    for rows, squared in ((dense, False), (dense, True), (peaks, False)):
+        metric = bayesda.Metric.from_coordinates(range(rows.shape[1]), squared)
         _use(metric, rows)
         metric.embed(rows)
     bayesda.Metric.from_tree("((a:1,b:1):1,c:1);").transport_plan([1, 0, 0], [0, 0, 1])

@@ -182,8 +182,8 @@ def _leading(multiply: Multiply, used: np.ndarray, count: int) -> tuple[np.ndarr
     order = np.lexsort((multiply(np.ones((size, 1)))[:, 0], ~used))
     image[order] = np.random.default_rng(0).normal(size=image.shape)
     with track("Passes", _PASSES) as advance:
-        for _ in range(_PASSES):
-            basis = np.linalg.qr(image)[0]
+        for done in range(_PASSES):
+            basis = _orthonormal(image) if done else image
             image = multiply(basis)
             advance(1)
     values, turn = np.linalg.eigh(basis.T @ image)
@@ -193,6 +193,16 @@ def _leading(multiply: Multiply, used: np.ndarray, count: int) -> tuple[np.ndarr
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), range(len(turn))])
     noise = values[-count - 1] if len(values) > count else 0.0
     return np.maximum(values[::-1][:count] - noise, 0), vectors[:, :count]
+
+
+def _orthonormal(vectors: np.ndarray) -> np.ndarray:
+    """Return a basis of the columns' span. A direction that is only rounding becomes zeros.
+
+    It takes two matrix products, which are several times as quick as a QR factorisation.
+    """
+    squares, turn = np.linalg.eigh(vectors.T @ vectors)
+    is_real = squares > 1e-14 * squares[-1]
+    return np.asarray(vectors @ (turn / np.sqrt(np.where(is_real, squares, np.inf))))
 
 
 class _Rows:

@@ -72,17 +72,20 @@ def test_pairs(
         held = (members @ present > 0).astype(np.float32)
         support = np.minimum(together, _products(held))
 
-    z = np.full(together.shape, -np.inf)
+    q, upper = np.ones(together.shape), pairs(len(bins))
     chances, slopes, _ = levelled(cells, weights, counts=counts is not None)
     varies = (np.ptp(chances, axis=0) > 1e-9) & (slopes > 0)
     testable = np.flatnonzero(varies & (support.diagonal() >= _LEAST_SUPPORT))
     if len(testable) >= FEWEST_BINS:
-        found = _z_scores(chances[:, testable], slopes[testable], weights / weights.sum(), size)
-        z[np.ix_(testable, testable)] = found
-    upper = pairs(len(bins))
-    p = np.vectorize(math.erfc)(z[upper] / math.sqrt(2)) / 2  # SciPy's would be slow to import.
-    q = false_discovery(np.where(support[upper] >= _LEAST_SUPPORT, p, 1.0))
-    return PairTests(together[upper].astype(np.int64), q, round(size))
+        i, j = np.nonzero(np.triu(support[np.ix_(testable, testable)] >= _LEAST_SUPPORT, 1))
+        values = chances.take(testable, axis=1)
+        z = _z_scores(values, slopes[testable], weights / weights.sum(), size, (i, j))
+        tails = map(math.erfc, (z / math.sqrt(2)).tolist())  # SciPy's would be slow to import.
+        p = np.fromiter(tails, float, len(z)) / 2
+        # The pairs that were not tested count as p-values of 1.
+        all_to_tested = len(upper[0]) / max(len(p), 1)
+        q[testable[i], testable[j]] = np.minimum(false_discovery(p) * all_to_tested, 1)
+    return PairTests(together[upper].astype(np.int64), q[upper], round(size))
 
 
 def _effective_count(weights: np.ndarray) -> float:
@@ -91,29 +94,37 @@ def _effective_count(weights: np.ndarray) -> float:
 
 
 def _z_scores(
-    values: np.ndarray, slopes: np.ndarray, weights: np.ndarray, size: float
+    values: np.ndarray,
+    slopes: np.ndarray,
+    weights: np.ndarray,
+    size: float,
+    tested: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
-    """Return how far each two columns' correlation is above chance, as a normal score."""
-    centred = values - weights @ values
-    spreads = np.sqrt(weights @ centred**2)
-    scores = centred / spreads
-    roots = np.sqrt(weights)[:, None]
-    correlations = _products(scores * roots)
+    """Return how far the correlations of some pairs of columns are above chance, as normal scores.
+
+    The sums over the rows are in single precision, whose error is far below that of sampling.
+    """
+    scores = (values - weights @ values).astype(np.float32)
+    weights = weights.astype(np.float32)
+    spreads = np.sqrt(weights @ scores**2)
+    scores /= spreads
+    weighted = scores * np.sqrt(weights)[:, None]
+    correlations = _products(weighted)
     slopes = slopes / spreads
     expected = _due_to_levels(correlations, slopes)
     excess = correlations - expected
     doubt = (_DOUBT * expected) ** 2
     is_unrelated = excess**2 < _UNRELATED**2 * (1 / size + doubt)
-    variance = (1 + _variance_of_polish(is_unrelated, slopes)) / size
+    variance = (1 + _variance_of_polish(is_unrelated, slopes)[tested]) / size
+    excess, doubt = excess[tested], doubt[tested]
 
     # Each pair gets two scores, and keeps the lower. The first is for the null in which the two
     # bins' values are paired at random. The second has a robust variance, which allows for rows
     # that are noisier than others in all their bins at once.
-    squares = scores**2
-    skews = weights @ (squares * scores)
-    skew = np.outer(skews, skews) / np.sqrt(size)
+    skews = np.einsum("ri,ri,ri->i", weighted, weighted, scores).astype(float)
+    skew = skews[tested[0]] * skews[tested[1]] / np.sqrt(size)
     shuffled = _without_skew(excess / np.sqrt(variance + doubt), skew)
-    of_products = np.maximum(_products(squares * roots) - correlations**2, 1)
+    of_products = np.maximum(_products(weighted * scores)[tested] - correlations[tested] ** 2, 1)
     robust = excess / np.sqrt(variance * of_products + doubt)
     return np.asarray(np.minimum(shuffled, robust))
 
@@ -126,12 +137,14 @@ def _due_to_levels(correlations: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Fit (aᵢ + aⱼ) bᵢ bⱼ to the correlations off the diagonal, by Tukey's median polish."""
     bins = len(slopes)
     both_slopes = np.outer(slopes, slopes)
-    ratios = correlations / both_slopes
-    effects = np.zeros(bins)
+    ratios = np.clip(correlations / both_slopes, -1e30, 1e30).astype(np.float32)
+    effects = np.zeros(bins, np.float32)
     np.fill_diagonal(ratios, np.inf)  # It then sorts last, and is left out of each row's median.
-    middle = [(bins - 2) // 2, (bins - 1) // 2]
+    lower, upper = (bins - 2) // 2, (bins - 1) // 2
     for _ in range(_POLISHES):
-        medians = np.sort(ratios - effects, axis=1)[:, middle].mean(axis=1)
+        rest = ratios - effects
+        rest.partition(lower, axis=1)
+        medians = (rest[:, lower] + rest[:, upper:].min(axis=1)) / 2
         effects = (effects + medians) / 2
     return np.asarray((effects[:, None] + effects) * both_slopes)
 

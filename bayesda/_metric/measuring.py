@@ -19,8 +19,9 @@ from bayesda._base.threads import thread_map
 from bayesda._metric.matrix_file import write_matrix
 from bayesda._metric.search.neighbours import Found, Neighbours, Request, request
 from bayesda._metric.spec import MetricSpec
+from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.histograms import Histograms, Matrix, noise_of
-from bayesda._tables.scales import Scale, Shares, as_vectors, on_cells, scale_arrays
+from bayesda._tables.scales import PreparedRows, Scale, Shares, as_vectors, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
 from bayesda._transport.closed_form.form import ClosedForm
 from bayesda._transport.cost import CheckedCost
@@ -76,7 +77,7 @@ def paired(
     from bayesda._transport import tables
 
     left, right = spec.prepare(a, "a"), spec.prepare(b, "b")
-    cost = _cost_for(spec, solver, tables.backend(left, right, solver))
+    cost = _cost_for(spec, solver, left, right)
     return tables.paired(left, right, cost, solver, epsilon, progress=progress)
 
 
@@ -164,10 +165,14 @@ def _simplex() -> ModuleType:
     return importlib.import_module("bayesda._transport.simplex.pairs")
 
 
-def _cost_for(spec: MetricSpec, solver: Solver, backend: str) -> CheckedCost | ClosedForm:
-    if spec.cost.formula and solver.name == "exact":
-        return spec.cost.formula
-    return spec.cost.checked_matrix if backend == "jax" else spec.cost.checked
+def _cost_for(
+    spec: MetricSpec, solver: Solver, a: PreparedRows, b: PreparedRows | None
+) -> CheckedCost | ClosedForm:
+    from bayesda._transport.tables import backend
+
+    if isinstance(spec.cost, TreeCost) and solver.name == "exact":
+        return spec.cost.formula_for(max(a.cells_in_a_row, (b or a).cells_in_a_row))
+    return spec.cost.checked_matrix if backend(a, b, solver) == "jax" else spec.cost.checked
 
 
 # The functions below run where a part of a table is, which may be on a Dask worker. Its rows are
@@ -214,7 +219,7 @@ def _solve_parts(
 
     left = spec.scaled(a)
     right = None if b is None else spec.scaled(b)
-    cost = _cost_for(spec, solver, tables.backend(left, right, solver))
+    cost = _cost_for(spec, solver, left, right)
     return tables.distances(left, right, cost, solver, epsilon, progress=progress)
 
 

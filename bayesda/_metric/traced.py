@@ -52,8 +52,8 @@ def embed(spec: MetricSpec, axes: np.ndarray, data: TableLike) -> Float[Array, "
         rows = jnp.where(rows == 0, 0, jnp.where(rows == 0, 1, rows) ** POWER)  # a finite slope
     elif isinstance(spec.cost, TreeCost):
         sketch = spec.cost.sketch
-        edges = sketch.tree.lengths > 0
-        below = closed_form.mass_below(sketch.tree, rows)
+        edges = spec.cost.tree.lengths > 0
+        below = closed_form.mass_below(spec.cost.tree, rows)
         values = stretched(below) * jnp.asarray(sketch.factors[edges], rows.dtype)  # type: ignore[arg-type]
         empty = jnp.zeros((len(rows), sketch.dimensions), rows.dtype)
         rows = empty.at[:, sketch.entries[edges]].add(values)

@@ -12,12 +12,18 @@ from bayesda._base.threads import spans
 from bayesda._metric.ground_cost import GroundCost, check_room_for_matrix
 from bayesda._metric.tree_vectors import Sketch
 from bayesda._tables.histograms import Matrix
+from bayesda._transport.closed_form.chains import Chains
+from bayesda._transport.closed_form.form import ClosedForm
 from bayesda._transport.closed_form.squared_line import SquaredLine
 from bayesda._transport.closed_form.tree import Line, Tree, as_tree, tree_of_line
 from bayesda._transport.cost import CheckedCost
 
 #: A search cuts the tree into this many regions or, if it has many bins, into the smaller number.
 _REGIONS, _FEW_REGIONS, _MANY_BINS = 16, 4, 2**16
+#: A tree is deep if a bin lies so many edges from the root, on average.
+_DEEP = 512
+#: One step of a merge along ``Chains`` takes as long as about so many edges of a ``Tree``.
+_EDGES_A_STEP = 32
 
 
 class TreeCost(GroundCost):
@@ -71,6 +77,22 @@ class TreeCost(GroundCost):
         formula = self.formula
         return formula if isinstance(formula, Tree) else tree_of_line(formula.positions)
 
+    @functools.cached_property
+    def chains(self) -> Chains:
+        """The tree, cut into chains."""
+        return Chains.of(self.tree)
+
+    @functools.cached_property
+    def _mean_depth(self) -> float:
+        """The mean number of edges between a bin and the root."""
+        return float(self.tree.path_sums(np.ones(len(self.tree.parents)))[self.tree.nodes].mean())
+
+    def formula_for(self, cells_in_a_row: float) -> ClosedForm:
+        """Return the quickest formula for rows that hold so many bins."""
+        if self.is_metric and self._mean_depth > max(_DEEP, _EDGES_A_STEP * cells_in_a_row):
+            return self.chains
+        return self.formula
+
     def of_bins(self, bins: np.ndarray) -> Self:
         """Return the same tree, with only some of its bins."""
         return type(self)(Tree(self.tree.parents, self.tree.lengths, self.tree.nodes[bins]))
@@ -115,7 +137,7 @@ class TreeCost(GroundCost):
     @functools.cached_property
     def sketch(self) -> Sketch:
         """Where each edge goes in a row's vector."""
-        return Sketch.of(self.tree)
+        return Sketch.of(self.chains)
 
     @functools.cached_property
     def embedding(self) -> np.ndarray:

@@ -16,9 +16,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bayesda._base.threads import spans
 from bayesda._tables.histograms import Matrix
-from bayesda._transport.closed_form.tree import Tree
+from bayesda._transport.closed_form.chains import Chains
 
 _POWER = 2 / 3
 _MOST_DIMENSIONS = 1024
@@ -30,7 +29,7 @@ _ROWS_A_DIMENSION, _BINS_A_ROW = 2, 4
 class Sketch:
     """Where each edge of a tree goes in a vector, before the rotation."""
 
-    tree: Tree
+    chains: Chains
     #: Each edge's entry.
     entries: np.ndarray
     #: Each edge's ±√wₑ.
@@ -38,8 +37,9 @@ class Sketch:
     dimensions: int
 
     @classmethod
-    def of(cls, tree: Tree) -> Self:
+    def of(cls, chains: Chains) -> Self:
         """Choose the entries, from the tree alone, so that no vector depends on other rows."""
+        tree = chains.tree
         share = tree.bins_below / len(tree)
         importance = tree.lengths * np.sqrt(share * (1 - share))
         dimensions = min(max(int(np.count_nonzero(importance)), 1), _MOST_DIMENSIONS)
@@ -47,25 +47,28 @@ class Sketch:
         alone = dimensions // 2
         entries = np.where(ranks < alone, ranks, alone + (ranks - alone) % (dimensions - alone))
         signs = np.random.default_rng(0).choice([-1.0, 1.0], len(ranks))
-        return cls(tree, entries, signs * np.sqrt(tree.lengths) * (importance > 0), dimensions)
+        return cls(chains, entries, signs * np.sqrt(tree.lengths) * (importance > 0), dimensions)
 
     def __call__(self, masses: Matrix) -> np.ndarray:
         """Return the rows' vectors, before the rotation."""
-        rows = self.tree.encode(masses)
-        edges = rows.places
-        values = self.factors[edges] * stretched(rows.values / self.tree.lengths[edges])
-        parts = values, self.entries[edges], np.append(0, rows.stops)
-        return np.asarray(sparse.csr_array(parts, (rows.size, self.dimensions)).toarray())
+        from bayesda._transport.closed_form.chain_kernels import accumulate, add_runs
+
+        rows, order = self.chains.encode(masses), self.chains.order
+        ends = np.empty_like(rows.places)
+        accumulate(self.chains.tops, rows, ends)
+        rows = rows._replace(values=stretched(rows.values))
+        vectors = np.zeros((rows.size, self.dimensions))
+        add_runs(rows, ends, self.entries[order], self.factors[order], vectors)
+        return vectors
 
     def rotation(self) -> np.ndarray:
         """Return the principal axes of the vectors of some made-up rows, as columns."""
         count = _ROWS_A_DIMENSION * max(self.dimensions, 128)
-        bins = np.random.default_rng(0).integers(len(self.tree), size=count * _BINS_A_ROW)
+        bins = np.random.default_rng(0).integers(len(self.chains), size=count * _BINS_A_ROW)
         rows = np.arange(len(bins)) // _BINS_A_ROW
         shares = np.full(len(bins), 1 / _BINS_A_ROW)
-        masses = sparse.csr_array((shares, (rows, bins)), (count, len(self.tree)))
-        runs = spans(count, 2**26 // len(self.tree.parents))
-        vectors = np.concatenate([self(masses[run]) for run in runs])
+        masses = sparse.csr_array((shares, (rows, bins)), (count, len(self.chains)))
+        vectors = self(masses)
         vectors -= vectors.mean(axis=0)
         axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1]
         return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(len(axes))]))

@@ -398,6 +398,15 @@ class PreparedRows:
         widest = self.width > MAX_WIDE_BINS and sparse.issparse(self._table.values)
         return widest or isinstance(self._scale, TfIdf)
 
+    @property
+    def cells_in_a_row(self) -> float:
+        """The mean number of bins that a row holds. A dense table is judged by its first block."""
+        values = self._table.values
+        if not isinstance(values, np.ndarray):
+            return float(values.nnz / len(self))
+        first = values[self.blocks()[0]]
+        return float(np.count_nonzero(first) / len(first))
+
     def blocks(self) -> list[slice]:
         """Cut the rows into runs that are small enough to make dense."""
         return self._table.blocks()

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import tracemalloc
 import zipfile
 
 import jax
@@ -292,3 +293,45 @@ def test_word_vectors_are_their_own_axes():
     rng = np.random.default_rng(0)
     points, x = rng.normal(size=(30, 5)), rng.random((4, 30))
     assert_allclose(Metric.from_coordinates(points).embed(x), shares(x) @ points)
+
+
+def peaks(rng, rows, bins):
+    cells = np.repeat(np.arange(rows), 6), rng.integers(bins, size=6 * rows)
+    return sparse.csr_array((rng.integers(1, 9, 6 * rows).astype(float), cells), (rows, bins))
+
+
+def test_sparse_rows_on_a_long_line_take_little_memory():
+    rng = np.random.default_rng(0)
+    points, x = rng.normal(size=200_000), peaks(rng, 300, 200_000)
+    metric = Metric.from_coordinates(points)
+    tracemalloc.start()
+    found = metric.distances(x)
+    rows, nearest = metric.nearest(x, x, 5)
+    metric.embed(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**28  # Listing each row's edges would take over 600 MB.
+    for i, j in rng.integers(300, size=(30, 2)):
+        a, b = x[[i]], x[[j]]
+        expected = wasserstein_distance(points[a.indices], points[b.indices], a.data, b.data)
+        assert_allclose(found[i, j], expected, rtol=1e-12)
+    assert not found.diagonal().any()
+    assert_array_equal(nearest, np.take_along_axis(found, rows, axis=1))
+    assert_array_equal(nearest, np.sort(found)[:, :5])
+    assert_array_equal(metric.paired(x[:100], x[100:200]), found.diagonal(100)[:100])
+
+
+def test_sparse_rows_on_a_deep_tree():
+    rng = np.random.default_rng(1)
+    text, below, lengths = "t0", [], []
+    for k in range(1, 4500, 3):  # a ladder, with three tips at each rung
+        w = rng.integers(0, 9, 7) / 4
+        text = f"((t{k}:{w[0]},(t{k + 1}:{w[1]},t{k + 2}:{w[2]}):{w[3]}):{w[4]},{text}:{w[5]})"
+        below += [(k, k + 1), (k + 1, k + 2), (k + 2, k + 3), (k + 1, k + 3), (k, k + 3), (0, k)]
+        lengths += list(w[:6])
+    x = peaks(rng, 20, 4501).toarray()
+    sums = np.cumsum(np.insert(shares(x), 0, 0, axis=1), axis=1)
+    first, last = np.transpose(below)
+    expected = pdist((sums[:, last] - sums[:, first]) * lengths, "cityblock")
+    found = Metric.from_tree(text + ";").distances(pd.DataFrame(x).add_prefix("t"))
+    assert_allclose(squareform(found), expected, rtol=1e-10)

@@ -5,9 +5,8 @@ cheapest first, and only then is solved. The search ends when the least bound in
 the k-th distance found, so the answer is that of a full scan.
 
 - ``box_bound``: the largest gap in any 1-Lipschitz potential, for a node's box or a row's point.
-- Then, for dense rows under a matrix, ``fill_bound``, once in each direction: the problem with one
-  side's constraints relaxed.
-- Or, for sparse rows and for coordinates, those of ``dual_bounds``.
+- Then, under a matrix of few bins, ``field_bound``, with one c-transform and then with two.
+- Or, for many bins and for coordinates, those of ``dual_bounds``.
 """
 
 from typing import NamedTuple
@@ -21,30 +20,10 @@ from bayesda._metric.search import cost_table
 from bayesda._metric.search.box_tree import BoxTree
 from bayesda._metric.search.cost_table import CostTable
 from bayesda._metric.search.dual_bounds import dual_bound, nearest_bound
+from bayesda._metric.search.field_bound import Field, field_bound
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.solver import distance, list_nodes
 from bayesda._transport.simplex.workspace import Workspace
-
-# The test for being done is hard to predict, so it is made only after this many bins.
-_STRIDE = 4
-
-
-class Routes(NamedTuple):
-    """For each bin, the others from nearest to furthest, padded with itself."""
-
-    nearest: np.ndarray
-    costs: np.ndarray
-
-
-def routes(metric: np.ndarray) -> Routes:
-    """Sort each row of a metric's matrix."""
-    bins = len(metric)
-    if not bins:
-        return Routes(np.zeros((0, 0), np.int16), metric)
-    others = np.argsort(metric - np.eye(bins), axis=1, kind="stable")[:, 1:]
-    itself = np.tile(np.arange(bins)[:, None], -(bins - 1) % _STRIDE)
-    nearest = np.hstack([others, itself])
-    return Routes(nearest.astype(np.int16), np.take_along_axis(metric, nearest, axis=1))
 
 
 @step
@@ -57,26 +36,6 @@ def box_bound(point: np.ndarray, array: np.ndarray, low: int, high: int) -> floa
     return f64.greatest(gap)
 
 
-@step
-def fill_bound(w: Workspace, routes: Routes, a: np.ndarray, b: np.ndarray) -> float:
-    """Let each surplus of ``a`` fill its nearest deficits, as if no other surplus did."""
-    for k in range(0, len(a), WIDTH):
-        store(w.surplus, k, load(a, k) - load(b, k))
-        store(w.deficit, k, f64.maximum(load(b, k) - load(a, k), 0.0))
-    (bins, width), total = routes.nearest.shape, 0.0
-    for node in range(list_nodes(w, w.surplus, bins, 0)[0]):
-        row = w.bin[node] * width
-        left = w.mass[node]
-        for first in range(0, width, _STRIDE):
-            for rank in range(_STRIDE):
-                amount = min(left, w.deficit[routes.nearest.flat[row + first + rank]])
-                total += amount * routes.costs.flat[row + first + rank]
-                left -= amount
-            if left <= 0:
-                break
-    return total
-
-
 # An entry of the queue is 8 × position + kind: a node, or a row before one of its three stages of
 # bounds, or a row that has passed them all. A row's position is its place in ``tree.order``.
 _NODE, _FIRST, _LAST, _BOUNDED = 0, 1, 3, 4
@@ -85,13 +44,14 @@ _ROUNDS = (0, 1, 3)
 
 
 class Scratch(NamedTuple):
-    """One thread's binary heap, room for one dense row, and its table of costs."""
+    """One thread's binary heap, room for one dense row, and what the bounds need."""
 
     keys: np.ndarray
     entries: np.ndarray
     row: np.ndarray  # all zero between uses
     point: np.ndarray  # the query's
     table: CostTable
+    field: Field
 
 
 class Chosen(NamedTuple):
@@ -109,7 +69,6 @@ def search(
     tree: BoxTree,
     chosen: Chosen,
     cost: CheckedCost,
-    routes: Routes,
     queries: np.ndarray,
     indices: np.ndarray,
     distances: np.ndarray,
@@ -117,7 +76,7 @@ def search(
     """Improve each query's line of results. An empty place has the radius, and ``len(wanted)``."""
     for q in range(len(queries)):
         results = indices[q], distances[q]
-        _answer(w, scratch, tree, chosen, cost, routes, queries[q], results)
+        _answer(w, scratch, tree, chosen, cost, queries[q], results)
 
 
 @step
@@ -127,7 +86,6 @@ def _answer(
     tree: BoxTree,
     chosen: Chosen,
     cost: CheckedCost,
-    routes: Routes,
     query: np.ndarray,
     results: tuple[np.ndarray, np.ndarray],
 ) -> None:
@@ -142,7 +100,7 @@ def _answer(
     numbers, wanted, leaves = chosen.numbers, chosen.wanted, chosen.leaves
     per_leaf = len(tree.order) // leaves
     point = scratch.point
-    table = scratch.table
+    table, field = scratch.table, scratch.field
     indices, distances = results
     last = len(distances) - 1
     m = _embed(w, tree, query, point)
@@ -151,7 +109,10 @@ def _answer(
     while found < len(indices) and indices[found] < len(wanted):
         found += 1
     if len(table.held):
-        lanes = cost_table.fill(table, w, cost, m)
+        lanes = cost_table.fill(table, w, m)
+    else:
+        for k in range(len(query)):
+            field.query[k] = query[k]
     size = _push(scratch, 0, 0.0, 8 + _NODE)
     while size and scratch.keys[0] <= distances[last] + slack:
         reach = distances[last] + slack
@@ -184,11 +145,11 @@ def _answer(
             if lanes:
                 bound = dual_bound(table, lanes, tree, row, query, _ROUNDS[kind - _FIRST], reach)
             else:
-                a = query
-                b = _scatter(tree, row, scratch.row, 1.0)
-                a, b, kind = (b, a, kind) if kind == _FIRST else (a, b, _LAST)
-                bound = fill_bound(w, routes, a, b)
-                _scatter(tree, row, scratch.row, 0.0)
+                _scatter(tree, row, field.row, 1.0)
+                for k in range(width):
+                    field.field[k] = point[k] - tree.points.flat[position * width + k]
+                bound = field_bound(w, field, table.cost, kind > _FIRST, reach)
+                kind = _FIRST if kind == _FIRST else _LAST
             if bound <= reach:
                 size = _push(scratch, size, bound, 8 * position + kind + 1)
 

@@ -23,22 +23,35 @@ from bayesda._transport.simplex.workspace import Workspace, aligned_zeros
 
 #: Units in the highest cost. No potential is larger, so a cost less a potential fits 16 bits.
 MOST = 2**14 - 1
+_CAP = 16  # times the median cost
 _TOGETHER = 4  # lines that are filled at once
 _MOST_ENTRIES, _MOST_IN_PAIR = 2**26, 2**24
 _SQUARES_ERROR = 128  # of single precision, in a sum of three terms under 2**28
 
 
 class Rounded(NamedTuple):
-    """A cost in the table's units. The arrays are empty if it is a matrix."""
+    """A cost in the table's units. It has either a matrix or points, and the other is empty."""
 
     rate: float  # units for each of the cost's own
+    matrix: np.ndarray  # its rows are padded to whole vectors
     pairs: np.ndarray  # (bin, axes / 2): two int16 coordinates in the bits of each float32
     squares: np.ndarray  # each point's squared length, with its own axis
     error: float  # no distance has grown by more
 
 
-def rounded(cost: CheckedCost) -> Rounded:
-    """Round a cost's points, if it has any."""
+def rounded_matrix(metric: np.ndarray) -> Rounded:
+    """Round a metric down. A few very dear moves are capped, so that they do not set the unit."""
+    dear = metric[:: max(len(metric) // 256, 1)]
+    dear = dear[dear > 0]
+    cap = min(metric.max(), _CAP * np.median(dear)) if len(dear) else 1.0
+    rate = MOST / max(cap, 1e-290)
+    whole = aligned_zeros((len(metric), -(-len(metric) // i16.WIDTH) * i16.WIDTH), np.int16)
+    whole[:, : len(metric)] = np.minimum(metric, cap) * rate
+    return Rounded(rate, whole, np.zeros((0, 0), np.float32), np.zeros(0, np.float32), 0.0)
+
+
+def rounded_points(cost: CheckedCost) -> Rounded:
+    """Round a cost's points."""
     rate = MOST / max(cost.highest, 1e-290)
     (bins, columns) = cost.points.shape
     whole = np.zeros((bins, columns // 2 * 2), np.int16)
@@ -51,7 +64,8 @@ def rounded(cost: CheckedCost) -> Rounded:
         squares[rows] = np.sum(nearest**2, axis=1) + (np.sqrt(cost.points[rows, 0]) * rate) ** 2
         error = max(error, np.linalg.norm(exact - nearest, axis=1).max())
     pairs = whole.view(np.float32) if whole.size else np.zeros((bins, 0), np.float32)
-    return Rounded(rate, pairs, squares - np.float32(_SQUARES_ERROR / 2), 2 * float(error) + 0.01)
+    squares -= np.float32(_SQUARES_ERROR / 2)
+    return Rounded(rate, np.zeros((0, 0), np.int16), pairs, squares, 2 * float(error) + 0.01)
 
 
 class CostTable(NamedTuple):
@@ -98,7 +112,7 @@ def room_for_table(
 
 
 @routine
-def fill(table: CostTable, w: Workspace, cost: CheckedCost, m: int) -> int:
+def fill(table: CostTable, w: Workspace, m: int) -> int:
     """Fill the table for a query whose ``m`` bins are the workspace's nodes. Return its lanes.
 
     The first row of ``by_lane`` gets the query's masses.
@@ -109,10 +123,10 @@ def fill(table: CostTable, w: Workspace, cost: CheckedCost, m: int) -> int:
     for node in range(m):
         table.lane[w.bin[node]] = node % lanes
         table.by_lane[0, node % lanes] += w.mass[node]
-    if len(cost.points):
-        _from_points(table, w, m, lanes)
+    if len(table.cost.matrix):
+        _from_matrix(table, w, m, lanes)
     else:
-        _from_matrix(table, w, cost, m, lanes)
+        _from_points(table, w, m, lanes)
     for node in range(m if m <= lanes else 0):  # no bin sends to itself
         own = table.line[w.bin[node]]
         if own >= 0:
@@ -126,15 +140,15 @@ def fill(table: CostTable, w: Workspace, cost: CheckedCost, m: int) -> int:
 
 
 @step
-def _from_matrix(table: CostTable, w: Workspace, cost: CheckedCost, m: int, lanes: int) -> None:
+def _from_matrix(table: CostTable, w: Workspace, m: int, lanes: int) -> None:
     """Fill the table by looking the costs up."""
     for at in range(0, len(table.held) * lanes, WIDTH):
         store(table.costs, at, splat(MOST))
     for node in range(m):
-        row = w.bin[node] * cost.matrix.shape[1]
+        row = w.bin[node] * table.cost.matrix.shape[1]
         at = node % lanes
         for line in range(len(table.held)):
-            price = cost.matrix.flat[row + table.held[line]] * table.cost.rate
+            price = table.cost.matrix.flat[row + table.held[line]]
             table.costs[at] = min(price, table.costs[at])
             at += lanes
 

@@ -1,4 +1,4 @@
-"""Lower bounds on the distance to a sparse row, from the query's ``CostTable``.
+"""Lower bounds on the distance to a row of many bins, from the query's ``CostTable``.
 
 Under a metric only the difference of two rows moves. The query's surpluses are *sources* i, and the
 row's are *sinks* j. By duality, any potentials with fᵢ + gⱼ ≤ cᵢⱼ give the bound

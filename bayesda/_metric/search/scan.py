@@ -15,6 +15,7 @@ from bayesda._metric.search.neighbours import Neighbours
 from bayesda._metric.search.segments import Segment
 from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.histograms import Matrix
+from bayesda._transport.closed_form.form import ClosedForm
 
 #: Queries share the work of encoding the rows, so this many are answered together.
 QUERIES = 256
@@ -33,6 +34,7 @@ class _Hits(NamedTuple):
 
 def nearest(
     cost: TreeCost,
+    formula: ClosedForm,
     segments: Sequence[Segment],
     masses: Matrix,
     k: int,
@@ -40,7 +42,7 @@ def nearest(
     wanted: np.ndarray,
 ) -> Neighbours:
     """Find up to ``k`` of the wanted rows within the radius of each query."""
-    queries = cost.formula.encode(masses)
+    queries = formula.encode(masses)
     reach = np.full(queries.size, float(radius))
     best = _Hits(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
     for segment in segments:
@@ -57,8 +59,8 @@ def nearest(
             rows = rows[wanted[segment.numbers[rows]]]
             found = [best]
             for run in spans(len(rows), _ROWS_AT_ONCE):
-                encoded = cost.formula.encode(tree.cells(rows[run]))
-                distances = cost.formula.tile(encoded, queries)
+                encoded = formula.encode(tree.cells(rows[run]))
+                distances = formula.tile(encoded, queries)
                 if len(distances) > k:
                     reach = np.minimum(reach, np.partition(distances, k - 1, axis=0)[k - 1])
                 row, query = np.nonzero(distances <= reach)

@@ -133,7 +133,9 @@ class Searcher:
         def answer(block: slice) -> Neighbours:
             if isinstance(ground, TreeCost):
                 masses = queries.cells(block) if queries.stays_sparse else queries.masses(block)
-                return scan.nearest(ground, self.segments, masses, k, radius, wanted)
+                held = (len(x.tree.bins) / len(x.numbers) for x in self.segments)
+                formula = ground.formula_for(max([queries.cells_in_a_row, *held]))
+                return scan.nearest(ground, formula, self.segments, masses, k, radius, wanted)
             cost = ground.checked.for_rows(self.noise, queries.noise)
             x = queries.masses(block)
             indices = np.full((len(x), k), rows)

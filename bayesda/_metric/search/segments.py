@@ -7,14 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesda._metric.ground_cost import GroundCost
-from bayesda._metric.search.best_first import Chosen, Routes, Scratch, routes, search
+from bayesda._metric.search.best_first import Chosen, Scratch, search
 from bayesda._metric.search.box_tree import BoxTree, Rows
-from bayesda._metric.search.cost_table import CostTable, Rounded, room_for_table, rounded
+from bayesda._metric.search.cost_table import (
+    CostTable,
+    Rounded,
+    room_for_table,
+    rounded_matrix,
+    rounded_points,
+)
+from bayesda._metric.search.field_bound import MOST_BINS, room_for_field
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.workspace import room_for
 
-_FEW_BINS = 128
-_NO_ROUTES = routes(np.zeros((0, 0)))
 _NO_BINS, _NO_LINES = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
 
@@ -34,14 +39,10 @@ class Bounds:
         return self._lower[0]
 
     @functools.cached_property
-    def routes(self) -> Routes:
-        """Each bin's neighbours in order, which ``fill_bound`` needs."""
-        return routes(self._lower[1])
-
-    @functools.cached_property
     def rounded(self) -> Rounded:
         """The cost in the whole units of a ``CostTable``."""
-        return rounded(self.ground.checked)
+        metric = self._lower[1]
+        return rounded_matrix(metric) if len(metric) else rounded_points(self.ground.checked)
 
     @functools.cached_property
     def no_table(self) -> CostTable:
@@ -56,8 +57,7 @@ class Segment(NamedTuple):
     numbers: np.ndarray  # what the index knows each row by, in ascending order
     placed: np.ndarray  # the same, in ``tree.order``
     fullest: int  # the most bins that a row holds
-    routes: Routes  # empty if the search uses a ``CostTable``
-    held: np.ndarray  # in that case the bins that any row holds, and otherwise empty
+    held: np.ndarray  # the bins that any row holds; empty unless the search uses a ``CostTable``
     line: np.ndarray  # and each bin's place among those, or −1
 
     def living(self, live: np.ndarray) -> tuple[Rows, np.ndarray]:
@@ -84,36 +84,23 @@ class Segment(NamedTuple):
             table = room_for_table(bounds.rounded, self.held, self.line, most, self.fullest)
         room = len(tree.order) + len(tree.boxes)
         heap = np.empty(room), np.empty(room, np.int64)
-        scratch = Scratch(*heap, np.zeros(queries.shape[1]), np.empty(tree.anchors.shape[1]), table)
+        row, point = np.zeros(queries.shape[1]), np.empty(tree.anchors.shape[1])
+        scratch = Scratch(*heap, row, point, table, room_for_field())
         w = room_for(cost, most, self.fullest)
         sparseness = len(self.numbers) // max(self.count_in(wanted), 1)
         leaves = max(len(tree.boxes) // 2 >> max(sparseness.bit_length() - 1, 0), 1)
-        search(
-            w,
-            scratch,
-            tree,
-            Chosen(self.placed, wanted, leaves),
-            cost,
-            self.routes,
-            queries,
-            *results,
-        )
+        search(w, scratch, tree, Chosen(self.placed, wanted, leaves), cost, queries, *results)
 
 
 def segment(bounds: Bounds, tree: BoxTree, numbers: np.ndarray) -> Segment:
     """Make a segment of a tree, and choose which lower bounds suit its rows."""
     bins = len(tree.anchors)
     common = tree, numbers, numbers.take(tree.order, mode="wrap"), int(np.diff(tree.starts).max())
-    if bounds.ground.formula:
-        return Segment(*common, _NO_ROUTES, _NO_BINS, _NO_LINES)
-    cost = bounds.ground.checked
-    # Between sparse rows of many bins, a bound that takes a pass over the bins is too dear.
-    is_sparse = cost.metric and bins > _FEW_BINS and 4 * len(tree.shares) < len(numbers) * bins
-    if not is_sparse and not len(cost.points):
-        return Segment(*common, bounds.routes, _NO_BINS, _NO_LINES)
+    if bounds.ground.formula or 0 < len(bounds.rounded.matrix) <= MOST_BINS:
+        return Segment(*common, _NO_BINS, _NO_LINES)
     is_held = np.zeros(bins, bool)
     line = np.full(bins, -1, np.int32)
     is_held[tree.bins] = True
     held = np.flatnonzero(is_held)
     line[held] = np.arange(len(held))
-    return Segment(*common, _NO_ROUTES, held, line)
+    return Segment(*common, held, line)

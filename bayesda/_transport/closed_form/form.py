@@ -51,8 +51,8 @@ def joined(parts: list[Encoded]) -> Encoded:
 class ClosedForm(abc.ABC):
     """A symmetric cost, with a formula for the distance between two histograms.
 
-    A distance comes out the same to the last bit, whichever method computes it and whatever other
-    rows are there. So a search breaks ties exactly as a scan does.
+    Under one formula, a distance comes out the same to the last bit, whichever method computes it
+    and whatever other rows are there. So a search breaks ties exactly as a scan does.
     """
 
     #: What the cost is, as in "the cost is a tree".

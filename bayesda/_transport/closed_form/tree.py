@@ -132,7 +132,12 @@ class Tree(ClosedForm):
             )
             filled = tree_kernels.encode(*tree, starts[done:], bins, amounts, *scratch, out)
             entries = out.stops[filled - 1]
-            out = out._replace(places=out.places[:entries], values=out.values[:entries])
+            # A view would keep the whole buffer, which is a waste if most of it is empty.
+            places, values = (
+                x[:entries] if 2 * entries > room else x[:entries].copy()
+                for x in (out.places, out.values)
+            )
+            out = out._replace(places=places, values=values)
             parts.append(out.take(slice(filled)))
             done += filled
         return joined(parts)
