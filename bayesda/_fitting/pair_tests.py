@@ -33,6 +33,9 @@ _LEAST_SUPPORT = 5
 # A large table is tested on a sample of its rows, which has about so many cells, within limits.
 _SAMPLE_CELLS, _LEAST_SAMPLE, _LARGEST_SAMPLE = 2**20, 4000, 8000
 _POLISHES = 15
+# Past this, the products take most of a fit's time, and are in single precision. That moves a
+# q-value by about a hundred-thousandth of itself.
+_MANY_BINS = 500
 # A pair within this many standard errors of zero is taken to have informed the aᵢ.
 _UNRELATED = 2.0
 _DOUBT = 0.25  # the relative error that is allowed for in (aᵢ + aⱼ) bᵢ bⱼ, which is a linearisation
@@ -100,12 +103,10 @@ def _z_scores(
     size: float,
     tested: tuple[np.ndarray, np.ndarray],
 ) -> np.ndarray:
-    """Return how far the correlations of some pairs of columns are above chance, as normal scores.
-
-    The sums over the rows are in single precision, whose error is far below that of sampling.
-    """
-    scores = (values - weights @ values).astype(np.float32)
-    weights = weights.astype(np.float32)
+    """Return how far the correlations of some pairs of columns are above chance, as z-scores."""
+    precision = np.float32 if len(slopes) > _MANY_BINS else np.float64
+    scores = (values - weights @ values).astype(precision)
+    weights = weights.astype(precision)
     spreads = np.sqrt(weights @ scores**2)
     scores /= spreads
     weighted = scores * np.sqrt(weights)[:, None]
@@ -137,8 +138,8 @@ def _due_to_levels(correlations: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Fit (aᵢ + aⱼ) bᵢ bⱼ to the correlations off the diagonal, by Tukey's median polish."""
     bins = len(slopes)
     both_slopes = np.outer(slopes, slopes)
-    ratios = np.clip(correlations / both_slopes, -1e30, 1e30).astype(np.float32)
-    effects = np.zeros(bins, np.float32)
+    ratios = np.clip(correlations / both_slopes, -1e30, 1e30).astype(correlations.dtype)
+    effects = np.zeros(bins, ratios.dtype)
     np.fill_diagonal(ratios, np.inf)  # It then sorts last, and is left out of each row's median.
     lower, upper = (bins - 2) // 2, (bins - 1) // 2
     for _ in range(_POLISHES):
