@@ -20,7 +20,7 @@ from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric, check_metric
 from bayesda._metric.search.neighbours import as_graph
 from bayesda._mixture.ground_cost import AboveOne
-from bayesda._tables.checks import as_csr, as_histograms, with_marks
+from bayesda._tables.checks import as_csr, as_histograms, holds_words, with_marks
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.scales import ScaleName
@@ -291,6 +291,7 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         check_non_negative(values, type(self).__name__)
         if reset:
             names = getattr(self, "feature_names_in_", None)
-            table = Histograms(values, bins if names is None else tuple(names), ids)
+            bins = bins if names is None else tuple(names)
+            table = Histograms(values, bins, ids, words=holds_words(X))
             return with_marks(table, marks)
         return Histograms(values, bins if self._fitted.rows.bins else None, ids)

@@ -31,22 +31,27 @@ def is_stream(path: PathLike) -> bool:
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a hidden scratch file beside ``path``, and move it onto ``path`` on success."""
+    """Yield a scratch file, and move it onto ``path`` on success.
+
+    It has the target's own name, which a compressor records, in a hidden folder beside the target.
+    """
     check_target(path)
     if is_stream(path):
         yield Path(path)
         return
     target = Path(path).resolve()
     _clear_stale_scratch(target)
-    scratch = target.with_name(f".{secrets.token_hex(_TOKEN_BYTES)}.{target.name}")
+    folder = target.with_name(f".{secrets.token_hex(_TOKEN_BYTES)}.{target.name}")
     try:
-        with blaming(path):
-            create_like(scratch, target)
-            with _locked(scratch):
-                yield scratch
-                move_onto(scratch, target)
+        with blaming(path), contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError, NotImplementedError):  # Some disks have no locks.
+                stack.enter_context(_locked(folder))
+            folder.mkdir(mode=stat.S_IRWXU)
+            create_like(folder / target.name, target)
+            yield folder / target.name
+            move_onto(folder / target.name, target)
     finally:
-        scratch.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def create_like(scratch: Path, target: Path) -> None:
@@ -81,35 +86,30 @@ def move_onto(finished: Path, target: Path) -> None:
 
 
 @contextlib.contextmanager
-def _locked(scratch: Path) -> Iterator[bool]:
-    """Mark a scratch file as in use, and yield whether that could be done.
+def _locked(path: Path) -> Iterator[None]:
+    """Hold a path's lock, or raise ``TimeoutError`` at once if another run has it.
 
-    The system drops the mark when a process dies. Windows needs none, because it refuses to delete
-    a file that is open.
+    The lock is on a file of its own, since on SMB it would also stop our own writes. The system
+    releases it when a process dies, so a stale lock file does no harm.
     """
-    if sys.platform == "win32":
-        yield True
-        return
-    import fcntl
+    import filelock
 
-    with scratch.open("rb+") as file:
+    lock = filelock.FileLock(path.with_name(f".{path.name.lstrip('.')}.lock"))
+    with lock.acquire(timeout=0):
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError:  # Another run has it, or this file system has no locks.
-            is_ours = False
-        else:
-            is_ours = True
-        yield is_ours
+            yield
+        finally:
+            with contextlib.suppress(OSError):  # Windows refuses, and there releasing removes it.
+                Path(lock.lock_file).unlink()
 
 
 def _clear_stale_scratch(target: Path) -> None:
-    """Delete the scratch files that were left by runs that were killed while writing a target."""
+    """Delete the scratch folders that were left by runs that were killed while writing a target."""
     token = "[0-9a-f]" * (2 * _TOKEN_BYTES)
-    for scratch in target.parent.glob(f".{token}.{glob.escape(target.name)}"):
-        # It may be another user's, or be gone already.
-        with contextlib.suppress(OSError), _locked(scratch) as is_abandoned:
-            if is_abandoned:
-                scratch.unlink()
+    for folder in target.parent.glob(f".{token}.{glob.escape(target.name)}"):
+        # It may be in use, be another user's, or be gone already.
+        with contextlib.suppress(OSError, NotImplementedError), _locked(folder):
+            shutil.rmtree(folder)
 
 
 @contextlib.contextmanager
@@ -125,23 +125,12 @@ def blaming(path: PathLike) -> Iterator[None]:
 
 @contextlib.contextmanager
 def sole_writer(path: PathLike) -> Iterator[None]:
-    """Refuse a second writer, where the work is kept under a fixed name so that it can resume.
-
-    The system releases the lock when a process dies, so a stale lock file does no harm.
-    """
-    import filelock
-
-    target = Path(path).resolve()
-    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise ValueError(
-            f"another run is writing {path}; wait for it, or write elsewhere"
-        ) from None
-    try:
+    """Refuse a second writer, where the work is kept under a fixed name so that it can resume."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_locked(Path(path).resolve()))
+        except TimeoutError:
+            raise ValueError(
+                f"another run is writing {path}; wait for it, or write elsewhere"
+            ) from None
         yield
-    finally:
-        with contextlib.suppress(OSError):  # Windows refuses, and there releasing removes it
-            Path(lock.lock_file).unlink()
-        lock.release()

@@ -1,11 +1,13 @@
 """Open a file that may be compressed, or one that is inside a QIIME 2 artifact."""
 
 import bz2
+import contextlib
 import gzip
 import lzma
 import re
 import zipfile
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +21,17 @@ def opener(path: PathLike) -> Callable[..., IO[Any]]:
     return _OPENERS.get(Path(path).suffix.lower(), open)
 
 
+@contextlib.contextmanager
+def undamaged() -> Iterator[None]:
+    """Turn the errors of the decompressors into one that names the cause."""
+    try:
+        yield
+    except (EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, OSError) as error:
+        if getattr(error, "errno", None) is not None:  # gzip and bz2 raise an OSError with none.
+            raise
+        raise ValueError(f"it is truncated or damaged ({error})") from None
+
+
 def artifact_member(path: PathLike, name: str, kind: str) -> bytes:
     """Read the data of a QIIME 2 artifact, which must be of the kind that has a file of this name.
 
@@ -30,6 +43,6 @@ def artifact_member(path: PathLike, name: str, kind: str) -> bytes:
             if f"{root}/data/{name}" in archive.namelist():
                 return archive.read(f"{root}/data/{name}")
             kinds = re.findall(r"(?m)^type: *(.*)", archive.read(f"{root}/metadata.yaml").decode())
-    except (zipfile.BadZipFile, LookupError) as error:
+    except (zipfile.BadZipFile, zlib.error, LookupError) as error:
         raise ValueError(f"it is not a whole QIIME 2 artifact ({error})") from None
     raise ValueError(f"it is a QIIME 2 artifact of the type {''.join(kinds)}, and not a {kind}")

@@ -67,7 +67,8 @@ def free_memory() -> int:
             cap = process.rlimit(resource)[0]
             if cap != psutil.RLIM_INFINITY:
                 room.append(cap - taken)
-        room += [cap - used.rss for cap in _cgroup_caps()]
+        # The pages of a mapped file are given back when the memory is needed.
+        room += [cap - (used.rss - used.shared) for cap in _cgroup_caps()]
     return max(int(min(room)), 0)
 
 

@@ -153,6 +153,8 @@ class _Display:
         self._steps: list[_Step] = []
         self._lock = threading.Lock()
         self._next_line = 0.0
+        # While its bars are shown, Rich 13 puts a stream in this one's place that is no terminal.
+        self._is_terminal = sys.stderr is not None and sys.stderr.isatty()
 
     @functools.cached_property
     def _bars(self) -> "Progress":
@@ -204,7 +206,7 @@ class _Display:
             lines = [str(step) for step in slow]
             if waits:
                 lines[-1] = f"{slow[-1].description}: {waits[0]}"
-            if sys.stderr.isatty():
+            if self._is_terminal:
                 for step, line in zip(slow, lines, strict=True):
                     if step.task is None:
                         step.task = self._bars.add_task(line, total=step.total)

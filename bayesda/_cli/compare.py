@@ -8,6 +8,7 @@ import typer
 import bayesda
 from bayesda._cli.options import (
     CovariateNames,
+    Independent,
     ModelOrTable,
     RarefyChoice,
     Reference,
@@ -27,6 +28,7 @@ def compare(
     model: ModelOrTable,
     table: Annotated[Path | None, typer.Argument(metavar="[TABLE]", help="After a model.")] = None,
     strata: Strata = None,
+    independent: Independent = False,
     covariates: CovariateNames = None,
     rarefy: RarefyChoice = "auto",
     reference: Reference = None,
@@ -49,13 +51,14 @@ def compare(
         raise ValueError("pass MODEL TABLE, or TABLE alone; --top is only for the second")
     notes = [strata, *names_in(covariates)]
     read = reading.open(table, fit, notes=notes, labelled=True, compares=True)
-    if read.groups is None:
+    if read.labels is None:
         raise ValueError("name the column that holds the groups, with --label")
+    subjects = reading.subjects(read, fit, strata, independent)
     fit = fit or bayesda.fit(read.values, top=top, seed=seed)
     result = fit.compare(
         read.values,
-        read.groups,
-        strata=read.note(strata),
+        read.labels,
+        strata=subjects,
         covariates=read.covariates(names_in(covariates)),
         rarefy=depth_in(rarefy),
         reference=reference,

@@ -22,7 +22,10 @@ def compile() -> None:
     folder = cache.writable_folder()
     if folder is None:
         places = " or ".join(map(str, cache.folders()))
-        raise ValueError(f"cannot write to {places}. Set NUMBA_CACHE_DIR to a folder that you can")
+        raise ValueError(
+            f"cannot write to {places}, or others can too. Set NUMBA_CACHE_DIR to a folder that "
+            "only you can write to"
+        )
     rng = np.random.default_rng(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # The tables are only noise.
@@ -34,6 +37,10 @@ def compile() -> None:
         ):
             with track(description):
                 work(rng)
+    if cache.unsaved:
+        raise ValueError(
+            f"{len(cache.unsaved)} kernels could not be saved in {folder}. Is it full?"
+        )
     print(f"The kernels for this kind of processor are in {folder}")
 
 
@@ -78,7 +85,9 @@ def _lines(rng: "np.random.Generator") -> None:
         metric = bayesda.Metric.from_coordinates(range(rows.shape[1]), squared)
         _use(metric, rows)
         metric.embed(rows)
-    bayesda.Metric.from_tree("((a:1,b:1):1,c:1);").transport_plan([1, 0, 0], [0, 0, 1])
+    tree = bayesda.Metric.from_tree("((a:1,b:1):1,c:1);")
+    tree.transport_plan([1, 0, 0], [0, 0, 1])
+    tree.barycentre(np.eye(3))
 
 
 def _mixture(rng: "np.random.Generator") -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import bayesda
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
+    Independent,
     MethodChoice,
     ScaleChoice,
     Sharpen,
@@ -26,6 +27,7 @@ def evaluate(
     table: TablePath,
     model: Annotated[Path | None, option("Judge this model. By default, fit the table.")] = None,
     strata: Strata = None,
+    independent: Independent = False,
     method: MethodChoice = "auto",
     scale: ScaleChoice = None,
     top: Top = None,
@@ -58,6 +60,7 @@ def evaluate(
     read = reading.open(table, fit, notes=[strata], labelled=True)
     if read.labels is None:
         raise ValueError("name the column that holds the labels, with --label")
+    subjects = reading.subjects(read, fit, strata, independent)
     own = {path.stem: read_square(path, reading.layout.encoding) for path in distances or ()}
     if len(own) < len(distances or ()):
         raise ValueError("the files of distances need different names, which label their scores")
@@ -68,7 +71,7 @@ def evaluate(
         read.values,
         read.labels,
         fit,
-        strata=read.note(strata),
+        strata=subjects,
         distances=own,
         unlabelled=unlabelled,
         queries=queries or None,

@@ -47,12 +47,19 @@ ModelOrTable = Annotated[
     Path, typer.Argument(metavar="MODEL|TABLE", help="A model or, to fit one first, a table.")
 ]
 Strata = Annotated[str | None, option("A column of subjects or blocks, whose samples go together.")]
+Independent = Annotated[
+    bool, option("The samples are independent, whatever the metadata suggests.", "--independent")
+]
 CovariateNames = Annotated[
     list[str] | None,
     option("Columns to allow for, numbers or categories.", "--covariates", metavar="A,B"),
 ]
 RarefyChoice = Annotated[
-    str, option("The depth that counts are drawn down to: auto, a number, or no.", metavar="DEPTH")
+    str,
+    option(
+        "The depth to draw counts down to: auto, a number, no, or yes if they are estimates.",
+        metavar="DEPTH",
+    ),
 ]
 Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: {', '.join(METHODS)}.")]
@@ -73,11 +80,13 @@ def names_in(lists: list[str] | None) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def depth_in(text: str) -> int | bool:
+def depth_in(text: str) -> int | bool | Literal["auto"]:
     """Read the value of ``--rarefy``."""
-    if text.lower() not in ("auto", "no") and not text.isdecimal():
-        raise ValueError(f"--rarefy takes auto, no or a whole number, not {text!r}")
-    return int(text) if text.isdecimal() else text.lower() == "auto"
+    if text.lower() not in ("auto", "yes", "no") and not text.isdecimal():
+        raise ValueError(f"--rarefy takes auto, yes, no or a whole number, not {text!r}")
+    if text.lower() == "auto":
+        return "auto"
+    return int(text) if text.isdecimal() else text.lower() == "yes"
 
 
 Scheduler = Annotated[str | None, option("Work on the Dask cluster whose scheduler is here.")]

@@ -14,6 +14,7 @@ import typer
 
 import bayesda
 from bayesda._base.atomic import PathLike
+from bayesda._base.errors import listing
 from bayesda._base.progress import track
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import option, say
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from bayesda._files.tables import Contents
     from bayesda._files.with_model import Model
     from bayesda._tables.histograms import Histograms
+    from bayesda._tables.labels import Labels
 
 
 _Backend = Annotated[str | None, option("auto, numba for the CPU, or jax for an accelerator.")]
@@ -96,6 +98,32 @@ class Reading:
         refuse_unused(self.layout, [first.kind, second.kind])
         return first, second
 
+    def subjects(
+        self, read: "Contents", model: "Model | None", strata: str | None, independent: bool
+    ) -> "Labels | None":
+        """Return what to pass as ``strata``. If no subjects are known, but seem to exist, ask."""
+        from bayesda._files.with_model import has_subjects
+        from bayesda._study.nesting import nested_columns
+
+        if strata:
+            refuse({"--independent": independent}, "--strata says that the samples are not")
+            return read.note(strata)
+        if model is not None and has_subjects(model):
+            return range(len(read.values)) if independent else None
+        nested = (
+            [] if independent or read.labels is None else nested_columns(read.notes, read.labels)
+        )
+        if nested:
+            (name, count), others = nested[0], [name for name, _ in nested[1:]]
+            raise ValueError(
+                f"the column {name!r} puts the {len(read.values):,} samples in {count:,} sets, and "
+                "the samples of a set share their label, as those of one subject would. "
+                + (f"The same goes for {listing(others)}. " if others else "")
+                + "Samples that go together would make a p-value far too small. Name the column "
+                f"of subjects, as in --strata {shlex.quote(name)}, or pass --independent"
+            )
+        return None
+
     def rank_to_compare(self, model: "Model | None") -> str | None:
         """Return ``--rank`` if the table was not collapsed to it, because a tree needs its tips."""
         from bayesda._files.with_model import has_tips
@@ -119,10 +147,10 @@ class Reading:
             refuse({"--labels": self.labels}, "this command uses it only for --where")
 
     def sourced(self, path: Path, read: "Contents") -> "Histograms":
-        """Return a table that records its file and this command, for a fit to remember."""
+        """Return a table that records its file's name, for a fit to remember."""
         from bayesda._tables.reading import Source
 
-        source = Source(path.name, read.left_out, read.account, self.command)
+        source = Source(path.name, read.left_out)
         return dataclasses.replace(read.values, source=source)
 
     def model_and_table(

@@ -8,6 +8,7 @@ from bayesda._base.errors import noting_warnings
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
     CovariateNames,
+    Independent,
     ModelOrTable,
     RarefyChoice,
     Reference,
@@ -29,6 +30,7 @@ def report(
     output: Annotated[Path, output_option("The page to write.", "--output", "-o")],
     table: Annotated[Path | None, option("After a model: the samples.")] = None,
     strata: Strata = None,
+    independent: Independent = False,
     covariates: CovariateNames = None,
     rarefy: RarefyChoice = "auto",
     reference: Reference = None,
@@ -49,6 +51,7 @@ def report(
         refuse(fitting, "the model is already fitted")
     comparing = {
         "--covariates": covariates,
+        "--independent": independent,
         "--rarefy": rarefy != "auto",
         "--reference": reference,
         "--rank": reading.rank_to_compare(fit),
@@ -67,18 +70,19 @@ def report(
             read = reading.open(table, fit, notes=notes, labelled=True, compares=True)
         if read.labels is None:
             refuse(comparing, "there are no groups to compare: name their column with --label")
+        subjects = reading.subjects(read, fit, strata, independent)
         fit = fit or bayesda.fit(
             reading.sourced(table, read),
             "nuts" if sharpen else "auto",
             top=top,
             resamples=200 if resamples is None and not sharpen else resamples,
-            strata=read.note(strata),
+            strata=subjects,
             seed=seed,
         )
         request = Request(
             read.values,
-            read.groups,
-            read.note(strata),
+            read.labels,
+            subjects,
             read.covariates(names_in(covariates)),
             depth_in(rarefy),
             reference,

@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from bayesda._tables.histograms import Histograms
 
 _MOVES_SHOWN = 6
+_STILL_IN_MODEL = (
+    "If the model was fitted on a removed sample, its words or bins stay in the vocabulary, which "
+    "the index holds too, until a new fit"
+)
 
 
 class _Results(NamedTuple):
@@ -65,6 +69,10 @@ def search(
     add: Annotated[
         Path | None, option("Add a table's samples, or a folder's new and changed files.")
     ] = None,
+    same_folder: Annotated[
+        bool,
+        option("That folder is the one indexed, and its files replace theirs.", "--same-folder"),
+    ] = False,
     remove: Annotated[
         list[str] | None,
         option("Take this sample out of the index first. It may be repeated.", metavar="ID"),
@@ -83,6 +91,8 @@ def search(
 
     if k is not None:
         check_whole("k", k)
+    if not (add and add.is_dir()):
+        refuse({"--same-folder": same_folder}, "it is for a folder that --add names")
     indexed = is_index(model)
     if sum(map(bool, (query, queries, indexed and table))) > 1:
         raise ValueError(
@@ -99,7 +109,7 @@ def search(
         reading.refuse_idle_labels()
     source: _Table | _Saved
     if indexed:
-        source = _Saved(reading, model, add, remove or [], queries, save_index)
+        source = _Saved(reading, model, add, same_folder, remove or [], queries, save_index)
     else:
         fit = bayesda.load(model)
         if add or remove:
@@ -181,6 +191,7 @@ class _Saved:
         reading: Reading,
         path: Path,
         add: Path | None,
+        same_folder: bool,
         remove: list[str],
         queries: Path | None,
         save: Path | None,
@@ -192,8 +203,9 @@ class _Saved:
             added, self.queries = _tables_for_index(reading, index, add, queries)
             if remove:
                 index = index.remove(remove)
+                say(_STILL_IN_MODEL)
             if added and add and add.is_dir() and added.kind.holds_documents:
-                index = _in_step(index, added, reading)
+                index = _in_step(index, added, reading, same_folder)
             elif added:
                 index = index.add(added.values)
             if target:
@@ -236,25 +248,47 @@ def _tables_for_index(
     return None, reading.open(queries, model).values
 
 
-def _in_step(index: "bayesda.Index", folder: "Contents", reading: Reading) -> "bayesda.Index":
+def _in_step(
+    index: "bayesda.Index", folder: "Contents", reading: Reading, same_folder: bool
+) -> "bayesda.Index":
     """Take a folder's new and changed documents into an index, and say what that did."""
+    from bayesda._files.with_model import is_own_folder
+
     before = set(index.ids[index.live])
     updated = index.add(folder.values, update=True)
     taken = list(updated.ids[len(index.ids) :])
     changed = [name for name in taken if name in before]
+    # Unless an option left it out, a lost file has changed so that the model knows no word of it.
+    chooses = {"where", "drop", "drop_samples", "min_total"}.intersection(reading.given)
+    emptied = [] if chooses else sorted(before.intersection(folder.lost_samples))
+    if not (same_folder or is_own_folder(index, folder.values)):
+        _check_apart(set(map(str, before)), [*taken, *emptied])
     said = f"Added {counted(len(taken) - len(changed), 'new file')}"
     if changed:
         said += f", replaced {len(changed):,} that had changed ({listing(changed)})"
     say(f"{said}, and left {len(folder.values) - len(taken):,} unchanged")
-    # Unless an option left it out, a lost file has changed so that the model knows no word of it.
-    chooses = {"where", "drop", "drop_samples", "min_total"}.intersection(reading.given)
-    emptied = [] if chooses else sorted(before.intersection(folder.lost_samples))
     if emptied:
         say(f"Removed {listing(emptied)}, in which no known word is left")
     gone = sorted(map(str, before.difference(folder.values.row_names, folder.lost_samples)))
     if gone:
         say(f"Kept {listing(gone)}, which the folder does not have. To take one out, use --remove")
     return updated.remove(emptied) if emptied else updated
+
+
+def _check_apart(ids: set[str], files: list[str]) -> None:
+    """Refuse files of another folder that would replace some of an index's, or repeat them."""
+
+    def endings(path: str) -> set[str]:
+        return {path.split("/", k)[-1] for k in range(path.count("/") + 1)}
+
+    known_endings = {ending for name in ids for ending in endings(name)}
+    clashes = [name for name in files if name in known_endings or endings(name) & ids]
+    if clashes:
+        raise ValueError(
+            f"the index has files named like {listing(clashes)}, and is not known to be of this "
+            "folder alone. A file's id is its path within its folder. So index one folder that "
+            "holds them all or, if this is that folder, pass --same-folder"
+        )
 
 
 def _save(index: "bayesda.Index", path: Path) -> None:

@@ -112,7 +112,7 @@ def evaluate(
     Args:
         data: A table of shape (rows, N), with one histogram in each row.
         labels: An entry for each row: a label, a list of them, text with ``|`` between them, or
-            nothing (``None``, NaN, empty text, or text such as ``"NA"`` and ``"None"``).
+            nothing (``None``, NaN or empty text).
         fit: The ``Fit`` or ``Metric`` to judge, or several by name. By default
             ``bayesda.fit(data)``, and the verdict then also names bayesda's best setting.
         strata: Each row's subject. A query then ranks only other subjects' rows, and the intervals
@@ -186,12 +186,10 @@ def evaluate(
         if not informative.empty:
             verdict += _best_setting(settings, tried, seed)
     majority = members[asked][:, [members.sum(axis=0).argmax()]].mean()
-    remarks = ""
     if len(labelled) < len(whole):
         fate = "left out" if unlabelled == "omit" else "counted as wrong answers"
-        remarks += f"; {len(whole) - len(labelled):,} rows with no label are {fate}"
-    if strata is not None:
-        remarks += "; none ranks a row of its own stratum"
+        verdict += f" {len(whole) - len(labelled):,} rows with no label are {fate}."
+    remarks = "" if strata is None else "; none ranks a row of its own stratum"
     return Evaluation(
         scores=scores,
         curves=pd.DataFrame(found.curve.T, pd.Index(RECALLS, name="recall"), names),

@@ -32,9 +32,9 @@ class VisualWords(BaseEstimator):
         words: The size of the visual vocabulary.
         topics: Reduce the words to this many LDA topics. By default, count the words.
         sweeps: Gibbs sweeps, for topics.
-        empty: For one that is unreadable or has no keypoint: ``"flat"`` warns and puts 1 in
-            every bin, so that rows stay in step with labels; ``"skip"`` warns and leaves it out;
-            ``"error"`` raises.
+        empty: For one that has no keypoint: ``"flat"`` warns and puts 1 in every bin, so that
+            rows stay in step with labels; ``"skip"`` warns and leaves it out, and does the same
+            with one that cannot be read, which is otherwise an error; ``"error"`` raises.
         seed: Fixes the result on a given machine.
         progress: Show progress on standard error.
 

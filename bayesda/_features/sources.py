@@ -34,6 +34,8 @@ class Items(NamedTuple):
         messages = [
             f"{str(self.names[k])!r} could not be read: {x}" for k, x in self.faults.items()
         ]
+        if messages and empty != "skip":
+            raise ValueError(f"{messages[0]}; leave it out, or pass empty='skip'")
         if bare:
             messages.append(f"there is no {lacking} in {listing(bare, 20)}")
         for message in messages:

@@ -29,9 +29,9 @@ class TextTopics(BaseEstimator):
         min_documents: Drop words that fewer documents use.
         stop_words: ``"english"`` for its function words, a list of words to drop, or ``None``.
         sweeps: Gibbs sweeps.
-        empty: For one that is unreadable or has no known word: ``"flat"`` warns and puts 1 in
-            every bin, so that rows stay in step with labels; ``"skip"`` warns and leaves it out;
-            ``"error"`` raises.
+        empty: For one that has no known word: ``"flat"`` warns and puts 1 in every bin, so that
+            rows stay in step with labels; ``"skip"`` warns and leaves it out, and does the same
+            with one that cannot be read, which is otherwise an error; ``"error"`` raises.
         seed: Fixes the result on a given machine.
         progress: Show progress on standard error.
 

@@ -18,18 +18,17 @@ class Amounts(NamedTuple):
     percent: np.ndarray
 
 
-def to_numbers(cells: pd.DataFrame, decimal: str | None) -> np.ndarray:
-    """Convert some cells, and refuse any that is not an amount."""
-    amounts = convert(cells, decimal)
-    check(cells, amounts)
-    return amounts.values
+def mark_of(cells: pd.DataFrame, given: str | None, decimal_points: bool = True) -> str:
+    """Return the decimal mark that was given, or else the one that some cells show."""
+    texts = (x for _, column in cells.items() if not is_numeric(column) for x in coded(column)[1])
+    bare = map(numbers.without_bound, texts)
+    return given or numbers.decimal_mark(bare, decimal_points=decimal_points)
 
 
 def convert(
     cells: pd.DataFrame,
-    decimal: str | None,
+    decimal: str,
     *,
-    decimal_points: bool = True,
     blank_as_zero: bool = False,
     limits: list[str] | None = None,
     bins: np.ndarray | None = None,
@@ -40,22 +39,14 @@ def convert(
     half its limit: its own, else the stated one, else the least limit or amount of its bin. A bin
     is a column or, in a long table, the rows that have one number in ``bins``.
     """
-    columns = [column for _, column in cells.items()]
-    texts = {k: coded(x) for k, x in enumerate(columns) if not is_numeric(x)}
-    if decimal is None:
-        points_seen = any(dtype.kind == "f" for dtype in cells.dtypes)
-        spellings = (numbers.without_bound(cell) for _, values in texts.values() for cell in values)
-        decimal = numbers.decimal_mark(
-            spellings, points_seen=points_seen, decimal_points=decimal_points
-        )
     values = np.empty(cells.shape, order="F")
     blank = 0.0 if blank_as_zero else np.nan
     percent, below = np.zeros((2, *cells.shape), dtype=bool)
-    for k, column in enumerate(columns):
-        if k not in texts:
+    for k, (_, column) in enumerate(cells.items()):
+        if is_numeric(column):
             values[:, k] = column.to_numpy(np.float64, na_value=blank)
             continue
-        codes, spelled = texts[k]
+        codes, spelled = coded(column)
         undetected = np.array(
             [limits is not None and numbers.is_below_detection(x) for x in spelled]
         )

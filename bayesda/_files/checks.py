@@ -21,6 +21,7 @@ SETTLES, SUGGESTS = 2, 1
 # Among more columns than this, a few have the name of a note by chance, as the gene LAT does. Real
 # notes are then looked for only near either end.
 _WIDE, _NEAR_END = 300, 30
+_LONG_RUN = 8
 
 
 class Axes(NamedTuple):
@@ -148,6 +149,20 @@ def _ratios_among_counts(table: Histograms) -> list[str]:
     return fractional if set(fractional) <= set(found) else []
 
 
+def _whole_among_shares(table: Histograms) -> list[str]:
+    rows = some_filled_rows(table)
+    has_fractions = (rows % 1).any(axis=0)
+    is_whole = ~has_fractions & rows.any(axis=0)
+    are_shares = has_fractions.sum() > is_whole.sum() and rows[:, has_fractions].max() <= 1
+    return [table.names[k] for k in np.flatnonzero(is_whole)] if are_shares else []
+
+
+def is_an_axis(values: np.ndarray) -> bool:
+    """Return whether a column only rises or only falls, for longer than it would by chance."""
+    steps = np.diff(values)
+    return len(values) >= _LONG_RUN and bool((steps > 0).all() or (steps < 0).all())
+
+
 def _swamping(table: Histograms) -> list[str]:
     """Find a bin that holds nearly all of nearly every row, unless it is named as bins are."""
     rows = some_filled_rows(table)
@@ -183,6 +198,7 @@ NOT_BINS = (
     Check(_bins_named(names.TOTAL), "that is a name for a total", is_for_totals=True),
     Check(_large_totals, "that is a name for a total"),
     Check(_ratios_among_counts, "that is a name for a ratio, and the others hold counts"),
+    Check(_whole_among_shares, "it holds whole numbers, and the others hold shares"),
     Check(_bins_named(names.NOTE, 1 / 3), "such names usually describe the samples"),
     Check(_bins_named(names.MEASUREMENT), "such names usually describe the samples"),
     Check(_swamping, "it holds over 95% of a typical sample, so the others would hardly count"),

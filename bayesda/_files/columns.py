@@ -174,6 +174,8 @@ def find_id(
     for k in others:
         if names_ids(names[k]):
             return k
+    if others == [len(names) - 1] and sum(is_text[k] for k in free if k) == 1:
+        return others[0]
     if len(cells) < _ENOUGH_ROWS:
         return None
     for k in others:

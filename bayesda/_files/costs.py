@@ -1,19 +1,25 @@
 """Read a ground cost: a square table of costs between bins, or a table of their coordinates."""
 
+import codecs
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice, listing
-from bayesda._files import columns, doubts, kinds, numbers
+from bayesda._files import amounts, columns, doubts, kinds, numbers
 from bayesda._files.layout import Layout, format_of
 from bayesda._files.matrices import read_matrix
+from bayesda._files.names import TOTAL
 from bayesda._files.sheets import NOT_TEXT, read_cells
 from bayesda._files.tables import naming
-from bayesda._files.text import open_text
+from bayesda._files.text import open_bytes, open_text
 
 _FORBIDDEN = ("inf", "+inf", "infinity")
+_TREE = re.compile(rb"\s*(?:\[[^]]*\]\s*)*(?:\(.*:|#NEXUS)", re.I | re.S)
 _BLANKS = ("", "na", "nan", "-", "–", "—", "*")
 
 
@@ -24,6 +30,7 @@ def read_costs(
     if layout.decimal is not None:
         check_choice("decimal", layout.decimal, (".", ","))
     with naming(path):
+        _refuse_trees(path)
         sheet = read_matrix(path, layout)
         if sheet:
             if sparse.issparse(sheet.values):
@@ -35,6 +42,8 @@ def read_costs(
             is_text = square and format_of(path) not in NOT_TEXT
             phylip = _phylip(path, layout) if is_text else None
             table = _from_cells(path, layout, square) if phylip is None else phylip
+        if len(table) > 2 and TOTAL.fullmatch(str(table.index[-1])):
+            raise ValueError(f"its last row is {table.index[-1]!r}. Delete it, or else rename it")
         if square and len(table) != table.shape[1]:
             raise ValueError(
                 f"it has {len(table):,} rows and {table.shape[1]:,} columns of numbers, so it is "
@@ -46,6 +55,14 @@ def read_costs(
                 "word2vec and fastText write, pass --word-vectors"
             )
         return _mirrored(table, mirror) if square else table
+
+
+def _refuse_trees(path: PathLike) -> None:
+    if Path(path).is_file():
+        with open_bytes(path) as file:
+            start = file.read(10_000).removeprefix(codecs.BOM_UTF8)
+        if format_of(path) == ".qza" or _TREE.match(start):
+            raise ValueError("it seems to be a tree. If so, pass --tree")
 
 
 def _mirrored(table: pd.DataFrame, mirror: bool | None) -> pd.DataFrame:
@@ -103,10 +120,19 @@ def _phylip(path: PathLike, layout: Layout) -> pd.DataFrame | None:
                 decimal_points=True,
                 square=True,
             )
+            if values.diagonal().any():  # Then part of a name has been taken for a distance.
+                continue
+            if (values < 0).any():
+                i, j = np.argwhere(values < 0)[0]
+                raise ValueError(
+                    f"the distance from {ids[i]!r} to {ids[j]!r} is {values[i, j]:g}, by which "
+                    "PHYLIP means that it could not be estimated. Give one, or leave a row out"
+                )
             return pd.DataFrame(values, ids, ids)
     raise ValueError(
         f"its first line says that it has {count:,} rows, as in PHYLIP, but the rest is not so "
-        "many names, each with a whole row of numbers or its part of a triangle"
+        "many names, each with a whole row of numbers or its part of a triangle, and with zeros "
+        "on any diagonal"
     )
 
 
@@ -120,7 +146,7 @@ def _after_ten(line: str) -> list[str]:
 
 def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:
     """Read the names from the first column. A square table may have them only in its header."""
-    cells, _, decimal_points = read_cells(path, layout)
+    cells, _, decimal_points, _ = read_cells(path, layout)
     if not square and layout.header is None and any(map(numbers.is_number, cells.columns[1:])):
         counted = [[str(k + first) for k in range(cells.shape[1] - 1)] for first in (0, 1)]
         if list(cells.columns[1:]) not in counted:
@@ -153,14 +179,10 @@ def _to_numbers(
     cells: pd.DataFrame, ids: list[str], decimal: str | None, decimal_points: bool, square: bool
 ) -> np.ndarray:
     parts = [x if columns.is_numeric(x) else columns.as_text(x) for _, x in cells.items()]
-    decimal = decimal or numbers.decimal_mark(
-        (cell for x in parts if not columns.is_numeric(x) for cell in x),
-        points_seen=any(x.dtype.kind == "f" for x in parts),
-        decimal_points=decimal_points,
-    )
+    mark = amounts.mark_of(cells, decimal, decimal_points)
 
     def number(cell: str) -> float:
-        return np.inf if cell.lower() in _FORBIDDEN else numbers.to_number(cell, decimal)
+        return np.inf if cell.lower() in _FORBIDDEN else numbers.to_number(cell, mark)
 
     values = np.empty(cells.shape)
     for k, part in enumerate(parts):

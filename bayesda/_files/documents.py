@@ -64,15 +64,17 @@ def count_words(
     texts: Iterable[str], layout: Layout, most: int | None = None
 ) -> tuple[sparse.csr_array, list[str]]:
     """Return each text's counts of words, and the words, of which at most ``most`` are kept."""
-    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
     stop_words = stop_list(layout.stop_words)
+    is_by_letters = LETTERS_ONLY in layout.record.options
+    if is_by_letters and stop_words == FUNCTION_WORDS:
+        stop_words = ENGLISH_STOP_WORDS
 
     def runs_of_letters(text: str) -> list[str]:
         found = _LETTERS.findall(unicodedata.normalize("NFC", text).lower())
         return [word for word in found if word not in stop_words]
 
-    is_by_letters = LETTERS_ONLY in layout.record.options
     words_of = runs_of_letters if is_by_letters else Tokeniser(stop_words, layout.model_bins)
     counter = CountVectorizer(analyzer=words_of, max_features=most)
     try:

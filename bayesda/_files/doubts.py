@@ -55,6 +55,18 @@ def on_axes(reasons: Sequence[str]) -> Doubt:
     )
 
 
+def on_axis(name: str) -> Doubt:
+    """Doubt that a first column which only rises, or only falls, is a bin."""
+    return Doubt(
+        f"{name!r} may not be a bin, since the rows are in its order",
+        (
+            answer("If it names bins that are in rows", "transpose", True),
+            answer("If it names the samples", "id", name),
+            answer("If it is a bin", "keep", [name]),
+        ),
+    )
+
+
 def ask(doubts: Sequence[Doubt], beside: ValueError | None = None) -> None:
     """Raise one error that lists all the doubts, if there are any.
 

@@ -112,6 +112,11 @@ def doubts_on(sheet: Sheet, layout: Layout) -> list[Doubt]:
             by_reason[reason] += [name for name in dict.fromkeys(suspect) if name not in seen]
             seen.update(suspect)
         found += [doubts.on_names(x, what, reason) for reason, x in by_reason.items() if x]
+    first = sheet.bins[0]
+    has_no_ids = sheet.notes.index.name is None and not (sheet.turned or sheet.declares_bins)
+    is_settled = first in kept or layout.columns or layout.model_bins or sheet.listed
+    if has_no_ids and not is_settled and checks.is_an_axis(sheet.values[:, 0]):
+        found.append(doubts.on_axis(first))
     if sheet.listed:
         found += _spellings(sheet, "samples", kept)
         found += [] if layout.model_bins else _spellings(sheet, "bins", kept)
@@ -121,9 +126,10 @@ def doubts_on(sheet: Sheet, layout: Layout) -> list[Doubt]:
 def check_kept(sheet: Sheet, layout: Layout) -> None:
     """Refuse a name in the option ``keep`` that the table does not have."""
     known = [*sheet.bins, *sheet.ids, *sheet.lost_samples, *map(str, sheet.left_out)]
+    notes = sheet.notes if sheet.metadata is None else sheet.metadata
     for part in columns.parts(known, layout.keep):
-        if not (columns.meant(known, part) or layout.lenient):
-            raise ValueError(f"it has no bin or sample {part!r} to keep")
+        if not (columns.meant(known, part) or layout.lenient or notes.isin([part]).any(axis=None)):
+            raise ValueError(f"it has no bin, sample or label {part!r} to keep")
 
 
 def _kept(layout: Layout, known: Sequence[str]) -> set[str]:

@@ -62,7 +62,9 @@ class ReadOptions:
     ] = ()
     keep: Annotated[
         str | Sequence[str],
-        Flag("Bins or samples that are real, whatever their names suggest.", kind=list[str]),
+        Flag(
+            "Bins, samples or labels that are real, whatever their names suggest.", kind=list[str]
+        ),
     ] = ()
     stop_words: Annotated[
         str | Sequence[str],

@@ -60,10 +60,10 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         return f"sample {sample!r}, bin {bin!r}"
 
     column = cells.iloc[:, [keys.amount]]
+    decimal = amounts.mark_of(column, layout.decimal, read.decimal_points)
     found = amounts.convert(
         column,
-        layout.decimal,
-        decimal_points=read.decimal_points,
+        decimal,
         blank_as_zero=layout.blank_as_zero,
         limits=[""] if layout.below_detection else None,
         bins=bins.codes,
@@ -94,6 +94,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         others,
         (*account, *choice.account),
         listed=True,
+        decimal=decimal,
     )
     sheet = choice.noted_on(sheet.with_rows(choice.rows).with_bins(choice.bins))
     return annotations.with_units(sheet, bins.about[choice.bins])

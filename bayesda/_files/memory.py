@@ -5,6 +5,7 @@ The options that choose samples are never recorded, because the next file has ot
 """
 
 import dataclasses
+import hashlib
 import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from bayesda._files.kinds import FileKind
 from bayesda._files.layout import EXCEL, Layout, ReadOptions, flag_of, format_of
 from bayesda._files.sheet import Sheet
 from bayesda._files.text import open_text
-from bayesda._tables.reading import OptionValue, ReadingRecord
+from bayesda._tables.reading import FOLDER, STYLE, OptionValue, ReadingRecord
 
 #: The options that a later table inherits as they are.
 INHERITED = (
@@ -34,6 +35,11 @@ def record_of(
         value = getattr(layout, name)
         if value != getattr(ReadOptions, name) and kind.takes(name):
             options[name] = _as_json(value)
+    if layout.decimal and "decimal" not in layout.remembered:
+        options[STYLE] = list(sheet.style)
+    options.pop(FOLDER, None)
+    if kind.holds_documents and Path(path).is_dir():
+        options[FOLDER] = hashlib.sha256(bytes(Path(path).resolve())).hexdigest()[:16]
     return ReadingRecord(
         options,
         format=_family(path),

@@ -53,11 +53,27 @@ class _Join(NamedTuple):
 def joined(metadata: pd.DataFrame, notes: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Return the metadata with a row for each sample of ``notes``, all NaN where it has none."""
     join = _find_join(metadata, notes, layout)
+    unmatched = join.ours.cells[join.rows < 0]
+    is_near = _plain(unmatched).isin(_plain(join.theirs.cells.difference(join.ours.cells)))
+    if is_near.any():
+        raise ValueError(
+            f"{layout.metadata} spells the ids {listing(unmatched[is_near])} with other spaces or "
+            "in another letter case. Make them the same in both files"
+        )
     # The column that the reader took for ids may be an ordinary one after all.
     if metadata.index.name and metadata.index.name not in metadata:
         metadata = metadata.reset_index()
     text = metadata.apply(columns.as_text).reset_index(drop=True)
     return text.reindex(join.rows).set_axis(notes.index)
+
+
+def _plain(ids: pd.Index) -> pd.Index:
+    return (
+        ids.astype(str)
+        .str.normalize("NFKC")
+        .str.casefold()
+        .str.replace("[ \u200b\ufeff]", "", regex=True)
+    )
 
 
 def _find_join(metadata: pd.DataFrame, notes: pd.DataFrame, layout: Layout) -> _Join:

@@ -46,11 +46,10 @@ def without_bound(cell: str) -> str:
     return cell.lstrip("<≤ ")
 
 
-def decimal_mark(cells: Iterable[str], *, points_seen: bool, decimal_points: bool) -> str:
-    """Return the decimal mark that some cells show.
+def decimal_mark(cells: Iterable[str], *, decimal_points: bool) -> str:
+    """Return the one decimal mark that some cells show.
 
-    ``points_seen`` says that other cells had a decimal point. ``decimal_points`` says that in
-    this kind of file ``1.234`` is no thousand.
+    ``decimal_points`` says that ``1.234`` is no thousand in this kind of file, if it has no comma.
 
     Raises:
         ValueError: Every marked cell, such as ``72,580``, reads both ways.
@@ -59,10 +58,11 @@ def decimal_mark(cells: Iterable[str], *, points_seen: bool, decimal_points: boo
     for cell in cells:
         if "," in cell or "." in cell:
             marks = [mark for mark, form in _FORMS.items() if form.fullmatch(_bare(cell))]
-            if len(marks) == 1 or (marks and decimal_points and "." in cell):
+            if len(marks) == 1:
                 return marks[0]
-            doubtful = doubtful or (cell if marks else None)
-    if doubtful is None or points_seen:
+            if marks and ("," in cell or not decimal_points):
+                doubtful = doubtful or cell
+    if doubtful is None:
         return "."
     raise ValueError(
         f"{doubtful!r} is ambiguous: the mark may be a decimal mark or a thousands separator. "

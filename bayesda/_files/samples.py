@@ -1,6 +1,7 @@
 """Turn a file's cells into a table of samples by bins."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -20,7 +21,7 @@ from bayesda._files import (
     numbers,
     sums,
 )
-from bayesda._files.checks import Axes
+from bayesda._files.checks import Axes, is_an_axis
 from bayesda._files.choosing import choose, lost, without_repeats
 from bayesda._files.doubts import Doubt
 from bayesda._files.judging import Verdict
@@ -29,6 +30,9 @@ from bayesda._files.sheet import Sheet
 from bayesda._files.text import Cells
 from bayesda._files.tidying import CATEGORIES, LEVEL, LOST, declared_categories
 from bayesda._tables.lineages import RANKS
+from bayesda._tables.reading import STYLE
+
+_LIST = re.compile(r"[\[({][-\d\s.,;()\[\]e+]*\d[\s,;][-\d\s.,;()\[\]e+]+[\])}]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Oriented:
 
 def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None) -> Sheet:
     """Tidy a known layout, and read the table as a long one or as a wide one."""
+    _check_remembered_mark(read.style, layout)
     known = read.known
     cells = known.tidy(read.cells, layout) if known else read.cells
     marks, cells.attrs = cells.attrs, {}
@@ -62,6 +67,7 @@ def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None
         sheet,
         account=(*said, *sheet.account),
         declares_bins=bool(known) and CATEGORIES not in marks,
+        style=read.style,
         at_rank=bool(marks.get(LEVEL)),
         categories=tuple(marks.get(CATEGORIES, ())),
     )
@@ -80,6 +86,18 @@ def notes_in(read: Cells, layout: Layout) -> pd.DataFrame:
     notes = _oriented(read._replace(cells=cells), by_sample).cells
     notes.attrs[CATEGORIES] = declared_categories(read.cells)
     return notes
+
+
+def _check_remembered_mark(style: tuple[str, ...], layout: Layout) -> None:
+    """Refuse to take a mark for a thousands separator on the word of a model of another file."""
+    other = "." if layout.decimal == "," else ","
+    # A model of format version 4 has no style. Decimal commas do not go with commas between cells.
+    known = layout.record.options.get(STYLE, [x for x in style if x != "cells part at ,"])
+    if "decimal" in layout.remembered and other in style and not set(style) <= set(known):  # type: ignore[arg-type]
+        raise ValueError(
+            f"its numbers have {other!r} in them, and it is not written as the model's table was. "
+            "Name its decimal mark (--decimal), or let each file show its own (--decimal '')"
+        )
 
 
 def _without(cells: pd.DataFrame, comments: np.ndarray, account: list[str]) -> pd.DataFrame:
@@ -109,6 +127,7 @@ def _from_wide(
                 is_bin[k] = False
             elif is_bin[k] and _is_text(column, layout):
                 is_bin[k] = False
+                _refuse_lists(column)
                 in_doubt += [] if layout.model_bins else _one_word_from_a_bin(column)
     if not is_bin.any() and len(cells):
         raise ValueError(
@@ -122,10 +141,10 @@ def _from_wide(
         )
     limits = [x for name, x in about[is_bin].items() if annotations.names_limits(str(name))]
     stated = list(columns.as_text(limits[0])) if limits else [""] * len(bins)
+    decimal = amounts.mark_of(cells.loc[:, is_bin], layout.decimal, read.decimal_points)
     converted = amounts.convert(
         cells.loc[:, is_bin],
-        layout.decimal,
-        decimal_points=read.decimal_points,
+        decimal,
         blank_as_zero=layout.blank_as_zero,
         limits=stated if layout.below_detection else None,
     )
@@ -151,6 +170,7 @@ def _from_wide(
         doubts=tuple(in_doubt),
         suspects=suspects,
         turned=found.turned,
+        decimal=decimal,
         total=found.verdict.total if found.turned else None,
     )
     sheet = annotations.with_units(choice.noted_on(sheet), about)
@@ -171,6 +191,11 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
     cells, account = read.cells, []
     top = [columns.as_text(cells.iloc[k]) for k in range(min(3, len(cells)))]
     unit_row = next((k for k, row in enumerate(top) if annotations.is_units(row)), None)
+    if unit_row is None and len(top) > 1 and _heads_numbers(*top[:2]) and top[0].iloc[0]:
+        raise ValueError(
+            f"it has two rows of headings, the second of which is {listing(top[0], 3)}. Join them "
+            "into one row, with a name for each column"
+        )
     if unit_row is None and top and not (top[0].iloc[0] or any(map(numbers.is_number, top[0]))):
         unit_row = 0  # a second line of the header, with no id
     if unit_row is not None:
@@ -204,6 +229,12 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
         about = about.assign(**{x: row.to_numpy() for x, row in cells[limits].iterrows()})
         cells = cells[~limits]
     return Oriented(cells, about, turned, account, verdict)
+
+
+def _heads_numbers(row: pd.Series, below: pd.Series) -> bool:
+    """Return whether a row has no amount, but has words above several numbers."""
+    is_word = [not (x == "" or numbers.is_number(x) or numbers.is_unmeasured(x)) for x in row]
+    return all(is_word) and sum(map(numbers.is_number, below)) > 1
 
 
 def _ids(
@@ -245,8 +276,9 @@ def _names_bins(column: pd.Series, verdict: Verdict) -> bool:
     if columns.is_note(column) or names.HEADS_ROWS_OF_BINS.fullmatch(str(column.name)):
         return True
     cells = columns.as_text(column)
-    total = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").sum()
-    return bool(verdict.total and cells.is_unique and abs(total / verdict.total - 1) > 0.1)
+    values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy(float)
+    is_odd = verdict.total and cells.is_unique and abs(np.nansum(values) / verdict.total - 1) > 0.1
+    return bool(is_odd) or is_an_axis(values)
 
 
 def _said_to_be_turned(read: Cells, layout: Layout) -> bool | None:
@@ -280,6 +312,15 @@ def _is_text(column: pd.Series, layout: Layout) -> bool:
     if not columns.is_note(column):
         return False
     return not layout.blank_as_zero or bool(columns.passing(column, bool).any())
+
+
+def _refuse_lists(column: pd.Series) -> None:
+    """Refuse a column that has a whole list of numbers in each cell, as pandas writes an array."""
+    if len(column) and columns.passing(column[:100], _LIST.fullmatch).all():
+        raise ValueError(
+            f"each cell of {column.name!r} holds a list of numbers. Give each number a column of "
+            "its own, or leave that one out (drop=, --drop)"
+        )
 
 
 def _one_word_from_a_bin(column: pd.Series) -> list[Doubt]:

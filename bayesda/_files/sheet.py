@@ -37,6 +37,8 @@ class Sheet:
     picked: tuple[str, ...] = ()  # the bins that ``columns`` named
     dropped: tuple[str, ...] = ()  # and those that ``drop`` did
     takes: frozenset[str] = frozenset()  # of a matrix: further options that its format obeys
+    decimal: str = "."  # the mark that its amounts have
+    style: tuple[str, ...] = ()  # as in ``Cells``
     categories: tuple[str, ...] = ()  # the columns that the file declares to be categorical
 
     @property

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesda._base.arrays import evenly_spaced
 from bayesda._files import columns, names
-from bayesda._files.amounts import convert
+from bayesda._files.amounts import convert, mark_of
 from bayesda._tables.histograms import Histograms, Matrix
 
 # This many rows, and this many columns, are summed to see which way round a table is.
@@ -37,7 +37,7 @@ def totals_of_cells(cells: pd.DataFrame, at: int, decimal: str | None, points: b
         return None, None
 
     def numbers(part: pd.DataFrame) -> np.ndarray:
-        found = convert(part, decimal, decimal_points=points)
+        found = convert(part, mark_of(part, decimal, points))
         return np.nan_to_num(found.values, posinf=0, neginf=0)
 
     most = min(_SUMMED, max(2**18 // len(cells), 4))

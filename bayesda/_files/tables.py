@@ -3,22 +3,22 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
+from bayesda._base.compression import undamaged
 from bayesda._base.errors import check_choice, listing, warn
 from bayesda._base.limits import check_memory
-from bayesda._files import columns, doubts, judging, kinds, memory, samples, tenx
-from bayesda._files.amounts import to_numbers
+from bayesda._files import amounts, columns, doubts, judging, kinds, memory, samples, tenx
 from bayesda._files.choosing import note, without_repeats
 from bayesda._files.documents import files_in, holds_documents, read_documents, texts_in
 from bayesda._files.filters import filtered
 from bayesda._files.kinds import FileKind
-from bayesda._files.layout import Layout, ReadOptions, spelled_out
+from bayesda._files.layout import Layout, ReadOptions, format_of, spelled_out
 from bayesda._files.listings import vocabularies_beside
 from bayesda._files.matrices import chosen, read_matrix, right_way_round
 from bayesda._files.ranks import at_one_rank, on_unplaced
@@ -28,9 +28,10 @@ from bayesda._files.taxonomy import names_by_taxa, read_taxonomy, with_lineages
 from bayesda._files.text import rereadable
 from bayesda._files.tidying import CATEGORIES
 from bayesda._study.covariates import from_text
-from bayesda._tables.checks import READING, UNPOOLED, WORDS, check_entries, named_rows, wrap
+from bayesda._tables.checks import READING, UNPOOLED, WORD, check_entries, named_rows, wrap
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import is_categorical
+from bayesda._tables.matching import are_row_numbers
 from bayesda._tables.pooling import keep_top
 
 _FOR_LABELS = ("id", "long", "text", "sep", "encoding", "header", "sheet", "repeats")
@@ -41,7 +42,7 @@ class Contents:
     """What a file held, and how it was read."""
 
     values: Histograms
-    notes: pd.DataFrame  # about its samples, from the metadata file if there is one
+    notes: pd.DataFrame  # as text or declared categories; from the metadata, if there is any
     labels: pd.Series | None
     weights: np.ndarray | None
     left_out: tuple[str, ...]  # columns
@@ -50,23 +51,17 @@ class Contents:
     account: tuple[str, ...]  # what was recognised and done, a sentence each
     listed: bool  # the file lists only what is not zero, and so may not name every bin
     kind: FileKind
-    categories: frozenset[str]  # the columns that are declared to be categorical
-
-    @property
-    def groups(self) -> pd.Series | None:
-        """The labels, as categories if they are declared to be."""
-        return None if self.labels is None else self._as_declared(self.labels)
+    decimal: str  # the mark of the numbers in ``notes``
 
     def note(self, column: str | None) -> pd.Series | None:
-        """Return one of the columns that describe the samples, as text."""
-        return note(self.notes, column, self.values.names) if column else None
+        """Return one of the columns that describe the samples."""
+        if not column:
+            return None
+        return self.notes.iloc[:, columns.locate(list(self.notes), column, self.values.names)]
 
     def covariates(self, columns: list[str]) -> dict[str, pd.Series]:
         """Return some columns about the samples, as numbers where they hold numbers."""
-        return {name: from_text(self._as_declared(self.note(name))) for name in columns}
-
-    def _as_declared(self, column: pd.Series) -> pd.Series:
-        return column.astype("category") if column.name in self.categories else column
+        return {name: from_text(self.note(name), self.decimal) for name in columns}
 
     def describe(self) -> str:
         """Say in one line what was read."""
@@ -165,8 +160,9 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         )
         values = np.require(table.dense(), requirements="W")
         frame = pd.DataFrame(values, ids, list(table.names), copy=False)
+    frame.columns.name = WORD if table.words else None
     record = table.reading.to_json() if table.reading else None
-    marks = {UNPOOLED: table.unpooled, WORDS: table.words, READING: record}
+    marks = {UNPOOLED: table.unpooled, READING: record}
     frame.attrs = {"left_out": read.left_out, "account": read.account}
     frame.attrs |= {key: x for key, x in marks.items() if x}
     return frame
@@ -239,14 +235,17 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         ids = sheet.notes.index.rename(None)
         bins = tuple(named.get(bin, bin) for bin in sheet.bins)
         table = wrap(Histograms(sheet.values, bins, ids, words=words), "it")
+        has_no_names = layout.header is False or format_of(path) in (".npy", ".npz")
+        if has_no_names and are_row_numbers(bins) and set(layout.model_bins or bins) == set(bins):
+            table = dataclasses.replace(table, bins=None)
 
-    notes = _notes_of(sheet, layout).set_axis(ids)
-    other_columns = sheet.bins if metadata is None and not words else []
     declared = sheet.categories if metadata is None else metadata.attrs.get(CATEGORIES, ())
-    declared = (*declared, *(name for name, column in notes.items() if is_categorical(column)))
-    label = layout.label or _usual_label(notes, layout)
-    with naming(layout.metadata or path):
-        labels = note(notes, label, other_columns) if label else None
+    notes = _as_declared(_notes_of(sheet, layout).set_axis(ids), declared, layout)
+    label, labels = layout.label or _usual_label(notes, layout), None
+    if label:
+        other_columns = sheet.bins if metadata is None and not words else []
+        with naming(layout.metadata or path):
+            labels = notes.iloc[:, columns.locate(list(notes), label, other_columns)]
     with naming(path):
         weights = _weights(sheet, notes, layout) if layout.weights else None
     return Contents(
@@ -260,7 +259,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         sheet.account,
         sheet.listed,
         kind,
-        frozenset(declared),
+        sheet.decimal if metadata is None else ".",
     )
 
 
@@ -328,6 +327,17 @@ def _notes_of(sheet: Sheet, layout: Layout) -> pd.DataFrame:
     return sheet.metadata
 
 
+def _as_declared(notes: pd.DataFrame, declared: Collection[str], layout: Layout) -> pd.DataFrame:
+    """Make each column text. It is categorical if its file says so, or ``keep`` names a value."""
+    kept = set(columns.parts([], layout.keep))
+    found = notes.copy()
+    for k, (name, column) in enumerate(notes.items()):
+        text = columns.as_text(column)
+        is_declared = name in declared or is_categorical(column) or text.isin(kept).any()
+        found.isetitem(k, text.astype("category") if is_declared else text)
+    return found
+
+
 def _usual_label(notes: pd.DataFrame, layout: Layout) -> str | None:
     """Return the column of labels, where the user has named none."""
     for wanted in (layout.usual_label, "label"):
@@ -339,15 +349,19 @@ def _usual_label(notes: pd.DataFrame, layout: Layout) -> str | None:
 def _weights(sheet: Sheet, notes: pd.DataFrame, layout: Layout) -> np.ndarray:
     """Read the column of weights, from the table itself or else from the metadata."""
     name = str(layout.weights)
-    if sheet.metadata is None or columns.meant(list(map(str, sheet.notes)), name):
-        return to_numbers(note(sheet.notes, name, sheet.bins).to_frame(), layout.decimal)[:, 0]
-    return to_numbers(note(notes, name).to_frame(), None)[:, 0]
+    is_own = sheet.metadata is None or columns.meant(list(map(str, sheet.notes)), name)
+    cells = (note(sheet.notes, name, sheet.bins) if is_own else note(notes, name)).to_frame()
+    given = layout.decimal or ("," if sheet.decimal == "," else None)
+    found = amounts.convert(cells, amounts.mark_of(cells, given if is_own else None))
+    amounts.check(cells, found)
+    return found.values[:, 0]
 
 
 @contextlib.contextmanager
 def naming(path: PathLike) -> Iterator[None]:
     """Put the file's name in any error about it."""
     try:
-        yield
+        with undamaged():
+            yield
     except ValueError as error:
         raise ValueError(f"{path}: {str(error).removeprefix('it: ')}") from None

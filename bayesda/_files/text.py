@@ -3,16 +3,13 @@
 import codecs
 import contextlib
 import csv
-import gzip
 import io
 import itertools
-import lzma
 import re
 import sys
 import tempfile
 import warnings
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +18,7 @@ from typing import IO, NamedTuple
 import pandas as pd
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.compression import opener
+from bayesda._base.compression import opener, undamaged
 from bayesda._files import annotations, columns, long_keys
 from bayesda._files.known import Known, recognise
 from bayesda._files.layout import Layout, format_of
@@ -41,6 +38,8 @@ class Cells(NamedTuple):
     known: Known | None
     # Whether this kind of file always has decimal points, so that 1.234 cannot mean 1,234.
     decimal_points: bool = True
+    # A text file's separator, and the marks in the numbers of its first lines.
+    style: tuple[str, ...] = ()
 
 
 def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
@@ -72,7 +71,20 @@ def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
             if not spare:
                 raise
             cells = _body(file, sep, names + [""] * spare, text, skipped)
-        return Cells(cells, known, sep != ";")
+        # pandas takes each point for a decimal mark, which another column's commas may disprove.
+        if not everything and _has_points_and_commas(cells, text):
+            cells = _body(file, sep, list(cells), set(range(cells.shape[1])), skipped)
+        numeric = "".join(x for row in rows[body:] for x in row[1:200] if _NUMERIC.fullmatch(x))
+        marks = (mark for mark in ".," if mark in numeric)
+        return Cells(cells, known, sep != ";", (f"cells part at {sep}", *marks))
+
+
+def _has_points_and_commas(cells: pd.DataFrame, text: set[int]) -> bool:
+    """Return whether pandas has read some fractions, and left numbers with commas as text."""
+    kinds = [dtype.kind for dtype in cells.dtypes]
+    left = (cells.iloc[:, k] for k, kind in enumerate(kinds) if kind == "O" and k not in text)
+    numeric = (x for x in left if not columns.is_note(x[:SNIFFED_LINES]))
+    return "f" in kinds and any(columns.passing(x, lambda y: "," in y).any() for x in numeric)
 
 
 def _survives(cells: list[str]) -> bool:
@@ -117,22 +129,15 @@ def open_text(path: PathLike, encoding: str, errors: str = "strict") -> Iterator
     """Open a file as text, with a plain message for whatever goes wrong in reading it."""
     try:
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        with open_bytes(path) as raw, io.TextIOWrapper(raw, codec, errors) as file:
+        with undamaged(), open_bytes(path) as raw, io.TextIOWrapper(raw, codec, errors) as file:
             yield file
     except UnicodeError:
         raise ValueError(
             f"it is not {encoding} text. Name its encoding, such as cp1252 or utf-16 "
             "(encoding=, --encoding)"
         ) from None
-    except (
-        EOFError,
-        gzip.BadGzipFile,
-        zipfile.BadZipFile,
-        lzma.LZMAError,
-        zlib.error,
-        csv.Error,
-    ) as error:
-        raise ValueError(f"it is truncated or damaged ({error})") from None
+    except csv.Error as error:
+        raise ValueError(f"it is damaged ({error})") from None
     except LookupError as error:
         raise ValueError(str(error)) from None
 

@@ -13,6 +13,7 @@ from bayesda._files import memory
 from bayesda._files.documents import count_words
 from bayesda._files.layout import Layout
 from bayesda._files.tables import Contents, naming
+from bayesda._metric.bins import check_rows_survive
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric
 from bayesda._metric.tips import on_tree
@@ -38,6 +39,16 @@ def layout_for(model: Model, layout: Layout, given: Collection[str]) -> Layout:
 def has_tips(model: Model) -> bool:
     """Return whether a model's bins are a tree's tips, which cannot be collapsed to a rank."""
     return model._spec.bins.are_tips
+
+
+def is_own_folder(index: Index, table: Histograms) -> bool:
+    """Return whether all of an index's documents came from the folder that a table is from."""
+    return table.reading is not None and index._spec.reading.has_folder_of(table.reading)
+
+
+def has_subjects(model: Model) -> bool:
+    """Return whether a model knows the subjects of the rows that it was fitted on."""
+    return model._spec.subjects is not None
 
 
 def usual_label(model: Model) -> str | None:
@@ -110,7 +121,8 @@ def _check_overlap(model: Model, path: PathLike, read: Contents) -> None:
     if table.words:
         return
     bins = spec.bins.names
-    known, share = spec.named_after(table).bins.overlap(table)
+    known, shares = spec.named_after(table).bins.overlap(table)
+    share = shares.mean()
     if spec.is_for_words:  # A new corpus may be mostly new words, but it shares many.
         is_enough = read.listed or known >= min(len(bins) / 2, _MANY_BINS)
     else:
@@ -123,3 +135,5 @@ def _check_overlap(model: Model, path: PathLike, read: Contents) -> None:
             "options that the model's table was read with, such as --text or --rank. If it was "
             "read rightly, pass --absent-as-zero"
         )
+    if not (spec.is_for_words or spec.bins.unpooled):
+        check_rows_survive(table, 1 - shares, f"{path}: the model")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import check_between, check_whole, warn
+from bayesda._base.errors import check_between, check_whole
 from bayesda._base.names import shortened
 from bayesda._fitting.draws import Draws, interval
 from bayesda._fitting.estimate import Estimate
@@ -31,6 +31,8 @@ def pair_table(
     check_between("level", level, 0, 1)
     if top is not None:
         check_whole("top", top, least=0)
+    if estimate.pair_tests:
+        _pair_tests(estimate)  # It refuses tests that are outdated.
     if max_q is None:
         i, j = estimate.affinities.candidate_pairs(top)
     else:
@@ -152,13 +154,14 @@ def _passing_pairs(estimate: Estimate, max_q: float) -> tuple[np.ndarray, np.nda
 
 
 def _pair_tests(estimate: Estimate) -> PairTests:
-    """Return a fit's tests, with an error if it has none and a warning if they are outdated."""
+    """Return a fit's tests, or raise if it has none or they are outdated."""
     if estimate.pair_tests is None:
         raise ValueError("this model holds no tests of its pairs; to get them, fit the table again")
     if estimate.pair_tests.units is None:
-        warn(
+        raise ValueError(
             "this model's pairs were tested by an earlier bayesda, which did not allow for the "
-            "constant sum, so many that pass may be false. Fit the table again"
+            "constant sum, so many that pass are false. To test them again, fit the table again, "
+            "or give it to report. Fit.affinity is not affected"
         )
     return estimate.pair_tests
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.pair_tests import test_pairs
 from bayesda._fitting.result import Fit
 from bayesda._metric.flat_cost import FlatCost
@@ -45,8 +44,11 @@ def allow_for_subjects(
     spec, estimate = fit._spec, fit._estimate
     if strata is None:
         strata = spec.subjects_of(table)
-    if not _needs_new_tests(estimate, has_strata=strata is not None):
+    has_same_units = strata is None or estimate.options.get("strata")
+    if has_same_units and estimate.current_pair_tests:
         return fit, strata
+    if strata is None and estimate.options.get("strata"):  # An early file does not say who is who.
+        return without_old_tests(fit), None
     subjects = None if strata is None else subject_numbers(strata, table)
     if subjects is not None and not estimate.options.get("strata"):
         named = {"name": label_name(strata), "groups": int(subjects.max()) + 1}
@@ -61,9 +63,7 @@ def allow_for_subjects(
     return Fit(spec, dataclasses.replace(estimate, pair_tests=tests)), strata
 
 
-def _needs_new_tests(estimate: Estimate, *, has_strata: bool) -> bool:
-    is_outdated = estimate.current_pair_tests is None
-    if estimate.options.get("strata"):
-        # Without strata, old tests over the subjects are better than new ones that ignore them.
-        return is_outdated and has_strata
-    return is_outdated or has_strata
+def without_old_tests(fit: Fit) -> Fit:
+    """Return a fit without its tests of pairs, if they are from before format version 4."""
+    tests = fit._estimate.current_pair_tests
+    return Fit(fit._spec, dataclasses.replace(fit._estimate, pair_tests=tests))

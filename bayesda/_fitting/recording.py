@@ -60,7 +60,7 @@ def metric_spec(affinities: Affinities, training: TrainingSet, settings: Setting
     """Define the metric that follows from some affinities, on the table's bins and scale."""
     table = training.table
     return MetricSpec(
-        Bins(table.names, table.unpooled, used=training.used),
+        Bins(table.names, table.unpooled, training.is_unnamed, training.used),
         training.scale(settings.scale),
         affinities.ground_cost(training.used),
         tuned_on=settings.tuned_on,
@@ -102,7 +102,6 @@ def _all_options(
     source = training.table.source
     if source:
         options["source"] = {"name": source.name, "left_out": source.left_out}
-        options["reading"] = {"account": source.account, "command": source.command}
     return options
 
 

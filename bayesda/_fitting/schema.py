@@ -36,6 +36,7 @@ def write_model(path: PathLike, spec: MetricSpec, estimate: Estimate) -> None:
         "reason": estimate.reason,
         "bins": spec.bins.names,
         "_unpooled": spec.bins.unpooled,
+        "numbered": spec.bins.numbered,
         "converged": estimate.failure is None,
         "n_samples": estimate.n_samples,
         "options": estimate.options,
@@ -67,6 +68,7 @@ def read_model(
         if header["version"] < 5:  # The subjects of the pairs and the draws had another name.
             fields["options"]["strata"] = fields["options"].pop("resample_by", None)
         spec = _read_spec(path, header, arrays)
+        fields["options"].pop("reading", None)  # It could hold paths, and the ids of samples.
         return spec, _read_estimate(path, fields, arrays, spec)
     except (LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a model") from error
@@ -77,7 +79,8 @@ def _read_spec(
 ) -> MetricSpec:
     fields = header["fields"]
     options = header["fields"]["options"]
-    bins = Bins(tuple(fields["bins"]), tuple(fields["_unpooled"]), used=arrays.get("used"))
+    names, unpooled = tuple(fields["bins"]), tuple(fields["_unpooled"])
+    bins = Bins(names, unpooled, fields.get("numbered", False), arrays.get("used"))
     # Before version 3 no list was kept of the bins that were used, and the cost placed them all.
     with_used = {"used": np.ones(len(bins.names), bool), **arrays}
     cost = read_cost(with_used, "ground_cost", len(bins.names), is_metric=options["closure"])
@@ -85,7 +88,7 @@ def _read_spec(
         raise ValueError(f"{path} is damaged: its matrices do not match its bins")
     reading = read_record(header) if header["version"] >= 4 else _reading_in(options)
     scale = scale_from(options["scale"], arrays)
-    reading = with_its_words(reading, header["version"], scale)
+    reading = with_its_words(reading, header["version"])
     return MetricSpec(bins, scale, cost, arrays["tuned_on"], reading, read_subjects(arrays))
 
 

@@ -16,7 +16,7 @@ from bayesda._closed_forms.dials import Dials, set_dials
 from bayesda._closed_forms.moments import moments
 from bayesda._fitting.methods import METHODS
 from bayesda._fitting.settings import Settings
-from bayesda._tables.checks import as_histograms, wrap
+from bayesda._tables.checks import as_histograms, column_names, wrap
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import subject_numbers
 from bayesda._tables.pooling import SHALLOWER, keep_top, shallow_rows
@@ -42,6 +42,8 @@ class TrainingSet:
     survey: Survey
     #: The number of each row's subject, if subjects were given. A row of no weight has −1.
     subjects: np.ndarray | None = None
+    #: Whether the table came with no names for its bins, so that they go by their numbers.
+    is_unnamed: bool = False
     #: What the user should know of this table.
     warnings: tuple[str, ...] = ()
 
@@ -106,6 +108,7 @@ def training_set(data: TableLike, settings: Settings) -> TrainingSet:
     weights = None
     if settings.sample_weight is not None:
         weights = as_weights(settings.sample_weight, len(table), table, "sample_weight")
+    is_unnamed = column_names(data) is None
     warnings = list(_shallow_rows_warning(table))
     if settings.top is not None:
         table = keep_top(table, settings.top, weights)
@@ -131,7 +134,9 @@ def training_set(data: TableLike, settings: Settings) -> TrainingSet:
                 f"there are only {count} subjects, so the intervals are rough, and may be too "
                 "narrow"
             )
-    return dataclasses.replace(training, subjects=subjects, warnings=tuple(warnings))
+    return dataclasses.replace(
+        training, subjects=subjects, is_unnamed=is_unnamed, warnings=tuple(warnings)
+    )
 
 
 def number_units(labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -138,12 +138,13 @@ def _compiled_step(function: Callable[..., object], arguments: _Types) -> Compil
 def _machine_code(kind: Kind, function: Callable[..., object], arguments: _Types) -> Compiled:
     """Load a kernel or a routine from the cache or, failing that, compile it and put it there."""
     name = cache.file_name(function, arguments)
-    compiled = cache.load(name)
+    compiled = cache.load(name) if name else None
     if compiled is None:
         with announce(_notice()), _garbage_left():
             result = _result_of(function) if kind == "routine" else None
             compiled = compile_as(kind, function, arguments, result)
-        cache.save(name, compiled)
+        if name:
+            cache.save(name, compiled)
     return compiled
 
 
@@ -162,7 +163,7 @@ def _garbage_left() -> Iterator[None]:
 def _notice() -> str:
     if cache.writable_folder():
         return "compiling kernels for first use"
-    return "compiling kernels, as every run will unless NUMBA_CACHE_DIR names a writable folder"
+    return "compiling kernels, as every run will unless NUMBA_CACHE_DIR names a folder of your own"
 
 
 def _address_of(function: Callable[..., object], arguments: _Types) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
 from bayesda._base.names import split_taxon
-from bayesda._tables.checks import as_histograms, reorder
+from bayesda._tables.checks import as_histograms, check_not_renumbered, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
@@ -23,7 +23,7 @@ class Bins:
     names: tuple[str, ...]
     #: If the last bin is a pool of rare ones, these are all the names from before the pooling.
     unpooled: tuple[str, ...] = ()
-    #: Whether the names are only the numbers of an unnamed cost. A table may then bring its own.
+    #: Whether the names are only the numbers of the columns of an unnamed cost or table.
     numbered: bool = False
     #: A mask of the bins that some fitted row held, or ``None`` if nothing was fitted.
     used: np.ndarray | None = None
@@ -151,6 +151,8 @@ class Bins:
         """Give a table's columns the model's own spelling of their names."""
         if table.bins in (None, self.names):
             return table
+        if self.numbered:
+            check_not_renumbered(table.names, self.unpooled or self.names)
         known = self._all_names
         pairs = zip(table.names, self.positions_of(table.names).tolist(), strict=True)
         names = tuple(known[k] if k >= 0 else x for x, k in pairs)
@@ -185,10 +187,10 @@ class Bins:
         """The bins that are named by a lineage, under their own names."""
         return {split_taxon(x)[1]: k for x, k in self._positions.items() if x[-1:] == ")"}
 
-    def overlap(self, table: Histograms) -> tuple[int, float]:
-        """Return how many of a table's bins are known, and their share of its mean sample."""
+    def overlap(self, table: Histograms) -> tuple[int, np.ndarray]:
+        """Return how many of a table's bins are known, and their share of each sample."""
         is_known = self._knows(table)
-        return int(is_known.sum()), float(shares_in(table, is_known).mean())
+        return int(is_known.sum()), shares_in(table, is_known)
 
     def _knows(self, table: Histograms) -> np.ndarray:
         """Return a mask of the table's columns that are bins, or that went into the pool."""
@@ -213,6 +215,17 @@ def shares_in(table: Histograms, chosen: np.ndarray) -> np.ndarray:
     """Return the share of each row that lies in the columns of a mask."""
     blocks = map(table.cells, table.cell_blocks())
     return np.concatenate([cells @ chosen / cells.sum(axis=1) for cells in blocks])
+
+
+def check_rows_survive(table: Histograms, lost: np.ndarray, owner: str) -> None:
+    """Refuse rows that would lose over half of their mass, since the rest is not the sample."""
+    rows = np.flatnonzero(lost > 1 / 2)
+    if len(rows):
+        raise ValueError(
+            f"{owner} lacks the bins that hold over half of the samples "
+            f"{listing(table.row_names[rows])}. Leave those out (--drop-samples) or, to use what "
+            "is left of them, use align() or --absent-as-zero"
+        )
 
 
 def _describe_unseen(table: Histograms, is_unseen: np.ndarray, noun: str = "bins") -> str:

@@ -19,6 +19,7 @@ from bayesda._metric.search.neighbours import Found, Neighbours, request
 from bayesda._metric.spec import MetricSpec
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
+from bayesda._tables.reading import FOLDER
 from bayesda._tables.scales import PreparedRows
 
 if TYPE_CHECKING:
@@ -87,6 +88,10 @@ class Index:
         """
         spec = self._spec.named_after(rows)
         table = spec.align(rows, "rows")
+        if not (table.reading and spec.reading.has_folder_of(table.reading)):
+            options = {name: x for name, x in spec.reading.options.items() if name != FOLDER}
+            reading = dataclasses.replace(spec.reading, options=options)
+            spec = dataclasses.replace(spec, reading=reading)
         if as_flag("update", update) and table.ids is not None and len(self):
             return self._updated(spec, table)
         searcher = self._searcher.with_rows(spec.scaled(table))
@@ -97,6 +102,9 @@ class Index:
 
         A boolean Series is matched to the rows by id. Whole numbers that could be either ids or
         row numbers are refused; an id can always be written as text.
+
+        The model is not changed. If it was fitted on those rows, their words stay in its vocabulary
+        and its cost, which are saved with the index, until a new fit.
         """
         removed = self._names.mask(rows, self._searcher.live, "rows", strict=True)
         return type(self)(self._spec, self._searcher.without(removed), self._names)

@@ -84,7 +84,7 @@ class Metric:
 
         A table's columns are matched to the tips by name, and it need not have them all. Columns
         that the tree lacks are left out, with a warning that says how much they hold. If that is
-        over a quarter of the mean sample, the table is refused.
+        over a quarter of the mean sample, or over half of any one, the table is refused.
 
         Args:
             tree: A Newick file, which may be compressed; Newick text; a QIIME 2 ``.qza``; or
@@ -374,8 +374,9 @@ class Metric:
         """Return the histogram that has the least weighted sum of distances to some rows.
 
         Unlike their mean, it keeps their shape: that of two peaks is one peak between them, if the
-        cost is squared. It is exact on a line. Under any other cost, a search brings its sum within
-        1% of the least. Unless the cost is a tree, it then needs the matrix, with no ``inf`` in it.
+        cost is squared. It is exact on a line or a tree. Any other cost needs its matrix, with no
+        ``inf`` in it. The sum is then proved to be within 1% of the least, and is no more than
+        that of any of the rows. If that cannot be proved, ``ConvergenceError`` is raised.
 
         Args:
             rows: A table of shape (n, N).
@@ -427,7 +428,8 @@ class Metric:
             covariates: What else to allow for, as a DataFrame or a Series. A column of numbers or
                 dates enters as a straight line, and any other as categories.
             rarefy: Counts of unequal depth are drawn down to one, so that depth cannot part the
-                groups. Give that depth, or ``False`` to compare the rows as they are.
+                groups. Give that depth, ``True`` if the amounts are estimated counts with
+                fractions, or ``False`` to compare the rows as they are.
             reference: The group against which the others' bins are compared. By default the
                 first of two, and otherwise all the rest.
             rank: Name the changes at this rank, such as ``"genus"``, if the bins are named by their

@@ -1,11 +1,6 @@
-"""Read a phylogeny from Newick text, a QIIME 2 artifact or scikit-bio's ``TreeNode``.
-
-Biopython parses the text. scikit-bio would too, but to import it turns on JAX's double precision.
-On a large tree, TreeSwift, ETE and cogent3 are no quicker.
-"""
+"""Read a phylogeny from Newick text, a QIIME 2 artifact or scikit-bio's ``TreeNode``."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, Self, TypeAlias
@@ -13,14 +8,14 @@ from typing import Protocol, Self, TypeAlias
 import numpy as np
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.compression import artifact_member, opener
+from bayesda._base.compression import artifact_member, opener, undamaged
 from bayesda._base.errors import listing
 from bayesda._base.progress import track
+from bayesda._metric import newick
 from bayesda._transport.closed_form.tree import Tree, as_tree
 
-_QUOTED_OR_COMMENT = r"'[^']*'|\[[^\]]*\]"
-_BLANK_IN_NAME = re.compile(rf"({_QUOTED_OR_COMMENT})|(?<=[^\s(),:;\]]) +(?=[^\s(),:;\[])")
-_BAD_LENGTH = re.compile(r":(?! ?[+-]?(?:\d*\.)?\d+(?:[eE][+-]?\d+)?\s*(?:[,);]|$))[^,);]*")
+#: A length is rounding, and counts as zero, if it is below zero by this share of the longest.
+_ROUNDING = 1e-9
 _LONGEST_EDGE = 1e140
 
 
@@ -46,8 +41,8 @@ def read_tree(source: TreeLike) -> tuple[Tree, tuple[str, ...]]:
         return _flattened(source)
     is_text = isinstance(source, str) and source.lstrip()[:1] == "(" and source.rstrip()[-1] == ";"
     try:
-        with track("Reading the tree"):
-            return _parsed(str(source) if is_text else _text_of(Path(source)))
+        with track("Reading the tree"), undamaged():
+            return _checked(*newick.parse(str(source) if is_text else _text_of(Path(source))))
     except ValueError as error:
         raise ValueError(f"{'tree' if is_text else source}: {error}") from None
 
@@ -57,58 +52,6 @@ def _text_of(path: Path) -> str:
         return artifact_member(path, "tree.nwk", "Phylogeny").decode()
     with opener(path)(path, "rt", encoding="utf-8-sig") as file:
         return str(file.read())
-
-
-def _parsed(text: str) -> tuple[Tree, tuple[str, ...]]:
-    """Parse Newick text. Biopython skips what it cannot read, so that is looked for first."""
-    from Bio.Phylo import NewickIO
-
-    bare = re.sub(_QUOTED_OR_COMMENT, "", text).strip()
-    if not text.strip():
-        raise ValueError("it is empty")
-    if not bare.startswith("("):
-        raise ValueError(f"it is not a tree in the Newick format: it starts {text.strip()[:20]!r}")
-    if ";" in bare[:-1]:
-        raise ValueError("it goes on after its first semicolon. Keep one tree, and nothing else")
-    bad = _BAD_LENGTH.search(bare)
-    if bad:
-        raise ValueError(f"the branch length {bad[0][1:30]!r} is not a number such as 0.5 or 1e-3")
-    if " " in bare:  # Outside quotes, Newick writes a blank as an underscore.
-        text = _BLANK_IN_NAME.sub(lambda found: found[1] or "_", text)
-    clades: list[_Clade] = []
-
-    class Parser(NewickIO.Parser):
-        """A parser that lists light clades as each is closed, in half of the time."""
-
-        new_clade = _Clade
-
-        def process_clade(self, clade: _Clade) -> _Clade | None:
-            if clade.number < 0:  # The root is closed twice.
-                clade.number = len(clades)
-                clades.append(clade)
-            return clade.parent
-
-    try:
-        next(Parser.from_string(text).parse())
-    except NewickIO.NewickError as error:
-        raise ValueError(f"it is not a whole tree in the Newick format ({error})") from None
-    return _checked(
-        [(clade.parent or clade).number for clade in clades],
-        [clade.branch_length for clade in clades],
-        [clade.name for clade in clades],
-    )
-
-
-class _Clade:
-    """What Biopython's parser fills in of a node, and the node's place in postorder."""
-
-    __slots__ = ("branch_length", "comment", "name", "number", "parent")
-
-    def __init__(self, parent: "_Clade | None" = None) -> None:
-        self.parent = parent
-        self.name: str | None = None
-        self.branch_length: float | None = None
-        self.number = -1
 
 
 def _flattened(root: TreeNode) -> tuple[Tree, tuple[str, ...]]:
@@ -129,14 +72,18 @@ def _flattened(root: TreeNode) -> tuple[Tree, tuple[str, ...]]:
 
 
 def _checked(
-    parents: list[int] | np.ndarray, lengths: list[float | None], names: list[str | None]
+    parents: np.ndarray, lengths: Sequence[float | None] | np.ndarray, names: Sequence[str | None]
 ) -> tuple[Tree, tuple[str, ...]]:
     """Make a tree of some nodes that are in postorder. Its bins are the tips that have names."""
     is_tip = np.bincount(parents[:-1], minlength=len(parents)) == 0
     tips = [node for node in np.flatnonzero(is_tip).tolist() if names[node]]
     if not tips:
         raise ValueError("none of the tree's tips has a name")
-    tree = as_tree(parents, [*lengths[:-1], 0.0], tips)
+    given = np.array(lengths, float)
+    # A program that roots a tree on a branch may give all its length to one side.
+    given[np.isnan(given) & (parents == len(parents) - 1)] = given[-1] = 0
+    given[(given < 0) & (given >= -_ROUNDING * np.nanmax(given))] = 0
+    tree = as_tree(parents, given, tips)
     tip_names = tuple(str(names[node]) for node in tips)
     _check_lengths(tree, tip_names)
     return tree, tip_names

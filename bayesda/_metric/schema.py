@@ -19,7 +19,7 @@ from bayesda._metric.spec import MetricSpec
 from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.histograms import DOUBLE_NOISE
 from bayesda._tables.reading import LETTERS_ONLY, ReadingRecord
-from bayesda._tables.scales import Scale, Shares, TfIdf, scale_arrays, scale_from
+from bayesda._tables.scales import Shares, scale_arrays, scale_from
 from bayesda._tables.subjects import Subjects
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def read_spec(
         bins = Bins(names, unpooled, numbered, arrays.get("used"), are_tips)
         scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
         cost = read_cost(arrays, "cost", len(names), is_metric=header.get("closed", False))
-        reading = with_its_words(read_record(header), header["version"], scale)
+        reading = with_its_words(read_record(header), header["version"])
         subjects = read_subjects(arrays)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: its header does not describe a metric") from error
@@ -113,9 +113,9 @@ def read_record(header: Mapping[str, Any]) -> ReadingRecord:
     return ReadingRecord.from_json(header["reading"]) if "reading" in header else ReadingRecord()
 
 
-def with_its_words(record: ReadingRecord, version: int, scale: Scale) -> ReadingRecord:
-    """Note in the record of an earlier model of words how documents were then cut into words."""
-    if version >= 4 or not isinstance(scale, TfIdf):
+def with_its_words(record: ReadingRecord, version: int) -> ReadingRecord:
+    """Note in the record of an earlier model how documents were then cut into words."""
+    if version >= 4:
         return record
     return dataclasses.replace(record, options={**record.options, LETTERS_ONLY: True})
 

@@ -46,11 +46,11 @@ class MetricSpec:
         return isinstance(self.scale, TfIdf)
 
     def named_after(self, *tables: object) -> Self:
-        """Give numbered bins the names of the first table that has any.
+        """Give the numbered bins of a cost the names of the first table that has any.
 
         The other tables of the same call are then matched to that one by name.
         """
-        if not self.bins.numbered:
+        if not self.bins.numbered or self.bins.used is not None:
             return self
         names = next(filter(None, map(column_names, tables)), ())
         if len(names) != len(self.bins.names) or set(names) == set(self.bins.names):
@@ -148,19 +148,16 @@ class MetricSpec:
     def subjects_of(self, table: Histograms) -> np.ndarray | None:
         """Return a number for the subject that the fit was given for each of these rows.
 
-        A row that the fit does not know is taken as a subject of its own, with a warning. The
-        result is ``None`` if the fit was given no subjects, or knows none of the rows.
+        The result is ``None`` if the fit was given no subjects.
         """
         if self.subjects is None:
             return None
         numbers = self.subjects.of(self.align(table, "data"))
-        is_unknown = numbers < 0
-        if is_unknown.any():
-            warn(
+        if (numbers < 0).any():
+            raise ValueError(
                 f"the model was fitted with subjects, but does not know those of "
-                f"{is_unknown.sum():,} of these {len(table):,} rows, so it takes them as "
-                "independent. Name their subjects (strata=, --strata)"
+                f"{np.sum(numbers < 0):,} of these {len(table):,} rows. Name their subjects "
+                "(strata=, --strata), or say that each row is its own (strata=range(len(data)), "
+                "--independent)"
             )
-        if is_unknown.all():
-            return None
-        return np.where(is_unknown, -1 - np.arange(len(table)), numbers)
+        return numbers

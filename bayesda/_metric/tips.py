@@ -9,7 +9,7 @@ from scipy import sparse
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing
 from bayesda._base.names import shortened
-from bayesda._metric.bins import Bins, shares_in
+from bayesda._metric.bins import Bins, check_rows_survive, shares_in
 from bayesda._tables.checks import as_histograms, reorder
 from bayesda._tables.histograms import Histograms
 
@@ -37,6 +37,8 @@ def on_tree(bins: Bins, table: Histograms, name: str, *, strict: bool) -> tuple[
         if is_known.any():
             said += " To leave those bins out all the same, use align() or --absent-as-zero"
         raise ValueError(f"{name}: {said}")
+    if strict:
+        check_rows_survive(table, shares, f"{name}: the tree")
     kept = np.flatnonzero(is_known)
     names = tuple(table.names[k] for k in kept)
     worst = table.place(int(shares.argmax()))

@@ -71,11 +71,10 @@ def log_mean_exp(log_probs: Float[Array, "*rows N"]) -> Float[Array, " *rows"]:
 
 @jax.jit
 def log_density(
-    x: Float[Array, "*rows N"], affinity: Float[Array, "N N"]
+    log_x: Float[Array, "*rows N"], affinity: Float[Array, "N N"]
 ) -> Float[Array, " *rows"]:
-    """Return the log of equation (8), at rows that are first scaled to sum to 1."""
-    log_x = jnp.log(x) - jnp.log(x.sum(axis=-1, keepdims=True))
-    return log_mean_exp(dirichlet_log_probs(log_x, affinity))
+    """Return the log of equation (8), from the logs of rows that need not sum to 1."""
+    return log_mean_exp(dirichlet_log_probs(jax.nn.log_softmax(log_x), affinity))
 
 
 @jax.jit(static_argnames="n")
@@ -127,10 +126,10 @@ def log_prob(x: TableLike, affinity: TableLike) -> np.ndarray | jax.Array:
     in_jax = any_jax(x, affinity)
     names = axis_names(affinity)[1]
     matrix = _checked_affinity(affinity)
-    rows = _checked_rows(x, names)
-    if rows.shape[-1:] != matrix.shape[:1]:
-        raise ValueError(f"x has shape {rows.shape}, but affinity has {len(matrix)} bins")
-    return log_density(*as_floats(rows, matrix)) if in_jax else in_double(log_density, rows, matrix)
+    logs = _checked_logs(x, names)
+    if logs.shape[-1:] != matrix.shape[:1]:
+        raise ValueError(f"x has shape {logs.shape}, but affinity has {len(matrix)} bins")
+    return log_density(*as_floats(logs, matrix)) if in_jax else in_double(log_density, logs, matrix)
 
 
 def sample(key: jax.Array, affinity: TableLike, n: int) -> jax.Array:
@@ -155,9 +154,10 @@ def sample(key: jax.Array, affinity: TableLike, n: int) -> jax.Array:
     return draw(key, *as_floats(_checked_affinity(affinity)), int(n))
 
 
-def _checked_rows(x: TableLike, names: Names | None) -> np.ndarray | Array:
+def _checked_logs(x: TableLike, names: Names | None) -> np.ndarray | Array:
+    """Return the logs of some rows. NumPy takes them if it can, since XLA flushes tiny shares."""
     if is_traced(x):
-        return jnp.asarray(x)
+        return jnp.log(*as_floats(x))
     given = cast(np.ndarray, x)
     shape = np.shape(given)
     table = as_histograms(np.reshape(given, (-1, shape[-1])) if len(shape) > 2 else x, "x")
@@ -169,7 +169,8 @@ def _checked_rows(x: TableLike, names: Names | None) -> np.ndarray | Array:
             f"x: {table.place(row, column)} is zero, where density (8) is not defined. "
             "Fit.log_likelihood handles zeros"
         )
-    return given if any_jax(x) else values.reshape(*shape[:-1], -1)
+    logs = (np.log(values) - np.log(values.max(axis=1, keepdims=True))).reshape(*shape[:-1], -1)
+    return logs.astype(as_floats(given)[0].dtype) if any_jax(x) else logs
 
 
 def _checked_affinity(affinity: TableLike) -> np.ndarray | Array:

@@ -15,12 +15,14 @@ from bayesda._fitting.result import Fit
 from bayesda._metric.metric import Metric
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates, covariate_frame
-from bayesda._study.permanova import covariate_test
+from bayesda._study.design import Design
+from bayesda._study.linear_model import LinearModel
+from bayesda._study.permanova import covariate_test, permanova
 from bayesda._study.rarefaction import Rarefy, counts_to_rarefy, rarefied
 from bayesda._study.retrieval import NothingToRetrieve
-from bayesda._tables.counts import as_counts, totals_of
+from bayesda._tables.counts import totals_of
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, is_categorical, label_name, label_sets
+from bayesda._tables.labels import Labels, is_categorical, label_name, label_sets, subject_numbers
 from bayesda._tables.sampling import row_keys
 
 PERMUTATIONS = 999
@@ -59,7 +61,7 @@ class Depth(NamedTuple):
     totals: np.ndarray
     r_squared: float
     p_value: float
-    between_groups: float | None  # Kruskal and Wallis's p-value
+    between_groups: float | None  # the p-value of a test of their ranks
 
 
 @dataclasses.dataclass
@@ -97,7 +99,7 @@ def find(fit: Metric, request: Request) -> Findings:
             _evaluate(fit, table, entries, request, found, warnings)
     found.warnings = tuple(warnings)
     if table is not None:
-        found.depth = _depth(fit, table, entries if found.comparison else None, request.seed)
+        found.depth = _depth(fit, table, entries if found.comparison else None, request)
         if isinstance(fit, Fit) and _can_simulate(fit):
             found.check = fit.predictive_check(table)
     return found
@@ -115,14 +117,17 @@ def _comparison(
         warnings.append("some samples have several labels, so their groups were not compared")
         return None
     labelled = np.flatnonzero(list(map(len, entries)))
-    rows = np.sort(_sample(table, labelled))
-    if len(rows) < len(labelled):
+    tested = _sample(table, labelled)
+    if len(tested) < len(labelled):
         warnings.append(
-            f"the groups were compared on {len(rows):,} of {len(labelled):,} labelled samples"
+            f"the groups were compared on {len(tested):,} of {len(labelled):,} labelled samples"
         )
+    rows = np.setdiff1d(np.arange(len(table)), np.setdiff1d(labelled, tested))
     known = covariate_frame({} if request.covariates is None else request.covariates, table)
     ids = table.row_names[rows]
-    labels = pd.Series([entries[row][0] for row in rows], ids, name=label_name(request.labels))
+    labels = pd.Series(
+        ["".join(entries[row]) for row in rows], ids, name=label_name(request.labels)
+    )
     return fit.compare(
         table.take(rows),
         labels.astype("category") if is_categorical(request.labels) else labels,
@@ -166,12 +171,12 @@ def _evaluate(
 
 
 def _depth(
-    fit: Metric, whole: Histograms, entries: list[list[str]] | None, seed: int
+    fit: Metric, whole: Histograms, entries: list[list[str]] | None, request: Request
 ) -> Depth | None:
     """Test how far the samples' total counts go with their distances, and with their groups."""
     rows = _sample(whole, np.arange(len(whole)))
     table = whole.take(rows)
-    counts = as_counts(table)
+    counts = counts_to_rarefy(table, request.rarefy)
     if counts is None or len(rows) < 4:
         return None
     totals = totals_of(counts)
@@ -181,12 +186,28 @@ def _depth(
     distances = np.asarray(fit.distances(table))
     if not distances.any():
         return no_effect
-    alone = covariate_test(distances, np.log(totals), PERMUTATIONS, seed)
-    labels = [next(iter(entries[row]), None) if entries else None for row in rows]
-    groups = [x for _, x in pd.Series(totals).groupby(pd.Series(labels, dtype=object))]
-    if len(groups) < 2 or not np.ptp(np.concatenate(groups)):
+    strata = _strata(request, whole, rows)
+    subjects = None if strata is None else subject_numbers(strata, table)
+    alone = covariate_test(distances, np.log(totals), subjects, PERMUTATIONS, request.seed)
+    labels = np.array(["".join(entries[row]) if entries else "" for row in rows])
+    kept = np.flatnonzero(labels != "")
+    groups, names = pd.factorize(labels[kept])
+    if len(names) < 2 or not np.ptp(totals[kept]):
         return Depth(totals, *alone, None)
-    return Depth(totals, *alone, float(stats.kruskal(*groups).pvalue))
+    units = kept if subjects is None else subjects[kept]
+    design = Design(kept, list(names), groups, pd.factorize(units)[0])
+    return Depth(totals, *alone, _between_groups(totals[kept], design, request.seed))
+
+
+def _between_groups(totals: np.ndarray, design: Design, seed: int) -> float:
+    """Test the ranks of the totals, within the subjects or else between their medians."""
+    if design.scheme == "within strata":
+        ranks = stats.rankdata(totals)
+        moved = design.permutations(PERMUTATIONS, np.random.default_rng(seed))
+        return permanova(np.abs(ranks[:, None] - ranks), LinearModel(design), moved).p_value
+    medians = pd.Series(totals).groupby(design.strata).median()
+    by_group = [x for _, x in medians.groupby(design.groups[design.firsts])]
+    return float(stats.kruskal(*by_group).pvalue) if np.ptp(medians) else 1.0
 
 
 def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[str]] | None:

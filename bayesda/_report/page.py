@@ -11,7 +11,12 @@ from bayesda._base.errors import listing, noting_warnings
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
 from bayesda._fitting.findings import describe_gain
-from bayesda._fitting.for_report import allow_for_subjects, ground_of, in_terms_of
+from bayesda._fitting.for_report import (
+    allow_for_subjects,
+    ground_of,
+    in_terms_of,
+    without_old_tests,
+)
 from bayesda._fitting.methods import METHODS_OF_FITS
 from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit
@@ -104,6 +109,8 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
             strata_name = model.options["strata"]["name"]
         request = request._replace(table=table, strata=strata)
         origin = origin._replace(warnings=(*origin.warnings, *warnings))
+    elif isinstance(model, Fit):
+        model = without_old_tests(model)
     with track("Analysing"):
         found = find(model, request)
     with track("Drawing"):
@@ -112,11 +119,9 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
 
     fit = model if isinstance(model, Fit) else None
     options = fit.options if fit else {}
-    source, reading = options.pop("source", {}), options.pop("reading", {})
+    source = options.pop("source", {})
     if request.table is None:
-        origin = origin._replace(
-            left_out=source.get("left_out", ()), account=reading.get("account", ())
-        )
+        origin = origin._replace(left_out=source.get("left_out", ()))
     compared = () if found.comparison is None else found.comparison.bins["bin"].unique()
     page = _template(model.bins, compared, origin.filtered, fit.pooled if fit else ()).render(
         **vars(found),
@@ -130,7 +135,6 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
         origin=origin,
         name=origin.name or source.get("name"),
         fitted_on=source.get("name"),
-        commands=list(dict.fromkeys(filter(None, [reading.get("command"), origin.command]))),
         strata=None if request.strata is None else strata_name or "the strata",
         rarefy=request.rarefy,
         rank=request.rank,

@@ -13,7 +13,15 @@ from bayesda._study import changes, permanova
 from bayesda._study.comparison import Comparison, Samples
 from bayesda._study.design import ALPHA, Design
 from bayesda._study.linear_model import REST, Contrast, LinearModel
-from bayesda._study.rarefaction import Rarefy, choose_depth, counts_to_rarefy, rarefied, shallowness
+from bayesda._study.rarefaction import (
+    Rarefy,
+    ask_about_depth,
+    choose_depth,
+    counts_to_rarefy,
+    is_left_to_us,
+    rarefied,
+    shallowness,
+)
 from bayesda._tables.counts import totals_of, without_traces
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import find_label
@@ -103,6 +111,7 @@ def compare(
         if groups > 2:
             pairwise = permanova.pairwise(matrix, design, permutations, seed)
     names = pd.Index(design.names, name="group")
+    reasons = {**design.left_out, "too few counts": len(study.lost)}
     return Comparison(
         *permanova.permanova(matrix, model, moved),
         spread_f,
@@ -125,6 +134,8 @@ def compare(
         weakness=weakness,
         exact=is_exact,
         strata=0 if design.scheme == "free" else len(design.mixed_strata) or len(design.firsts),
+        left_out={why: n for why, n in reasons.items() if n},
+        lost_strata=max(design.all_strata - len(design.firsts), 0),
         _samples=samples,
     )
 
@@ -147,6 +158,8 @@ def _at_one_depth(
     groups = pd.Series(np.array(design.names, object)[design.groups], table.row_names, name="group")
     as_given = _Study(table, design, counts, depth=None, lost=groups.iloc[:0])
     if counts is None:
+        if is_left_to_us(rarefy):
+            ask_about_depth(table, design.groups, design.names)
         return as_given
     totals = totals_of(counts)
     depth = choose_depth(totals, design.groups, rarefy)
@@ -158,7 +171,7 @@ def _at_one_depth(
     emptied = sorted(set(design.names) - set(left.names))
     if emptied:
         message = f"no sample of the groups {listing(emptied)} has {depth:,} counts"
-        user_chose_depth = depth == rarefy
+        user_chose_depth = rarefy is not True and depth == rarefy
         if user_chose_depth or reference in emptied:
             raise ValueError(message)
         warn(

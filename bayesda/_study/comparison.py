@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import listing
+from bayesda._base.errors import counted, listing
 from bayesda._base.names import shortened
 from bayesda._study.design import ALPHA
 
@@ -57,6 +57,8 @@ class Comparison:
         weakness: Why this design can say little, if that is so.
         exact: Whether the design was small enough for every permutation to be tried.
         strata: How many strata inform the tests, or 0 if none were given.
+        left_out: How many samples are in no test, by what they have, such as ``"no label"``.
+        lost_strata: How many strata have no sample left.
     """
 
     statistic: float
@@ -78,12 +80,14 @@ class Comparison:
     weakness: str | None
     exact: bool
     strata: int
+    left_out: dict[str, int]
+    lost_strata: int
     _samples: Samples | None
 
     @property
     def verdict(self) -> str:
-        """The two tests in words, and the independent units that they rest on."""
-        return f"{self._finding()} {_units_sentence(self)}"
+        """The two tests in words, the independent units that they rest on, and what is not in."""
+        return f"{self._finding()} {_units_sentence(self)}{_left_out_sentence(self)}"
 
     def _finding(self) -> str:
         """Say whether the groups differ in their centres, and in their spreads."""
@@ -229,6 +233,19 @@ def _units_sentence(comparison: Comparison) -> str:
     if comparison.scheme == "free":
         return f"The tests take the samples, {count}, as independent."
     return f"The independent units are the strata: {count}."
+
+
+def _left_out_sentence(comparison: Comparison) -> str:
+    """Count the samples, and the whole strata, that are in no test."""
+    if not comparison.left_out:
+        return ""
+    reasons = ", and ".join(
+        f"{counted(n, 'sample')} with {x}" for x, n in comparison.left_out.items()
+    )
+    said = f" They leave out {reasons}"
+    if comparison.lost_strata:
+        said += f", and with those all the samples of {counted(comparison.lost_strata, 'subject')}"
+    return f"{said}."
 
 
 def fold_text(change: float, lower: float, upper: float) -> str:

@@ -8,7 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, is_categorical, is_missing, label_name
+from bayesda._tables.labels import (
+    Labels,
+    ask_about_missing,
+    is_categorical,
+    label_name,
+    may_be_missing,
+)
 from bayesda._tables.matching import in_row_order
 
 #: A DataFrame, a mapping from each one's name to its values, or the values of one or of several.
@@ -41,12 +47,21 @@ def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
             )
         if is_categorical(given):
             values = values.astype("category")
-            values = values.cat.remove_categories(list(filter(is_missing, values.cat.categories)))
+            values = values.mask(values == "")
         elif values.dtype.kind == "O":
-            values = values.mask(values.astype(object).map(is_missing).astype(bool)).infer_objects()
-            values = _as_dates(values, name) if _holds_dates(values) else values
+            values = _from_objects(values, name)
         found[name] = values
     return pd.DataFrame(found, range(len(table)))
+
+
+def _from_objects(values: pd.Series, name: str) -> pd.Series:
+    """Read numbers and dates, among which a word such as "NA" can only mean no value."""
+    given = values.mask(values.astype(object).map(may_be_missing).astype(bool)).infer_objects()
+    if _holds_dates(given):
+        return _as_dates(given, name)
+    if given.dtype.kind == "O":
+        ask_about_missing(values, f"the covariate {name!r}", name)
+    return given
 
 
 def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.ndarray]:
@@ -79,15 +94,17 @@ def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.n
     return found
 
 
-def from_text(cells: pd.Series) -> pd.Series:
+def from_text(cells: pd.Series, decimal: str = ".") -> pd.Series:
     """Read a file's column as numbers, if that is what it mostly holds."""
     if is_categorical(cells):
         return cells
-    given = cells.mask(cells.map(is_missing).astype(bool))
+    given = cells.mask(cells.map(may_be_missing).astype(bool))
     if _holds_dates(given):
         return cells
     if not given.dropna().astype(str).str.fullmatch(_LIKE_A_NUMBER.pattern).mean() > 0.5:
-        return given
+        return cells
+    if decimal == ",":
+        given = given.str.replace(".", "", regex=False).str.replace(",", ".")
     numbers = pd.to_numeric(given, errors="coerce")
     unreadable = given[given.notna() & numbers.isna()]
     if len(unreadable):

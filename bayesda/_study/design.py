@@ -32,6 +32,10 @@ class Design:
     strata: np.ndarray
     #: Each one's columns of the model: one for a number, and one for each of its categories.
     covariates: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    #: How many of the table's rows are not here, by what they have, such as "no label".
+    left_out: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    #: How many strata the whole table has, or 0 if none were given.
+    all_strata: int = 0
 
     @property
     def sizes(self) -> np.ndarray:
@@ -67,6 +71,8 @@ class Design:
             groups,
             pd.factorize(self.strata[kept])[0],
             {name: x[kept] for name, x in self.covariates.items()},
+            self.left_out,
+            self.all_strata,
         )
 
     @property
@@ -140,6 +146,7 @@ def design(
             f"{table.place(row)} has several labels, {listing(entries[row])}; groups cannot overlap"
         )
     kept = np.array(list(map(len, entries))) > 0
+    left_out = {"no label": int(np.sum(~kept))}
     columns = {} if covariates is None else read_covariates(covariates, table)
     for name, values in columns.items():
         missing = kept & np.isnan(values).any(axis=1)
@@ -147,20 +154,35 @@ def design(
             lost = listing(table.row_names[missing])
             warn(f"the samples {lost} have no value for {name!r}, and are left out")
             kept &= ~missing
+            left_out[f"no value for {name!r}"] = int(missing.sum())
     rows = np.flatnonzero(kept)
     groups, names = pd.factorize(np.array([entries[row][0] for row in rows], object), sort=True)
     if not 1 < len(names) < len(rows):
         raise ValueError(
             f"it takes two groups or more, and one with two samples, but {len(rows):,} labelled "
-            f"samples are in {len(names):,}. Words such as 'NA' and 'None' count as no label"
+            f"samples are in {len(names):,}"
         )
     if not is_categorical(labels):
         _refuse_measurements(pd.Series(names, name=label_name(labels)), len(rows))
-    alike = pd.Index(names).str.casefold().duplicated(keep=False)
-    if alike.any():
-        warn(f"the groups {listing(names[alike])} differ only in letter case, but are kept apart")
-    blocks = np.zeros(len(rows), int) if strata is None else stratum_numbers(strata, table, rows)
-    return Design(rows, list(names), groups, blocks, {k: x[rows] for k, x in columns.items()})
+        _refuse_spellings(names)
+    blocks, all_strata = np.zeros(len(rows), int), 0
+    if strata is not None:
+        named = [entry[0] for entry in label_sets(strata, table, "strata") if entry]
+        if len(set(named)) < len(table):  # Otherwise each sample is declared to be independent.
+            blocks, all_strata = stratum_numbers(strata, table, rows), len(set(named))
+    known = {name: x[rows] for name, x in columns.items()}
+    return Design(rows, list(names), groups, blocks, known, left_out, all_strata)
+
+
+def _refuse_spellings(names: np.ndarray) -> None:
+    """Refuse groups whose names differ only in letter case, since they may be one group."""
+    alike = names[pd.Index(names).str.casefold().duplicated(keep=False)]
+    if len(alike):
+        raise ValueError(
+            f"the groups {listing(alike)} differ only in letter case. If they are one, spell them "
+            "alike. If not, make the label categorical (astype('category'), --keep "
+            f"'{','.join(alike)}')"
+        )
 
 
 def _refuse_measurements(names: pd.Series, rows: int) -> None:

@@ -97,12 +97,19 @@ def pairwise(distances: np.ndarray, design: Design, count: int, seed: int) -> pd
 
 
 def covariate_test(
-    distances: np.ndarray, x: np.ndarray, permutations: int, seed: int
+    distances: np.ndarray, x: np.ndarray, subjects: np.ndarray | None, permutations: int, seed: int
 ) -> tuple[float, float]:
-    """Return the share of the samples' variation that one number explains, and its p-value."""
+    """Return the share of the samples' variation that one number explains, and its p-value.
+
+    If some subject has several samples, the number is permuted only within each subject.
+    """
     squares = distances**2
     unit = (x - x.mean()) / np.linalg.norm(x - x.mean())
-    moved = np.random.default_rng(seed).permuted(np.tile(unit, (permutations, 1)), axis=1)
+    if subjects is None or len(np.unique(subjects)) == len(x):
+        subjects = np.zeros(len(x), int)
+    moved = np.empty((permutations, len(x)))
+    order = np.argsort(subjects + np.random.default_rng(seed).random(moved.shape), axis=1)
+    moved[:, np.argsort(subjects, kind="stable")] = unit[order]
     moved = np.vstack([unit, moved])
     explained = np.maximum(-np.sum(moved @ squares * moved, axis=1), 0) * len(x) / squares.sum()
     return float(explained[0]), p_value(explained)

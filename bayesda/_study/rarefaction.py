@@ -11,7 +11,7 @@ from bayesda._tables.counts import MOST_COUNTS, as_counts, rounded, totals_of, w
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.sampling import row_keys
 
-#: A depth; ``"auto"`` or ``True`` to choose one; or ``False`` to leave the counts as they are.
+#: A depth; ``"auto"`` to choose one; ``True`` to do so even for fractions; or ``False`` for none.
 Rarefy: TypeAlias = int | bool | Literal["auto"]
 
 # A sample this many times shallower than its group's median has failed, and never sets the depth.
@@ -20,22 +20,43 @@ _SHALLOWER = 10
 _MOST_LOST = 0.1
 _BLANKS = (100, 1000)  # a sample with fewer counts than one of these may be a blank
 _WORTH_A_LOSS = 10  # blanks are left out only if that multiplies the depth by so much
+_UNEVEN = 1.5  # the least ratio between the totals of two groups that could matter
 _SEVERE_LOSS = 100  # a design is weak if rarefying divides some group's depth by so much
 
 
 def counts_to_rarefy(table: Histograms, rarefy: Rarefy) -> Histograms | None:
     """Return the counts behind a table, or ``None`` if it has none.
 
-    If the user names a depth, any table is rounded to counts.
+    If the user asks for rarefying, any table is rounded to counts.
     """
     counts = as_counts(table)
-    if rarefy is False or _is_automatic(rarefy):
+    if rarefy is False or is_left_to_us(rarefy):
         return counts
-    check_whole("rarefy, if it is not 'auto' or False,", rarefy)
+    if rarefy is not True:
+        check_whole("rarefy, if it is not 'auto', True or False,", rarefy)
     counts = counts or rounded(table)
     if counts is None:
         raise ValueError(f"only counts, of under {MOST_COUNTS:,} a row, can be rarefied")
     return counts
+
+
+def ask_about_depth(table: Histograms, groups: np.ndarray, names: list[str]) -> None:
+    """Refuse fractions that would give a false finding if they were estimated counts.
+
+    Those are ones in which the group that has the least totals also holds clearly fewer bins.
+    """
+    cells = table.cells()
+    totals, held = cells.sum(axis=1), np.diff(cells.indptr)
+    medians = np.array([np.median(totals[groups == group]) for group in range(len(names))])
+    low, high = (held[groups == group] for group in (medians.argmin(), medians.argmax()))
+    error = np.sqrt(low.var() / len(low) + high.var() / len(high))
+    if medians.max() >= _UNEVEN * medians.min() and high.mean() - low.mean() > 3 * error:
+        raise ValueError(
+            f"the amounts are not whole counts, and the samples of {names[medians.argmin()]!r} "
+            f"have lower totals and more zeros than those of {names[medians.argmax()]!r}. If the "
+            "amounts are estimated counts, that may be only their depth: pass rarefy=True "
+            "(--rarefy yes). If they are measurements, pass rarefy=False (--rarefy no)"
+        )
 
 
 def choose_depth(totals: np.ndarray, groups: np.ndarray, rarefy: Rarefy) -> int | None:
@@ -47,7 +68,7 @@ def choose_depth(totals: np.ndarray, groups: np.ndarray, rarefy: Rarefy) -> int 
     """
     if rarefy is False:
         return None
-    if not _is_automatic(rarefy):
+    if not (rarefy is True or is_left_to_us(rarefy)):
         return int(rarefy)
     if not np.ptp(totals):
         return None
@@ -87,8 +108,9 @@ def rarefied(counts: Histograms, depth: int, seed: int) -> Histograms:
     )
 
 
-def _is_automatic(rarefy: Rarefy) -> bool:
-    return rarefy is True or rarefy is None or (isinstance(rarefy, str) and rarefy == "auto")
+def is_left_to_us(rarefy: Rarefy) -> bool:
+    """Return whether the user has said nothing of the depth."""
+    return rarefy is None or (isinstance(rarefy, str) and rarefy == "auto")
 
 
 def _worth(depth: int, totals: np.ndarray) -> float:

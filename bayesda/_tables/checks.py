@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 #: The key in a pooled DataFrame's ``attrs`` that holds its bins before pooling.
 UNPOOLED = "unpooled_bins"
-#: And the one that says that its rows are documents.
-WORDS = "words"
 #: And the one that holds its ``ReadingRecord``, as text, since pandas copies and saves ``attrs``.
 READING = "reading_record"
+#: The name of the axis of bins, if the rows are documents. pandas keeps that where it drops attrs.
+WORD = "word"
 
 _SUMMABLE = 1e300  # no row of amounts below this overflows
 _TRACEABLE = (
@@ -102,14 +102,17 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
         row = int(np.argmax((totals == 0) | np.isinf(totals)))
         cause = "is empty: all its bins are zero" if totals[row] == 0 else "is too large to sum"
         if totals[row] == 0 and hasattr(table.ids, "dtype"):
-            cause += ". Leave it out when reading (drop= or min_total=, --drop or --min-total)"
+            cause += (
+                ". If it is a sample, leave it out when reading (drop= or min_total=, --drop or "
+                "--min-total). If the rows are bins, say so (transpose=, --transpose)"
+            )
         raise ValueError(f"{name}: {table.place(rows.start + row)} {cause}")
 
 
 def holds_words(data: object) -> bool:
     """Return whether a table was read from documents, so that its bins are words."""
-    marks = getattr(data, "attrs", {})
-    return marks.get(WORDS) is True or getattr(data, "words", None) is True
+    axis = getattr(data, "columns", getattr(data, "index", None))
+    return getattr(axis, "name", None) == WORD or getattr(data, "words", None) is True
 
 
 def with_marks(table: Histograms, marks: Mapping[Hashable, Any]) -> Histograms:
@@ -120,12 +123,8 @@ def with_marks(table: Histograms, marks: Mapping[Hashable, Any]) -> Histograms:
     if unpooled and set(table.names) - set(unpooled) != set(table.names[-1:]):
         unpooled = ()  # The marks outlive any change to the columns.
     record = marks.get(READING)
-    return dataclasses.replace(
-        table,
-        unpooled=unpooled,
-        words=marks.get(WORDS) is True,
-        reading=None if record is None else _parsed(record),
-    )
+    reading = None if record is None else _parsed(record)
+    return dataclasses.replace(table, unpooled=unpooled, reading=reading)
 
 
 _parsed = functools.lru_cache(maxsize=1)(ReadingRecord.from_json)  # Rows often come one at a time.
@@ -194,7 +193,7 @@ def _from_pandas(data: "pd.DataFrame | pd.Series", name: str) -> Histograms:
     else:
         values = _numbers_in(data.to_frame().T if is_row else data, bins, name)  # type: ignore[arg-type, operator]
     ids = data.index if not is_row else None if data.name is None else [data.name]
-    return with_marks(Histograms(values, bins, ids), data.attrs)
+    return with_marks(Histograms(values, bins, ids, words=holds_words(data)), data.attrs)
 
 
 def _numbers_in(frame: "pd.DataFrame", bins: tuple[str, ...], name: str) -> Matrix:
@@ -259,11 +258,23 @@ def in_one_order(matrix: _Matrix) -> _Matrix:
 def names_bins(names: Names | None, table: Histograms) -> bool:
     """Return whether the labels on a matrix's axis are names to match a table's bins by.
 
-    pandas' default labels 0, 1, 2 and so on are not names, unless the table's bins are just those.
+    pandas' default labels 0, 1, 2 and so on are not names.
     """
     if names is None or table.bins is None:
         return False
-    return set(names) == set(table.bins) or not are_row_numbers(names)
+    if are_row_numbers(names):
+        check_not_renumbered(table.bins, names)
+    return not are_row_numbers(names)
+
+
+def check_not_renumbered(columns: Names, numbers: Names) -> None:
+    """Refuse columns that are named by the numbers of some unnamed bins, in another order."""
+    if columns != numbers and len(columns) == len(numbers) and set(columns) == set(numbers):
+        raise ValueError(
+            f"the table's columns are {listing(columns)}, but the bins that they are matched to "
+            "have no names, so it is not clear whether to go by those numbers or by position. "
+            "Name the bins, or pass the table's .to_numpy() with its columns in their order"
+        )
 
 
 def following(table: Histograms, names: Names | None, name: str) -> Histograms:

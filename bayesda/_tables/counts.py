@@ -1,8 +1,8 @@
 """Find the whole counts behind a table, so that its rows' depths can be allowed for.
 
-Counts reach us in several forms: as they are, with a pseudocount, divided by each row's total or
-size factor, or as a program's fractional estimates. In each, a shallow row has more zeros and more
-noise than a deep one. Measurements, such as concentrations, have no depth and are left alone.
+Counts reach us in several forms: as they are, with a pseudocount, or divided by each row's total or
+size factor. In each, a shallow row has more zeros and more noise than a deep one. Other fractions
+are counts only if the user says so, since nothing tells a program's estimates from weights.
 """
 
 import dataclasses
@@ -36,7 +36,7 @@ def as_counts(table: Histograms) -> Histograms | None:
             # Unlike counts, they are seldom 0 or 1 unit.
             if np.sum(counts.data > 1) <= (1 - _FEW) * np.prod(counts.shape):
                 return _as_whole_table(table, next(_without_pseudocount(counts), counts))
-    return _as_whole_table(table, cells) if _are_estimates(cells) else None
+    return None
 
 
 def without_traces(cells: sparse.csr_array) -> sparse.csr_array:
@@ -131,20 +131,3 @@ def _are_multiples(cells: sparse.csr_array, units: np.ndarray) -> np.ndarray:
     starts = cells.indptr[:-1]
     can_be_checked = layout.totals(1.0 * (counts < _CHECKED_COUNTS)) > 1
     return np.asarray((can_be_checked & (layout.totals(1.0 * misfit) == 0))[starts])
-
-
-def _are_estimates(cells: sparse.csr_array) -> bool:
-    """Return whether fractional cells are estimated counts, which lose little by rounding."""
-    rows, bins = cells.shape
-    vanishing = np.bincount(cells.indices[cells.data <= 0.5], minlength=bins)
-    held = np.bincount(cells.indices, minlength=bins)
-    if ((held >= _NEARLY_ALL * rows) & (2 * vanishing > held)).any():
-        return False  # Every row has a little of some bin, as it does of a trace element.
-    if _is_whole(cells.data).mean() >= _NEARLY_ALL:
-        return True
-    shallow, deep = np.quantile(cells.sum(axis=1), [0.05, 0.95])
-    has_zeros = cells.nnz <= _NEARLY_ALL * rows * bins
-    # Counting stops at one: few cells lie far below it, and more than a few lie near it.
-    below = np.mean(cells.data < 0.5)
-    near = np.mean(np.abs(cells.data - 1.5) <= 1)
-    return bool(has_zeros and deep >= _UNEVEN * shallow and near >= max(below, 0.01))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesda._base.errors import warn
+from bayesda._base.errors import listing
 from bayesda._tables.matching import in_row_order
 from bayesda._tables.table import Table
 
@@ -16,14 +16,16 @@ from bayesda._tables.table import Table
 #: A Series or a mapping is matched to the rows by id.
 Labels: TypeAlias = Iterable[object]
 
-_NO_LABEL = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "missing", "?"}
-_NO_LABEL |= {"not applicable", "not collected", "not provided", "not available"}
+#: Some programs write one of these for no value, and some studies use one as a name.
+_LIKE_NOTHING = {"na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "missing", "?"}
+_LIKE_NOTHING |= {"not applicable", "not collected", "not provided", "not available"}
 
 
 def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[str]]:
     """Return each row's labels. A Series is matched to a DataFrame's rows by its index."""
     if isinstance(labels, str | Set) or getattr(labels, "ndim", 1) != 1:
         raise ValueError(f"{name} must hold one entry for each row")
+    are_declared, column = is_categorical(labels), label_name(labels)
     labels = in_row_order(labels, table.ids, name)
     if isinstance(labels, np.ndarray) and labels.dtype.kind in "Mm":
         # NumPy would turn times in nanoseconds into integers.
@@ -32,13 +34,21 @@ def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[
     entries = list(map(split_labels, given))
     if len(entries) != len(table):
         raise ValueError(f"{name}: there are {len(entries)} labels for {len(table)} rows")
-    spelled = sum(isinstance(x, str) and x.strip().lower() == "none" for x in given)
-    if spelled:
-        warn(
-            f"{name}: the word 'none' counts as no label, in {spelled:,} rows. "
-            "If it names a class, rename it"
-        )
+    if not are_declared:
+        ask_about_missing(given, name, column)
     return entries
+
+
+def ask_about_missing(values: Iterable[object], what: str, column: str | None) -> None:
+    """Refuse text such as "NA", which may be a name, or may stand for no value."""
+    words = sorted({x.strip() for x in values if isinstance(x, str) and may_be_missing(x)} - {""})
+    if words:
+        typed = ",".join(words)
+        raise ValueError(
+            f"{what}: {listing(words)} may mean no value. If so, leave those cells empty, or leave "
+            f"their samples out (--where '{column or 'COLUMN'}!={typed}'). If it is a name, make "
+            f"the column categorical (astype('category'), --keep '{typed}')"
+        )
 
 
 def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarray:
@@ -64,9 +74,9 @@ def subject_numbers(subjects: Labels, table: Table) -> np.ndarray:
     return np.asarray(numbers)
 
 
-def is_missing(value: object) -> bool:
-    """Return whether a covariate's value stands for nothing. Here "none" is a real category."""
-    return value is None or str(value).strip().lower() in _NO_LABEL - {"none"}
+def may_be_missing(value: object) -> bool:
+    """Return whether a value is empty, or is a word that often stands for no value."""
+    return str(value).strip().lower() in (*_LIKE_NOTHING, "")
 
 
 def find_label(value: object, names: Sequence[str]) -> str | None:
@@ -96,17 +106,14 @@ def membership(entries: list[list[str]]) -> sparse.csr_array:
     """Return a 0/1 matrix that says which of the distinct labels each row has."""
     codes, names = pd.factorize(np.array([name for entry in entries for name in entry], object))
     if len(names) < 2:
-        raise ValueError(
-            "the labels must have at least two distinct values. Words such as 'NA' and 'None' "
-            "count as no label"
-        )
+        raise ValueError("the labels must have at least two distinct values")
     starts = np.cumsum([0, *map(len, entries)])
     return sparse.csr_array((np.ones(len(codes)), codes, starts), (len(entries), len(names)))
 
 
 def split_labels(entry: object) -> list[str]:
-    """Return the labels in one row's entry, without the words that mean "no label"."""
-    if isinstance(entry, str | bytes) or not isinstance(entry, Iterable):
-        entry = str(entry).split("|")
-    found = {str(name).strip() for name in entry}
-    return sorted(name for name in found if name.lower() not in _NO_LABEL)
+    """Return the labels in one row's entry. ``None``, NaN and empty text are no label."""
+    names = entry if isinstance(entry, Iterable) and not isinstance(entry, str | bytes) else None
+    if names is None:
+        names = [] if pd.isna(entry) else str(entry).split("|")  # type: ignore[call-overload]
+    return sorted({str(name).strip() for name in names if pd.isna(name) is not True} - {""})

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
-from bayesda._base.errors import listing, warn
+from bayesda._base.errors import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,11 +109,10 @@ def _beside_an_array(series: "pd.Series", name: str, *, is_mapping: bool) -> "pd
         return series
     if is_mapping:
         return series.sort_index()
-    warn(
-        f"the index of {name} could be row numbers in another order, but the table has no ids, so "
-        "they are matched by position. To say which is meant, pass its .to_numpy() or .sort_index()"
+    raise ValueError(
+        f"the index of {name} could be row numbers in another order, but the table has no ids. "
+        "To go by position, pass its .to_numpy(); to go by those numbers, its .sort_index()"
     )
-    return series
 
 
 def _as_series(values: object) -> "pd.Series | None":

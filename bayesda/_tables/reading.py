@@ -12,8 +12,13 @@ from typing import NamedTuple, Self, TypeAlias
 OptionValue: TypeAlias = bool | float | str | list[str]
 
 #: A record has this among its options if its model is from before format version 4. The words of
-#: such a model are runs of two or more letters, and later documents must be cut in the same way.
+#: such a model are runs of two or more letters, less scikit-learn's stop words, and later documents
+#: must be cut in the same way.
 LETTERS_ONLY = "letters_only"
+#: Beside ``decimal``, this has the separator of the model's own file and the marks in its numbers.
+STYLE = "number_style"
+#: This has a hash of the folder's path, if all the documents of a table or an index came from one.
+FOLDER = "folder"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +36,10 @@ class ReadingRecord:
     #: The bins that were too rare, once they were at their rank.
     filtered: tuple[str, ...] = ()
 
+    def has_folder_of(self, other: Self) -> bool:
+        """Return whether two tables were read from one folder."""
+        return FOLDER in self.options and self.options[FOLDER] == other.options.get(FOLDER)
+
     def to_json(self) -> str:
         """Write the record as text, for a file's header or a DataFrame's ``attrs``."""
         return json.dumps(vars(self))
@@ -44,9 +53,7 @@ class ReadingRecord:
 
 
 class Source(NamedTuple):
-    """Where the command line found a table. A report quotes this, and nothing else reads it."""
+    """Where the command line found a table. It has no path, and nothing of any sample."""
 
     name: str
     left_out: tuple[str, ...]
-    account: tuple[str, ...]
-    command: str

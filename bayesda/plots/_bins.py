@@ -175,17 +175,17 @@ def _noting_the_rest(ax: Axes, bins: tuple[str, ...], fit: Fit) -> Axes:
 def _colour_groups(fit: Fit, bins: tuple[str, ...], ax: Axes) -> list[ColorType]:
     """Return each bin's colour, and draw a key that says how often each group recurs."""
     colours: dict[str, ColorType] = dict.fromkeys(fit.bins, "0.35")
-    strongest = fit.pairs(top=1)
-    has_draws = "lower" in strongest
-    if "q_value" in strongest:
-        key, distinct = [], [x for x in COLOURS if len(set(x[:3])) > 1]  # grey is for no group
-        for colour, group in zip(distinct, fit.groups().itertuples(), strict=False):
-            colours |= dict.fromkeys(group.bins, colour)
-            recurs = f", {group.recurrence:.0%}" if has_draws else ""
-            key.append(Patch(color=colour, label=f"{len(group.bins)} bins{recurs}"))
-        title = "group, and how\noften it recurs" if has_draws else "group"
-        title = title if key else "no group\nis supported"
-        ax.legend(
-            handles=key, title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
-        )
+    try:
+        groups = fit.groups()
+    except ValueError:  # A model of an early release has no tests to support any.
+        return [colours[name] for name in bins]
+    has_draws = groups["recurrence"].notna().any()
+    key, distinct = [], [x for x in COLOURS if len(set(x[:3])) > 1]  # grey is for no group
+    for colour, group in zip(distinct, groups.itertuples(), strict=False):
+        colours |= dict.fromkeys(group.bins, colour)
+        recurs = f", {group.recurrence:.0%}" if has_draws else ""
+        key.append(Patch(color=colour, label=f"{len(group.bins)} bins{recurs}"))
+    title = "group, and how\noften it recurs" if has_draws else "group"
+    title = title if key else "no group\nis supported"
+    ax.legend(handles=key, title=title, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return [colours[name] for name in bins]
