@@ -96,7 +96,7 @@ def fit(
         raise ValueError("--tune needs labels: name their column with --label")
     with placing(scheduler) as place:
         model = bayesda.fit(
-            place(reading.sourced(table, read)),
+            place(read.values),
             method,
             scale=scale,
             labels=read.labels if tune else None,

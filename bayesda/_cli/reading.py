@@ -23,7 +23,6 @@ from bayesda._files.layout import Layout, ReadOptions, flag_of
 if TYPE_CHECKING:
     from bayesda._files.tables import Contents
     from bayesda._files.with_model import Model
-    from bayesda._tables.histograms import Histograms
     from bayesda._tables.labels import Labels
 
 
@@ -145,13 +144,6 @@ class Reading:
         """Refuse a file of labels, where its only use would be to choose samples."""
         if not self.layout.where:
             refuse({"--labels": self.labels}, "this command uses it only for --where")
-
-    def sourced(self, path: Path, read: "Contents") -> "Histograms":
-        """Return a table that records its file's name, for a fit to remember."""
-        from bayesda._tables.reading import Source
-
-        source = Source(path.name, read.left_out)
-        return dataclasses.replace(read.values, source=source)
 
     def model_and_table(
         self, first: Path, table: Path | None

@@ -72,7 +72,7 @@ def report(
             refuse(comparing, "there are no groups to compare: name their column with --label")
         subjects = reading.subjects(read, fit, strata, independent)
         fit = fit or bayesda.fit(
-            reading.sourced(table, read),
+            read.values,
             "nuts" if sharpen else "auto",
             top=top,
             resamples=200 if resamples is None and not sharpen else resamples,

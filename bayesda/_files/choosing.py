@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesda._base.errors import check_choice, counted, listing
+from bayesda._base.errors import counted, listing
 from bayesda._files import columns
 from bayesda._files.layout import Layout
 from bayesda._files.metadata import joined
@@ -92,16 +92,9 @@ def lost(names: Sequence[str] | pd.Index, why: str, what: str = "sample") -> str
     return f"{said}: {listing(names)}" if len(names) else said
 
 
-def for_repeats(layout: Layout) -> str | None:
-    """Check the option ``repeats``, which says what to do with repeated names, and return it."""
-    if layout.repeats is not None:
-        check_choice("repeats", layout.repeats, ("sum", "number", "label"))
-    return layout.repeats
-
-
 def without_repeats(sheet: Sheet, layout: Layout, bin: str = "bin") -> Sheet:
     """Sum or number repeated names, or make the samples' into labels, as the user says."""
-    how = for_repeats(layout)
+    how = layout.repeats
     bins = _repeated(sheet.bins, bin, how)
     if bins:
         numbered = dataclasses.replace(sheet, bins=_numbered(sheet.bins))

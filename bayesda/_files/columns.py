@@ -171,32 +171,12 @@ def find_id(
     is_text = [dtype.kind not in "iufb" for dtype in cells.dtypes]
     others = [k for k in free if is_text[k] or names_samples(names[k])]
     others = [k for k in others if could_be_ids(names[k], cells.iloc[:, k])]
-    for k in others:
-        if names_ids(names[k]):
-            return k
-    if others == [len(names) - 1] and sum(is_text[k] for k in free if k) == 1:
-        return others[0]
-    if len(cells) < _ENOUGH_ROWS:
-        return None
-    for k in others:
-        # A column with spaces in it is prose, and not ids.
-        if not passing(cells.iloc[:, k], lambda text: " " in text).any():
+    is_only_last = others == [len(names) - 1]
+    for k in sorted(others, key=lambda k: not names_ids(names[k])):
+        is_prose = passing(cells.iloc[:, k], lambda text: " " in text).any()
+        if names_ids(names[k]) or is_only_last or (len(cells) >= _ENOUGH_ROWS and not is_prose):
             return k
     return None
-
-
-def chosen_id(
-    names: Sequence[str], found: int | None, wanted: str | None, is_remembered: bool
-) -> int | None:
-    """Return the position of the column of ids: the one that is ``wanted``, or else ``found``.
-
-    A name that is only remembered from a model gives way, if this file has ids of its own.
-    """
-    if not wanted:
-        return found
-    if is_remembered and found is not None and not meant(names, wanted):
-        return found
-    return locate(names, wanted)
 
 
 def _is_first_column_of_ids(first: pd.Series) -> bool:

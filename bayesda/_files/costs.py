@@ -9,14 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import check_choice, listing
+from bayesda._base.errors import listing
 from bayesda._files import amounts, columns, doubts, kinds, numbers
-from bayesda._files.layout import Layout, format_of
+from bayesda._files.layout import HEADER_IN_DOUBT, Layout, format_of
 from bayesda._files.matrices import read_matrix
 from bayesda._files.names import TOTAL
 from bayesda._files.sheets import NOT_TEXT, read_cells
 from bayesda._files.tables import naming
-from bayesda._files.text import open_bytes, open_text
+from bayesda._files.text import Cells, open_bytes, open_text
 
 _FORBIDDEN = ("inf", "+inf", "infinity")
 _TREE = re.compile(rb"\s*(?:\[[^]]*\]\s*)*(?:\(.*:|#NEXUS)", re.I | re.S)
@@ -27,8 +27,6 @@ def read_costs(
     path: PathLike, layout: Layout, *, square: bool, mirror: bool | None = None
 ) -> pd.DataFrame:
     """Read a table with a row for each bin, indexed by name. The numbers may be negative."""
-    if layout.decimal is not None:
-        check_choice("decimal", layout.decimal, (".", ","))
     with naming(path):
         _refuse_trees(path)
         sheet = read_matrix(path, layout)
@@ -113,13 +111,8 @@ def _phylip(path: PathLike, layout: Layout) -> pd.DataFrame | None:
             cells = np.full((count, count), "", object)
             cells[given] = fields[~is_name]
             ids = list(fields[is_name])
-            values = _to_numbers(
-                pd.DataFrame(cells, columns=ids),
-                ids,
-                layout.decimal,
-                decimal_points=True,
-                square=True,
-            )
+            read = Cells(pd.DataFrame(cells, columns=ids), None)
+            values = _to_numbers(read, ids, layout, square=True)
             if values.diagonal().any():  # Then part of a name has been taken for a distance.
                 continue
             if (values < 0).any():
@@ -146,14 +139,12 @@ def _after_ten(line: str) -> list[str]:
 
 def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:
     """Read the names from the first column. A square table may have them only in its header."""
-    cells, _, decimal_points, _ = read_cells(path, layout)
+    read = read_cells(path, layout)
+    cells = read.cells
     if not square and layout.header is None and any(map(numbers.is_number, cells.columns[1:])):
         counted = [[str(k + first) for k in range(cells.shape[1] - 1)] for first in (0, 1)]
         if list(cells.columns[1:]) not in counted:
-            raise ValueError(
-                "its first row holds numbers. Say whether that row is a header "
-                "(--header or --no-header)"
-            )
+            raise ValueError(HEADER_IN_DOUBT)
     first = columns.as_text(cells.iloc[:, 0])
     if square and len(cells) == cells.shape[1] and first[first != ""].map(_is_cost).all():
         ids, names = (list(cells.columns),) * 2
@@ -168,28 +159,26 @@ def _from_cells(path: PathLike, layout: Layout, square: bool) -> pd.DataFrame:
     if layout.header is False:
         ids = list(map(str, range(len(cells)))) if ids is names else ids
         names = ids if len(ids) == len(names) else names
-    return pd.DataFrame(_to_numbers(cells, ids, layout.decimal, decimal_points, square), ids, names)
+    return pd.DataFrame(_to_numbers(read._replace(cells=cells), ids, layout, square), ids, names)
 
 
 def _is_cost(cell: str) -> bool:
     return numbers.is_number(cell) or cell.lower() in _FORBIDDEN
 
 
-def _to_numbers(
-    cells: pd.DataFrame, ids: list[str], decimal: str | None, decimal_points: bool, square: bool
-) -> np.ndarray:
-    parts = [x if columns.is_numeric(x) else columns.as_text(x) for _, x in cells.items()]
-    mark = amounts.mark_of(cells, decimal, decimal_points)
-
-    def number(cell: str) -> float:
-        return np.inf if cell.lower() in _FORBIDDEN else numbers.to_number(cell, mark)
-
-    values = np.empty(cells.shape)
-    for k, part in enumerate(parts):
-        values[:, k] = part if columns.is_numeric(part) else part.map(number)
+def _to_numbers(read: Cells, ids: list[str], layout: Layout, square: bool) -> np.ndarray:
+    cells = read.cells
+    values = amounts.convert(
+        cells, amounts.mark_of(cells, layout.decimal, read.decimal_points)
+    ).values
+    is_blank = np.isnan(values)
+    for k in np.flatnonzero(is_blank.any(axis=0)):
+        text = columns.as_text(cells.iloc[:, k]).str.lower()
+        values[text.isin(_FORBIDDEN), k] = np.inf
+        is_blank[:, k] = text.isin(_BLANKS)
     header = list(cells.columns)
     if square and len(header) == len(ids) and (header == ids or set(header) != set(ids)):
-        _fill_triangle(values, parts)
+        _fill_triangle(values, is_blank)
     if np.isnan(values).any():
         row, k = np.argwhere(np.isnan(values))[0]
         cell = columns.as_text(cells.iloc[:, k]).iloc[row]
@@ -200,12 +189,8 @@ def _to_numbers(
     return values
 
 
-def _fill_triangle(values: np.ndarray, parts: list[pd.Series]) -> None:
+def _fill_triangle(values: np.ndarray, is_blank: np.ndarray) -> None:
     """If all on one side of the diagonal is left blank, copy the other side there."""
-    is_blank = np.isnan(values)
-    for k, part in enumerate(parts):
-        if not columns.is_numeric(part):
-            is_blank[:, k] &= part.str.lower().isin(_BLANKS).to_numpy()
     below = np.tri(len(values), k=-1, dtype=bool)
     for side in (below, below.T):
         if side.any() and is_blank[side].all():

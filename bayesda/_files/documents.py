@@ -105,8 +105,7 @@ def texts_in(path: PathLike, layout: Layout) -> tuple[Iterable[str], Sheet]:
     chosen = [columns.locate(names, x) for x in columns.select(names, layout.text)]
     texts = map(" ".join, zip(*(columns.as_text(cells.iloc[:, k]) for k in chosen), strict=True))
     spoken_for = {*layout.roles, *(names[k].lower() for k in chosen)}
-    found = columns.find_id(cells, spoken_for)
-    at = columns.chosen_id(names, found, layout.id, "id" in layout.remembered)
+    at = columns.locate(names, layout.id) if layout.id else columns.find_id(cells, spoken_for)
     ids = map(str, range(len(cells))) if at is None else columns.as_text(cells.iloc[:, at])
     notes = cells.iloc[:, [k for k in range(len(names)) if k not in (at, *chosen)]]
     index = pd.Index(list(ids), name=None if at is None else names[at])

@@ -129,7 +129,7 @@ def check_kept(sheet: Sheet, layout: Layout) -> None:
     notes = sheet.notes if sheet.metadata is None else sheet.metadata
     for part in columns.parts(known, layout.keep):
         if not (columns.meant(known, part) or layout.lenient or notes.isin([part]).any(axis=None)):
-            raise ValueError(f"it has no bin, sample or label {part!r} to keep")
+            raise ValueError(f"it has no bin or sample {part!r} to keep")
 
 
 def _kept(layout: Layout, known: Sequence[str]) -> set[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Concatenate, NamedTuple, ParamSpec, TypeVar, get_type_hints
 
 from bayesda._base.atomic import PathLike
+from bayesda._base.errors import check_choice
 from bayesda._tables.reading import ReadingRecord
 
 HEADER_IN_DOUBT = (
@@ -120,6 +121,10 @@ class Layout(ReadOptions):
     model_pool: tuple[str, ...] = ()  # if the model pools some bins, all from before it did
     record: ReadingRecord = dataclasses.field(default_factory=ReadingRecord)  # the model's
     remembered: frozenset[str] = frozenset()  # the options that come from it, and not the user
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal or ".", (".", ","))
+        check_choice("repeats", self.repeats or "sum", ("sum", "number", "label"))
 
     def swaps(self, ids: Sequence[str], bins: Sequence[str]) -> bool:
         """Return whether to swap a table's axes. The model's bins overrule a remembered option."""

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from bayesda._base.errors import listing
 from bayesda._files import amounts, annotations, columns
-from bayesda._files.choosing import choose, for_repeats, is_among
+from bayesda._files.choosing import choose, is_among
 from bayesda._files.layout import Layout
 from bayesda._files.long_keys import Keys, follows
 from bayesda._files.sheet import Sheet
@@ -30,7 +30,6 @@ def notes_of(cells: pd.DataFrame, keys: Keys) -> pd.DataFrame:
 
 def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame | None) -> Sheet:
     """Read a long table. Samples and bins are sorted by name, so the lines' order is no matter."""
-    sums_repeats = for_repeats(layout) == "sum"
     if _is_swapped(read.cells, keys, layout):
         keys = Keys(keys.bin, keys.sample, keys.amount)
     _check_id(list(map(str, read.cells.columns)), keys, layout)
@@ -77,7 +76,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         account.append(f"Read {found.below.sum():,} cells below detection as half their limit")
     repeats = len(cells) - values.nnz
     if repeats:
-        if not sums_repeats:
+        if layout.repeats != "sum":
             line = pd.DataFrame({0: samples.codes, 1: bins.codes}).duplicated().argmax()
             apart = [x for x in others if x and x not in samples.about and x not in bins.about]
             raise ValueError(
@@ -101,9 +100,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
 
 
 def _check_id(names: list[str], keys: Keys, layout: Layout) -> None:
-    if not layout.id or "id" in layout.remembered:
-        return
-    if [columns.locate(names, layout.id)] != keys.sample:
+    if layout.id and [columns.locate(names, layout.id)] != keys.sample:
         naming = listing(names[k] for k in keys.sample)
         raise ValueError(
             f"it is a long table whose samples are named by {naming}, so its ids cannot be "

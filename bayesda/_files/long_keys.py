@@ -51,7 +51,7 @@ def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | Non
         x for part in columns.parts(names, layout.columns) for x in columns.meant(names, part)
     }
     is_wide = len(names) > _WIDEST or len({*layout.model_bins, *picked}.intersection(names)) > 1
-    keys, clear = (None, False) if is_wide or len(names) < 3 else _guess(cells, names, layout)
+    keys, clear = (None, False) if is_wide or len(names) < 3 else _proposed(cells, names, layout)
     if clear or not ask:
         return keys if clear else None
     if keys is None:
@@ -92,8 +92,6 @@ def _given(names: Sequence[str], layout: Layout) -> Keys | None:
     """Return the keys that the option ``long`` names, if it names any."""
     if layout.long is None or isinstance(layout.long, bool) or _is_refused(layout):
         return None
-    if "long" in layout.remembered and _is_wide_for_model(names, layout):
-        return None
     roles = layout.long.split(",") if isinstance(layout.long, str) else list(map(str, layout.long))
     if len(roles) != 3:
         raise ValueError(f"long takes three columns, SAMPLE,BIN,AMOUNT, and not {layout.long!r}")
@@ -108,11 +106,6 @@ def _given(names: Sequence[str], layout: Layout) -> Keys | None:
     return Keys(sample, bin, amount[0])
 
 
-def _is_wide_for_model(names: Sequence[str], layout: Layout) -> bool:
-    """Return whether most of the columns are the model's bins."""
-    return 2 * len(set(layout.model_bins).intersection(names)) > len(names)
-
-
 def _rank(patterns: Sequence[re.Pattern[str]], name: str) -> int:
     """Return how surely a heading is of some kind: 0 if surely, 1 if usually, else ``_UNNAMED``."""
     return next((k for k, x in enumerate(patterns) if x.fullmatch(name)), _UNNAMED)
@@ -123,7 +116,7 @@ def _best_rank(name: str) -> int:
 
 
 class _Key(NamedTuple):
-    """A column that could name the samples, or the bins."""
+    """A column whose cells repeat, so that it could name the samples or the bins."""
 
     at: int
     codes: np.ndarray
@@ -132,66 +125,46 @@ class _Key(NamedTuple):
     as_bin: int
 
 
-def _guess(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys | None, bool]:
-    """Return the likeliest keys, and whether they are clear."""
+def _proposed(cells: pd.DataFrame, names: list[str], layout: Layout) -> tuple[Keys | None, bool]:
+    """Return the keys that a table's headings or its shape suggest, and whether they are clear."""
+    has_ids = columns.names_ids(names[0]) and cells.iloc[:_HEAD, 0].is_unique
     is_text = [columns.is_note(column) for _, column in cells[:200].items()]
     # R and SQL number the lines, in a first column that would pass for ids.
-    numbered = columns.names_ids(names[0]) and not is_text[0] and _rank(HEADS_SAMPLES, names[0]) > 0
-    numbered = numbered and cells.iloc[:_HEAD, 0].is_unique
-    rest = range(numbered, len(names))
-    naming = [k for k in rest if is_text[k] or _best_rank(names[k]) < _UNNAMED]
-    numeric = [k for k in rest if k not in naming and names[k].lower() not in layout.roles]
-    named = [k for k in numeric if HEADS_AMOUNTS.fullmatch(names[k])]
-    if named or (len(numeric) == 1 and not numbered):
-        best = sorted(naming, key=lambda k: _best_rank(names[k]))[:_MOST_KEYS]
-        keys, clear = _among(_keys(cells, best, layout), cells, numeric, named)
-        if keys:
-            return keys, clear
-    if len(numeric) == 2 and naming:  # one of the two may be numbered samples or bins
-        key, amount = sorted(numeric, key=named.__contains__)
-        other = min(naming, key=lambda k: _best_rank(names[k]))
-        is_likely = len(naming) == 1 or (amount in named and _best_rank(names[other]) == 0)
-        if is_likely and key not in named and _is_grid(cells.iloc[:_HEAD, [other, key]]):
-            ranks = {
-                k: (_rank(HEADS_SAMPLES, names[k]) - _rank(HEADS_BINS, names[k]), k)
-                for k in (other, key)
-            }
-            sample, bin = sorted(ranks, key=ranks.__getitem__)
-            return Keys([sample], [bin], amount), False
-    return (Keys([0], [1], 2) if _are_triplets(cells) else None), False
-
-
-def _among(
-    keys: list[_Key], cells: pd.DataFrame, numeric: list[int], named: list[int]
-) -> tuple[Keys | None, bool]:
-    """Return the best pair of keys that leaves a column of amounts, and whether it is clear.
-
-    ``named`` lists the numeric columns whose headings say that they are amounts.
-    """
-    pairs = [(s, b) for s, b in itertools.permutations(keys, 2) if _may_pair(s, b)]
-    if not pairs:
+    is_numbered = has_ids and not is_text[0] and _rank(HEADS_SAMPLES, names[0]) > 0
+    rest = [k for k in range(is_numbered, len(names)) if names[k].lower() not in layout.roles]
+    numeric = [k for k in rest if not is_text[k] and _best_rank(names[k]) == _UNNAMED]
+    named = [k for k in numeric if HEADS_AMOUNTS.fullmatch(names[k]) and names[k] != "N"]
+    if not (named or len(rest) == 3 or (len(numeric) == 1 and not is_numbered)):
         return None, False
-    # The best names first, and of those the finest bins.
+    # In a narrow table, numbers with no heading may name the samples or the bins.
+    is_narrow = len(rest) == 3 or (len(numeric), len(named)) == (2, 1)
+    measures = (named or numeric)[-1:] if is_narrow else numeric
+    naming = sorted(set(rest) - set(measures), key=lambda k: (_best_rank(names[k]), k))
+    keys = _keys(cells, naming[:_MOST_KEYS], layout)
+    pairs = [x for x in itertools.permutations(keys, 2) if x[0].as_bin and x[1].as_sample]
+    # The best headings come first, and of those the finest bins.
     pairs.sort(
         key=lambda x: (x[0].as_sample + x[1].as_bin, -x[1].distinct * (x[1].as_bin < _UNNAMED))
     )
-    certain = pairs[0][0].as_sample + pairs[0][1].as_bin == 0
-    sample, bin = pairs[0] if certain else next(filter(_name_each_line, pairs), pairs[0])
-    amounts = numeric
-    if len(amounts) > 1:  # some may only describe the samples, or the bins
-        varying = [
-            k for k in numeric if not any(follows(cells.iloc[:, k], x.codes) for x in (sample, bin))
-        ]
-        # A column called "N" may be nitrogen, so its name does not mark it as the amounts.
-        amounts = [k for k in varying or named if k in named and cells.columns[k] != "N"]
-        if not amounts or len(varying) > (_MOST_MEASURES if certain else len(amounts)):
-            return None, False
-        if len(amounts) > 1 and max(sample.as_sample, bin.as_bin) == _UNNAMED:
-            return None, False
+    shaped = [x for x in pairs if not x[0].as_sample + x[1].as_bin or _name_each_line(*x)]
+    if not pairs:
+        return None, False
+    sample, bin = (shaped or pairs)[0]
+    measures = [k for k in numeric if k not in (sample.at, bin.at)]
+    if measures != numeric and not (shaped and _is_grid(sample, bin)):
+        return None, False
+    varying = [
+        k for k in measures if not any(follows(cells.iloc[:, k], x.codes) for x in (sample, bin))
+    ]
+    amounts = measures if len(measures) == 1 else [k for k in varying or named if k in named]
     best, worst = sorted([sample.as_sample, bin.as_bin])
-    has_ids = columns.names_ids(str(cells.columns[0])) and cells.iloc[:_HEAD, 0].is_unique
-    clear = best == 0 or not has_ids if worst < _UNNAMED else best == 0 and len(keys) == 2
-    return Keys([sample.at], [bin.at], amounts[0]), clear and len(amounts) == 1
+    is_wide = len(varying) > (1 if worst else _MOST_MEASURES)
+    if not amounts or is_wide or (bin.as_bin and follows(pd.Series(bin.codes), sample.codes)):
+        return None, False
+    is_clear = best == 0 or not has_ids if worst < _UNNAMED else best == 0 and len(keys) == 2
+    return Keys([sample.at], [bin.at], amounts[0]), is_clear and len(
+        amounts
+    ) == 1 and measures == numeric
 
 
 def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_Key]:
@@ -199,10 +172,8 @@ def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_K
     keys = []
     for k in candidates:
         name = str(cells.columns[k])
-        (codes, texts) = columns.coded(cells.iloc[:, k])
-        as_sample = (
-            0 if layout.id and name.lower() == layout.id.lower() else _rank(HEADS_SAMPLES, name)
-        )
+        codes, texts = columns.coded(cells.iloc[:, k])
+        as_sample = 0 if name.lower() == str(layout.id).lower() else _rank(HEADS_SAMPLES, name)
         if len(texts) == len(cells) and (k == 0 or as_sample == 0):
             return []
         if len(texts) < len(cells) and (len(texts) > 1 or _best_rank(name) == 0):
@@ -211,36 +182,13 @@ def _keys(cells: pd.DataFrame, candidates: list[int], layout: Layout) -> list[_K
     return keys
 
 
-def _may_pair(sample: _Key, bin: _Key) -> bool:
-    """Return whether two columns could name the samples and the bins.
-
-    A column that has one value for each sample does not name bins, unless its heading says so.
-    """
-    if not sample.as_bin or not bin.as_sample:
-        return False
-    return not bin.as_bin or not follows(pd.Series(bin.codes), sample.codes)
-
-
-def _name_each_line(pair: tuple[_Key, _Key]) -> bool:
+def _name_each_line(sample: _Key, bin: _Key) -> bool:
     """Return whether two columns together name every line differently."""
-    sample, bin = pair
-    return bool(
-        pd.Index(sample.codes[:_HEAD] * np.int64(bin.distinct) + bin.codes[:_HEAD]).is_unique
-    )
+    both = sample.codes[:_HEAD] * np.int64(bin.distinct) + bin.codes[:_HEAD]
+    return bool(pd.Index(both).is_unique)
 
 
-def _is_grid(keys: pd.DataFrame) -> bool:
-    """Return whether two columns each repeat often, and yet never together."""
-    return len(keys) >= 8 and 2 * keys.nunique().max() <= len(keys) and not keys.duplicated().any()
-
-
-def _are_triplets(cells: pd.DataFrame) -> bool:
-    """Return whether three columns of numbers list a matrix's non-zero cells, in order."""
-    if cells.shape[1] != 3 or len(cells) < 8:
-        return False
-    row, column, value = (
-        cells[:_HEAD].astype(object).apply(pd.to_numeric, errors="coerce").to_numpy(float).T
-    )
-    steps = np.diff(row)
-    in_order = ((steps == 1) | ((steps == 0) & (np.diff(column) > 0))).all()
-    return bool(in_order and steps.mean() < 0.5 and (value > 0).all() and not (column % 1).any())
+def _is_grid(sample: _Key, bin: _Key) -> bool:
+    """Return whether two columns fill more of their grid than amounts would without a repeat."""
+    lines = len(sample.codes)
+    return lines >= 8 and lines**2 > 6 * sample.distinct * bin.distinct

@@ -20,7 +20,7 @@ from bayesda._files.sheet import Sheet, unnamed
 from bayesda._files.sheets import NOT_TEXT
 from bayesda._files.text import open_bytes
 from bayesda._tables.checks import as_csr, check_entries, wrap
-from bayesda._tables.histograms import Histograms, Matrix
+from bayesda._tables.histograms import Histograms
 
 _NOT_READ = {
     **dict.fromkeys((".rds", ".rdata", ".rda"), "an R object; export its table with write.csv"),
@@ -119,21 +119,16 @@ def _by_format(path: PathLike, layout: Layout) -> Sheet | None:
 
 
 def _numpy(path: PathLike, name: str | None) -> Sheet:
-    values, has_names = _array_in(path, name)
-    return unnamed(values).taking("sheet") if has_names else unnamed(values)
-
-
-def _array_in(path: PathLike, name: str | None) -> tuple[Matrix, bool]:
-    """Return the array, and whether the file keeps its arrays under names."""
+    """Read the file's only array, or the one of this name."""
     try:
         with open(path, "rb") as file:
             if not zipfile.is_zipfile(file):
-                return np.lib.format.open_memmap(path, mode="r"), False
+                return unnamed(np.lib.format.open_memmap(path, mode="r"))
         with np.load(path) as arrays:
             if {"format", "shape", "data"} <= set(arrays):
-                return sparse.load_npz(path), False
+                return unnamed(sparse.load_npz(path))
             if name in arrays or (name is None and len(arrays) == 1):
-                return arrays[name or arrays.files[0]], True
+                return unnamed(arrays[name or arrays.files[0]]).taking("sheet")
             choices = listing(arrays)
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(f"it is not a whole NumPy file of numbers ({error})") from None

@@ -43,6 +43,7 @@ def record_of(
     return ReadingRecord(
         options,
         format=_family(path),
+        name=Path(path).name,
         left_out=_united(earlier.left_out, sheet.left_out, sheet.dropped),
         picked=sheet.picked or earlier.picked,
         filtered=_united(earlier.filtered, rare),

@@ -49,6 +49,12 @@ class _Join(NamedTuple):
     theirs: _Key  # the metadata's
     rows: np.ndarray  # for each sample, its row of the metadata or −1
 
+    @property
+    def score(self) -> tuple[bool, bool, int]:
+        """Whether the ids do more than count rows and have one heading, and how many are found."""
+        is_named_alike = str(self.ours.heading).lower() == str(self.theirs.heading).lower()
+        return not self.ours.counts_rows, is_named_alike, int(np.sum(self.rows >= 0))
+
 
 def joined(metadata: pd.DataFrame, notes: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Return the metadata with a row for each sample of ``notes``, all NaN where it has none."""
@@ -80,23 +86,11 @@ def _find_join(metadata: pd.DataFrame, notes: pd.DataFrame, layout: Layout) -> _
     """Find the columns by which the two files match, or raise if there are none."""
     ids, *other_columns = _keys(notes, columns.could_be_ids)
     theirs = list(_keys(metadata, functools.partial(_may_match_ids, ids)))
-    strong = [key for key in theirs if not key.is_weak]
-    by_ids = None if ids.is_weak else _best_join(ids, strong, layout)
-    if by_ids and (layout.id or not ids.counts_rows):
-        return by_ids
-
-    # The table's ids may be only row numbers, or match nothing. Another column may be the real one.
-    candidates = [] if layout.id else other_columns
-    for key in candidates:
-        by_column = _best_join(key, strong, layout)
-        if by_column:
-            if by_ids:
-                _check_agreement(by_ids, by_column, layout)
-            return by_column
-    if by_ids:
-        return by_ids
-
-    by_number = _best_join(ids, theirs, layout)
+    ours = [key for key in [ids, *([] if layout.id else other_columns)] if not key.is_weak]
+    by_name = _best_join(ours, [key for key in theirs if not key.is_weak], layout)
+    if by_name:
+        return by_name
+    by_number = _best_join([ids], theirs, layout)
     their_ids, *their_others = _keys(metadata.drop(columns=_roles(metadata, layout)))
     if by_number and _is_sure(by_number, bool(other_columns), bool(their_others)):
         return by_number
@@ -133,37 +127,24 @@ def _roles(metadata: pd.DataFrame, layout: Layout) -> list[str]:
     return [heading for heading in metadata if str(heading).lower() in named]
 
 
-def _best_join(ours: _Key, theirs: list[_Key], layout: Layout) -> _Join | None:
-    """Find the column that holds a key's values: the one of the same name, or that holds most."""
-    scored = []
-    for key in theirs:
-        matched = np.count_nonzero(match(ours.cells, key.cells) >= 0)
-        if matched:
-            same_heading = (
-                bool(key.heading) and str(key.heading).lower() == str(ours.heading).lower()
-            )
-            scored.append(((same_heading, matched), key))
-    if not scored:
+def _best_join(ours: list[_Key], theirs: list[_Key], layout: Layout) -> _Join | None:
+    """Find the two columns that share values. If several pairs score alike, they have to agree."""
+    joins = [_Join(x, y, match(x.cells, y.cells)) for x in ours for y in theirs]
+    joins = [join for join in joins if (join.rows >= 0).any()]
+    if not joins:
         return None
-    best = max(score for score, _ in scored)
-    first, *rivals = (
-        _Join(ours, key, match(ours.cells, key.cells, str(layout.metadata)))
-        for score, key in scored
-        if score == best
-    )
+    best = max(join.score for join in joins)
+    first, *rivals = (join for join in joins if join.score == best)
     for rival in rivals:
-        _check_agreement(first, rival, layout)
+        if not np.array_equal(first.rows, rival.rows):
+            raise ValueError(
+                f"it can be joined to {layout.metadata} in two ways that differ: its "
+                f"{first.ours.heading!r} to {first.theirs.heading!r}, or its "
+                f"{rival.ours.heading!r} to {rival.theirs.heading!r}. Name the column of ids (id=, "
+                "--id), and give it that name in both files"
+            )
+    match(first.ours.cells, first.theirs.cells, str(layout.metadata))  # It refuses a repeated id.
     return first
-
-
-def _check_agreement(first: _Join, second: _Join, layout: Layout) -> None:
-    if not np.array_equal(first.rows, second.rows):
-        raise ValueError(
-            f"it can be joined to {layout.metadata} in two ways that differ: its "
-            f"{first.ours.heading!r} to {first.theirs.heading!r}, or its {second.ours.heading!r} "
-            f"to {second.theirs.heading!r}. Name the column of ids (id=, --id), and give it that "
-            "name in both files"
-        )
 
 
 def _is_sure(join: _Join, table_has_ids: bool, metadata_has_ids: bool) -> bool:

@@ -44,7 +44,7 @@ def _start_of_prose(lines: list[str], path: PathLike, layout: Layout) -> tuple[i
     """
     separators = "\t,;|" if format_of(path) == ".tsv" else ",\t;|"  # a tie goes to the first
     if layout.sep:
-        separators = separator(layout.sep) + (separators if "sep" in layout.remembered else "")
+        separators = separator(layout.sep)
     starts = [line[:_START_OF_LINE] for line in lines]
     if not any(map(str.strip, starts)):
         raise ValueError("it is empty")

@@ -242,7 +242,7 @@ def _ids(
 ) -> tuple[pd.Index, list[int]]:
     """Return the rows' names, or else their numbers, and the columns that the names came from."""
     at = 0 if known else columns.find_id(cells, layout.roles, first_only=turned)
-    at = columns.chosen_id(list(cells.columns), at, layout.id, "id" in layout.remembered)
+    at = columns.locate(list(cells.columns), layout.id) if layout.id else at
     if at is None and turned and _names_bins(cells.iloc[:, 0], verdict):
         at = 0
     if at is None:
@@ -265,7 +265,7 @@ def _axes(read: Cells, layout: Layout) -> Axes:
     """Return what the checks need to see which way round some cells are."""
     cells = read.cells
     header = list(map(str, cells.columns))
-    at = columns.chosen_id(header, 0, layout.id, "id" in layout.remembered) or 0
+    at = columns.locate(header, layout.id) if layout.id else 0
     rows = list(columns.as_text(cells.iloc[evenly_spaced(len(cells), 200), at]))
     totals = sums.totals_of_cells(cells, at, layout.decimal, read.decimal_points)
     return Axes(header[at], rows, header[:at] + header[at + 1 :], *totals)
@@ -288,19 +288,15 @@ def _said_to_be_turned(read: Cells, layout: Layout) -> bool | None:
     cells, known = read.cells, read.known
     bins = set(layout.model_bins)
     down = len(bins.intersection(columns.as_text(cells.iloc[:, 0]))) if bins else 0
-    if _is_numbered(layout) and not len(cells) == down != cells.shape[1] - 1:
+    is_numbered = bins == set(map(str, range(len(bins))))
+    if is_numbered and not len(cells) == down != cells.shape[1] - 1:
         down = 0  # samples are often numbered too, so only the shape can tell
     across = len(bins.intersection(cells.columns))
-    if layout.transpose is not None and (down == across or _is_numbered(layout)):
+    if layout.transpose is not None and (down == across or is_numbered):
         return layout.transpose
     if down or across:
         return down > across
     return known.bins_in_rows if known else False if cells.empty else None
-
-
-def _is_numbered(layout: Layout) -> bool:
-    """Return whether the model's bins have only numbers, as samples often do too."""
-    return set(layout.model_bins) == set(map(str, range(len(layout.model_bins))))
 
 
 def _holds_ids(name: str, column: pd.Series) -> bool:

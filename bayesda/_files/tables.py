@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.compression import undamaged
-from bayesda._base.errors import check_choice, listing, warn
+from bayesda._base.errors import listing, warn
 from bayesda._base.limits import check_memory
 from bayesda._files import amounts, columns, doubts, judging, kinds, memory, samples, tenx
 from bayesda._files.choosing import note, without_repeats
@@ -206,8 +206,6 @@ def read_square(path: PathLike, encoding: str) -> pd.DataFrame:
 
 def open_table(path: PathLike, layout: Layout) -> Contents:
     """Read a file as ``read_table`` does, but keep its labels, and do not make it dense."""
-    if layout.decimal is not None:
-        check_choice("decimal", layout.decimal, (".", ","))
     metadata = None
     if layout.metadata:
         metadata = _read_notes(layout.metadata, _for_metadata(layout))

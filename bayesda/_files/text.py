@@ -46,7 +46,7 @@ def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
     """Read cells under their header's names. Those that may be names of samples stay text."""
     with open_text(path, layout.encoding) as file:
         lines = _first_lines(file)
-        sep = _chosen_separator(lines[-SNIFFED_LINES:], layout)
+        sep = separator(layout.sep) if layout.sep else _separator(lines[-SNIFFED_LINES:])
         rows, ends = split(lines, sep)
         known, body, names = find_body(rows, header=layout.header_in(rows))
         skipped = ends[body - 1] if body else 0
@@ -241,19 +241,6 @@ def split(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
     reader = csv.reader(text, delimiter=sep, skipinitialspace=True)
     parsed = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     return [row for row, _ in parsed], [end for _, end in parsed]
-
-
-def _chosen_separator(lines: list[str], layout: Layout) -> str:
-    """Return the user's separator, or else find one.
-
-    A separator that is only remembered gives way, if this file clearly has another.
-    """
-    if layout.sep is None:
-        return _separator(lines)
-    sep = separator(layout.sep)
-    filled = [line for line in lines if line.strip()]
-    is_absent = 2 * sum(sep in line for line in filled) <= len(filled)
-    return _separator(lines) if is_absent and "sep" in layout.remembered else sep
 
 
 def _separator(lines: list[str]) -> str:

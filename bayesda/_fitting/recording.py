@@ -99,7 +99,7 @@ def _all_options(
         options["cost_ignores_levels"] = True
     if estimate.draws and (encoding.sharpening or settings.resamples):
         options["centred_draws"] = True
-    source = training.table.source
+    source = training.table.reading
     if source:
         options["source"] = {"name": source.name, "left_out": source.left_out}
     return options

@@ -12,6 +12,7 @@ from bayesda._tables.checks import as_histograms, check_not_renumbered, reorder
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
+from bayesda._tables.reading import LETTERS_ONLY
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
 
@@ -156,7 +157,8 @@ class Bins:
         known = self._all_names
         pairs = zip(table.names, self.positions_of(table.names).tolist(), strict=True)
         names = tuple(known[k] if k >= 0 else x for x, k in pairs)
-        if table.words:  # Counted without the model, they are all in lower case.
+        # Counted without the model, words are all in lower case. An early release left them so.
+        if table.words and not (table.reading and LETTERS_ONLY in table.reading.options):
             from bayesda._tables.words import spellings
 
             cased, taken = spellings(known), set(names)

@@ -10,7 +10,6 @@ import pandas as pd
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import (
     Labels,
-    ask_about_missing,
     is_categorical,
     label_name,
     may_be_missing,
@@ -55,13 +54,15 @@ def covariate_frame(covariates: Covariates, table: Histograms) -> pd.DataFrame:
 
 
 def _from_objects(values: pd.Series, name: str) -> pd.Series:
-    """Read numbers and dates, among which a word such as "NA" can only mean no value."""
+    """Read numbers and dates, among which a word such as "NA" can only mean no value.
+
+    Among categories it is one more, which loses no sample.
+    """
     given = values.mask(values.astype(object).map(may_be_missing).astype(bool)).infer_objects()
     if _holds_dates(given):
         return _as_dates(given, name)
-    if given.dtype.kind == "O":
-        ask_about_missing(values, f"the covariate {name!r}", name)
-    return given
+    is_empty = values.astype(str).str.strip() == ""
+    return values.mask(is_empty) if given.dtype.kind == "O" else given
 
 
 def read_covariates(covariates: Covariates, table: Histograms) -> dict[str, np.ndarray]:

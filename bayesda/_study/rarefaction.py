@@ -34,7 +34,7 @@ def counts_to_rarefy(table: Histograms, rarefy: Rarefy) -> Histograms | None:
         return counts
     if rarefy is not True:
         check_whole("rarefy, if it is not 'auto', True or False,", rarefy)
-    counts = counts or rounded(table)
+    counts = counts or rounded(table, table.cells())
     if counts is None:
         raise ValueError(f"only counts, of under {MOST_COUNTS:,} a row, can be rarefied")
     return counts
@@ -52,9 +52,9 @@ def ask_about_depth(table: Histograms, groups: np.ndarray, names: list[str]) -> 
     error = np.sqrt(low.var() / len(low) + high.var() / len(high))
     if medians.max() >= _UNEVEN * medians.min() and high.mean() - low.mean() > 3 * error:
         raise ValueError(
-            f"the amounts are not whole counts, and the samples of {names[medians.argmin()]!r} "
+            f"the amounts are not plainly counts, and the samples of {names[medians.argmin()]!r} "
             f"have lower totals and more zeros than those of {names[medians.argmax()]!r}. If the "
-            "amounts are estimated counts, that may be only their depth: pass rarefy=True "
+            "amounts are estimated or filtered counts, that may be only their depth: pass rarefy=True "
             "(--rarefy yes). If they are measurements, pass rarefy=False (--rarefy no)"
         )
 

@@ -152,7 +152,8 @@ def _convert(data: Any, name: str) -> Histograms:
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a rectangular table of numbers: {error}") from None
-    values = values[None] if values.ndim == 1 and values.size else _no_rows(values)
+    if values.ndim == 1:  # An empty list is a table with no rows, so that the error says so.
+        values = values[None] if values.size else values.reshape(0, 0)
     names = xarray_names(data) if hasattr(data, "dims") else (None, None)
     return Histograms(values, *names, platform=platform_of(data))
 
@@ -174,11 +175,6 @@ def xarray_names(data: "xr.DataArray") -> "tuple[tuple[str, ...] | None, pd.Inde
     """Return a DataArray's bins and ids. Each is ``None`` if its axis has no coordinates."""
     *_, ids, bins = None, None, *map(data.indexes.get, data.dims)
     return None if bins is None else tuple(map(str, bins)), ids
-
-
-def _no_rows(values: np.ndarray) -> np.ndarray:
-    """Read an empty list as a table with no rows, so that the error says so."""
-    return values.reshape(0, 0) if values.shape == (0,) else values
 
 
 def _from_pandas(data: "pd.DataFrame | pd.Series", name: str) -> Histograms:

@@ -18,7 +18,7 @@ from bayesda._tables.scales import LOWEST_FLOOR, CellLayout
 MOST_COUNTS = 10**9
 _NEARLY_ALL, _FEW = 0.9, 0.05
 _UNEVEN = 1.5  # the least ratio between a deep row and a shallow one that could matter
-_LARGEST_LEAST_COUNT = 20  # a row's smallest cell is tried as each count up to this
+_SMALL = 20  # a row's smallest cell is tried as each count up to this
 _WRITTEN_PRECISION = 1e-4  # relative, of a share that was written with five digits or more
 _CHECKED_COUNTS = 1000  # at that precision, any larger cell would pass for a whole number
 
@@ -27,15 +27,17 @@ def as_counts(table: Histograms) -> Histograms | None:
     """Return the table as whole counts, or ``None`` if it holds no counts in any form."""
     cells = without_traces(table.cells())
     for candidate in (*_without_pseudocount(cells), cells):
-        if _is_whole(candidate.data).all():
-            return _as_whole_table(table, candidate)
+        # Counts that are often zero are also often small. Weights in milligrams are not.
+        has_gap = candidate.nnz < 0.95 * np.prod(cells.shape) and candidate.data.min() > _SMALL
+        if _is_whole(candidate.data).all() and not has_gap:
+            return rounded(table, candidate)
         units = _row_units(candidate)
         if units is not None:
             counts = with_values(candidate, np.rint(candidate.data / units))
             # Measurements that were rounded, and then divided by their total, have units too.
             # Unlike counts, they are seldom 0 or 1 unit.
             if np.sum(counts.data > 1) <= (1 - _FEW) * np.prod(counts.shape):
-                return _as_whole_table(table, next(_without_pseudocount(counts), counts))
+                return rounded(table, next(_without_pseudocount(counts), counts))
     return None
 
 
@@ -47,21 +49,15 @@ def without_traces(cells: sparse.csr_array) -> sparse.csr_array:
     return with_values(cells, np.where(is_trace, 0, cells.data)) if is_trace.any() else cells
 
 
-def rounded(table: Histograms) -> Histograms | None:
-    """Round a table to whole numbers. Return ``None`` if that leaves a row empty or too large."""
-    return _as_whole_table(table, table.cells())
-
-
 def totals_of(counts: Histograms) -> np.ndarray:
     """Return each row's total count."""
     return np.concatenate([totals for _, totals in counts.entries()]).astype(np.int64)
 
 
-def _as_whole_table(table: Histograms, cells: sparse.csr_array) -> Histograms | None:
+def rounded(table: Histograms, cells: sparse.csr_array) -> Histograms | None:
     """Round some cells and put them in the table. An empty or too large row gives ``None``."""
-    cells = with_values(
-        cells, np.ceil(cells.data - 0.5)
-    )  # A half rounds down, as it often means zero.
+    # A half rounds down, as it often means zero.
+    cells = with_values(cells, np.ceil(cells.data - 0.5))
     totals = cells.sum(axis=1)
     if totals.min() < 1 or totals.max() >= MOST_COUNTS:
         return None
@@ -104,9 +100,9 @@ def _row_units(cells: sparse.csr_array) -> np.ndarray | None:
     starts = cells.indptr[:-1]
     lengths = np.diff(cells.indptr)
     least = np.minimum.reduceat(cells.data, starts)
-    units = least / _LARGEST_LEAST_COUNT
+    units = least / _SMALL
     undecided = np.arange(len(least))
-    for count in range(1, _LARGEST_LEAST_COUNT + 1):
+    for count in range(1, _SMALL + 1):
         fits = _are_multiples(cells[undecided], least[undecided] / count)
         units[undecided[fits]] = least[undecided[fits]] / count
         undecided = undecided[~fits]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._base.threads import spans
-from bayesda._tables.reading import ReadingRecord, Source
+from bayesda._tables.reading import ReadingRecord
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,7 +57,6 @@ class Histograms:
     bins: tuple[str, ...] | None = None
     ids: "pd.Index | Sequence[Hashable] | None" = None
     unpooled: tuple[str, ...] = ()  # if the last bin is a pool, the bins before pooling
-    source: Source | None = None
     platform: str = "cpu"  # where the caller's array lives
     words: bool = False  # the rows are known to be documents
     reading: ReadingRecord | None = None  # how it was read, if it came from a file

@@ -17,7 +17,7 @@ from bayesda._tables.table import Table
 Labels: TypeAlias = Iterable[object]
 
 #: Some programs write one of these for no value, and some studies use one as a name.
-_LIKE_NOTHING = {"na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "missing", "?"}
+_LIKE_NOTHING = {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "none", "null", "missing", "?"}
 _LIKE_NOTHING |= {"not applicable", "not collected", "not provided", "not available"}
 
 
@@ -34,21 +34,14 @@ def label_sets(labels: Labels, table: Table, name: str = "labels") -> list[list[
     entries = list(map(split_labels, given))
     if len(entries) != len(table):
         raise ValueError(f"{name}: there are {len(entries)} labels for {len(table)} rows")
-    if not are_declared:
-        ask_about_missing(given, name, column)
-    return entries
-
-
-def ask_about_missing(values: Iterable[object], what: str, column: str | None) -> None:
-    """Refuse text such as "NA", which may be a name, or may stand for no value."""
-    words = sorted({x.strip() for x in values if isinstance(x, str) and may_be_missing(x)} - {""})
-    if words:
-        typed = ",".join(words)
+    words = sorted({x.strip() for x in given if isinstance(x, str) and may_be_missing(x)} - {""})
+    if words and not are_declared:
         raise ValueError(
-            f"{what}: {listing(words)} may mean no value. If so, leave those cells empty, or leave "
-            f"their samples out (--where '{column or 'COLUMN'}!={typed}'). If it is a name, make "
-            f"the column categorical (astype('category'), --keep '{typed}')"
+            f"{name}: {listing(words)} may mean no value. If so, leave those cells empty, or leave "
+            f"their samples out (--where '{column or 'COLUMN'}!={','.join(words)}'). If it is a "
+            f"name, make the column categorical (astype('category'), --keep '{','.join(words)}')"
         )
+    return entries
 
 
 def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarray:
@@ -76,7 +69,7 @@ def subject_numbers(subjects: Labels, table: Table) -> np.ndarray:
 
 def may_be_missing(value: object) -> bool:
     """Return whether a value is empty, or is a word that often stands for no value."""
-    return str(value).strip().lower() in (*_LIKE_NOTHING, "")
+    return str(value).strip().lower() in _LIKE_NOTHING
 
 
 def find_label(value: object, names: Sequence[str]) -> str | None:

@@ -14,7 +14,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.threads import limited_to, spans
 from bayesda._tables.checks import as_histograms, reorder, wrap, xarray_names
 from bayesda._tables.histograms import Histograms, Matrix, name_row
-from bayesda._tables.reading import ReadingRecord, Source
+from bayesda._tables.reading import ReadingRecord
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -46,7 +46,6 @@ class Partitioned:
     rows: list[slice]
     names: tuple[str, ...]
     unpooled: tuple[str, ...]
-    source: Source | None
     reading: ReadingRecord | None
     words: bool
 
@@ -275,7 +274,7 @@ def _outline(piece: Matrix) -> tuple[int, tuple[str, ...] | None]:
 
 def _heading(part: Histograms) -> tuple[object, ...]:
     """Return the fields of ``Partitioned`` that all its parts share."""
-    return part.names, part.unpooled, part.source, part.reading, part.words
+    return part.names, part.unpooled, part.reading, part.words
 
 
 def _checked(

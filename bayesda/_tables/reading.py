@@ -7,7 +7,7 @@ be read in the same way. It says nothing of any sample.
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import NamedTuple, Self, TypeAlias
+from typing import Self, TypeAlias
 
 OptionValue: TypeAlias = bool | float | str | list[str]
 
@@ -35,6 +35,8 @@ class ReadingRecord:
     picked: tuple[str, ...] = ()
     #: The bins that were too rare, once they were at their rank.
     filtered: tuple[str, ...] = ()
+    #: The file's own name, without its path.
+    name: str = ""
 
     def has_folder_of(self, other: Self) -> bool:
         """Return whether two tables were read from one folder."""
@@ -50,10 +52,3 @@ class ReadingRecord:
         fields = json.loads(text)
         lists = {name: tuple(fields[name]) for name in ("left_out", "picked", "filtered")}
         return cls(**(fields | lists))
-
-
-class Source(NamedTuple):
-    """Where the command line found a table. It has no path, and nothing of any sample."""
-
-    name: str
-    left_out: tuple[str, ...]

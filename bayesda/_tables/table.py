@@ -12,7 +12,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.partitions import Check, is_dask, partition
-from bayesda._tables.reading import ReadingRecord, Source
+from bayesda._tables.reading import ReadingRecord
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -67,10 +67,6 @@ class Table(Protocol):
     @property
     def unpooled(self) -> tuple[str, ...]:
         """If the last bin is a pool, the bins before pooling."""
-
-    @property
-    def source(self) -> Source | None:
-        """The file that it came from, if the command line read it."""
 
     @property
     def reading(self) -> ReadingRecord | None:

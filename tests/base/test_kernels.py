@@ -101,10 +101,34 @@ def test_a_kernel_runs_where_nothing_can_be_cached(tmp_path, monkeypatch, cli):
     assert "Set NUMBA_CACHE_DIR" in said
 
 
+@pytest.mark.parametrize("fault", ["empty", "cut short", "overwritten", "open file", "open folder"])
+def test_a_file_that_is_damaged_or_open_to_others_is_not_run(fault, empty_cache, tmp_path):
+    def new_double():
+        return lambda x: 2 * x
+
+    assert kernel(new_double())(4) == 8
+    (path,) = tmp_path.rglob("*.kernel")
+    assert cache.load(path.name) is not None
+    code = path.read_bytes()
+    spoiled = {
+        "empty": b"",
+        "cut short": code[:-99],
+        "overwritten": code[:999] + b"?" + code[1000:],
+    }
+    path.write_bytes(spoiled.get(fault, code))
+    if "open" in fault:
+        (path if fault == "open file" else path.parent).chmod(0o777)
+    assert cache.load(path.name) is None or (os.name == "nt" and "open" in fault)
+    assert kernel(new_double())(4) == 8
+    assert cache.load(path.name) is not None or fault == "open folder"
+
+
 def test_a_kernels_cache_is_named_after_all_that_it_is_built_from(tmp_path, monkeypatch):
     copy = shutil.copytree(PACKAGE, tmp_path / "bayesda", ignore=shutil.ignore_patterns("__py*"))
     monkeypatch.setattr(cache, "_ROOT", tmp_path)
     digest = functools.partial(cache.source_digest.__wrapped__, solver.__name__)
+    assert digest() is None  # These files are newer than the code that is running.
+    monkeypatch.setattr(cache, "IMPORTED_AT", float("inf"))
     for name in ("simd_int16", "buffers", "pipeline", "euler_tour", "workspace", "cost"):
         before, (path,) = digest(), [*copy.glob(f"_[kt]*/**/{name}.py")]
         path.write_text(path.read_text(encoding="utf-8") + "# edited\n", encoding="utf-8")

@@ -118,7 +118,7 @@ def test_a_killed_run_leaves_a_private_file_which_the_next_run_clears(tmp_path):
         "with replacing(sys.argv[1]) as scratch: scratch.write_text('new'); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, target]).returncode == 9
-    (left,) = set(tmp_path.iterdir()) - {target}
+    (left,) = tmp_path.glob(".*/private")
     assert (mode(left), target.read_text()) == (0o600, "old")
     with replacing(target) as scratch:
         scratch.write_text("newer")

@@ -110,11 +110,11 @@ def test_the_command_joins_labels_by_id(cli, words, themes):
 
 
 def test_rows_with_no_label_are_left_out_unless_asked_for(model, words, themes):
-    blanks = np.resize(np.array([None, np.nan, pd.NA, "", "NA", "NULL", " n/a "], object), 150)
+    blanks = np.resize(np.array([None, np.nan, pd.NA, "", " "], object), 150)
     labels = pd.Series([*themes[:150], *blanks], themes.index, name="theme")
     result, alone = (bayesda.evaluate(x, labels, model) for x in (words, words[:150]))
     assert_allclose(result.scores, alone.scores)
-    assert "by 'theme' over 150 queries; 150 rows with no label are left out" in repr(result)
+    assert "150 rows with no label are left out" in result.verdict
     paper = bayesda.evaluate(words, labels, model, unlabelled="wrong")
     assert (paper.scores.iloc[:, 0] < 0.7 * result.scores.iloc[:, 0]).all()
 

@@ -62,15 +62,15 @@ def test_an_empty_document_keeps_its_row_in_a_pipeline():
         pipeline[0].set_params(empty="error").transform(["bank", None])
 
 
-def test_an_image_that_opencv_refuses_keeps_its_row():
+def test_an_image_that_opencv_refuses_gets_no_row():
     cv2, rng = pytest.importorskip("cv2"), np.random.default_rng(0)
     good = cv2.resize(rng.integers(256, size=(16, 16), dtype=np.uint8), (96, 96))
     images = [good, np.zeros((0, 5, 3), np.uint8), good, np.zeros((50, 50), np.uint8)]
-    with pytest.warns(
-        bayesda.BayesdaWarning, match="'?1'? could not be read: OpenCV|keypoint in '3'"
-    ):
-        table = bayesda.VisualWords(4).fit_transform(images).to_numpy()
-    assert_array_equal(table, [table[0], [1] * 4, table[0], [1] * 4])
+    with pytest.raises(ValueError, match="'1' could not be read: OpenCV"):
+        bayesda.VisualWords(4).fit_transform(images)
+    with pytest.warns(bayesda.BayesdaWarning, match="keypoint in '2'"):
+        table = bayesda.VisualWords(4).fit_transform([good, *images[2:]]).to_numpy()
+    assert_array_equal(table, [table[0], table[0], [1] * 4])
 
 
 def test_a_fitted_document_gets_its_fitted_row():

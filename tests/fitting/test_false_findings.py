@@ -107,8 +107,9 @@ def test_subjects_are_named_once(tmp_path):
     assert "12 against 12" in remembered.verdict
     told = bayesda.evaluate(table, about["ill"], fit, strata=about["person"])
     pd.testing.assert_frame_equal(bayesda.evaluate(table, about["ill"], fit).scores, told.scores)
-    with pytest.warns(bayesda.BayesdaWarning, match="does not know those of 240 of these 240"):
-        assert fit.compare(table + 1, about["ill"]).scheme == "free"
+    with pytest.raises(ValueError, match="does not know those of 240 of these 240"):
+        fit.compare(table + 1, about["ill"])
+    assert fit.compare(table + 1, about["ill"], strata=range(240)).scheme == "free"
 
 
 def test_resamples_of_a_few_subjects_warn():
@@ -246,7 +247,11 @@ def test_depth_is_allowed_for_in_any_form_of_counts(form):
         counts, deep = unequal_depths(fold)
         x = FORMS[form](counts)
         fit = bayesda.fit(x)
-        result = fit.compare(x, deep, permutations=199)
+        is_declared = form in ("one fraction", "estimates")
+        if is_declared:
+            with pytest.raises(ValueError, match="rarefy=True"):
+                fit.compare(x, deep)
+        result = fit.compare(x, deep, rarefy=is_declared or "auto", permutations=199)
         assert 250 < result.depth < 400
         passing = result.bins.query("q_value <= 0.05")["bin"].tolist()
         assert (result.p_value <= 0.05) == ("0" in passing) == (fold > 1)
@@ -261,6 +266,22 @@ def test_measurements_are_not_rarefied(decimals):
     x = np.exp(rng.normal(size=(40, 8)) + np.linspace(4, -3, 8)).round(decimals)
     for rows in (x, shares(x)):
         assert L1[8].compare(rows, np.arange(40) % 2, permutations=99).depth is None
+
+
+def test_no_result_depends_on_the_unit_of_a_weight():
+    rng, fenced = np.random.default_rng(0), np.arange(30) >= 15
+    grams = rng.lognormal(0, 1, (30, 20)).round(3) * (rng.random((30, 20)) > 0.2)
+    grams[fenced, :3] *= 4
+    results = []
+    for unit in (1, 1e-3, 28.35):
+        fit = bayesda.fit(grams / unit)
+        result = fit.compare(grams / unit, fenced)
+        assert result.depth is None
+        assert result.p_value < 0.01
+        results.append(
+            [result.p_value, result.statistic, *fit.pairs()["q_value"], *result.bins["q_value"]]
+        )
+    assert_allclose(results[1:], [results[0]] * 2, rtol=1e-6)
 
 
 def test_a_group_of_blanks_does_not_set_the_depth():

@@ -107,3 +107,22 @@ def test_a_model_of_the_retired_method_blend(reopen, tmp_path):
     assert "from second moments and a restricted Dirichlet mixture together" in page
     with pytest.raises(ValueError, match="method must be one of"):
         bayesda.fit(TABLE, "blend")
+
+
+@pytest.mark.parametrize("model", sorted(SAVED.glob("asked/*.model")), ids=lambda path: path.stem)
+def test_a_model_gives_the_same_distances_for_the_same_file(cli, model):
+    bayesda.load(model).save("m")
+    table = model.with_name(model.name.split("-")[0] + ".csv")
+    flags = ["--text", "story", "--absent-as-zero"] if "stories" in model.name else []
+    assert cli("distances", "m", table, *flags, "-o", "d.tsv")[0] == 0
+    found, expected = (pd.read_table(x, index_col=0) for x in ("d.tsv", model.with_suffix(".tsv")))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-11)
+
+
+def test_outdated_tests_of_pairs_are_refused(tmp_path):
+    fit = bayesda.load(SAVED / "version-3-blend.model")
+    with pytest.raises(ValueError, match="To test them again"):
+        fit.pairs()
+    assert "unconfirmed" in repr(fit)
+    bayesda.report(fit, tmp_path / "page.html")
+    assert "were not tested" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -46,8 +46,29 @@ def test_it_has_the_least_sum(name):
             assert_allclose(centre.sum(), 1)
             least = linprog_barycentre(rows, metric.ground_cost, weights)
             found = mean_distance(metric, centre, rows, weights)
-            close = (1e-7, 1e-9) if "line" in name else (0.01, 1e-4 * (least < 1e-9))
+            close = (1e-7, 1e-9) if "line" in name or name == "tree" else (0.01, 1e-9)
+            assert found <= min(metric.distances(rows[weights > 0], rows) @ shares(weights)) + 1e-12
             assert_allclose(found, least, *close, err_msg=kind)
+
+
+def test_a_far_tip_does_not_hide_the_near_ones():
+    metric = Metric.from_tree("((a:.001,b:.002):.001,(c:.001,d:.003):.002,far:3);")
+    rows = np.array([[4, 3, 2, 1, 10], [1, 2, 3, 4, 10], [3, 3, 2, 2, 10]])
+    assert_allclose(mean_distance(metric, metric.barycentre(rows), rows, np.ones(3)), 0.00045)
+
+
+@pytest.mark.parametrize("name", ["walled grid", "circle"])
+def test_costs_on_which_the_steps_alone_stall(name):
+    rng, grid = np.random.default_rng(0), np.indices((5, 5)).reshape(2, -1).T
+    lengths = np.linalg.norm(grid[:, None] - grid, axis=2)
+    gaps = np.abs(np.subtract.outer(range(24), range(24)))
+    cost = np.minimum(gaps, 24 - gaps) if name == "circle" else np.where(lengths > 3, 1e6, lengths)
+    metric = Metric(cost)
+    for rows in rng.multinomial(5, np.full(len(cost), 1 / len(cost)), (4, 3)):
+        least = linprog_barycentre(rows, cost, np.ones(3))
+        assert_allclose(
+            mean_distance(metric, metric.barycentre(rows), rows, np.ones(3)), least, 0.01
+        )
 
 
 def test_two_peaks_meet_in_the_middle():
@@ -75,8 +96,9 @@ def test_bad_input_and_a_search_that_stops_short(monkeypatch):
         metric.barycentre(rows[:2], [1, -1])
     with pytest.raises(ValueError, match="forbids some moves"):
         Metric([[0, np.inf], [1, 0]]).barycentre(np.eye(2))
-    monkeypatch.setattr("bayesda._metric.barycentre._MOST_STEPS", 2)
-    with pytest.warns(bayesda.ConvergenceWarning, match="only known to be at least"):
+    monkeypatch.setattr("bayesda._metric.barycentre_search._STEPS", 2)
+    monkeypatch.setattr("bayesda._metric.barycentre_search._MOST_ROUNDS", 0)
+    with pytest.raises(bayesda.ConvergenceError, match="only known to be at least"):
         metric.barycentre(rows)
 
 

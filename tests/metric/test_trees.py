@@ -1,5 +1,6 @@
 """Trees and lines: how they are read, matched to tables, recognised, searched and embedded."""
 
+import contextlib
 import gzip
 import io
 import tracemalloc
@@ -17,6 +18,7 @@ from scipy.stats import spearmanr, wasserstein_distance
 
 import bayesda
 from bayesda import Metric
+from bayesda._metric import newick
 
 TREE = "((tip_1:1,tip_2:2):1,(moss:1,fern:3):2,reed:1);"
 TABLE = pd.DataFrame(
@@ -79,13 +81,17 @@ def test_reading_a_tree_leaves_jax_alone(run_python):
         ("((a:0,b:0):0,c:0);", "no branch lengths"),
         ("((a:1,b):1,c:1);", "branch to 'b' has no length"),
         ("((a:1,b:1):-1,c:1);", "clade that holds 'b' has a negative length"),
-        ("((a:1,b:1.e-3):1,c:1);", "'1.e-3' is not a number"),
-        ("((a:1,b:nan):1,c:1);", "'nan' is not a number"),
+        ("((a:1,b:1,5e-3):1,c:1);", "branch to '5e-3' has no length"),
+        ("((a:1,b:nan):1,c:1);", "'b:nan' cannot be read"),
+        ("((a:1,b\tc:1):1,c:1);", r"'b\\tc:1' cannot be read"),
+        ("(('Ohia:1,b:1,'Akia:1):1,c:1);", 'Ohia:1" cannot be read'),
+        ("((a:1,b:1)(c:1,d:1):1,e:1);", "comma is missing"),
+        ("(a:1,b:1)):1;", "brackets do not match"),
         ("((a:1,b:1):1,a:1);", "more than one bin named 'a'"),
         ("((a:1,b:1):1,c:1", "not a whole tree"),
         ("(a:1,b:1);\n(a:2,b:2);", "Keep one tree"),
         ("(:1,:1);", "has a name"),
-        ("#NEXUS\nbegin trees;", "not a tree in the Newick format"),
+        ("#NEXUS\nbegin trees;", "NEXUS format"),
         ("", "it is empty"),
     ],
 )
@@ -116,8 +122,8 @@ def test_bins_that_the_tree_lacks():
     with pytest.raises(ValueError, match="lacks 5 of the 5 bins"):
         metric.align(TABLE.add_prefix("otu"))
     only_alga = pd.concat([TABLE.assign(alga=0)] * 3, ignore_index=True)
-    only_alga.loc[4] = [0, 0, 0, 0, 0, 1]
-    with pytest.raises(ValueError, match="on the tree: row 4 is empty"):
+    only_alga.loc[4] = [1, 0, 0, 0, 0, 99]
+    with pytest.raises(ValueError, match="over half of the samples '4'"):
         metric.distances(only_alga)
 
 
@@ -335,3 +341,52 @@ def test_sparse_rows_on_a_deep_tree():
     expected = pdist((sums[:, last] - sums[:, first]) * lengths, "cityblock")
     found = Metric.from_tree(text + ";").distances(pd.DataFrame(x).add_prefix("t"))
     assert_allclose(squareform(found), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("text", "tips", "cost"),
+    [
+        ("((Ross's_gull:1,tern:2,Sabine's_gull:2):3,auk:1);", ("Ross's_gull", "tern"), 3),
+        ("((s__[Eubacterium]_rectale:1,g__[Dorea]:2):1,c:4);", ("s__[Eubacterium]_rectale",), 3),
+        ("(([Clostridium]_x:1,5'UTR:2):1,c:4);", ("[Clostridium]_x", "5'UTR"), 3),
+        ("((oak:[&rate=0.9]1,elm[a, b]:[&r={1,2}]2):[&rate=1.0]3,fir:4);", ("oak", "elm"), 3),
+        ("((oak:1.,elm:\n2):3,fir:4); [end]\n", ("oak", "elm"), 3),
+        ("((oak:1,elm:1):-1.1e-13,fir:1);", ("oak", "elm"), 2),
+        ("((a:1,b:2)'k__One',(c:4,d:1)'k__Two':2);", ("a", "b"), 3),
+    ],
+)
+def test_names_stay_whole_and_valid_trees_are_read(text, tips, cost, tmp_path):
+    (tmp_path / "t.nwk").write_text(text)
+    metric = Metric.from_tree(tmp_path / "t.nwk")
+    assert (metric.bins[: len(tips)], metric.ground_cost[0, 1]) == (tips, cost)
+
+
+def written(rng, depth, nodes):
+    """Write a random subtree, and list each node's children, length and name in postorder."""
+
+    def gap():
+        return rng.choice(["", "", " ", "\n", " [a (b), c: 'd;] ", "[&x=1]"])
+
+    parts = [written(rng, depth - 1, nodes) for _ in range(rng.integers(depth > 3, depth + 1))]
+    name = "n" + "".join(rng.choice(list("ab_'é.|- (),:;[]\t"), rng.integers(4))) + str(len(nodes))
+    is_bare = not set(name) & set("(),:;[]\t") and rng.random() < 0.7
+    label = name if is_bare else "'" + name.replace("'", "''") + "'"
+    length = float(rng.random())
+    nodes.append(([number for _, number in parts], length, name))
+    clade = "(" + ",".join(text for text, _ in parts) + ")" if parts else ""
+    return f"{gap()}{clade}{gap()}{label}{gap()}:{gap()}{length!r}{gap()}", len(nodes) - 1
+
+
+def test_random_trees_survive_a_round_trip_and_damage_loses_no_node():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        nodes = []
+        text = written(rng, 4, nodes)[0] + ";"
+        parents, lengths, names = newick.parse(text)
+        children = [np.flatnonzero(parents[:-1] == k).tolist() for k in range(len(parents))]
+        assert list(zip(children, lengths, names, strict=True)) == nodes
+        plain = random_tree(rng, 6)[0]
+        at = rng.integers(len(plain) - 1)
+        damaged = plain[:at] + rng.choice(list("'\"[](),:; x")) + plain[at + rng.integers(2) :]
+        with contextlib.suppress(ValueError):
+            assert len(newick.parse(damaged)[0]) == damaged.count(",") + damaged.count(")") + 1

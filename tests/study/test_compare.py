@@ -54,7 +54,7 @@ def test_a_covariate_is_a_regression():
     points = rng.normal(size=(30, 3)) + x[:, None]
     residuals = points - np.polyval(np.polyfit(x, points, 1), x[:, None])
     explained = 1 - residuals.var(axis=0).sum() / points.var(axis=0).sum()
-    assert_allclose(covariate_test(cdist(points, points), x, 99, 0), [explained, 0.01])
+    assert_allclose(covariate_test(cdist(points, points), x, None, 99, 0), [explained, 0.01])
 
 
 @pytest.mark.slow
@@ -114,7 +114,7 @@ def test_designs_that_cannot_be_tested(fit):
         fit.compare(TABLE, list(TABLE.index))
     with pytest.warns(bayesda.BayesdaWarning, match="cannot give a p-value below"):
         fit.compare(TABLE[:6], list("aaabbb"))
-    with pytest.warns(bayesda.BayesdaWarning, match="only in letter case"):
+    with pytest.raises(ValueError, match="only in letter case"):
         fit.compare(TABLE, list("aAb") * 20)
 
 

@@ -201,8 +201,12 @@ def test_covariates_as_users_bring_them():
 
 
 def test_a_group_called_none_is_not_dropped_in_silence():
-    with pytest.warns(bayesda.BayesdaWarning, match="'none' counts as no label, in 12 rows"):
+    with pytest.raises(ValueError, match="'none' may mean no value"):
         BRAY.compare(COUNTS, ["none", "low", "high"] * 12)
+    named = BRAY.compare(COUNTS, pd.Categorical(["none", "low", "high"] * 12))
+    assert list(named.groups.index) == ["high", "low", "none"]
+    verdict = BRAY.compare(COUNTS, [None, "low", "high"] * 12).verdict
+    assert "leave out 12 samples with no label" in verdict
 
 
 @pytest.mark.slow

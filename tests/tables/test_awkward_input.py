@@ -229,3 +229,25 @@ def test_brackets_in_a_progress_bar_are_shown_as_typed(run_python):
         "with track('Reading counts[old].csv', 2, show=True): time.sleep(2)"
     )
     assert "counts[old].csv" in run_python(script, FORCE_COLOR="1", TERM="xterm").stderr
+
+
+def test_a_bar_moves_whatever_stream_rich_puts_in_place(run_python):
+    script = (
+        "import sys, time; from bayesda._base.progress import track\n"
+        "sys.stderr.isatty = lambda: True\n"
+        "with track('Rows', 2, show=True) as advance:\n"
+        "    time.sleep(2); sys.__stderr__.isatty = lambda: False; advance(1); time.sleep(1)"
+    )
+    assert "50%" in run_python(script, FORCE_COLOR="1", TERM="xterm").stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
+def test_the_pages_of_a_mapped_file_are_not_counted_as_used(tmp_path, monkeypatch):
+    from bayesda._base import limits
+
+    np.save(tmp_path / "t.npy", np.ones(2**24))
+    cap = limits.psutil.Process().memory_info().rss + 2**26
+    monkeypatch.setattr(limits, "_cgroup_caps", lambda: [cap])
+    mapped = np.load(tmp_path / "t.npy", mmap_mode="r")
+    assert mapped.sum() == 2**24
+    assert limits.free_memory() > 2**25
