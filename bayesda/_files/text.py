@@ -72,17 +72,17 @@ def read_text(path: PathLike, layout: Layout, *, all_text: bool) -> Cells:
                 raise
             cells = _body(file, sep, names + [""] * spare, text, skipped)
         # pandas takes each point for a decimal mark, which another column's commas may disprove.
-        if not everything and _has_points_and_commas(cells, text):
+        if not everything and _has_points_and_commas(cells):
             cells = _body(file, sep, list(cells), set(range(cells.shape[1])), skipped)
         numeric = "".join(x for row in rows[body:] for x in row[1:200] if _NUMERIC.fullmatch(x))
         marks = (mark for mark in ".," if mark in numeric)
         return Cells(cells, known, sep != ";", (f"cells part at {sep}", *marks))
 
 
-def _has_points_and_commas(cells: pd.DataFrame, text: set[int]) -> bool:
+def _has_points_and_commas(cells: pd.DataFrame) -> bool:
     """Return whether pandas has read some fractions, and left numbers with commas as text."""
     kinds = [dtype.kind for dtype in cells.dtypes]
-    left = (cells.iloc[:, k] for k, kind in enumerate(kinds) if kind == "O" and k not in text)
+    left = (cells.iloc[:, k] for k, kind in enumerate(kinds) if kind == "O")
     numeric = (x for x in left if not columns.is_note(x[:SNIFFED_LINES]))
     return "f" in kinds and any(columns.passing(x, lambda y: "," in y).any() for x in numeric)
 

@@ -54,8 +54,8 @@ def ask_about_depth(table: Histograms, groups: np.ndarray, names: list[str]) -> 
         raise ValueError(
             f"the amounts are not plainly counts, and the samples of {names[medians.argmin()]!r} "
             f"have lower totals and more zeros than those of {names[medians.argmax()]!r}. If the "
-            "amounts are estimated or filtered counts, that may be only their depth: pass rarefy=True "
-            "(--rarefy yes). If they are measurements, pass rarefy=False (--rarefy no)"
+            "amounts are estimated or filtered counts, that may be only their depth: pass "
+            "rarefy=True (--rarefy yes). If they are measurements, pass rarefy=False (--rarefy no)"
         )
 
 

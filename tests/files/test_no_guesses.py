@@ -29,6 +29,7 @@ def read(content, **options):
 def test_one_decimal_mark_holds_for_all_columns():
     table = read("id\tA\tB\ns1\t1.200\t900,5\ns2\t870\t820,25\n")
     assert table.to_numpy().tolist() == [[1200, 900.5], [870, 820.25]]
+    assert read("B\tA\n900,5\t1.200\n820,25\t870\n")["A"].tolist() == [1200, 870]
     with pytest.raises(ValueError, match="ambiguous"):
         read("id\tA\tB\ns1\t1.200\t900,500\ns2\t870\t820\n")
     with pytest.raises(ValueError, match="'900,5', which is not a number"):
