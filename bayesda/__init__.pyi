@@ -28,6 +28,7 @@ from ._mixture.ground_cost import ground_cost as ground_cost
 from ._mixture.prior import Prior as Prior
 from ._report.page import report as report
 from ._study.comparison import Comparison as Comparison
+from ._study.rarefaction import rarefy as rarefy
 from ._transport.api import emd as emd
 from ._transport.api import pairwise_emd as pairwise_emd
 from ._transport.api import transport_plan as transport_plan

@@ -9,7 +9,6 @@ import numpy as np
 from common import DATA, heading, load, row, shares
 
 import bayesda
-from bayesda._study import compare
 
 COUNTS = ("twins", "gevers", "cirrhosis")
 RUNS, ROWS, BINS = 200, 80, 100
@@ -129,7 +128,6 @@ def crohns() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bayesda.BayesdaWarning)
-    compare._RESAMPLES = 1  # the trades' intervals play no part
     parts = {part.__name__: part for part in (depth, confounder, bloom, crohns)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -63,17 +63,22 @@ def scores(distances: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
     return np.mean(votes == truth), np.mean((precision * hits).sum(axis=1) / hits.sum(axis=1))
 
 
+def bm25(rows: sparse.csr_array, queries: sparse.csr_array) -> np.ndarray:
+    """Okapi's score with its usual constants, negated so that the least is the best."""
+    cells, lengths = rows.tocoo(copy=True), rows.sum(axis=1)
+    holders = np.bincount(cells.col, minlength=cells.shape[1])
+    idf = np.log(1 + (len(lengths) - holders + 0.5) / (holders + 0.5))
+    damping = 1.2 * (0.25 + 0.75 * lengths[cells.row] / lengths.mean())
+    cells.data = idf[cells.col] * cells.data * 2.2 / (cells.data + damping)
+    return -(queries @ cells.T).toarray()
+
+
 def classical(corpus: Corpus) -> Iterator[np.ndarray]:
     """Distances from the queries to the rows, for each of ``CLASSICAL``."""
     weigh = TfidfTransformer(sublinear_tf=True).fit(corpus.rows).transform
     queries, rows = weigh(corpus.queries), weigh(corpus.rows)
     yield -(queries @ rows.T).toarray()
-    cells, lengths = corpus.rows.tocoo(), corpus.rows.sum(axis=1)
-    holders = np.bincount(cells.col, minlength=cells.shape[1])
-    idf = np.log(1 + (len(lengths) - holders + 0.5) / (holders + 0.5))
-    damping = 1.2 * (0.25 + 0.75 * lengths[cells.row] / lengths.mean())
-    cells.data = idf[cells.col] * cells.data * 2.2 / (cells.data + damping)
-    yield -(corpus.queries @ cells.T).toarray()
+    yield bm25(corpus.rows, corpus.queries)
     for rank in (32, 100):
         project = TruncatedSVD(rank, random_state=0).fit(rows).transform
         yield -normalize(project(queries)) @ normalize(project(rows)).T

@@ -67,10 +67,6 @@ def compare(
         seed=seed,
     )
     print(result)
-    for target, frame in (
-        (output, result.bins),
-        (trades, result.trades),
-        (pairwise, result.pairwise),
-    ):
+    for target, name in ((output, "bins"), (trades, "trades"), (pairwise, "pairwise")):
         if target:
-            write_frame(Destination(target), frame.set_index("group"))
+            write_frame(Destination(target), getattr(result, name).set_index("group"))

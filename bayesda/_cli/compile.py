@@ -69,11 +69,15 @@ def _matrices(rng: "np.random.Generator") -> None:
 def _points(rng: "np.random.Generator") -> None:
     """Reach the search of sparse rows. An index numbers its bins in 16 bits, or else in 32."""
     import numpy as np
+    import pandas as pd
 
     for bins in (100, 2**16 + 1):
         rows = np.zeros((4, bins))
         rows[:, :20] = rng.random((4, 20))
-        _use(bayesda.Metric.from_coordinates(rng.random((bins, 4))), rows)
+        points = pd.DataFrame(rng.random((bins, 4))).rename("w{}".format)
+        metric = bayesda.Metric.from_coordinates(points)
+        _use(metric, rows)
+        metric.nearest("w1", rows, k=2)
 
 
 def _lines(rng: "np.random.Generator") -> None:

@@ -15,13 +15,15 @@ from bayesda._cli.options import (
     ExactIds,
     ModelPath,
     Output,
+    RarefyIfAsked,
+    RarefySeed,
     Scheduler,
     TablePath,
     choice,
     option,
     placing,
 )
-from bayesda._cli.reading import Reading, reads_tables
+from bayesda._cli.reading import Reading, at_depth, reads_tables
 
 if TYPE_CHECKING:
     from bayesda._tables.histograms import Histograms
@@ -47,6 +49,8 @@ def distances(
         str | None, option("square (as QIIME 2 reads), long, or npy. By default, by suffix.")
     ] = None,
     solver: Annotated[SolverName, choice("exact or sinkhorn.")] = "exact",
+    rarefy: RarefyIfAsked = None,
+    seed: RarefySeed = 0,
     exact_ids: ExactIds = False,
     scheduler: Scheduler = None,
 ) -> None:
@@ -66,10 +70,16 @@ def distances(
             raise ValueError("--format npy needs a file: add -o")
     if solver == "sinkhorn":
         refuse({"--backend numba": reading.backend == "numba"}, "Sinkhorn's solver runs in JAX")
-    reading.refuse_idle_labels()
+    if rarefy in (None, "no"):
+        reading.refuse_idle_labels()
+    elif other:
+        refuse({"--rarefy": rarefy}, "it draws one table down. Put both in one file")
     fit = bayesda.load(model)
-    first, second = reading.open_two(table, other, fit)
-    a = first.values
+    if other:
+        first, second = reading.open_two(table, other, fit)
+    else:
+        first, second = reading.open(table, fit, labelled=rarefy is not None), None
+    a = at_depth(first, fit, rarefy, seed)
     b = second.values if second else None
     if not b and not fit.symmetric:
         b = a  # so that both directions are written

@@ -1,5 +1,6 @@
 """The command ``bayesda metric``."""
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,6 +32,11 @@ def metric(
     tree: Annotated[
         bool, option("It is a phylogeny, in Newick or a .qza: weighted UniFrac.", "--tree")
     ] = False,
+    from_header: Annotated[
+        bool,
+        option("It is a table of samples, whose headings are sizes or the like.", "--from-header"),
+    ] = False,
+    log: Annotated[bool, option("Measure between the headings' logarithms.", "--log")] = False,
     squared: Annotated[bool, option("Square the distance between points.", "--squared")] = False,
     mirror: Annotated[
         bool | None, option("Whether a triangle of zeros stands for the other triangle.")
@@ -55,13 +61,25 @@ def metric(
         "--decimal": decimal,
         "--sheet": sheet,
     }
-    if tree or coordinates or word_vectors:
+    if not from_header:
+        refuse({"--log": log}, "it is for --from-header")
+    if tree or coordinates or word_vectors or from_header:
         refuse({"--mirror": mirror is not None}, "it is for a square table of costs")
     if not word_vectors:
         refuse({"--words-of": words_of}, "it is for --word-vectors")
     if words_of is None:
         refuse({"--text": text}, "it names a column of --words-of")
-    if tree:
+    if from_header:
+        from bayesda._files.tables import open_table
+
+        kinds = {"--tree": tree, "--coordinates": coordinates, "--word-vectors": word_vectors}
+        refuse(kinds | {"--no-header": header is False}, "--from-header reads the headings")
+        samples = open_table(
+            costs, dataclasses.replace(layout, header=True, as_it_stands=True, transpose=False)
+        ).values
+        made = bayesda.Metric.from_header(samples, log=log, squared=squared)
+        say(f"Read {samples.width:,} bins, from {samples.names[0]} to {samples.names[-1]}")
+    elif tree:
         for_points = {"--coordinates": coordinates, "--word-vectors": word_vectors}
         others = {"--squared": squared, "--encoding": encoding != "utf-8"}
         refuse(for_tables | for_points | others, "a tree has one fixed layout, in UTF-8")

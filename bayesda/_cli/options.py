@@ -61,6 +61,11 @@ RarefyChoice = Annotated[
         metavar="DEPTH",
     ),
 ]
+RarefyIfAsked = Annotated[
+    str | None,
+    option("Draw counts down as compare does: auto, a number, no, or yes.", metavar="DEPTH"),
+]
+RarefySeed = Annotated[int, option("Seeds the rarefying.", min=0)]
 Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: {', '.join(METHODS)}.")]
 Sharpen = Annotated[

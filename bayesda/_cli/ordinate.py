@@ -3,8 +3,16 @@
 from typing import Annotated
 
 import bayesda
-from bayesda._cli.options import ExactIds, ModelPath, Output, TablePath, option
-from bayesda._cli.reading import Reading, reads_tables
+from bayesda._cli.options import (
+    ExactIds,
+    ModelPath,
+    Output,
+    RarefyIfAsked,
+    RarefySeed,
+    TablePath,
+    option,
+)
+from bayesda._cli.reading import Reading, at_depth, reads_tables
 
 
 @reads_tables
@@ -13,6 +21,8 @@ def ordinate(
     model: ModelPath,
     table: TablePath,
     axes: Annotated[int, option("How many axes.")] = 2,
+    rarefy: RarefyIfAsked = None,
+    seed: RarefySeed = 0,
     output: Output = None,
     exact_ids: ExactIds = False,
 ) -> None:
@@ -20,8 +30,8 @@ def ordinate(
     from bayesda._files.writing import Destination, write_frame
 
     fit = bayesda.load(model)
-    read = reading.open(table, fit)
-    points = fit.ordinate(read.values, axes).rename_axis("id")
+    read = reading.open(table, fit, labelled=rarefy is not None)
+    points = fit.ordinate(at_depth(read, fit, rarefy, seed), axes).rename_axis("id")
     points.columns = [
         f"{x} ({share:.2%})" for x, share in zip(points, points.attrs["explained"], strict=True)
     ]

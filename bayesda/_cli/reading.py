@@ -14,18 +14,21 @@ import typer
 
 import bayesda
 from bayesda._base.atomic import PathLike
-from bayesda._base.errors import listing
+from bayesda._base.errors import listing, warn
 from bayesda._base.progress import track
 from bayesda._cli.guards import refuse
-from bayesda._cli.options import option, say
+from bayesda._cli.options import depth_in, option, say
 from bayesda._files.layout import Layout, ReadOptions, flag_of
 
 if TYPE_CHECKING:
     from bayesda._files.tables import Contents
     from bayesda._files.with_model import Model
+    from bayesda._tables.histograms import Histograms
     from bayesda._tables.labels import Labels
 
 
+#: Depths differ greatly if the deepest sample has so many times the counts of the shallowest.
+_UNEVEN = 10
 _Backend = Annotated[str | None, option("auto, numba for the CPU, or jax for an accelerator.")]
 _AbsentAsZero = Annotated[
     bool | None, option("For another cohort: the model's bins that it lacks are zero.")
@@ -181,6 +184,33 @@ class Reading:
         if sentence:
             say(f"  {sentence}")
         return read
+
+
+def at_depth(read: "Contents", model: "Model", rarefy: str | None, seed: int) -> "Histograms":
+    """Apply ``--rarefy``. Without it, warn of counts whose depths differ greatly."""
+    import numpy as np
+
+    from bayesda._files.with_model import as_compared
+    from bayesda._study.rarefaction import at_one_depth
+    from bayesda._tables.pooling import depths_of
+
+    table = read.values
+    refuse({"--seed": seed != 0 and rarefy in (None, "no")}, "nothing is rarefied")
+    if rarefy is None:
+        totals = depths_of(table)
+        if not table.words and totals.max() >= _UNEVEN * totals.min():
+            warn(
+                f"the samples' depths differ greatly, from {totals.min():,.0f} counts in "
+                f"{table.place(int(totals.argmin()))} to {totals.max():,.0f}, so their distances "
+                "partly follow depth. Pass --rarefy auto to use the rows that compare tests, or "
+                "--rarefy no"
+            )
+    elif depth_in(rarefy) is not False:
+        table = at_one_depth(as_compared(model, table), depth_in(rarefy), read.labels, seed)
+        totals = np.unique(depths_of(table))
+        is_even = len(totals) == 1 and totals[0] > 0
+        say(f"Rarefied to {totals[0]:,.0f} counts" if is_even else "It has no counts to rarefy")
+    return table
 
 
 def _opened(path: Path, layout: Layout) -> "Contents":

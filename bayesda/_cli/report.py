@@ -39,6 +39,9 @@ def report(
     sharpen: Annotated[
         bool, option("Use the paper's posterior, on sharpened rows, and no resamples.", "--sharpen")
     ] = False,
+    evaluate: Annotated[
+        bool, option("Also score the distance beside the fixed ones.", "--evaluate")
+    ] = False,
     seed: Annotated[int, option("Seeds the resamples and the permutations.", min=0)] = 0,
 ) -> None:
     """Write one self-contained HTML page: what was found, and how far to trust it."""
@@ -54,6 +57,7 @@ def report(
         "--independent": independent,
         "--rarefy": rarefy != "auto",
         "--reference": reference,
+        "--evaluate": evaluate,
         "--rank": reading.rank_to_compare(fit),
     }
     if table is None:
@@ -88,6 +92,7 @@ def report(
             reference,
             seed,
             reading.rank_to_compare(fit),
+            evaluate,
         )
         origin = Provenance(
             table.name,

@@ -4,7 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias
 
 import typer
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from bayesda._metric.search.neighbours import Found
     from bayesda._tables.histograms import Histograms
 
+#: A table, or the texts that were typed.
+_Queries: TypeAlias = "Histograms | pd.Series"
 _MOVES_SHOWN = 6
 _STILL_IN_MODEL = (
     "If the model was fitted on a removed sample, its words or bins stay in the vocabulary, which "
@@ -55,7 +57,10 @@ def search(
     ] = None,
     query: Annotated[
         list[str] | None,
-        option("Among documents: a query in words. It may be repeated.", metavar="TEXT"),
+        option(
+            "Among documents: a query in words, which may be repeated. Lower scores are better.",
+            metavar="TEXT",
+        ),
     ] = None,
     why: Annotated[
         bool, option("Add the moves, bin to bin, that do most to bring each pair close.", "--why")
@@ -86,7 +91,7 @@ def search(
     A run that saves or changes an index searches only if it has queries, -k, --radius or -o.
     """
     from bayesda._base.archive import is_index
-    from bayesda._files.with_model import typed_queries
+    from bayesda._files.with_model import answerable
     from bayesda._files.writing import Destination, write_rows
 
     if k is not None:
@@ -121,12 +126,9 @@ def search(
         source = _Table(reading, fit, table, queries, save_index)
     if only_saves:
         return
-    asked = source.queries
-    if query:
-        asked, sentence = typed_queries(source.model, query)
-        say(f"Read {len(query)} {'query' if len(query) == 1 else 'queries'}\n  {sentence}")
+    asked = answerable(source.model, query) if query else source.queries
     results = source.search(asked, k, radius, scheduler)
-    header = ["query", "rank", "neighbour", "distance"]
+    header = ["query", "rank", "neighbour", "score" if query else "distance"]
     if results.labels:
         header += ["label", "vote", "vote_share"]
     if why:
@@ -156,16 +158,16 @@ class _Table:
                 _save(model.index(self._rows), save)
 
     def search(
-        self, asked: "Histograms | None", k: int | None, radius: float | None, scheduler: str | None
+        self, asked: "_Queries | None", k: int | None, radius: float | None, scheduler: str | None
     ) -> _Results:
         """Search the table. Without queries, each sample asks about the others."""
         import pandas as pd
 
         rows = self._rows
-        queries = asked or self._rows
+        queries = rows if asked is None else asked
         if k is None:
             k = 10 if radius is None else len(rows)
-        most = k if asked else k + 1  # A sample finds itself too, and is then dropped.
+        most = k + (asked is None)  # A sample finds itself too, and is then dropped.
         with placing(scheduler) as place:
             numbers, distances = self.model.nearest(
                 queries, place(rows), min(most, len(rows)), radius=radius, progress=True
@@ -180,7 +182,7 @@ class _Table:
             pair = _one_row(queries, query), _one_row(rows, row)
             return pd.DataFrame(self.model.transport_plan(*pair, closest=True))
 
-        return _Results(found, list(queries.row_names), list(rows.row_names), plan, self._labels)
+        return _Results(found, _ids(queries), list(rows.row_names), plan, self._labels)
 
 
 class _Saved:
@@ -213,20 +215,20 @@ class _Saved:
         self.model = index
 
     def search(
-        self, asked: "Histograms | None", k: int | None, radius: float | None, scheduler: str | None
+        self, asked: "_Queries | None", k: int | None, radius: float | None, scheduler: str | None
     ) -> _Results:
         """Search the index. Without queries, each sample asks about the others."""
         index = self.model
-        if len(index) < (1 if asked else 2):
+        if len(index) < 1 + (asked is None):
             raise ValueError("the index has no samples to find; use --add")
         live = index.live.nonzero()[0]
 
         def plan(query: int, row: int) -> "pd.DataFrame":
-            asking = _one_row(asked, query) if asked else int(live[query])
+            asking = int(live[query]) if asked is None else _one_row(asked, query)
             return index.transport_plan(asking, row, closest=True)
 
         found = index.nearest(asked, k, radius=radius, progress=True)
-        query_ids = list(asked.row_names) if asked else index.ids[live].tolist()
+        query_ids = index.ids[live].tolist() if asked is None else _ids(asked)
         return _Results(found, query_ids, index.ids.tolist(), plan)
 
 
@@ -296,8 +298,16 @@ def _save(index: "bayesda.Index", path: Path) -> None:
     say(f"Saved {path}, with {len(index):,} samples")
 
 
-def _one_row(table: "Histograms", row: int) -> "Histograms":
-    return table.part(slice(row, row + 1))
+def _ids(queries: _Queries) -> list[object]:
+    from bayesda._tables.histograms import Histograms
+
+    return list(queries.row_names if isinstance(queries, Histograms) else queries.index)
+
+
+def _one_row(rows: _Queries, row: int) -> _Queries:
+    from bayesda._tables.histograms import Histograms
+
+    return rows.part(slice(row, row + 1)) if isinstance(rows, Histograms) else rows[row : row + 1]
 
 
 def _lines(results: _Results, why: bool) -> Iterator[list[object]]:

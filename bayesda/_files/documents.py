@@ -2,14 +2,11 @@
 
 import dataclasses
 import itertools
-import re
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import counted
@@ -20,11 +17,8 @@ from bayesda._files.layout import Layout, format_of
 from bayesda._files.sheet import Sheet
 from bayesda._files.sheets import read_cells
 from bayesda._files.text import open_text
-from bayesda._tables.reading import LETTERS_ONLY
-from bayesda._tables.words import FUNCTION_WORDS, Tokeniser, stop_list
+from bayesda._tables.words import FUNCTION_WORDS, count_words, stop_list, tokeniser
 
-#: The words of a model that has ``LETTERS_ONLY`` in its record.
-_LETTERS = re.compile(r"\b[^\W\d_]{2,}\b")
 _SUFFIXES = ("", ".txt", ".text", ".md", ".rst")
 
 
@@ -42,7 +36,8 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
     kept = found.with_rows(choice.rows).saying(*choice.account)
     # A model's vocabulary is applied later, so that the share of the words that it lacks is told.
     most = None if layout.model_bins or layout.as_it_stands else MAX_WIDE_BINS
-    counts, words = count_words(itertools.compress(texts, choice.rows), layout, most)
+    words_of = tokeniser(layout.stop_words, layout.record, layout.model_bins)
+    counts, words = count_words(itertools.compress(texts, choice.rows), words_of, most)
     said = f"Counted the words, apart from bare numbers{_on_stop_words(layout)}"
     if len(words) == most:
         said += f", and kept the {MAX_WIDE_BINS:,} commonest"
@@ -58,34 +53,6 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
         why = "with no word that the model knows" if layout.model_bins else "with no word"
         sheet = sheet.with_rows(~blank).saying(lost(sheet.notes.index[blank], why, "document"))
     return without_repeats(sheet, layout)
-
-
-def count_words(
-    texts: Iterable[str], layout: Layout, most: int | None = None
-) -> tuple[sparse.csr_array, list[str]]:
-    """Return each text's counts of words, and the words, of which at most ``most`` are kept."""
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
-
-    stop_words = stop_list(layout.stop_words)
-    is_by_letters = LETTERS_ONLY in layout.record.options
-    if is_by_letters and stop_words == FUNCTION_WORDS:
-        stop_words = ENGLISH_STOP_WORDS
-
-    def runs_of_letters(text: str) -> list[str]:
-        found = _LETTERS.findall(unicodedata.normalize("NFC", text).lower())
-        return [word for word in found if word not in stop_words]
-
-    words_of = runs_of_letters if is_by_letters else Tokeniser(stop_words, layout.model_bins)
-    counter = CountVectorizer(analyzer=words_of, max_features=most)
-    try:
-        counts = counter.fit_transform(texts)
-    except ValueError as error:
-        if "empty vocabulary" not in str(error):
-            raise
-        raise ValueError(
-            "it holds no words, apart from stop words such as 'the' (stop_words=, --stop-words)"
-        ) from None
-    return sparse.csr_array(counts), counter.get_feature_names_out().tolist()
 
 
 def _on_stop_words(layout: Layout) -> str:

@@ -3,16 +3,16 @@
 import dataclasses
 import textwrap
 from collections.abc import Collection, Sequence
-from itertools import compress
 from typing import TypeAlias
+
+import pandas as pd
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing, warn
 from bayesda._base.names import split_taxon
 from bayesda._files import memory
-from bayesda._files.documents import count_words
 from bayesda._files.layout import Layout
-from bayesda._files.tables import Contents, naming
+from bayesda._files.tables import Contents
 from bayesda._metric.bins import check_rows_survive
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric
@@ -44,6 +44,11 @@ def has_tips(model: Model) -> bool:
 def is_own_folder(index: Index, table: Histograms) -> bool:
     """Return whether all of an index's documents came from the folder that a table is from."""
     return table.reading is not None and index._spec.reading.has_folder_of(table.reading)
+
+
+def as_compared(model: Model, table: Histograms) -> Histograms:
+    """Put a table in the bins, and their order, in which ``compare`` rarefies it."""
+    return model._spec.for_study(table, "data")[1]
 
 
 def has_subjects(model: Model) -> bool:
@@ -89,20 +94,17 @@ def in_bins_of(
     return dataclasses.replace(read, values=table, account=(*read.account, sentence)), sentence
 
 
-def typed_queries(model: Model, texts: Sequence[str]) -> tuple[Histograms, str]:
-    """Count the words of some queries, and return their rows with a sentence on the new words."""
-    with naming("--query"):
-        counts, words = count_words(texts, layout_for(model, Layout(), ()))
-    ids = [textwrap.shorten(text, 60, placeholder="…") for text in texts]
+def answerable(model: Model, texts: Sequence[str]) -> pd.Series:
+    """Return the queries that have a word that the model knows, under ids that quote them."""
+    queries = pd.Series(texts, [textwrap.shorten(text, 60, placeholder="…") for text in texts])
     known = set(model._spec.bins.names)
-    has_known_word = counts @ [word in known for word in words] > 0
-    if not has_known_word.all():
-        message = f"the model knows no word of the query {listing(compress(ids, ~has_known_word))}"
-        if not has_known_word.any():
+    is_unknown = queries.map(lambda text: known.isdisjoint(model._spec.words_of(text)))
+    if is_unknown.any():
+        message = f"the model knows no word of the query {listing(queries.index[is_unknown])}"
+        if is_unknown.all():
             raise ValueError(message)
         warn(f"{message}, so only the others are answered")
-    table = Histograms(counts, tuple(words), ids, words=True)
-    return _aligned(model, table.take(has_known_word.nonzero()[0]))
+    return queries[~is_unknown]
 
 
 def _aligned(model: Model, table: Histograms) -> tuple[Histograms, str]:

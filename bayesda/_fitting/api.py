@@ -47,7 +47,8 @@ def fit(
 
     Args:
         data: A table of shape (rows, N), with one histogram over N bins in each row. It may be
-            NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum to 1.
+            NumPy, JAX, pandas, SciPy sparse or Dask. Rows need not sum to 1. A list or a column
+            of strings is taken as documents, whose words are the bins.
         method: How the affinities are estimated. ``"auto"`` needs no iteration, and lets the table
             set how strong the learned cost is. For words and past 500 bins it is ``"coordinates"``.
             ``"em"`` fits the paper's model, and ``"nuts"`` and ``"laplace"`` give its posterior.

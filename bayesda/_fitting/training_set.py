@@ -108,7 +108,7 @@ def training_set(data: TableLike, settings: Settings) -> TrainingSet:
     weights = None
     if settings.sample_weight is not None:
         weights = as_weights(settings.sample_weight, len(table), table, "sample_weight")
-    is_unnamed = column_names(data) is None
+    is_unnamed = column_names(data) is None and not settings.holds_words
     warnings = list(_shallow_rows_warning(table))
     if settings.top is not None:
         table = keep_top(table, settings.top, weights)

@@ -2,8 +2,11 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import listing, warn
@@ -13,6 +16,9 @@ from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
 from bayesda._tables.reading import LETTERS_ONLY
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"
 
@@ -125,6 +131,24 @@ class Bins:
         if (is_unseen & has_bin).any():
             fates.append("go with no other word")
         return matched, f"{_describe_unseen(table, is_unseen, 'words')}; they {', or '.join(fates)}"
+
+    def of_words(
+        self, documents: Iterable[list[str]], ids: "pd.Index | None"
+    ) -> tuple[Histograms, list[str]]:
+        """Count some documents' words in these bins. Also return those that have no bin or pool."""
+        last = len(self.names) - 1
+        bins: list[int] = []
+        starts, unseen = [0], {}
+        for words in documents:
+            for word in words:
+                if word in self._positions or self.unpooled:
+                    bins.append(min(self._positions.get(word, last), last))
+                else:
+                    unseen[word] = True
+            starts.append(len(bins))
+        counts = sparse.csr_array((np.ones(len(bins)), bins, starts), (len(starts) - 1, last + 1))
+        counts.sum_duplicates()
+        return Histograms(counts, self.names, ids, words=True), list(unseen)
 
     def positions_of(self, columns: tuple[str, ...]) -> np.ndarray:
         """Return the bin that each column means, or −1. A pooled bin comes after all the others.

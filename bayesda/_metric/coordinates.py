@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -37,6 +38,26 @@ class Coordinates(GroundCost):
         for axis in self.points.T:
             squares += (axis[i] - axis[j]) ** 2
         return np.where(i == j, 0.0, np.sqrt(squares))
+
+    def squares_towards(self, bins: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function from a few bins to their squared costs, by one matrix product."""
+        centre = self.points[bins].mean(axis=0)
+
+        def squares_and_points(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            points = (self.points[some] - centre).astype(float)
+            return self.table[some, 0] + np.sum(points**2, axis=1), points
+
+        theirs = np.column_stack([np.ones(len(bins)), *squares_and_points(bins)])
+
+        def squares_from(few: np.ndarray) -> np.ndarray:
+            own, points = squares_and_points(few)
+            squares = theirs @ np.vstack([own, np.ones(len(few)), -2 * points.T])
+            lines = np.minimum(np.searchsorted(bins, few), len(bins) - 1)
+            lanes = np.flatnonzero(bins[lines] == few)
+            squares[lines[lanes], lanes] = 0
+            return np.asarray(squares)
+
+        return squares_from
 
     def among(self, bins: np.ndarray) -> np.ndarray:
         """Work out the matrix of some bins, if it fits in memory."""

@@ -7,6 +7,7 @@ another subclass, and let ``schema.read_cost`` recognise its arrays.
 
 import abc
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
@@ -38,6 +39,19 @@ class GroundCost(abc.ABC):
     @abc.abstractmethod
     def among(self, bins: np.ndarray) -> np.ndarray:
         """Return the matrix of the costs among some bins."""
+
+    def squares_towards(self, bins: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Return a function from a few bins to their costs c, with a row for each of ``bins``.
+
+        It gives each as c |c|, which keeps their order, and spares most roots between points.
+        """
+
+        def squares_from(few: np.ndarray) -> np.ndarray:
+            pairs = np.tile(few, len(bins)), np.repeat(bins, len(few))
+            costs = self.between(*pairs).reshape(len(bins), len(few))
+            return np.asarray(costs * np.abs(costs))
+
+        return squares_from
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:

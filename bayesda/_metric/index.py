@@ -15,8 +15,9 @@ from bayesda._base.progress import track
 from bayesda._metric import schema
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import Choice, RowNames
-from bayesda._metric.search.neighbours import Found, Neighbours, request
+from bayesda._metric.search.neighbours import Found, Neighbours, most_words, request
 from bayesda._metric.spec import MetricSpec
+from bayesda._tables.checks import is_text
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.reading import FOLDER
@@ -121,8 +122,8 @@ class Index:
         """Find the nearest rows to each query, exactly as a full scan would.
 
         Args:
-            queries: A table of shape (m, N). By default each row of the index is a query, and is
-                left out of its own answer.
+            queries: A table of shape (m, N), or text, which ``Metric.nearest`` describes. By
+                default each row of the index is a query, and is left out of its own answer.
             k: How many rows to find, at most. By default 10 or, with ``radius``, all within it.
             radius: Keep only rows at most this far away.
             among: Search only these rows: a mask as long as ``ids``, their numbers, or their
@@ -143,7 +144,12 @@ class Index:
             mask = self._names.mask(among, mask, "among", strict=False)
         wanted = request(k, radius, len(asked), int(np.count_nonzero(mask)), at_most=True)
         with track("Queries", len(asked), show=progress) as advance:
-            found = self._searcher.query(asked, wanted.k, wanted.reach, advance, mask)
+            options = wanted.k, wanted.reach, advance, mask
+            if is_text(queries):
+                short = most_words(self._searcher.cell_counts)
+                found = self._searcher.query_text(asked, short, *options)
+            else:
+                found = self._searcher.query(asked, *options)
         return wanted.result([found])
 
     def transport_plan(

@@ -6,6 +6,7 @@ that is only fitted, opened or exported needs neither.
 
 import functools
 import importlib
+import operator
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -17,9 +18,10 @@ from bayesda._base.atomic import PathLike
 from bayesda._base.progress import Advance, silent, track
 from bayesda._base.threads import thread_map
 from bayesda._metric.matrix_file import write_matrix
-from bayesda._metric.search.neighbours import Found, Neighbours, Request, request
+from bayesda._metric.search.neighbours import Found, Neighbours, Request, most_words, request
 from bayesda._metric.spec import MetricSpec
 from bayesda._metric.tree_cost import TreeCost
+from bayesda._tables.checks import is_text
 from bayesda._tables.histograms import Histograms, Matrix, noise_of
 from bayesda._tables.scales import PreparedRows, Scale, Shares, as_vectors, on_cells, scale_arrays
 from bayesda._tables.table import Table, as_table, as_tables
@@ -115,8 +117,12 @@ def nearest(
     asked, rows = as_tables({"queries": queries, "database": database}, spec.align)
     wanted = request(k, radius, len(asked), len(rows))
     with track("Queries", len(asked) if asked.local else None, show=progress) as advance:
-        search = functools.partial(_search_part, spec, wanted, advance if asked.local else silent)
         searchers = rows.map(functools.partial(index_part, spec))
+        short = None
+        if is_text(queries):
+            short = most_words(*searchers.map_reduce(_cell_counts, operator.add, [None]))
+        counted = advance if asked.local else silent
+        search = functools.partial(_search_part, spec, wanted, short, counted)
         return wanted.result(searchers.map_reduce(search, wanted.best, asked.parts))
 
 
@@ -224,6 +230,17 @@ def _solve_parts(
 
 
 def _search_part(
-    spec: MetricSpec, wanted: Request, advance: Advance, searcher: "Searcher", queries: Histograms
+    spec: MetricSpec,
+    wanted: Request,
+    short: float | None,
+    advance: Advance,
+    searcher: "Searcher",
+    queries: Histograms,
 ) -> Neighbours:
-    return searcher.query(spec.scaled(queries), wanted.k, wanted.reach, advance)
+    if short is None:
+        return searcher.query(spec.scaled(queries), wanted.k, wanted.reach, advance)
+    return searcher.query_text(spec.scaled(queries), short, wanted.k, wanted.reach, advance)
+
+
+def _cell_counts(searcher: "Searcher", _: None) -> np.ndarray:
+    return searcher.cell_counts

@@ -48,6 +48,7 @@ class Metric:
 
     Its methods take tables of shape (rows, N), with one histogram over the N bins in each row. A
     DataFrame's columns are matched to ``bins`` by name or, if the cost had no names, by position.
+    If the bins are words, a string, a list of strings or a column of text serves as a table too.
 
     Args:
         cost: A matrix of shape (N, N), of up to 5,000 bins. Entry ``[i, j]`` is the cost of moving
@@ -120,6 +121,24 @@ class Metric:
             array([[3., 5.]])
         """
         return Metric._from_spec(own_costs.of_points(points, as_flag("squared", squared)))
+
+    @staticmethod
+    def from_header(table: TableLike, *, log: bool = False, squared: bool = False) -> "Metric":
+        """Make the metric of a line, for a table whose headings give its bins' sizes or the like.
+
+        Args:
+            table: A DataFrame. Each heading holds one number, as in ``0.5`` or ``400 nm``.
+            log: Measure between the numbers' logarithms, to base 2, as suits grain sizes.
+            squared: As for ``from_coordinates``.
+
+        Examples:
+            >>> import bayesda, pandas
+            >>> table = pandas.DataFrame([[1, 0, 0], [0, 0, 1]], columns=["2 mm", "4 mm", "16 mm"])
+            >>> bayesda.Metric.from_header(table, log=True).distances(table[:1], table)
+            array([[0., 3.]])
+        """
+        points = own_costs.points_in(column_names(table), as_flag("log", log))
+        return Metric.from_coordinates(points, squared)
 
     @property
     def bins(self) -> tuple[str, ...]:
@@ -314,8 +333,13 @@ class Metric:
         The result equals a scan of ``distances(queries, database)``, under any cost. To search one
         table many times, make an ``index`` of it.
 
+        A query that is given as text is *short* if it has at most a quarter as many different words
+        as the mean document. Its rows are then those of least *score*, which is returned in place
+        of the distance: the mean cost from the query's words to their nearest in the document, plus
+        the same the other way round.
+
         Args:
-            queries: A table of shape (m, N).
+            queries: A table of shape (m, N), or text.
             database: A table of shape (n, N).
             k: How many rows to find, at most. By default 10 or, with ``radius``, all within it.
             radius: Keep only the rows that are at most this far away.
@@ -465,6 +489,7 @@ class Metric:
                 label=label_name(labels),
                 reference=reference,
                 taxa=taxa,
+                positions=getattr(spec.cost.formula, "positions", None),
                 rarefy=rarefy,
                 permutations=permutations,
                 seed=seed,

@@ -1,5 +1,7 @@
 """Check a user's own matrix, points or tree, and define a metric on shares from it."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -22,6 +24,8 @@ from bayesda._transport.cost import check_cost
 
 #: Below this, the squared distance between two points is finite.
 _LARGEST_COORDINATE = 1e140
+#: Some text, a number and some more text. A hyphen after a letter is no minus sign.
+_HEADING = r"^(\D*?)((?:(?<!\w)-)?(?:\d+[.,]?\d*|(?<!\w)\.\d+)(?:[eE][-+]?\d+)?)(\D*)$"
 
 
 def of_matrix(cost: TableLike) -> MetricSpec:
@@ -70,6 +74,26 @@ def of_points(points: TableLike, squared: bool) -> MetricSpec:
     if len(values) > 1 and np.array_equal(values.min(axis=0), values.max(axis=0)):
         raise ValueError("points: they are all the same, so every distance would be 0")
     return _spec(names, cost, "points")
+
+
+def points_in(headings: tuple[str, ...] | None, log: bool) -> pd.Series:
+    """Read the number in each heading. What stands round it must be the same in all of them."""
+    if not headings:
+        raise ValueError("the table has no headings, so give its bins' points to from_coordinates")
+    parts = pd.Series(headings, headings).str.extract(_HEADING)
+    around = parts[0] + "#" + parts[2]
+    odd = parts.index[around.isna() | ~around.isin(around.mode()[:1])]
+    if len(odd):
+        raise ValueError(
+            f"the headings {listing(odd)} are not one number each, in the unit of the others. "
+            "Rename those columns, or leave them out"
+        )
+    points = parts[1].str.replace(",", ".").astype(float)
+    if parts[1].str.fullmatch(r"[1-9]\d{0,2},\d{3}").any() and (points % 1 == 0).any():
+        raise ValueError("a comma in the headings may part thousands. Write those without it")
+    if log and points.min() <= 0:
+        raise ValueError(f"the heading {points.idxmin()!r} has no logarithm")
+    return points.map(math.log2) if log else points
 
 
 def of_tree(tree: TreeLike) -> MetricSpec:

@@ -1,18 +1,21 @@
 """The plain data that defines a metric."""
 
 import dataclasses
+import functools
 import math
+import textwrap
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
 from bayesda._base.arrays import TableLike
-from bayesda._base.errors import warn
+from bayesda._base.errors import listing, warn
 from bayesda._metric.bins import Bins
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.tips import match_tips, on_tree, tips_of
 from bayesda._metric.tree_cost import TreeCost
-from bayesda._tables.checks import as_histograms, column_names, plain_row
+from bayesda._tables.checks import as_histograms, as_texts, column_names, is_text, plain_row
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.reading import ReadingRecord
 from bayesda._tables.scales import PreparedRows, Scale, TfIdf, already_prepared
@@ -67,6 +70,8 @@ class MetricSpec:
 
     def align(self, data: TableLike, name: str) -> Histograms:
         """Check a table, and put it in these bins. It must have them all, unless words or tips."""
+        if is_text(data):
+            return self._counted(data, name)
         is_matched = isinstance(data, Histograms) and data.bins == self.bins.names
         if is_matched or not (self.is_for_words or self.bins.are_tips):
             return self.bins.match_all(data, name)
@@ -80,6 +85,8 @@ class MetricSpec:
 
     def align_other_cohort(self, data: TableLike, name: str) -> tuple[Histograms, str]:
         """Put a table with other bins in these, and return it with a sentence on the difference."""
+        if is_text(data):
+            return self._counted(data, name), ""
         bins = self.named_after(data).bins
         return bins.match_words(data, name) if self.is_for_words else bins.match_some(data, name)
 
@@ -90,7 +97,7 @@ class MetricSpec:
         tips, which may be a few of a million.
         """
         spec = self.named_after(data)
-        table = as_histograms(data, name)
+        table = self._counted(data, name) if is_text(data) else as_histograms(data, name)
         if table.bins is None:
             return spec, spec.align(table, name)
         if not (self.bins.are_tips and isinstance(self.cost, TreeCost)):
@@ -102,6 +109,31 @@ class MetricSpec:
         tips = tips_of(spec.bins, table, name)
         bins = Bins(table.names, are_tips=True)
         return dataclasses.replace(spec, bins=bins, cost=self.cost.of_bins(tips)), table
+
+    @functools.cached_property
+    def words_of(self) -> Callable[[str], list[str]]:
+        """The function that cuts a text into words, as the model's own documents were cut."""
+        from bayesda._tables.words import tokeniser
+
+        choice = self.reading.options.get("stop_words", "english")
+        return tokeniser(choice, self.reading, self.bins.names)  # type: ignore[arg-type]
+
+    def _counted(self, data: TableLike, name: str) -> Histograms:
+        """Count the words of some strings, in these bins."""
+        texts, ids = as_texts(data, name)
+        table, unseen = self.bins.of_words(map(self.words_of, texts), ids)
+        blank = np.flatnonzero(np.diff(table.values.indptr) == 0)  # type: ignore[union-attr]
+        if len(blank):
+            hint = ". If it is a path, read the file with bayesda.read_table" * (len(texts) == 1)
+            raise ValueError(
+                f"{name}: the model knows no word of {table.place(blank[0])}, "
+                f"{textwrap.shorten(texts[blank[0]], 60)!r}{hint}"
+            )
+        if unseen:
+            warn(
+                f"{name}: the model has not seen the words {listing(unseen, 3)}; they are left out"
+            )
+        return table
 
     def scaled(self, table: Histograms) -> PreparedRows:
         """Put a table that is already in these bins on the scale."""

@@ -41,6 +41,7 @@ class Request(NamedTuple):
     reference: object = None
     seed: int = 0
     rank: str | None = None
+    evaluate: bool = False
 
 
 class Provenance(NamedTuple):
@@ -149,7 +150,7 @@ def _evaluate(
     found: Findings,
     warnings: list[str],
 ) -> None:
-    """Score the retrieval, and record the rows that it and the map use.
+    """Record the rows that the map uses, and score the retrieval on them if that is asked for.
 
     Those are rarefied to the comparison's depth. Otherwise a difference in depth alone could make
     the groups seem apart.
@@ -162,6 +163,8 @@ def _evaluate(
         found.even = rarefied(counts.take(rows), depth, request.seed)
     labels = pd.Series([entries[row] for row in rows], name=label_name(request.labels))
     found.even_labels, strata = list(labels), _strata(request, table, rows)
+    if not request.evaluate:
+        return
     even = dataclasses.replace(found.even or table, ids=None)  # so that the labels go by position
     named = {"learned" if isinstance(fit, Fit) else "yours": fit}
     try:

@@ -43,6 +43,7 @@ def report(
     rarefy: Rarefy = "auto",
     reference: object = None,
     rank: str | None = None,
+    evaluate: bool = False,
     progress: bool = False,
 ) -> None:
     """Write one self-contained HTML page: what was found, and how far to trust it.
@@ -53,12 +54,13 @@ def report(
         path: Where to write, atomically.
         data: The table, of shape (rows, N). It adds a map of the samples, a check on their depth
             and, for the methods that fit the likelihood, a predictive check.
-        labels: The rows' labels. They add ``Fit.compare`` and ``evaluate``.
+        labels: The rows' labels. They add ``Fit.compare``.
         strata: Each row's subject, which all the tests allow for. By default, the fit's own.
         covariates: As for ``Fit.compare``.
         rarefy: As for ``Fit.compare``. The map and ``evaluate`` use the same depth.
         reference: As for ``Fit.compare``.
         rank: As for ``Fit.compare``.
+        evaluate: Also score the distance beside the fixed ones, as ``bayesda.evaluate`` does.
         progress: Show progress on standard error.
 
     Examples:
@@ -77,6 +79,7 @@ def report(
         "rarefy": rarefy not in ("auto", None),
         "reference": reference is not None,
         "rank": rank is not None,
+        "evaluate": evaluate,
     }
     if labels is None and any(is_given.values()):
         given = listing(name for name in is_given if is_given[name])
@@ -84,7 +87,9 @@ def report(
     table = None if data is None else as_histograms(data)
     attrs = getattr(data, "attrs", {})
     origin = Provenance(None, tuple(attrs.get("left_out", ())), tuple(attrs.get("account", ())))
-    request = Request(table, labels, strata, covariates, rarefy, reference, rank=rank)
+    request = Request(
+        table, labels, strata, covariates, rarefy, reference, rank=rank, evaluate=evaluate
+    )
     with track("Report", show=progress):
         write_page(path, fit, request, origin)
 
@@ -140,6 +145,8 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
         rank=request.rank,
         pictures=drawn,
         contrasts=contrasts,
+        evaluate=request.evaluate,
+        shifts=comparison.shift_sentences(found.comparison) if found.comparison else [],
         gain=describe_gain(fit.diagnostics, options) if fit else None,
         q=PASS,
         alpha=ALPHA,

@@ -14,7 +14,7 @@ from bayesda._metric.metric import Metric
 from bayesda._report.findings import Findings, Request
 from bayesda._study.comparison import clear_bins
 from bayesda.plots._comparison import comparison_size
-from bayesda.plots._samples import depths, labelled, map_of
+from bayesda.plots._samples import depths, facing, labelled, map_of
 from bayesda.plots._style import list_height
 
 _CONTRASTS, _BINS_A_SIDE = 6, 10
@@ -31,7 +31,7 @@ def pictures(fit: Metric, request: Request, found: Findings) -> dict[str, str]:
         placed = map_of(fit, found.even)
         drawn["samples"] = _picture(labelled, (7.5, 5), placed, found.even_labels)
         if found.depth and found.depth.r_squared:
-            raw = placed if found.even is table else map_of(fit, table)
+            raw = placed if found.even is table else facing(map_of(fit, table), placed)
             drawn["depth"] = _picture(depths, (6.5, 4), raw)
     return drawn
 
@@ -54,9 +54,11 @@ def _of_fit(fit: Fit, found: Findings) -> dict[str, str]:
 
 
 def contrasts(found: Findings) -> list[str]:
-    """Return a picture for each of the groups in which most changes."""
+    """Return a picture for each of the groups in which most changes, or one of their curves."""
     if found.comparison is None:
         return []
+    if found.comparison.shifts is not None:
+        return [_picture(plots.comparison, (9, 4.5), found.comparison)]
     clear = clear_bins(found.comparison)
     drawn = []
     for group in clear["group"].unique()[:_CONTRASTS]:

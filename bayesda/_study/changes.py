@@ -1,14 +1,12 @@
-"""Find the bins that account for a difference between groups, and the transport between means."""
+"""Find the bins that account for a difference between groups."""
 
-from collections.abc import Iterable, Mapping
-from typing import Protocol
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesda._base.progress import track
-from bayesda._base.threads import spans, thread_map
+from bayesda._base.threads import spans
 from bayesda._study.design import ALPHA
 from bayesda._study.linear_model import Contrast, LinearModel
 from bayesda._tables.levels import Levelled, levelled
@@ -20,20 +18,6 @@ _BATCH_CELLS = 2**22
 _ALIKE = 0.5
 #: The typical change is taken from the bins that at least this share of the rows hold.
 _COMMON = 0.2
-
-
-class Transport(Protocol):
-    """What a comparison needs of a ground cost."""
-
-    @property
-    def formula(self) -> object:
-        """Something true if plans come from a formula, and so are quick at any size."""
-
-    def moves(self, a: np.ndarray, b: np.ndarray) -> sparse.csr_array:
-        """Return an optimal plan between two histograms."""
-
-    def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        """Return the cost from each bin of ``i`` to the matching bin of ``j``."""
 
 
 def at_one_level(
@@ -93,7 +77,7 @@ def changes(
 
     def t_of(response: np.ndarray, terms: list[int], moved: np.ndarray) -> np.ndarray:
         """Return the t statistic of each bin's change against the typical one."""
-        change, error = _studentised(response, model, terms, moved)
+        change, error = studentised(response, model, terms, moved)
         return np.asarray(varies * (change - typical_of(change) * slopes) / error.clip(1e-12))
 
     observed, by_chance = {}, np.zeros(_STEPS)
@@ -133,71 +117,6 @@ def log_abundances(shares: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return np.log(np.where(present, shares / levels[:, None], max(zero, np.finfo(float).tiny)))
 
 
-def _adjusted_means(
-    x: np.ndarray,
-    model: LinearModel,
-    contrast: Contrast,
-    terms: list[int],
-    weights: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each side's mean row, had both sides the same strata and covariates.
-
-    An adjusted mean can have negative entries.
-    """
-    start, end = (
-        side * (1 if weights is None else weights) for side in contrast.sides(model.design.groups)
-    )
-    total = start.sum() + end.sum()
-    change = model.coefficient(terms, weights) @ x
-    before = ((start + end) @ x - end.sum() * change) / total
-    return before, before + change
-
-
-def trades(
-    cost: Transport,
-    masses: np.ndarray,
-    taxon_of: np.ndarray,
-    model: LinearModel,
-    contrast: Contrast,
-    terms: list[int],
-    resamples: Iterable[np.ndarray],
-) -> pd.DataFrame:
-    """Return the moves between two groups' means, and how each move fares in resamples.
-
-    The sources and the targets are the numbers that ``taxon_of`` gives the bins. Moves between the
-    same two numbers are added up.
-    """
-
-    def plan(weights: np.ndarray | None) -> sparse.csr_array | None:
-        before, after = _adjusted_means(masses, model, contrast, terms, weights)
-        if np.isnan(before).any():
-            return None
-        # Both sides are raised by the same amount, so their difference does not change.
-        lift = np.maximum(-np.minimum(before, after), 0)
-        total = 1 + lift.sum()
-        return cost.moves((before + lift) / total, (after + lift) / total) * total
-
-    def by_taxon(moves: sparse.coo_array, values: np.ndarray) -> sparse.csr_array:
-        ends = tuple(taxon_of[bins] for bins in moves.coords)
-        return sparse.csr_array((values, ends), (taxon_of.max() + 1,) * 2)
-
-    of_bins = sparse.coo_array(plan(None))
-    paid = by_taxon(of_bins, of_bins.data * cost.between(*of_bins.coords))
-    found = by_taxon(of_bins, of_bins.data).tocoo()
-    draws = []
-    i, j = found.coords
-    with track("Resampling the transport") as advance:
-        for draw in thread_map(plan, resamples if found.nnz else ()):
-            if draw is not None:
-                moves = draw.tocoo()
-                draws.append(by_taxon(moves, moves.data)[i, j])
-            advance(1)
-    moved = np.array(draws or [np.full(len(i), np.nan)])
-    lower, upper = np.quantile(moved, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
-    columns = {"source": i, "target": j, "mass": found.data, "lower": lower, "upper": upper}
-    return pd.DataFrame(columns | {"recurrence": np.sign(moved).mean(axis=0), "cost": paid.data})
-
-
 def _common_bins(shares: np.ndarray) -> np.ndarray:
     """Return the bins that enough rows hold to show the typical change. There are at least ten."""
     prevalence = np.mean(shares > 0, axis=0)
@@ -227,13 +146,13 @@ def _with_interval(
 
     x = model.residuals(x)
     x[:, np.ptp(x, axis=0) < 1e-14] = 0
-    (change,), (error,) = _studentised(x, model, terms, identity, null=False)
+    (change,), (error,) = studentised(x, model, terms, identity, null=False)
     margin = stdtrit(model.freedom, 1 - ALPHA / 2) * error
     margin = np.where(change * direction > 0, margin, np.maximum(margin, np.abs(change)))
     return np.array([change, change - margin, change + margin])
 
 
-def _studentised(
+def studentised(
     x: np.ndarray,
     model: LinearModel,
     terms: list[int],

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from bayesda._base.errors import check_seed, check_whole, listing, warn
-from bayesda._base.limits import MAX_BINS, MAX_NODES, check_memory
-from bayesda._study import changes, permanova
+from bayesda._base.limits import MAX_NODES, check_memory
+from bayesda._study import changes, permanova, shifts
 from bayesda._study.comparison import Comparison, Samples
 from bayesda._study.design import ALPHA, Design
 from bayesda._study.linear_model import REST, Contrast, LinearModel
@@ -22,6 +22,7 @@ from bayesda._study.rarefaction import (
     rarefied,
     shallowness,
 )
+from bayesda._study.trades import Trades, Transport
 from bayesda._tables.counts import totals_of, without_traces
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import find_label
@@ -29,15 +30,10 @@ from bayesda._tables.sampling import row_keys
 from bayesda._tables.scales import PreparedRows, Scale
 
 _MOST_CONTRASTS = 30
-_RESAMPLES = 200
 _BINS = [
     *("group", "against", "bin", "change", "lower", "upper", "q_value", "part"),
     *("share_before", "share_after", "fold_change", "fold_lower", "fold_upper"),
     *("prevalence_before", "prevalence_after"),
-]
-_TRADES = [
-    *("group", "against", "source", "target", "mass", "lower", "upper"),
-    *("recurrence", "cost", "q_value"),
 ]
 _PAIRWISE = ["group", "against", "statistic", "r_squared", "p_value", "q_value"]
 
@@ -56,13 +52,14 @@ class _Study(NamedTuple):
 def compare(
     table: Histograms,
     scale: Scale,
-    cost: changes.Transport,
+    cost: Transport,
     distances: Callable[[Histograms], np.ndarray],
     design: Design,
     *,
     label: str | None,
     reference: object,
     taxa: list[str] | None,
+    positions: np.ndarray | None,
     rarefy: Rarefy,
     permutations: int,
     seed: int,
@@ -70,6 +67,7 @@ def compare(
     """Compare the groups of a design. The table must hold just the design's rows.
 
     ``taxa`` has a name for each bin. If it is given, the changes are those of the bins' sums.
+    ``positions`` has each bin's point, if the bins lie on a line.
     """
     check_whole("permutations", permutations)
     check_seed(seed)
@@ -102,12 +100,17 @@ def compare(
 
     start = design.names.index(base) if base is not None else 0 if groups == 2 else REST
     asked = [Contrast(start, end) for end in range(groups) if end != start]
-    bins, trades, pairwise = (pd.DataFrame(columns=x) for x in (_BINS, _TRADES, _PAIRWISE))
-    samples = None
+    bins, pairwise = (pd.DataFrame(columns=x) for x in (_BINS, _PAIRWISE))
+    samples = transport = curves = None
     if len(asked) <= _MOST_CONTRASTS:
         compared = _estimable(model, asked)
         if compared:
-            bins, trades, samples = _accounts(study, scale, cost, taxa, model, compared, moved, rng)
+            bins, transport, samples = _accounts(
+                study, scale, cost, taxa, model, compared, moved, rng
+            )
+        if compared and positions is not None:
+            shares = pd.DataFrame(table.proportions(), columns=table.names)
+            curves = shifts.curves(shares, positions, model, compared, moved)
         if groups > 2:
             pairwise = permanova.pairwise(matrix, design, permutations, seed)
     names = pd.Index(design.names, name="group")
@@ -120,7 +123,6 @@ def compare(
             {"size": design.sizes, "spread": spreads, "units": design.units}, names
         ),
         bins=bins,
-        trades=trades,
         permutations=len(moved) if is_exact else int(permutations),
         scheme=design.scheme,
         scale=scale.name,
@@ -137,6 +139,8 @@ def compare(
         left_out={why: n for why, n in reasons.items() if n},
         lost_strata=max(design.all_strata - len(design.firsts), 0),
         _samples=samples,
+        _transport=transport,
+        _curves=curves,
     )
 
 
@@ -203,17 +207,16 @@ def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list
 def _accounts(
     study: _Study,
     scale: Scale,
-    cost: changes.Transport,
+    cost: Transport,
     taxa: list[str] | None,
     model: LinearModel,
     compared: dict[Contrast, list[int]],
     permutations: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[pd.DataFrame, pd.DataFrame, Samples]:
+) -> tuple[pd.DataFrame, Trades | None, Samples]:
     """Return each bin's change, the trades between the bins, and the samples behind those."""
     table, design = study.table, study.design
     masses = PreparedRows(table, scale).masses()
-    held = (masses > 0).any(axis=0).sum()
     taxon_of, names = pd.factorize(np.array(taxa or table.names, object))
     adder = sparse.csr_array((np.ones(table.width), (np.arange(table.width), taxon_of)))
     shares = np.ascontiguousarray(table.proportions() @ adder)
@@ -226,36 +229,29 @@ def _accounts(
     frames = changes.changes(
         np.ascontiguousarray(masses @ adder), shares, relative, model, compared, permutations
     )
-    all_bins, all_trades = [], []
-    for (contrast, terms), bins in zip(compared.items(), frames, strict=True):
+    all_bins = []
+    for contrast, bins in zip(compared, frames, strict=True):
         bins["bin"], bins["part"] = names, np.nan
         sides = contrast.sides(design.groups)
         bins["share_before"], bins["share_after"] = (shares[x].mean(axis=0) for x in sides)
         bins["prevalence_before"], bins["prevalence_after"] = (
             present[x].mean(axis=0) for x in sides
         )
-        if cost.formula or held <= MAX_NODES:  # That is the simplex's limit.
-            is_quick = cost.formula or held <= MAX_BINS
-            resamples = design.resamples(_RESAMPLES if is_quick else 0, rng)
-            moves = changes.trades(cost, masses, taxon_of, model, contrast, terms, resamples)
-            ends = [moves[x].to_numpy() for x in ("source", "target")]
-            q = bins["q_value"].to_numpy()
-            paid = np.add(*(np.bincount(end, moves["cost"], len(names)) for end in ends))
-            bins["part"] = paid / (paid.sum() or 1)
-            moves["source"], moves["target"] = names[ends[0]], names[ends[1]]
-            moves["q_value"] = np.maximum(q[ends[0]], q[ends[1]])
-            is_trade = (ends[0] != ends[1]) | (taxa is None)
-            all_trades.append(moves[is_trade].assign(**contrast.names(design)))
         all_bins.append(bins.assign(**contrast.names(design)))
+    trades = None
+    if cost.formula or (masses > 0).any(axis=0).sum() <= MAX_NODES:  # That is the simplex's limit.
+        q_values = [bins["q_value"].to_numpy() for bins in all_bins]
+        trades = Trades(cost, masses, taxon_of, names, taxa is None, model, compared, q_values, rng)
+        for bins, part in zip(all_bins, trades.parts(), strict=True):
+            bins["part"] = part
     passes = np.any([bins["q_value"] <= ALPHA for bins in all_bins], axis=0)
     logs = changes.log_abundances(shares, np.ones(len(shares)))[:, passes]
     behind = np.exp(model.without_nuisance(logs)) * present[:, passes]
-    trades = pd.concat(all_trades or [pd.DataFrame(columns=_TRADES)])
     return (
         pd.concat(all_bins).sort_values(
             ["q_value", "part"], ascending=[True, False], ignore_index=True
         )[_BINS],
-        trades.sort_values("cost", ascending=False, ignore_index=True)[_TRADES],
+        trades,
         Samples(
             np.array(design.names, object)[design.groups],
             pd.DataFrame(behind, columns=names[passes]),

@@ -1,6 +1,7 @@
 """The result of comparing groups of samples, and the sentences that describe it."""
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 from bayesda._base.errors import counted, listing
 from bayesda._base.names import shortened
 from bayesda._study.design import ALPHA
+from bayesda._study.shifts import Curves
+from bayesda._study.trades import COLUMNS, Trades
 
 _LISTED = 10
 
@@ -42,9 +45,6 @@ class Comparison:
             ``change`` is the difference in mean mass on the fit's scale, within ``lower`` and
             ``upper``, and ``part`` is the bin's part of the distance between the two means. The
             95% intervals are widened where needed, so they exclude no change only if q ≤ 0.05.
-        trades: The moves of that transport, dearest first: ``source``, ``target``, ``mass`` with
-            a 95% bootstrap interval, ``recurrence`` in the resamples, ``cost``, and the larger
-            ``q_value`` of the two ends.
         permutations: How many there were.
         scheme: ``"free"``, ``"within strata"`` or ``"of whole strata"``.
         scale: The fit's scale.
@@ -68,7 +68,6 @@ class Comparison:
     dispersion_p_value: float
     groups: pd.DataFrame
     bins: pd.DataFrame
-    trades: pd.DataFrame
     permutations: int
     scheme: str
     scale: str
@@ -83,6 +82,30 @@ class Comparison:
     left_out: dict[str, int]
     lost_strata: int
     _samples: Samples | None
+    _transport: Trades | None
+    _curves: Curves | None
+
+    @functools.cached_property
+    def trades(self) -> pd.DataFrame:
+        """The moves of the transport between the groups' means, dearest first.
+
+        Each has its ``source``, its ``target``, its ``mass`` with a 95% bootstrap interval, its
+        ``recurrence`` in the resamples, its ``cost``, and the larger ``q_value`` of its two ends.
+        They are worked out when they are first asked for.
+        """
+        if self._transport is None:
+            return pd.DataFrame(columns=COLUMNS)
+        return self._transport.table(resampled=True)
+
+    @property
+    def shifts(self) -> pd.DataFrame | None:
+        """If the bins lie on a line, how far each ``group``'s mass has moved ``against`` another's.
+
+        ``shift`` is the change in the samples' centres of mass, in the units of the bins' points,
+        and ``q_value`` is from its test. ``median_before`` and ``median_after`` name the bin in
+        which each side's mean curve reaches half of its mass.
+        """
+        return None if self._curves is None else self._curves.shifts
 
     @property
     def verdict(self) -> str:
@@ -138,9 +161,10 @@ class Comparison:
             depth_sentence(self),
             f"R² {self.r_squared:.4f}. {self.verdict}",
             pairwise_sentence(self),
+            *shift_sentences(self),
             bins_sentence(self),
         ]
-        clear = clear_bins(self).head(_LISTED)
+        clear = clear_bins(self).head(0 if self._curves else _LISTED)
         names = list(self.bins["bin"].unique())
         short = dict(zip(names, shortened(names), strict=True))
         if len(clear):
@@ -172,6 +196,31 @@ def clear_bins(comparison: Comparison) -> pd.DataFrame:
 def samples_of(comparison: Comparison) -> Samples | None:
     """Return the samples' shares of the bins that pass, for a picture."""
     return comparison._samples
+
+
+def curves_of(comparison: Comparison) -> Curves | None:
+    """Return the groups' mean curves, for a picture, if the bins lie on a line."""
+    return comparison._curves
+
+
+def moves_of(comparison: Comparison) -> pd.DataFrame:
+    """Return ``trades`` without the intervals, which take nearly all of its time."""
+    transport = comparison._transport
+    return comparison.trades if transport is None else transport.table(resampled=False)
+
+
+def shift_sentences(comparison: Comparison) -> list[str]:
+    """Say which way the mass has shifted in each group, if the bins lie on a line."""
+    if comparison._curves is None:
+        return []
+    shifts, bins = comparison._curves.shifts, comparison._curves.means.columns
+    said = [
+        f"Against {x.against}, the mass of {x.group} has shifted towards the end at "
+        f"{bins[-1 if x.shift > 0 else 0]} (q = {_p(x.q_value)}). Its median is at "
+        f"{x.median_after}, against {x.median_before}."
+        for x in shifts[shifts["q_value"] <= ALPHA].head(_LISTED).itertuples()
+    ]
+    return said or ["The mass has not clearly shifted either way along the bins."]
 
 
 def depth_sentence(comparison: Comparison) -> str:

@@ -4,11 +4,16 @@ import dataclasses
 from typing import Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from bayesda._base.errors import check_whole
+from bayesda._base.arrays import TableLike
+from bayesda._base.errors import check_seed, check_whole, listing, warn
+from bayesda._study.design import design
+from bayesda._tables.checks import as_histograms, named_rows
 from bayesda._tables.counts import MOST_COUNTS, as_counts, rounded, totals_of, with_values
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.labels import Labels
 from bayesda._tables.sampling import row_keys
 
 #: A depth; ``"auto"`` to choose one; ``True`` to do so even for fractions; or ``False`` for none.
@@ -22,6 +27,60 @@ _BLANKS = (100, 1000)  # a sample with fewer counts than one of these may be a b
 _WORTH_A_LOSS = 10  # blanks are left out only if that multiplies the depth by so much
 _UNEVEN = 1.5  # the least ratio between the totals of two groups that could matter
 _SEVERE_LOSS = 100  # a design is weak if rarefying divides some group's depth by so much
+
+
+def rarefy(
+    data: TableLike,
+    depth: int | Literal["auto"] = "auto",
+    *,
+    labels: Labels | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Draw each row's counts down to one total, without replacement, as ``compare`` does.
+
+    Given the same rows in the same bins, and the same labels and seed, the result is the table that
+    ``compare`` tests. Rows that have fewer counts are left out, and named in a warning.
+
+    Args:
+        data: A table of counts, of shape (rows, N). Fractions are rounded.
+        depth: The total. By default, the greatest that is worth its cost in samples.
+        labels: Each row's group. The default depth then has to suit every group, and rows that have
+            no label are left out.
+        seed: Seeds the draws.
+
+    Returns:
+        The rows that are kept, under their ids or their numbers.
+
+    Examples:
+        >>> import bayesda
+        >>> bayesda.rarefy([[30, 10], [4, 4]], 8).sum(axis=1).tolist()
+        [8.0, 8.0]
+    """
+    even = at_one_depth(as_histograms(data), True if depth == "auto" else depth, labels, seed)
+    rows = even.dense() if isinstance(even.values, np.ndarray) else even.cells()
+    return named_rows(rows, even.row_names, even.names)
+
+
+def at_one_depth(table: Histograms, depth: Rarefy, labels: Labels | None, seed: int) -> Histograms:
+    """Rarefy a table as ``rarefy`` describes. One that needs no rarefying is left as it is."""
+    check_seed(seed)
+    groups = np.zeros(len(table), int)
+    if labels is not None:
+        labelled = design(table, labels)
+        if len(labelled.rows) < len(table):
+            warn(f"{len(table) - len(labelled.rows):,} samples have no label, and are left out")
+        table, groups = table.take(labelled.rows), labelled.groups
+    counts = counts_to_rarefy(table, depth)
+    chosen = counts and choose_depth(totals_of(counts), groups, depth)
+    if not (counts and chosen):
+        return table
+    is_deep = totals_of(counts) >= chosen
+    if not is_deep.any():
+        raise ValueError(f"no sample has {chosen:,} counts")
+    if not is_deep.all():
+        lost = listing(table.row_names[~is_deep])
+        warn(f"the samples {lost} have under {chosen:,} counts, and are left out")
+    return rarefied(counts.take(np.flatnonzero(is_deep)), chosen, seed)
 
 
 def counts_to_rarefy(table: Histograms, rarefy: Rarefy) -> Histograms | None:

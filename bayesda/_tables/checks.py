@@ -12,7 +12,8 @@ from scipy import sparse
 
 from bayesda._base.arrays import as_doubles, has_mask, is_traced, platform_of
 from bayesda._base.errors import listing
-from bayesda._tables.histograms import Histograms, Matrix
+from bayesda._base.limits import MAX_WIDE_BINS
+from bayesda._tables.histograms import Histograms, Matrix, name_row
 from bayesda._tables.matching import are_row_numbers, match
 from bayesda._tables.reading import ReadingRecord
 
@@ -101,7 +102,9 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
             )
         row = int(np.argmax((totals == 0) | np.isinf(totals)))
         cause = "is empty: all its bins are zero" if totals[row] == 0 else "is too large to sum"
-        if totals[row] == 0 and hasattr(table.ids, "dtype"):
+        if totals[row] == 0 and table.words:
+            cause = "has no word that counts. Leave it out"
+        elif totals[row] == 0 and hasattr(table.ids, "dtype"):
             cause += (
                 ". If it is a sample, leave it out when reading (drop= or min_total=, --drop or "
                 "--min-total). If the rows are bins, say so (transpose=, --transpose)"
@@ -110,9 +113,30 @@ def check_entries(table: Histograms, name: str, *, allow_empty: bool = False) ->
 
 
 def holds_words(data: object) -> bool:
-    """Return whether a table was read from documents, so that its bins are words."""
+    """Return whether a table is of documents, so that its bins are words."""
+    if is_text(data):
+        return True
     axis = getattr(data, "columns", getattr(data, "index", None))
     return getattr(axis, "name", None) == WORD or getattr(data, "words", None) is True
+
+
+def is_text(data: object) -> bool:
+    """Return whether some data are a string, or a list, an array or a column of them."""
+    if isinstance(data, list | tuple):
+        return any(isinstance(x, str) for x in data)
+    is_column = getattr(data, "ndim", 0) == 1 and getattr(data.dtype, "kind", "") in ("O", "U", "T")  # type: ignore[attr-defined]
+    return isinstance(data, str) or (is_column and any(isinstance(x, str) for x in data))  # type: ignore[attr-defined]
+
+
+def as_texts(data: Any, name: str) -> "tuple[list[str], pd.Index | None]":
+    """Return the strings of some data for which ``is_text`` holds, and any ids that they have."""
+    texts = [data] if isinstance(data, str) else list(data)
+    ids = data.index if hasattr(data, "iloc") else None
+    for row, text in enumerate(texts):
+        if not isinstance(text, str):
+            place = name_row(row if ids is None else ids[row])
+            raise ValueError(f"{name} holds text, but its {place} is {text!r}")
+    return texts, ids
 
 
 def with_marks(table: Histograms, marks: Mapping[Hashable, Any]) -> Histograms:
@@ -134,6 +158,8 @@ def _convert(data: Any, name: str) -> Histograms:
     """Find the values, the bins' names and the rows' ids in any kind of table."""
     if sparse.issparse(data):
         return Histograms(as_csr(data))
+    if is_text(data) and not isinstance(data, str):
+        return _from_texts(data, name)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, list | tuple) and {*map(type, data)} == {pandas.Series}:
         data = pandas.DataFrame(list(data))
@@ -156,6 +182,18 @@ def _convert(data: Any, name: str) -> Histograms:
         values = values[None] if values.size else values.reshape(0, 0)
     names = xarray_names(data) if hasattr(data, "dims") else (None, None)
     return Histograms(values, *names, platform=platform_of(data))
+
+
+def _from_texts(data: object, name: str) -> Histograms:
+    """Count the words of some documents, as ``read_table`` does by default."""
+    from bayesda._tables.words import FUNCTION_WORDS, Tokeniser, count_words
+
+    texts, ids = as_texts(data, name)
+    try:
+        counts, words = count_words(texts, Tokeniser(FUNCTION_WORDS), MAX_WIDE_BINS)
+    except ValueError:
+        raise ValueError(f"{name} is text, but has no word apart from those like 'the'") from None
+    return Histograms(counts, tuple(words), ids, words=True)
 
 
 def as_csr(matrix: sparse.sparray | sparse.spmatrix) -> sparse.csr_array:
@@ -200,7 +238,10 @@ def _numbers_in(frame: "pd.DataFrame", bins: tuple[str, ...], name: str) -> Matr
         types = frame.dtypes.tolist()
     text = [key for key, dtype in zip(bins, types, strict=True) if dtype.kind not in "biuf"]
     if text and len(frame):
-        raise ValueError(f"{name} has columns that are not numbers: {listing(text)}; drop them")
+        raise ValueError(
+            f"{name} has columns that are not numbers: {listing(text)}; drop them or, for "
+            "documents, pass that column alone"
+        )
     if bins and all(getattr(dtype, "fill_value", None) == 0 for dtype in types):
         return sparse.csr_array(frame.sparse.to_coo())
     values = frame.to_numpy()
@@ -282,6 +323,8 @@ def column_names(data: object) -> Names | None:
     """Return the names that a table, or one row, gives its bins, without reading its values."""
     if isinstance(data, Histograms):
         return data.bins
+    if is_text(data):
+        return None
     if hasattr(data, "dims"):
         return xarray_names(data)[0]  # type: ignore[arg-type]
     axis = getattr(data, "columns", data.index if hasattr(data, "iloc") else None)  # type: ignore[attr-defined]

@@ -75,10 +75,14 @@ SHALLOWER = 50
 
 def shallow_rows(table: Table) -> np.ndarray:
     """Return the positions of the shallow rows. Only a table of whole numbers has any."""
-    totals = np.concatenate(table.map(_totals).reduce(operator.add))
+    totals = depths_of(table)
     return np.flatnonzero(SHALLOWER * totals < np.median(totals))
 
 
+def depths_of(table: Table) -> np.ndarray:
+    """Return the rows' totals, of which some are NaN unless the table is whole numbers."""
+    return np.concatenate(table.map(_totals).reduce(operator.add))
+
+
 def _totals(part: Histograms, _weights: object) -> list[np.ndarray]:
-    """Return the rows' totals, with NaN for a block that is not counts. Then no row is shallow."""
     return [totals * (1 if (x == np.rint(x)).all() else np.nan) for x, totals in part.entries()]

@@ -1,11 +1,15 @@
-"""Cut a text into words, in any script that puts spaces between them."""
+"""Cut texts into words, in any script that puts spaces between them, and count those."""
 
 import dataclasses
 import functools
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import regex
+from scipy import sparse
+
+from bayesda._tables.reading import LETTERS_ONLY, ReadingRecord
 
 #: Articles, pronouns, prepositions, conjunctions and auxiliaries, and the commonest adverbs that
 #: only point or link. No noun is here, nor any verb that says what happened.
@@ -39,6 +43,45 @@ _WORD = regex.compile(
 )
 # These are function words that are joined to another: "isn't", "OPEC's", "l'huile".
 _CLITIC = regex.compile(r"\b\p{L}+n't\b|(?<=[\p{L}\p{N}.])'(?:s|d|m|ll|re|ve)\b|\b[dl]'", regex.I)
+#: The words of a model that has ``LETTERS_ONLY`` in its record.
+_LETTERS = re.compile(r"\b[^\W\d_]{2,}\b")
+
+
+def tokeniser(
+    choice: str | Iterable[str] | None, record: ReadingRecord, vocabulary: Sequence[str]
+) -> Callable[[str], list[str]]:
+    """Return the function that cuts a text into words, for a choice of stop words and a model."""
+    stop_words = stop_list(choice)
+    if LETTERS_ONLY not in record.options:
+        return Tokeniser(stop_words, vocabulary)
+    if stop_words == FUNCTION_WORDS:
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        stop_words = ENGLISH_STOP_WORDS
+    return functools.partial(_runs_of_letters, stop_words)
+
+
+def _runs_of_letters(stop_words: frozenset[str], text: str) -> list[str]:
+    found = _LETTERS.findall(unicodedata.normalize("NFC", text).lower())
+    return [word for word in found if word not in stop_words]
+
+
+def count_words(
+    texts: Iterable[str], words_of: Callable[[str], list[str]], most: int | None = None
+) -> tuple[sparse.csr_array, list[str]]:
+    """Return each text's counts of words, and the words, of which at most ``most`` are kept."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    counter = CountVectorizer(analyzer=words_of, max_features=most)
+    try:
+        counts = counter.fit_transform(texts)
+    except ValueError as error:
+        if "empty vocabulary" not in str(error):
+            raise
+        raise ValueError(
+            "it holds no words, apart from stop words such as 'the' (stop_words=, --stop-words)"
+        ) from None
+    return sparse.csr_array(counts), counter.get_feature_names_out().tolist()
 
 
 def stop_list(choice: str | Iterable[str] | None) -> frozenset[str]:

@@ -8,12 +8,21 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from bayesda._base.arrays import evenly_spaced
 from bayesda._base.errors import check_whole, listing
-from bayesda._study.comparison import Comparison, Samples, bins_sentence, clear_bins, samples_of
+from bayesda._study.comparison import (
+    Comparison,
+    Samples,
+    bins_sentence,
+    clear_bins,
+    curves_of,
+    moves_of,
+    samples_of,
+)
+from bayesda._study.shifts import Curves
 from bayesda._tables.labels import find_label
-from bayesda.plots._style import axis, plain_log, short_names
+from bayesda.plots._style import COLOURS, axis, plain_log, short_names
 
 _LOSS, _GAIN, _BEFORE, _AFTER = "#c8553d", "#2c6fbb", "0.55", "#5b4b8a"
-_MOST_DOTS, _MOST_ARCS = 300, 12
+_MOST_DOTS, _MOST_ARCS, _TICKS = 300, 12, 9
 
 
 def comparison(
@@ -24,8 +33,13 @@ def comparison(
     ``top`` is the most bins on each side. The samples' shares have the strata and the covariates
     taken out. Thin arcs join the bins that trade most mass. The group is by default the one with
     the clearest change.
+
+    If the bins lie on a line, and no group is named, it draws each group's mean curve instead.
     """
     check_whole("top", top)
+    curves = curves_of(result)
+    if curves is not None and group is None:
+        return _curves(axis(ax, 9, 4.5), curves)
     groups = list(result.bins["group"].unique())
     group = groups[0] if group is None and groups else find_label(group, groups)
     if group is None:
@@ -51,7 +65,8 @@ def comparison(
     short = dict(zip(bins["bin"], short_names(bins["bin"]), strict=True))
     folds.set_yticks(range(len(shown)), [short[x] for x in shown["bin"]], size=9)
     _folds(folds, shown)
-    _arcs(arcs, result.trades[result.trades["group"] == group], list(shown["bin"]))
+    moves = moves_of(result)
+    _arcs(arcs, moves[moves["group"] == group], list(shown["bin"]))
     _dots(dots, shown, samples, group, against)
     key = [Line2D([], [], ls="", marker="o", ms=4, color=x) for x in (_BEFORE, _AFTER)]
     dots.legend(
@@ -64,6 +79,24 @@ def comparison(
         fontsize=8,
         borderpad=0,
     )
+    return ax
+
+
+def _curves(ax: Axes, curves: Curves) -> Axes:
+    """Draw each group's mean shares along the line, and mark where each reaches half its mass."""
+    x, means = curves.positions, curves.means
+    for k, (name, y) in enumerate(zip(short_names(means.index), means.to_numpy(), strict=True)):
+        colour, middle = COLOURS[k % len(COLOURS)], np.argmax(y.cumsum() >= 0.5)
+        ax.plot(x, y, color=colour, label=name)
+        ax.vlines(x[middle], 0, y[middle], color=colour, lw=1, ls=":")
+    first, last = x[means.to_numpy().any(axis=0)][[0, -1]]
+    ticks = np.unique(np.abs(x[:, None] - np.linspace(first, last, _TICKS)).argmin(axis=0))
+    ax.set_xticks(x[ticks], short_names(means.columns[ticks]))
+    ax.set_xlim(first - (last - first) / 50, last + (last - first) / 50)
+    ax.set_ylim(bottom=0)
+    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    ax.set(xlabel="bin (a dotted line marks each median)", ylabel="mean share")
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
 
 

@@ -14,6 +14,7 @@ from bayesda._metric.metric import Metric, check_metric
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_sets
+from bayesda._tables.matching import match
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_log, short_names
 
@@ -145,6 +146,13 @@ def map_of(fit: Metric, table: Histograms, most: int = _MOST_POINTS) -> Map:
     rows = evenly_spaced(len(table), most)
     points, titles = _layout.plane(np.asarray(fit.distances(table.take(rows))))
     return Map(table, rows, points, titles, _scale_note(fit).removeprefix(", "))
+
+
+def facing(placed: Map, other: Map) -> Map:
+    """Turn each axis of a map to run as it does in another, of some of the same samples."""
+    at = match(placed.table.row_names[placed.rows], other.table.row_names[other.rows])
+    agreement = np.sum(placed.points[at >= 0] * other.points[at[at >= 0]], axis=0)
+    return placed._replace(points=np.where(agreement < 0, -placed.points, placed.points))
 
 
 def _titled(placed: Map, ax: Axes | None) -> Axes:

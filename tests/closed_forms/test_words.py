@@ -199,3 +199,51 @@ def test_the_picture_shows_why_two_documents_are_close(fit):
     assert [text.get_text().split()[0] for text in close.texts] == ["w0", "w1", "w0", "w7"]
     apart = plots.transport(fit, a, b, Figure().subplots(), top=1, closest=False)
     assert [text.get_text().split()[0] for text in apart.texts] == ["w2", "w3"]
+
+
+def stories():
+    """Stories on four subjects, of which each has some rare words of its own."""
+    rng = np.random.default_rng(0)
+    common = [[f"{subject}{k}x" for k in range(40)] for subject in ("oil", "corn", "bank", "ship")]
+    texts = [" ".join([*rng.choice(common[k % 4], 40), f"firm{k // 4}x"]) for k in range(120)]
+    return pd.Series(texts, [f"d{k}" for k in range(120)])
+
+
+def test_strings_serve_wherever_documents_do(tmp_path):
+    texts = stories()
+    texts.rename("story").to_csv(tmp_path / "t.csv", index_label="id")
+    table = bayesda.read_table(tmp_path / "t.csv", text="story", quiet=True)
+    read, fit = bayesda.fit(table), bayesda.fit(list(texts))
+    assert_allclose(fit.distances(texts[:5], texts.to_numpy()), read.distances(table[:5], table))
+    assert_allclose(fit.embed(texts.iloc[3]), read.embed(table[3:4]), atol=1e-12)
+    assert_allclose(fit.nearest(texts[:5], texts)[1], read.nearest(table[:5], table)[1])
+    index = fit.index(texts[:100]).add(texts[100:]).add("oil1x oil2x")
+    assert list(index.ids[118:]) == ["d118", "d119", 120]
+    with pytest.raises(ValueError, match="no word of row 1, 'the zebra'"):
+        fit.embed(["oil1x", "the zebra"])
+    with pytest.raises(ValueError, match="row 'd1' is nan"):
+        bayesda.fit(texts.mask(texts.index == "d1"))
+
+
+@pytest.mark.filterwarnings("ignore:the table has fewer rows")
+@pytest.mark.parametrize("method", ["auto", "profiles"])
+def test_a_short_query_finds_its_words_by_the_stated_score(method):
+    texts = stories()
+    fit = bayesda.fit(texts, method, scale=None if method == "auto" else "shares")
+    index = fit.index(texts[:90]).add(texts[90:]).remove(["d8"])
+    assert set(index.ids[index.nearest("firm2x", 3)[0][0]]) == {"d9", "d10", "d11"}
+
+    queries = ["firm5x oil3x", texts["d7"], "corn1x corn2x corn2x bank3x ship4x oil5x"]
+    rows, values = index.nearest(queries, 8)
+    masses, asked = (fit.transform(x).toarray() for x in (texts, queries))
+    for k in (0, 2):
+        q, scores = asked[k], []
+        for d in masses:
+            costs = fit.ground_cost[np.ix_(q > 0, d > 0)]
+            scores.append(q[q > 0] @ costs.min(axis=1) + d[d > 0] @ costs.min(axis=0))
+        scores[8] = np.inf
+        assert_allclose(values[k], np.sort(scores)[:8])
+        assert_allclose(values[k], np.take(scores, rows[k]))
+    assert_allclose(values[1], fit.distances(queries[1], texts)[0, rows[1]])
+    assert_allclose(fit.nearest(queries, texts.drop("d8"), 8)[1], values)
+    assert len(index.nearest(queries[0], radius=values[0, 2])[0][0]) == 3

@@ -12,6 +12,8 @@ from bayesda._base.errors import check_whole
 from bayesda._base.limits import check_memory
 
 _USUAL_K = 10
+#: A query is short if the mean document has this many times as many different words.
+_SHORTER = 4
 
 #: Row positions and distances: two matrices or, for a radius, two lists of one array a query.
 Found: TypeAlias = tuple[np.ndarray, np.ndarray] | tuple[list[np.ndarray], list[np.ndarray]]
@@ -72,6 +74,11 @@ def request(
     if radius is None:
         check_memory(32 * queries * k, f"{queries:,} × {k:,} neighbours", "Ask for fewer")
     return Request(k, radius)
+
+
+def most_words(cell_counts: np.ndarray) -> float:
+    """Return the most words of a short query, given how many cells and documents are searched."""
+    return float(cell_counts[0] / max(cell_counts[1], 1) / _SHORTER)
 
 
 def as_graph(indices: np.ndarray, distances: np.ndarray, columns: int) -> sparse.csr_matrix:

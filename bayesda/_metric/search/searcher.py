@@ -8,6 +8,7 @@ until its segment is rebuilt. Nothing is changed in place, so an old ``Searcher`
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Self
 
@@ -21,6 +22,7 @@ from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.search import box_tree, scan
 from bayesda._metric.search.neighbours import Neighbours
 from bayesda._metric.search.segments import Bounds, Segment, segment
+from bayesda._metric.search.short_queries import Scorer
 from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.histograms import DOUBLE_NOISE, Histograms
 from bayesda._tables.scales import PreparedRows, already_prepared
@@ -112,6 +114,38 @@ class Searcher:
         part = next(part for part in self.segments if number <= part.numbers[-1])
         position = np.searchsorted(part.numbers, [number])
         return already_prepared(Histograms(part.tree.cells(position)))
+
+    @functools.cached_property
+    def cell_counts(self) -> np.ndarray:
+        """The number of cells in the live rows, and the number of those rows."""
+        cells = sum(np.diff(x.tree.starts) @ self.live[x.numbers] for x in self.segments)
+        return np.array([cells, self.live.sum()])
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer.of(self.bounds.ground, self.segments)
+
+    def query_text(
+        self,
+        queries: PreparedRows,
+        most_words: float,
+        k: int,
+        radius: float,
+        advance: Advance = silent,
+        among: np.ndarray | None = None,
+    ) -> Neighbours:
+        """Answer the queries of at most so many words by their score, and the rest by distance."""
+        cells, wanted = queries.cells(), self.live if among is None else among
+        is_short = np.diff(cells.indptr) <= most_words
+        scorer, long = self._scorer, Neighbours([], [], 0)
+        if not is_short.all():
+            long = self.query(stored(cells, np.flatnonzero(~is_short)), k, radius, advance, among)
+        others = zip(long.indices, long.distances, strict=True)
+        rows = np.flatnonzero(is_short)
+        short = thread_map(lambda row: scorer.best(cells[row : row + 1], k, radius, wanted), rows)
+        found = [next(short) if x else next(others) for x in is_short]
+        advance(len(rows))
+        return Neighbours([x for x, _ in found], [x for _, x in found], len(self.live))
 
     def query(
         self,
