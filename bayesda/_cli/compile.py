@@ -4,6 +4,7 @@ A kernel is compiled when a call first reaches it. So this makes a small call of
 """
 
 import warnings
+from itertools import product
 from typing import TYPE_CHECKING
 
 import bayesda
@@ -26,6 +27,7 @@ def compile() -> None:
             f"cannot write to {places}, or others can too. Set NUMBA_CACHE_DIR to a folder that "
             "only you can write to"
         )
+    cache.unsaved.clear()
     rng = np.random.default_rng(0)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bayesda.BayesdaWarning)  # The tables are only noise.
@@ -53,13 +55,13 @@ def _use(metric: "bayesda.Metric", rows: "np.ndarray") -> None:
 
 
 def _matrices(rng: "np.random.Generator") -> None:
-    """Reach both simplexes, with and without ties, and the checks of a cost and of its walls."""
+    """Reach both simplexes, with and without ties, both searches, and the checks of a cost."""
     import numpy as np
     from scipy.spatial.distance import cdist
 
-    grid = np.indices((20, 20)).reshape(2, -1).T
-    rows = rng.random((4, len(grid)))
-    for name in ("euclidean", "cityblock", "sqeuclidean"):
+    for side, name in product((5, 20), ("euclidean", "cityblock", "sqeuclidean")):
+        grid = np.indices((side, side)).reshape(2, -1).T
+        rows = rng.random((4, len(grid)))
         cost = cdist(grid, grid, name)
         _use(bayesda.Metric(cost), rows)
         bayesda.transport_plan(rows[0], rows[1], cost)

@@ -146,6 +146,8 @@ def spoiler(name):
     """A change to the table, for the switches that do nothing to a clean one."""
     if name == "--absent-as-zero":
         return lambda table: table.drop(columns=table.columns[1])
+    if name == "--independent":
+        return lambda table: table.assign(who=table["group"] + (table.index // 6).astype(str))
     if name in CELLS:
         return lambda table: table.mask(
             np.arange(table.size).reshape(table.shape) == 1, CELLS[name]

@@ -240,7 +240,7 @@ def test_a_short_query_finds_its_words_by_the_stated_score(method):
         q, scores = asked[k], []
         for d in masses:
             costs = fit.ground_cost[np.ix_(q > 0, d > 0)]
-            scores.append(q[q > 0] @ costs.min(axis=1) + d[d > 0] @ costs.min(axis=0))
+            scores.append(1.5 * q[q > 0] @ costs.min(axis=1) + d[d > 0] @ costs.min(axis=0))
         scores[8] = np.inf
         assert_allclose(values[k], np.sort(scores)[:8])
         assert_allclose(values[k], np.take(scores, rows[k]))

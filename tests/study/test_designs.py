@@ -303,19 +303,20 @@ def test_the_commands(cli):
     about.iloc[::-1].to_csv("about.csv")
     BRAY.save("m")
     labels = "--labels", "about.csv", "--label", "group"
-    said = cli("compare", "m", "t.csv", *labels, "--covariates", "age, sex", "--pairwise", "p.csv")[
+    apart = *labels, "--independent"
+    said = cli("compare", "m", "t.csv", *apart, "--covariates", "age, sex", "--pairwise", "p.csv")[
         1
     ]
     assert f"pseudo-F {EXPECTED.at['covariates', 'statistic']:.3g}" in said
     assert "age (a number), sex (a category)" in said
     assert len(pd.read_csv("p.csv")) == 3
-    assert "rarefied to 30" in cli("compare", "t.csv", *labels, "--rarefy", 30)[1]
+    assert "rarefied to 30" in cli("compare", "t.csv", *apart, "--rarefy", 30)[1]
     assert "its own stratum" in cli("evaluate", "t.csv", *labels, "--strata", "subject")[1]
     assert cli("fit", "t.csv", *labels, "--tune", "--strata", "subject", "-o", "f")[0] == 0
     flags = "--strata", "site", "--covariates", "age", "--rarefy", "no", "--resamples", 9
     assert cli("report", "t.csv", *labels, *flags, "-o", "r.html")[0] == 0
     about.assign(age=["old", *about["age"][1:]]).to_csv("about.csv")
-    assert "is 'old' for '0'" in cli("compare", "t.csv", *labels, "--covariates", "age")[2]
+    assert "is 'old' for '0'" in cli("compare", "t.csv", *apart, "--covariates", "age")[2]
 
 
 def test_one_shallow_sample_does_not_set_everyones_depth():

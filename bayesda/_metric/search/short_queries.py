@@ -4,7 +4,7 @@ The distance has to spread such a query over the whole document, so it hardly ma
 document holds the query's words. The *score* here lets each word go to its nearest on the other
 side, without regard to how much that one can take (Kusner and others, 2015):
 
-    score(q, d) = Σᵢ qᵢ minⱼ cᵢⱼ + Σⱼ dⱼ minᵢ cᵢⱼ,
+    score(q, d) = 1.5 Σᵢ qᵢ minⱼ cᵢⱼ + Σⱼ dⱼ minᵢ cᵢⱼ,
 
 over the query's words i and the document's words j. The first term is zero for a document that has
 all of the query's words, and small if it has words like them. The second prefers a document that is
@@ -24,6 +24,9 @@ from bayesda._kernels.simd_float64 import WIDTH, load, splat, store
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.search.box_tree import BoxTree
 from bayesda._metric.search.segments import Segment
+
+#: The weight of the first term. More finds a known document more surely, and fewer on its subject.
+_QUERY_WEIGHT = 1.5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,7 +92,7 @@ def score(
                 least = f64.minimum(least, load(squares, lines[tree.bins[cell]] * lanes + k))
             store(scratch, held + k, least)
         for word in range(len(masses)):
-            total += masses[word] * _root(scratch[held + word])
+            total += _QUERY_WEIGHT * masses[word] * _root(scratch[held + word])
         out[row] = total
 
 
