@@ -8,7 +8,6 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from sklearn.cluster import KMeans
 
 import bayesda
@@ -20,7 +19,7 @@ def main(path: str, picture: str) -> None:
     """Follow the recipe in docs/trees.md."""
     table = bayesda.read_table(path, header=True)
     sizes = table.columns.astype(float)
-    metric = bayesda.Metric.from_coordinates(pd.Series(np.log2(sizes), table.columns))
+    metric = bayesda.Metric.from_header(table, log=True)
     clusters = KMeans(CLUSTERS, random_state=0).fit_predict(metric.embed(table))
     for _ in range(10):
         centres = table.groupby(clusters).apply(metric.barycentre)

@@ -214,10 +214,11 @@ def shift_sentences(comparison: Comparison) -> list[str]:
     if comparison._curves is None:
         return []
     shifts, bins = comparison._curves.shifts, comparison._curves.means.columns
+    step = np.diff(comparison._curves.positions).mean()
     said = [
         f"Against {x.against}, the mass of {x.group} has shifted towards the end at "
-        f"{bins[-1 if x.shift > 0 else 0]} (q = {_p(x.q_value)}). Its median is at "
-        f"{x.median_after}, against {x.median_before}."
+        f"{bins[-1 if x.shift > 0 else 0]}: its centre by {abs(x.shift) / step:.2g} bins "
+        f"(q = {_p(x.q_value)}). Its median is at {x.median_after}, against {x.median_before}."
         for x in shifts[shifts["q_value"] <= ALPHA].head(_LISTED).itertuples()
     ]
     return said or ["The mass has not clearly shifted either way along the bins."]
@@ -291,7 +292,7 @@ def _left_out_sentence(comparison: Comparison) -> str:
     reasons = ", and ".join(
         f"{counted(n, 'sample')} with {x}" for x, n in comparison.left_out.items()
     )
-    said = f" They leave out {reasons}"
+    said = f" The tests leave out {reasons}"
     if comparison.lost_strata:
         said += f", and with those all the samples of {counted(comparison.lost_strata, 'subject')}"
     return f"{said}."

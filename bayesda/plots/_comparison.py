@@ -84,7 +84,8 @@ def comparison(
 
 def _curves(ax: Axes, curves: Curves) -> Axes:
     """Draw each group's mean shares along the line, and mark where each reaches half its mass."""
-    x, means = curves.positions, curves.means
+    x = curves.positions
+    means = curves.means.loc[sorted(curves.means.index, key=str)]  # for the colours of the map
     for k, (name, y) in enumerate(zip(short_names(means.index), means.to_numpy(), strict=True)):
         colour, middle = COLOURS[k % len(COLOURS)], np.argmax(y.cumsum() >= 0.5)
         ax.plot(x, y, color=colour, label=name)

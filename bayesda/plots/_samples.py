@@ -58,7 +58,7 @@ def labelled(placed: Map, labels: Labels | None, ax: Axes | None) -> Axes:
         return ax
     entries = label_sets(labels, table)
     counts = Counter(name for row in rows for name in entries[row])
-    common = [name for name, _ in counts.most_common(_MOST_LABELS)]
+    common = sorted((name for name, _ in counts.most_common(_MOST_LABELS)), key=str)
     kind = np.array(
         [next((k for k, x in enumerate(common) if x in entries[row]), -1) for row in rows]
     )
