@@ -219,7 +219,7 @@ def search() -> None:
             "300 dimensions": bayesda.Metric.from_coordinates(vectors),
         }
         for kind, metric in metrics.items():
-            index, points = metric.index(corpus.rows), metric._spec.cost.table
+            index, points = metric.index(corpus.rows), metric._cost.table
             index.nearest(queries[:1])
             ours, (_, nearest) = best(3, index.nearest, queries, K)
             masses = metric.transform(queries), metric.transform(corpus.rows)

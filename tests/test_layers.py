@@ -17,7 +17,7 @@ def nodes(*patterns):
 
 
 def test_the_shells_use_no_private_attribute_of_a_fit_a_metric_or_an_index():
-    private = {"_spec", "_estimate", "_searcher", "_names", "_from_spec", "_draws", "_mixture"}
+    private = {"_bins", "_cost", "_scale", "_fitted", "_with", "_estimate", "_searcher", "_draws"}
     shells = nodes("_estimator.py", "_cli/*.py", "_report/*.py", "plots/*.py")
     found = [(name, x.attr) for name, x in shells if getattr(x, "attr", None) in private]
     assert not found

@@ -13,8 +13,9 @@ import numpy as np
 
 from bayesda._base.atomic import PathLike, is_stream, replacing
 from bayesda._base.progress import track
+from bayesda._base.upgrade import upgrade
 
-#: Raise this, and migrate in the ``schema`` modules, whenever an older reader would go wrong.
+#: Raise this, and add a step to ``upgrade``, whenever an older reader would go wrong.
 VERSION = 5
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra fields
@@ -65,7 +66,7 @@ def is_index(path: PathLike) -> bool:
 def read_archive(
     path: PathLike, *kinds: str, mapped: bool = False, verify: bool = True
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Return the header and the arrays, or say why the file cannot be used.
+    """Return the header and the arrays in the current format, or say why the file cannot be used.
 
     ``mapped`` arrays are read on demand, so checking their checksums takes a pass of its own.
     """
@@ -81,7 +82,10 @@ def read_archive(
                 if ours and header["version"] <= VERSION:
                     if mapped and verify:
                         _verify(archive)
-                    return header, {name: read(archive, name) for name in header["arrays"]}
+                    arrays = {name: read(archive, name) for name in header["arrays"]}
+                    if header["version"] < VERSION:
+                        upgrade(header, arrays)
+                    return header, arrays
         except Exception as error:  # zipfile, json and NumPy report damage in many types
             raise ValueError(f"{path} is truncated or damaged ({error})") from error
     if not ours:

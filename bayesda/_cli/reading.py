@@ -101,10 +101,14 @@ class Reading:
         return first, second
 
     def subjects(
-        self, read: "Contents", model: "Model | None", strata: str | None, independent: bool
+        self,
+        read: "Contents",
+        model: "bayesda.Metric | None",
+        strata: str | None,
+        independent: bool,
     ) -> "Labels | None":
         """Return what to pass as ``strata``. If no subjects are known, but seem to exist, ask."""
-        from bayesda._files.with_model import has_subjects
+        from bayesda._metric.metric import has_subjects
         from bayesda._study.nesting import nested_columns
 
         if strata:
@@ -128,9 +132,9 @@ class Reading:
 
     def rank_to_compare(self, model: "Model | None") -> str | None:
         """Return ``--rank`` if the table was not collapsed to it, because a tree needs its tips."""
-        from bayesda._files.with_model import has_tips
+        from bayesda._metric.metric import bins_of
 
-        return self.layout.rank if model is not None and has_tips(model) else None
+        return self.layout.rank if model is not None and bins_of(model).are_tips else None
 
     def _refuse_idle_rank(self, model: "Model | None") -> None:
         refuse(
@@ -186,11 +190,13 @@ class Reading:
         return read
 
 
-def at_depth(read: "Contents", model: "Model", rarefy: str | None, seed: int) -> "Histograms":
+def at_depth(
+    read: "Contents", model: "bayesda.Metric", rarefy: str | None, seed: int
+) -> "Histograms":
     """Apply ``--rarefy``. Without it, warn of counts whose depths differ greatly."""
     import numpy as np
 
-    from bayesda._files.with_model import as_compared
+    from bayesda._metric.metric import in_terms_of
     from bayesda._study.rarefaction import at_one_depth
     from bayesda._tables.pooling import depths_of
 
@@ -206,7 +212,7 @@ def at_depth(read: "Contents", model: "Model", rarefy: str | None, seed: int) ->
                 "--rarefy no"
             )
     elif depth_in(rarefy) is not False:
-        table = at_one_depth(as_compared(model, table), depth_in(rarefy), read.labels, seed)
+        table = at_one_depth(in_terms_of(model, table)[1], depth_in(rarefy), read.labels, seed)
         totals = np.unique(depths_of(table))
         is_even = len(totals) == 1 and totals[0] > 0
         say(f"Rarefied to {totals[0]:,.0f} counts" if is_even else "It has no counts to rarefy")

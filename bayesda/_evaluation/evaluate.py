@@ -18,7 +18,7 @@ from bayesda._fitting.result import Fit
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import training_set
 from bayesda._fitting.tuning import distances_under, recipes
-from bayesda._metric.metric import Metric, check_metric
+from bayesda._metric.metric import Metric, check_metric, count_tuned_rows, in_terms_of, subjects_of
 from bayesda._mixture.encoding import Encoding
 from bayesda._study.retrieval import RECALLS, Distances, Retrieval, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
@@ -149,7 +149,7 @@ def evaluate(
     members = members[kept]
     fits = _by_name(fit)
     if strata is None and fits:
-        strata = next(iter(fits.values()))._spec.subjects_of(whole)
+        strata = subjects_of(next(iter(fits.values())), whole)
     subjects = None if strata is None else stratum_numbers(strata, whole, kept)
     asked = choose_queries(members, queries, subjects)
     own = {name: own_matrix(x, name, whole, kept) for name, x in (distances or {}).items()}
@@ -216,8 +216,7 @@ def _by_name(fit: Metric | Mapping[str, Metric] | None) -> dict[str, Metric]:
 
 
 def _learned(model: Metric, table: Histograms) -> Distances:
-    spec, table = model._spec.for_study(table, "data")
-    model = Metric._from_spec(spec)
+    model, table = in_terms_of(model, table)
     return lambda rows: np.asarray(model.distances(table.take(rows), table))
 
 
@@ -307,7 +306,7 @@ def _disclosure(fits: Mapping[str, Metric], labelled: Histograms) -> str:
     """Warn of each model that these rows' labels helped to choose, and say so in the verdict."""
     said = ""
     for name, fit in fits.items():
-        seen = fit._spec.count_tuned_rows(labelled)
+        seen = count_tuned_rows(fit, labelled)
         if seen:
             message = (
                 f"the model {name!r} was tuned on the labels of {seen:,} of these "

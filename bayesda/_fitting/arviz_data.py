@@ -38,7 +38,7 @@ def to_arviz(draws: Draws, **more: xr.Dataset) -> xr.DataTree:
     bins = np.sort(draws.estimate.shown)
     arrays = draws.arrays
     values = draws.of_pairs(*(bins[x] for x in pairs(len(bins))))
-    groups = {"posterior": _affinities(values, [draws.spec.bins.names[k] for k in bins]), **more}
+    groups = {"posterior": _affinities(values, [draws.bins.names[k] for k in bins]), **more}
     statistics = {name: (_AXES, x.copy()) for name, x in arrays.items() if x.ndim == 2}
     if "log_prior" in statistics:
         groups["log_prior"] = _numbered(xr.Dataset({"pair_affinity": statistics.pop("log_prior")}))
@@ -69,7 +69,7 @@ def predictive_data(
     size = 2 * 8 * 2 * len(draws) * len(table) * table.width
     check_memory(size, f"{len(draws):,} replicates of the table", "Pass fewer rows or draws")
     rng = np.random.default_rng(seed)
-    used = draws.spec.bins.is_used
+    used = draws.bins.is_used
     x = as_modelled(table, encoding, used, rng)
 
     def in_all_bins(tables: np.ndarray) -> xr.Dataset:

@@ -12,11 +12,11 @@ from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
 from bayesda._fitting.affinities import Affinities
 from bayesda._fitting.estimate import Estimate
-from bayesda._metric.measuring import exact_distances
+from bayesda._metric.bins import Bins
+from bayesda._metric.metric import Metric, metric_of
 from bayesda._metric.search.neighbours import request
-from bayesda._metric.spec import MetricSpec
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import scale_arrays, scale_from
+from bayesda._tables.scales import Scale, scale_arrays, scale_from
 
 #: The mean that centring takes out is that of this many draws.
 _CENTRING_DRAWS = 100
@@ -30,8 +30,8 @@ class Draws:
 
     #: Each array has the axes (chain, draw, ...).
     arrays: Mapping[str, np.ndarray]
-    #: The whole fit's own metric and affinities.
-    spec: MetricSpec
+    bins: Bins
+    #: The whole fit's own affinities.
     estimate: Affinities
     #: Whether the draws of a distance are centred on the whole fit's value.
     centres_distances: bool
@@ -41,13 +41,13 @@ class Draws:
     widens_distances: bool
 
     @classmethod
-    def of(cls, spec: MetricSpec, estimate: Estimate) -> Self:
+    def of(cls, bins: Bins, estimate: Estimate) -> Self:
         """Gather the draws of a fit, which must have some."""
         is_centred = estimate.options.get("centred_draws", False)
         is_resampled = bool(estimate.options.get("resamples"))
         return cls(
             estimate.draws,
-            spec,
+            bins,
             estimate.affinities,
             centres_distances=is_centred,
             centres_affinities=is_centred and is_resampled,
@@ -79,52 +79,61 @@ class Draws:
 
     def mixtures(self) -> Iterator[np.ndarray]:
         """Yield each draw of Λ over the used bins, which defines a mixture, chain by chain."""
-        used = np.flatnonzero(self.spec.bins.is_used)
+        used = np.flatnonzero(self.bins.is_used)
         return (self.estimate.from_draw(draw).among(used) for draw in self._each())
 
     def costs_among(self, bins: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the costs among some bins as each draw of Λ has them, chain by chain."""
         for draw in self._each():
             affinities = self.estimate.from_draw(draw)
-            yield affinities.unweakened(affinities.ground_cost(self.spec.bins.is_used), bins)
+            yield affinities.unweakened(affinities.ground_cost(self.bins.is_used), bins)
 
-    def specs(self) -> Iterator[MetricSpec]:
-        """Yield the metric that each draw defines, chain by chain."""
-        spec = self.spec
-        of_whole_fit = scale_arrays(spec.scale)  # It supplies whatever a draw does not hold.
+    def metrics(self, scale: Scale) -> Iterator[Metric]:
+        """Yield the metric that each draw defines, chain by chain, given the whole fit's scale."""
+        of_whole_fit = scale_arrays(scale)  # It supplies whatever a draw does not hold.
         for draw in self._each():
-            scale = scale_from(spec.scale.name, of_whole_fit | draw)
-            cost = self.estimate.from_draw(draw).ground_cost(spec.bins.is_used)
-            yield dataclasses.replace(spec, scale=scale, cost=cost)
+            cost = self.estimate.from_draw(draw).ground_cost(self.bins.is_used)
+            yield metric_of(self.bins, cost, scale_from(scale.name, of_whole_fit | draw))
 
-    def distances(self, a: TableLike, b: TableLike | None, count: int | None) -> np.ndarray:
-        """Return a matrix of distances for each of at most ``count`` draws."""
-        left = self.spec.align(a, "a")
-        right = None if b is None else self.spec.align(b, "b")
+    def distances(
+        self, whole: Metric, scale: Scale, a: TableLike, b: TableLike | None, count: int | None
+    ) -> np.ndarray:
+        """Return a matrix of distances for each of at most ``count`` draws.
+
+        ``whole`` and ``scale`` are the whole fit's own metric and scale.
+        """
+        left = self.bins.align(a, "a")
+        right = None if b is None else self.bins.align(b, "b")
         chosen = self.thinned(count)
         shape = len(chosen), len(left), len(right or left)
         size = " × ".join(f"{length:,}" for length in shape)
         check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
-        matrices = self._matrices(left, right, chosen)
+        matrices = self._matrices(whole, scale, left, right, chosen)
         return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
 
     def neighbour_probabilities(
-        self, queries: TableLike, database: TableLike, k: int, count: int | None
+        self,
+        whole: Metric,
+        scale: Scale,
+        queries: TableLike,
+        database: TableLike,
+        k: int,
+        count: int | None,
     ) -> np.ndarray:
         """Return the share of the draws in which each row is among each query's ``k`` nearest."""
-        a = self.spec.align(queries, "queries")
-        b = self.spec.align(database, "database")
+        a = self.bins.align(queries, "queries")
+        b = self.bins.align(database, "database")
         k = request(k, None, len(a), len(b)).k
         check_memory(40 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
         chosen = self.thinned(count)
         votes = np.zeros((len(a), len(b)))
-        for distances in self._matrices(a, b, chosen):
+        for distances in self._matrices(whole, scale, a, b, chosen):
             nearest = np.argsort(distances, kind="stable")[:, :k]
             votes[np.arange(len(a))[:, None], nearest] += 1
         return votes / len(chosen)
 
     def _matrices(
-        self, a: Histograms, b: Histograms | None, chosen: "Draws"
+        self, whole: Metric, scale: Scale, a: Histograms, b: Histograms | None, chosen: "Draws"
     ) -> Iterator[np.ndarray]:
         """Yield the distances under each chosen draw, centred if this fit centres them.
 
@@ -136,22 +145,22 @@ class Draws:
         Widening stretches the centred draws, until their variance is the mean squared error.
         """
 
-        def under(spec: MetricSpec) -> np.ndarray:
-            return exact_distances(spec, a, b)
+        def under(metric: Metric) -> np.ndarray:
+            return np.asarray(metric.distances(a, b))
 
         if not self.centres_distances:
-            return map(under, chosen.specs())
-        estimate = under(self.spec)
+            return map(under, chosen.metrics(scale))
+        estimate = under(whole)
         reference = self.thinned(_CENTRING_DRAWS)
         mean, squared_error = np.zeros((2, *estimate.shape))
-        for distances in map(under, reference.specs()):
+        for distances in map(under, reference.metrics(scale)):
             mean += distances / len(reference)
             squared_error += (distances - estimate) ** 2 / len(reference)
         power = np.ones(())
         if self.widens_distances:
             variance = squared_error - (mean - estimate) ** 2
             power = np.sqrt(_ratio(squared_error, variance)).clip(1, _MOST_WIDENING)
-        return (estimate * _ratio(under(spec), mean) ** power for spec in chosen.specs())
+        return (estimate * _ratio(under(x), mean) ** power for x in chosen.metrics(scale))
 
     def _each(self) -> Iterator[dict[str, np.ndarray]]:
         """Yield the arrays of each draw, chain by chain."""

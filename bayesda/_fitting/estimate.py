@@ -41,7 +41,7 @@ class Estimate:
     reason: str = ""
     n_samples: int = 0
     sharpening: Sharpening | None = None
-    #: A model from before format version 4 has tests only if it has draws.
+    #: A model that an early release saved has no tests.
     pair_tests: PairTests | None = None
 
     def __post_init__(self) -> None:
@@ -52,11 +52,6 @@ class Estimate:
     def all_warnings(self) -> tuple[str, ...]:
         """The warnings, followed by the failure if there is one."""
         return self.warnings if self.failure is None else (*self.warnings, self.failure)
-
-    @property
-    def current_pair_tests(self) -> PairTests | None:
-        """The tests of pairs, unless they were made before format version 4."""
-        return self.pair_tests if self.pair_tests and self.pair_tests.units else None
 
     @property
     def encoding(self) -> Encoding:

@@ -1,7 +1,5 @@
 """Put a user's own Λ, or draws of it, in the place of a fit's."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 
@@ -11,22 +9,21 @@ from bayesda._fitting.affinities import AffinityMatrix
 from bayesda._fitting.draws import spread_over
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.methods import METHODS_OF_FITS
-from bayesda._metric.spec import MetricSpec
 from bayesda._mixture.parameters import by_name, checked_affinity, from_pairs, pairs
-from bayesda._tables.scales import scale_as_draw
+from bayesda._tables.scales import Scale, scale_as_draw
 
 
 def with_affinity(
-    spec: MetricSpec, fitted: Estimate, affinity: TableLike
-) -> tuple[MetricSpec, Estimate]:
-    """Return the two parts of the fit that ``Fit.with_affinity`` describes."""
-    check_bins(len(spec.bins.names))
-    values = _free_affinities(affinity, spec.bins.names)
+    bins: tuple[str, ...], scale: Scale, fitted: Estimate, affinity: TableLike
+) -> Estimate:
+    """Return the estimate of the fit that ``Fit.with_affinity`` describes."""
+    check_bins(len(bins))
+    values = _free_affinities(affinity, bins)
     draws: dict[str, np.ndarray] = {}
     if values.ndim > 1:
         draws["affinity"] = values.reshape(-1, *values.shape[-2:])
         # If the fit has draws of its scale, they are shared evenly among the new draws.
-        for name in scale_as_draw(spec.scale).keys() & fitted.draws.keys():
+        for name in scale_as_draw(scale).keys() & fitted.draws.keys():
             of_scale = np.concatenate(fitted.draws[name])
             draws[name] = spread_over(of_scale, draws["affinity"].shape[:2])
     mean = from_pairs(values.reshape(-1, values.shape[-1]).mean(axis=0))
@@ -37,7 +34,7 @@ def with_affinity(
     affinities = AffinityMatrix.from_options(mean, options)
     # The tests of pairs do not depend on Λ, so they stay if they cover every bin in order.
     keeps_tests = np.array_equal(fitted.affinities.tested, affinities.tested)
-    estimate = Estimate(
+    return Estimate(
         affinities,
         options=options | {"resamples": None},
         draws=draws,
@@ -46,7 +43,6 @@ def with_affinity(
         sharpening=fitted.sharpening,
         pair_tests=fitted.pair_tests if keeps_tests else None,
     )
-    return dataclasses.replace(spec, cost=affinities.ground_cost(spec.bins.is_used)), estimate
 
 
 def _free_affinities(affinity: TableLike, bins: tuple[str, ...]) -> np.ndarray:

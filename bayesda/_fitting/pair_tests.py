@@ -46,9 +46,7 @@ class PairTests(NamedTuple):
 
     support: np.ndarray  # for each pair, the rows that hold both bins
     q_value: np.ndarray
-    #: The number of independent rows or subjects. Before format version 4 this was not recorded,
-    #: and the tests did not allow for the constant sum.
-    units: int | None
+    units: int  # the number of independent rows or subjects
 
 
 def test_pairs(

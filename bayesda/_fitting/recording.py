@@ -16,11 +16,11 @@ from bayesda._fitting.result import Fit
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._metric.bins import Bins
-from bayesda._metric.spec import MetricSpec
+from bayesda._metric.metric import Metric, metric_of
 from bayesda._tables.labels import label_name, subject_numbers
 from bayesda._tables.reading import ReadingRecord
-from bayesda._tables.scales import Scale
-from bayesda._tables.subjects import Subjects, fingerprints
+from bayesda._tables.scales import TfIdf
+from bayesda._tables.subjects import FittedRows, Subjects, fingerprints
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 
@@ -28,13 +28,12 @@ Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | Non
 def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit:
     """Give the method's warnings, and put everything together as a ``Fit``."""
     table, affinities = training.table, estimate.affinities
-    with track("Making the ground cost", show=settings.progress):
-        spec = metric_spec(affinities, training, settings)
-    strata = settings.strata
+    strata, subjects = settings.strata, None
     if strata is not None:
-        numbers = subject_numbers(strata, table)
-        subjects = Subjects(label_name(strata), fingerprints(table), numbers)
-        spec = dataclasses.replace(spec, subjects=subjects)
+        subjects = Subjects(label_name(strata), fingerprints(table), subject_numbers(strata, table))
+    fitted = FittedRows(settings.tuned_on, subjects)
+    with track("Making the ground cost", show=settings.progress):
+        metric = make_metric(affinities, training, settings, fitted)
     with track("Testing the pairs", show=settings.progress):
         pair_tests = test_pairs(table, training.weights, training.subjects, affinities.tested)
 
@@ -45,7 +44,7 @@ def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit
     estimate = dataclasses.replace(
         estimate,
         warnings=(*training.warnings, *estimate.warnings),
-        options=_json_dict(_all_options(estimate, training, settings, spec.scale)),
+        options=_json_dict(_all_options(estimate, training, settings, metric.scale)),
         diagnostics=_json_dict({**estimate.diagnostics, **settings.held_out}),
         method=settings.method,
         reason=settings.reason,
@@ -53,30 +52,34 @@ def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit
         sharpening=settings.encoding.sharpening,
         pair_tests=pair_tests,
     )
-    return Fit(spec, estimate)
+    return Fit(metric, estimate)
 
 
-def metric_spec(affinities: Affinities, training: TrainingSet, settings: Settings) -> MetricSpec:
-    """Define the metric that follows from some affinities, on the table's bins and scale."""
-    table = training.table
-    return MetricSpec(
-        Bins(table.names, table.unpooled, training.is_unnamed, training.used),
-        training.scale(settings.scale),
-        affinities.ground_cost(training.used),
-        tuned_on=settings.tuned_on,
+def make_metric(
+    affinities: Affinities, training: TrainingSet, settings: Settings, fitted: FittedRows
+) -> Metric:
+    """Make the metric that follows from some affinities, on the table's bins and scale."""
+    table, scale = training.table, training.scale(settings.scale)
+    bins = Bins(
+        table.names,
+        table.unpooled,
+        training.is_unnamed,
+        training.used,
+        are_words=isinstance(scale, TfIdf),
         reading=table.reading or ReadingRecord(),
     )
+    return metric_of(bins, affinities.ground_cost(training.used), scale, fitted)
 
 
 def _all_options(
-    estimate: Estimate, training: TrainingSet, settings: Settings, scale: Scale
+    estimate: Estimate, training: TrainingSet, settings: Settings, scale: str
 ) -> dict[str, object]:
     """List every choice that shaped the fit. These names are in saved files."""
     encoding, strata = settings.encoding, None
     if training.subjects is not None:
         strata = {"name": label_name(settings.strata), "groups": training.subjects.max() + 1}
     options: dict[str, object] = {
-        "scale": scale.name,
+        "scale": scale,
         "tuning": settings.tuning,
         "strata": strata,
         "resamples": settings.resamples or None,
@@ -91,7 +94,7 @@ def _all_options(
         **settings.options,
         **estimate.options,
     }
-    if scale.name == "mixed":
+    if scale == "mixed":
         options["plain_shares"] = training.dials.plain_shares
     if encoding.sharpening:
         options["effective_triples"] = encoding.effective_triples

@@ -18,16 +18,22 @@ from bayesda._fitting.draws import Draws, interval
 from bayesda._fitting.estimate import Estimate
 from bayesda._fitting.given import with_affinity
 from bayesda._fitting.methods import METHODS_OF_FITS, no_draws, no_mixture
-from bayesda._metric.metric import Metric
-from bayesda._metric.schema import read_spec
-from bayesda._metric.spec import MetricSpec
+from bayesda._fitting.pair_tests import test_pairs
+from bayesda._metric.metric import Metric, metric_of, subjects_of
+from bayesda._metric.schema import read_metric
 from bayesda._mixture.encoding import Encoding
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, subject_numbers
+from bayesda._tables.labels import Labels, label_name, subject_numbers
 
 if TYPE_CHECKING:
     import jax
     import xarray as xr
+
+
+_NO_INTERVALS = (
+    "the model was fitted without the subjects, so its intervals would be too narrow, and are not "
+    "shown. For intervals, give the subjects to the fit"
+)
 
 
 class Fit(Metric):
@@ -47,14 +53,14 @@ class Fit(Metric):
         True
     """
 
-    def __init__(self, spec: MetricSpec, estimate: Estimate) -> None:
-        self._spec = spec
+    def __init__(self, metric: Metric, estimate: Estimate) -> None:
+        vars(self).update(vars(metric))
         self._estimate = estimate
 
     @functools.cached_property
     def metric(self) -> Metric:
         """The distance alone, without Λ or the draws. Its file can be far smaller than a fit's."""
-        return Metric._from_spec(self._spec)
+        return metric_of(self._bins, self._cost, self._scale, self._fitted)
 
     @property
     def method(self) -> str:
@@ -69,7 +75,7 @@ class Fit(Metric):
     @property
     def pooled(self) -> tuple[str, ...]:
         """The bins that were pooled into the last one, if any."""
-        return self._spec.bins.pooled
+        return self._bins.pooled
 
     @property
     def affinity(self) -> np.ndarray:
@@ -127,7 +133,7 @@ class Fit(Metric):
         affinities = self._estimate.affinities
         bins = affinities.shown if brief else np.arange(len(self.bins))
         names = [self.bins[k] for k in bins]
-        values = affinities.among(bins) if what == "affinity" else self._spec.cost.among(bins)
+        values = affinities.among(bins) if what == "affinity" else self._cost.among(bins)
         return pd.DataFrame(values, names, names)
 
     def pairs(
@@ -160,7 +166,7 @@ class Fit(Metric):
             >>> len(pairs), len(pairs.query("confirmed"))  # 40 pairs of words share a theme
             (190, 40)
         """
-        return findings.pair_table(self._spec, self._estimate, level, top, max_q)
+        return findings.pair_table(self._bins, self._cost, self._estimate, level, top, max_q)
 
     def groups(self) -> pd.DataFrame:
         """List the groups of close ``bins`` that confirmed pairs hold together, largest first.
@@ -174,7 +180,7 @@ class Fit(Metric):
             >>> [len(bins) for bins in bayesda.fit(table).groups()["bins"]]  # the four themes
             [5, 5, 5, 5]
         """
-        return findings.group_table(self._spec, self._estimate)
+        return findings.group_table(self._bins, self._cost, self._estimate)
 
     def log_likelihood(self, data: TableLike) -> "np.ndarray | jax.Array":
         """Return each row's log-likelihood under the paper's mixture, with this fit's Λ.
@@ -218,10 +224,8 @@ class Fit(Metric):
         from bayesda._mixture.scoring import likelihood_of
 
         _, used, encoding = self._mixture()
-        table = self._spec.bins.match_all(data, "data")
-        subjects = (
-            self._spec.subjects_of(table) if strata is None else subject_numbers(strata, table)
-        )
+        table = self._bins.align(data, "data")
+        subjects = subjects_of(self, table) if strata is None else subject_numbers(strata, table)
         return as_function(likelihood_of(table, subjects, used, encoding), used)
 
     def responsibilities(self, data: TableLike) -> "np.ndarray | jax.Array":
@@ -253,7 +257,7 @@ class Fit(Metric):
         fitted, its own scale. Resamples, and the draws of a sharpened fit, are centred on
         ``distances``, as docs/posterior.md explains.
         """
-        return self._draws().distances(a, b, draws)
+        return self._draws().distances(self, self._scale, a, b, draws)
 
     def distance_intervals(
         self,
@@ -293,7 +297,7 @@ class Fit(Metric):
         The result has the shape (len(queries), len(database)). It rests on at most ``draws`` of the
         fit's draws.
         """
-        return self._draws().neighbour_probabilities(queries, database, k, draws)
+        return self._draws().neighbour_probabilities(self, self._scale, queries, database, k, draws)
 
     def predictive_check(self, data: TableLike, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
         """Check whether tables drawn from the model look like this one.
@@ -310,7 +314,7 @@ class Fit(Metric):
         check_whole("draws", draws)
         affinity, used, encoding = self._mixture()
         affinities = self._draws(draws).mixtures() if self._estimate.draws else [affinity] * draws
-        table = self._spec.bins.match_all(data, "data")
+        table = self._bins.align(data, "data")
         return predictive_check(table, encoding, used, affinities, seed, affinity)
 
     def predictive(self, data: TableLike, *, draws: int = 100, seed: int = 0) -> "xr.DataTree":
@@ -323,7 +327,7 @@ class Fit(Metric):
         """
         from bayesda._fitting.arviz_data import predictive_data
 
-        table = self._spec.bins.match_all(data, "data")
+        table = self._bins.align(data, "data")
         chosen = self._draws(draws)
         _, _, encoding = self._mixture()
         # Each of these rows is worth as many triples as a fitted row was.
@@ -353,15 +357,17 @@ class Fit(Metric):
             >>> bayesda.fit(table).with_affinity(truth).distances(table[:1], table[:2]).shape
             (1, 2)
         """
-        return Fit(*with_affinity(self._spec, self._estimate, affinity))
+        estimate = with_affinity(self.bins, self._scale, self._estimate, affinity)
+        cost = estimate.affinities.ground_cost(self._bins.is_used)
+        return self._with(_cost=cost, _estimate=estimate)
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
-        schema.write_model(path, self._spec, self._estimate)
+        schema.write_model(path, self._bins, self._cost, self._scale, self._fitted, self._estimate)
 
     def summary(self) -> str:
         """Say what ran, how it ended, and which bins are closest. ``print`` adds the warnings."""
-        return findings.summary(self._spec, self._estimate)
+        return findings.summary(self._bins, self._cost, self._estimate)
 
     def __repr__(self) -> str:
         return "\n  warning: ".join([self.summary(), *self.warnings])
@@ -370,22 +376,22 @@ class Fit(Metric):
         """Return all the draws, or an even subset. It is an error if there are none."""
         if not self._estimate.draws:
             raise ValueError(no_draws(self.method))
-        return Draws.of(self._spec, self._estimate).thinned(count)
+        return Draws.of(self._bins, self._estimate).thinned(count)
 
     def _mixture(self) -> tuple[np.ndarray, np.ndarray, Encoding]:
         """Return Λ over the used bins, the mask of those bins, and how the mixture reads a row."""
         if METHODS_OF_FITS[self.method].is_closed_form:
             raise ValueError(no_mixture(self.method))
-        used = self._spec.bins.is_used
+        used = self._bins.is_used
         return self._estimate.affinities.among(np.flatnonzero(used)), used, self._estimate.encoding
 
     def _rows_for_mixture(self, data: TableLike) -> "Histograms | jax.Array":
         """Put rows in the fit's bins. The mixture reads them as they are, and not on the scale."""
         if not is_traced(data):
-            return self._spec.bins.match_all(data, "data")
+            return self._bins.align(data, "data")
         from bayesda._metric import traced
 
-        return traced.align(self._spec.bins, data, "data")
+        return traced.align(self._bins, data, "data")
 
 
 def log_likelihood_of_whole_rows(fit: Fit, data: TableLike) -> np.ndarray:
@@ -393,9 +399,40 @@ def log_likelihood_of_whole_rows(fit: Fit, data: TableLike) -> np.ndarray:
     from bayesda._mixture.scoring import log_likelihood, log_split_of_pool
 
     affinity, used, encoding = fit._mixture()
-    table = fit._spec.bins.match_all(data, "data")
+    table = fit._bins.align(data, "data")
     of_mixture = np.asarray(log_likelihood(affinity, used, encoding.whole, table))
     return of_mixture + log_split_of_pool(len(fit.pooled), used, encoding.whole, table)
+
+
+def allow_for_subjects(
+    fit: Fit, table: Histograms, strata: Labels | None
+) -> tuple[Fit, Labels | None]:
+    """Return a fit and the subjects of a table's rows, whichever of the two sides knew them.
+
+    Without ``strata``, the subjects are those that the fit remembers, if any. A fit that took its
+    rows as independent has its pairs tested again over the subjects, and loses its intervals and
+    its held-out gain, which would flatter it. A fit that has no tests gets them.
+    """
+    estimate = fit._estimate
+    if strata is None:
+        strata = subjects_of(fit, table)
+    has_same_units = strata is None or estimate.options.get("strata")
+    if has_same_units and estimate.pair_tests:
+        return fit, strata
+    if strata is None and estimate.options.get("strata"):  # An early file does not say who is who.
+        return fit, None
+    subjects = None if strata is None else subject_numbers(strata, table)
+    if subjects is not None and not estimate.options.get("strata"):
+        named = {"name": label_name(strata), "groups": int(subjects.max()) + 1}
+        estimate = dataclasses.replace(
+            estimate,
+            options={**estimate.options, "strata": named, "resamples": None},
+            warnings=(*estimate.warnings, _NO_INTERVALS) if estimate.draws else estimate.warnings,
+            draws={},
+            diagnostics={k: x for k, x in estimate.diagnostics.items() if k != "held_out_gain"},
+        )
+    tests = test_pairs(fit._bins.align(table, "data"), None, subjects, estimate.affinities.tested)
+    return fit._with(_estimate=dataclasses.replace(estimate, pair_tests=tests)), strata
 
 
 def load(path: PathLike) -> Fit | Metric:
@@ -413,5 +450,5 @@ def load(path: PathLike) -> Fit | Metric:
     """
     header, arrays = read_archive(path, "model", "metric")
     if header["format"] == "bayesda-metric":
-        return Metric._from_spec(read_spec(path, header, arrays))
+        return metric_of(*read_metric(path, header, arrays))
     return Fit(*schema.read_model(path, header, arrays))

@@ -7,14 +7,13 @@ import numpy as np
 from bayesda._fitting.choosing import FLAT
 from bayesda._fitting.estimators import run_method
 from bayesda._fitting.methods import METHODS
-from bayesda._fitting.recording import metric_spec
+from bayesda._fitting.recording import make_metric
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
-from bayesda._metric.measuring import exact_distances
 from bayesda._study.retrieval import Distances, Retrieval, choose_queries, retrieve
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
-from bayesda._tables.subjects import fingerprints
+from bayesda._tables.subjects import FittedRows, fingerprints
 
 _MOST_ROWS, _MOST_QUERIES = 2000, 300
 _NEIGHBOURS = 10
@@ -88,8 +87,8 @@ def recipes(training: TrainingSet, default: Settings, *, any_scale: bool) -> dic
 
 def distances_under(training: TrainingSet, recipe: Settings, table: Histograms) -> Distances:
     """Fit a recipe, and return its distances from some of a table's rows to all of them."""
-    spec = metric_spec(run_method(training, recipe).affinities, training, recipe)
-    return lambda rows: exact_distances(spec, table.take(rows), table)
+    metric = make_metric(run_method(training, recipe).affinities, training, recipe, FittedRows())
+    return lambda rows: np.asarray(metric.distances(table.take(rows), table))
 
 
 def _decide(names: list[str], scores: Retrieval, seed: int) -> tuple[str, str]:

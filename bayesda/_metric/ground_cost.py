@@ -2,7 +2,7 @@
 
 ``GroundCost`` is all that a distance needs of one. It has a subclass for each form that a cost can
 take, in ``cost_matrix``, ``coordinates``, ``tree_cost`` and ``flat_cost``. To add a form, write
-another subclass, and let ``schema.read_cost`` recognise its arrays.
+another subclass, and let ``schema._read_cost`` recognise its arrays.
 """
 
 import abc

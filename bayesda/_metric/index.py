@@ -13,15 +13,15 @@ from bayesda._base.atomic import PathLike
 from bayesda._base.errors import as_flag, check_whole
 from bayesda._base.progress import track
 from bayesda._metric import schema
+from bayesda._metric.bins import Bins
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import Choice, RowNames
 from bayesda._metric.search.neighbours import Found, Neighbours, most_words, request
-from bayesda._metric.spec import MetricSpec
 from bayesda._tables.checks import is_text
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.reading import FOLDER
-from bayesda._tables.scales import PreparedRows
+from bayesda._tables.scales import PreparedRows, Scale
 
 if TYPE_CHECKING:
     from bayesda._metric.search.searcher import Searcher
@@ -49,22 +49,25 @@ class Index:
         (array([[0]]), array([[40.]]))
     """
 
-    _spec: MetricSpec
+    _bins: Bins
+    _scale: Scale
     _searcher: "Searcher"
-    _names: RowNames = dataclasses.field(default_factory=RowNames)
+    _names: RowNames
 
-    def __post_init__(self) -> None:
-        if not isinstance(self._spec, MetricSpec):
+    def __new__(cls, *parts: object, **named: object) -> Self:
+        """Refuse a user's call, which would pass a cost or a table."""
+        if parts and not isinstance(parts[0], Bins):
             raise ValueError(
                 "an Index is not made directly. Call bayesda.Metric(cost).index(rows), "
                 "fit.index(rows), or bayesda.load_index(path)"
             )
+        return super().__new__(cls)
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self._searcher.live))
 
     def __repr__(self) -> str:
-        return f"bayesda index of {len(self):,} rows × {len(self._spec.bins.names):,} bins"
+        return f"bayesda index of {len(self):,} rows × {len(self._bins.names):,} bins"
 
     @property
     def ids(self) -> np.ndarray:
@@ -87,16 +90,17 @@ class Index:
         numbers instead. With ``update``, a row whose id the index already has is not refused: it
         is replaced if it has changed, and otherwise left as it is.
         """
-        spec = self._spec.named_after(rows)
-        table = spec.align(rows, "rows")
-        if not (table.reading and spec.reading.has_folder_of(table.reading)):
-            options = {name: x for name, x in spec.reading.options.items() if name != FOLDER}
-            reading = dataclasses.replace(spec.reading, options=options)
-            spec = dataclasses.replace(spec, reading=reading)
+        bins = self._bins.named_after(rows)
+        table, reading = bins.align(rows, "rows"), bins.reading
+        is_own_folder = table.reading and reading.has_folder_of(table.reading)
+        if FOLDER in reading.options and not is_own_folder:
+            options = {name: x for name, x in reading.options.items() if name != FOLDER}
+            bins = dataclasses.replace(bins, reading=dataclasses.replace(reading, options=options))
         if as_flag("update", update) and table.ids is not None and len(self):
-            return self._updated(spec, table)
-        searcher = self._searcher.with_rows(spec.scaled(table))
-        return type(self)(spec, searcher, self._names.extended(table, self._searcher.live))
+            return self._updated(table)
+        searcher = self._searcher.with_rows(PreparedRows(table, self._scale))
+        names = self._names.extended(table, self._searcher.live)
+        return type(self)(bins, self._scale, searcher, names)
 
     def remove(self, rows: Choice) -> Self:
         """Return a new index without some rows, which are given as numbers, ids or a mask.
@@ -108,7 +112,7 @@ class Index:
         and its cost, which are saved with the index, until a new fit.
         """
         removed = self._names.mask(rows, self._searcher.live, "rows", strict=True)
-        return type(self)(self._spec, self._searcher.without(removed), self._names)
+        return dataclasses.replace(self, _searcher=self._searcher.without(removed))
 
     def nearest(
         self,
@@ -138,7 +142,7 @@ class Index:
             if among is not None:
                 raise ValueError("among needs queries: pass the rows that are to ask")
             return self._nearest_others(k, radius, progress)
-        asked = self._spec.named_after(queries).prepare(queries, "queries")
+        asked = self._bins.named_after(queries).prepare(queries, "queries", self._scale)
         mask = self._searcher.live
         if among is not None:
             mask = self._names.mask(among, mask, "among", strict=False)
@@ -162,13 +166,14 @@ class Index:
             row: The row's number, as ``nearest`` gives it.
             closest: List first the moves that do most to bring the two together.
         """
-        spec = self._spec.with_taxa_of(query)
+        bins = self._bins.named_after(query).with_lineages_of(query)
         if isinstance(query, numbers.Integral):
             asked = self._stored_row(int(query), "query")
         else:
-            asked = spec.prepare(query, "query")
+            asked = bins.prepare(query, "query", self._scale)
         stored = self._stored_row(row, "row")
-        return plan_table(spec, asked, stored, closest=as_flag("closest", closest))
+        cost, closest = self._searcher.bounds.ground, as_flag("closest", closest)
+        return plan_table(bins, cost, self._scale.name, asked, stored, closest=closest)
 
     def graph(
         self,
@@ -195,7 +200,7 @@ class Index:
 
         symmetric = as_flag("symmetric", symmetric)
         connected = as_flag("connected", connected)
-        if symmetric and not self._spec.cost.is_symmetric:
+        if symmetric and not self._searcher.bounds.ground.is_symmetric:
             raise ValueError("the cost is not symmetric, so the graph of its distances cannot be")
         wanted = request(k, None, len(self), max(len(self) - 1, 0))
         with track("Queries", len(self), show=progress) as advance:
@@ -206,9 +211,9 @@ class Index:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
-        schema.write_index(path, self._spec, self._searcher, self._names)
+        schema.write_index(path, self._bins, self._scale, self._searcher, self._names)
 
-    def _updated(self, spec: MetricSpec, table: Histograms) -> Self:
+    def _updated(self, table: Histograms) -> Self:
         """Add those rows of a table that the index does not have already, under the same id."""
         live = np.flatnonzero(self._searcher.live)
         places = match(table.row_names, self.ids[live])
@@ -216,7 +221,8 @@ class Index:
         numbers = live[places[known]]
         is_new = np.ones(len(table), bool)
         if len(known):
-            change = spec.scaled(table.take(known)).cells() - self._searcher.cells()[numbers]
+            masses = PreparedRows(table.take(known), self._scale).cells()
+            change = masses - self._searcher.cells()[numbers]
             is_new[known] = abs(change).sum(axis=1) > _ROUNDING
         outdated = np.zeros(len(self.ids), bool)
         outdated[numbers[is_new[known]]] = True

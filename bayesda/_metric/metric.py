@@ -1,44 +1,69 @@
-"""``bayesda.Metric``: all that can be measured once there is a ground cost."""
+"""``bayesda.Metric``: all that can be measured once there is a ground cost.
+
+The solvers and the search are imported where they are used. They bring Numba or JAX, and a model
+that is only fitted, opened or exported needs neither.
+"""
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Literal, Self, Unpack
+import importlib
+import operator
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesda._base.arrays import TableLike, is_traced, on_device
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import as_flag, check_whole, warn
 from bayesda._base.limits import check_memory
-from bayesda._base.progress import track
-from bayesda._metric import measuring, own_costs, schema
+from bayesda._base.progress import Advance, silent, track
+from bayesda._base.threads import thread_map
+from bayesda._metric import own_costs, schema
 from bayesda._metric.barycentre import barycentre
+from bayesda._metric.bins import Bins
 from bayesda._metric.flat_cost import FlatCost
+from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.index import Index
+from bayesda._metric.matrix_file import write_matrix
 from bayesda._metric.phylogeny import TreeLike
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import RowNames
-from bayesda._metric.search.neighbours import Found
-from bayesda._metric.spec import MetricSpec
-from bayesda._metric.tips import on_tree
+from bayesda._metric.search.neighbours import Found, Neighbours, Request, most_words, request
+from bayesda._metric.tree_cost import TreeCost
 from bayesda._study.compare import compare
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates
 from bayesda._study.design import design
 from bayesda._study.ordination import principal_coordinates
 from bayesda._study.rarefaction import Rarefy
-from bayesda._tables.checks import as_histograms, column_names, named_rows
-from bayesda._tables.histograms import Matrix
+from bayesda._tables.checks import as_histograms, column_names, is_text, named_rows
+from bayesda._tables.histograms import Histograms, Matrix, noise_of
 from bayesda._tables.labels import Labels, label_name
 from bayesda._tables.lineages import taxa_at
-from bayesda._tables.table import as_table
+from bayesda._tables.scales import PreparedRows, Scale, Shares, as_vectors, on_cells, scale_arrays
+from bayesda._tables.subjects import FittedRows, fingerprints
+from bayesda._tables.table import Table, as_table, as_tables
 from bayesda._tables.weights import as_weights
-from bayesda._transport.solvers import SolverOptions, choose_solver
+from bayesda._transport.closed_form.form import ClosedForm
+from bayesda._transport.cost import CheckedCost
+from bayesda._transport.solvers import (
+    Epsilon,
+    Solver,
+    SolverOptions,
+    choose_solver,
+    is_final,
+    stays_on_device,
+)
 
 if TYPE_CHECKING:
     import dask.array as da
     import jax
+
+    from bayesda._metric.search.searcher import Searcher
 
 
 class Metric:
@@ -64,17 +89,13 @@ class Metric:
         array([[1. , 4. , 2.5]])
     """
 
-    _spec: MetricSpec
+    _bins: Bins
+    _cost: GroundCost
+    _scale: Scale = Shares()
+    _fitted = FittedRows()
 
     def __init__(self, cost: TableLike) -> None:
-        self._spec = own_costs.of_matrix(cost)
-
-    @staticmethod
-    def _from_spec(spec: MetricSpec) -> "Metric":
-        """Make a metric from parts that are already checked."""
-        metric = object.__new__(Metric)
-        metric._spec = spec
-        return metric
+        self._bins, self._cost = own_costs.of_matrix(cost)
 
     @staticmethod
     def from_tree(tree: TreeLike) -> "Metric":
@@ -98,7 +119,7 @@ class Metric:
             >>> metric.distances(ponds[:1], ponds)
             array([[0., 4., 7.]])
         """
-        return Metric._from_spec(own_costs.of_tree(tree))
+        return metric_of(*own_costs.of_tree(tree))
 
     @staticmethod
     def from_coordinates(points: TableLike, squared: bool = False) -> "Metric":
@@ -120,7 +141,7 @@ class Metric:
             >>> corners.distances([[1, 0, 0]], [[0, 1, 0], [0, 0, 1]])
             array([[3., 5.]])
         """
-        return Metric._from_spec(own_costs.of_points(points, as_flag("squared", squared)))
+        return metric_of(*own_costs.of_points(points, as_flag("squared", squared)))
 
     @staticmethod
     def from_header(table: TableLike, *, log: bool = False, squared: bool = False) -> "Metric":
@@ -143,22 +164,22 @@ class Metric:
     @property
     def bins(self) -> tuple[str, ...]:
         """The bin names, as text. An array's are ``"0"``, ``"1"`` and so on."""
-        return self._spec.bins.names
+        return self._bins.names
 
     @property
     def ground_cost(self) -> np.ndarray:
         """The (N, N) cost of moving mass between bins. From coordinates, it is built on request."""
-        return self._spec.cost.matrix
+        return self._cost.matrix
 
     @property
     def scale(self) -> str:
         """How a row is weighed before transport: ``"shares"``, unless a fit chose another."""
-        return self._spec.scale.name
+        return self._scale.name
 
     @property
     def symmetric(self) -> bool:
         """Whether each move costs the same both ways, so that each distance does."""
-        return self._spec.cost.is_symmetric
+        return self._cost.is_symmetric
 
     def transform(self, data: TableLike) -> "Matrix | pd.DataFrame | jax.Array | da.Array":
         """Return the masses that are transported: each row in ``bins``, on the ``scale``.
@@ -166,17 +187,15 @@ class Metric:
         The result has the shape (rows, N), and each of its rows sums to 1. A DataFrame gives a
         DataFrame, and sparse, Dask or traced rows give their own kind.
         """
-        spec = self._spec.named_after(data)
+        bins = self._bins.named_after(data)
         if on_device(data):
             from bayesda._metric import traced
 
-            return traced.prepare(spec, data, "data")
-        table = as_table(data, "data", spec.align)
-        rows = table.rowwise(
-            functools.partial(measuring.transform_part, spec.scale), len(self.bins)
-        )
+            return traced.prepare(bins, self._scale, data, "data")
+        table = as_table(data, "data", bins.align)
+        rows = table.rowwise(functools.partial(_transform_part, self._scale), len(self.bins))
         if isinstance(data, pd.DataFrame):
-            return named_rows(rows, data.index, spec.bins.names)
+            return named_rows(rows, data.index, bins.names)
         return rows
 
     def embed(
@@ -203,8 +222,8 @@ class Metric:
             >>> bayesda.fit(table).embed(table, dimensions=2).shape
             (200, 2)
         """
-        spec = dataclasses.replace(self._spec.named_after(data), cost=self._spec.cost.for_vectors)
-        most = spec.cost.embedding.shape[1]
+        bins, cost = self._bins.named_after(data), self._cost.for_vectors
+        most = cost.embedding.shape[1]
         if not most:
             raise ValueError(
                 "a constant cost on so many bins gives no vectors; use method='coordinates'"
@@ -213,13 +232,13 @@ class Metric:
             check_whole("dimensions", dimensions)
             if dimensions > most:
                 raise ValueError(f"this model has {most} dimensions, and not {dimensions}")
-        axes = np.ascontiguousarray(spec.cost.embedding[:, :dimensions])
+        axes = np.ascontiguousarray(cost.embedding[:, :dimensions])
         if on_device(data):
             from bayesda._metric import traced
 
-            return traced.embed(spec, axes, data)
-        table = as_table(data, "data", spec.align)
-        return table.rowwise(functools.partial(measuring.embed_part, spec, axes), axes.shape[1])
+            return traced.embed(bins, self._scale, cost, axes, data)
+        table = as_table(data, "data", bins.align)
+        return table.rowwise(functools.partial(_embed_part, self._scale, cost, axes), axes.shape[1])
 
     def align(self, data: TableLike) -> pd.DataFrame:
         """Put another cohort's table in ``bins``, ready for the other methods.
@@ -228,11 +247,7 @@ class Metric:
         it has none, are left out. A warning gives their share of the mass. Sparse rows stay sparse.
         For a tree, which needs no column for each tip, the absent bins are not added.
         """
-        if self._spec.bins.are_tips and column_names(data):
-            given = as_histograms(data)
-            table, difference = on_tree(self._spec.bins, given, "data", strict=False)
-        else:
-            table, difference = self._spec.align_other_cohort(data, "data")
+        table, difference = self._bins.named_after(data).align_other_cohort(data, "data")
         if difference:
             warn(difference)
         rows = table.dense() if isinstance(table.values, np.ndarray) else table.cells()
@@ -268,8 +283,7 @@ class Metric:
                    [ 5.,  0., 35.],
                    [40., 35.,  0.]])
         """
-        chosen, epsilon = choose_solver(solver, options)
-        return measuring.distances(self._spec, a, b, chosen, epsilon, progress)
+        return self._measure(a, b, *choose_solver(solver, options), progress, paired=False)
 
     def paired(
         self,
@@ -291,8 +305,8 @@ class Metric:
             >>> ages.paired([[1, 0, 0], [0, 1, 0]], [[0, 1, 0], [0, 0, 1]])
             array([10., 30.])
         """
-        chosen, epsilon = choose_solver(solver, options)
-        return measuring.paired(self._spec, a, b, chosen, epsilon, progress)
+        found = self._measure(a, b, *choose_solver(solver, options), progress, paired=True)
+        return cast("np.ndarray | jax.Array", found)
 
     def write_distances(
         self,
@@ -309,15 +323,23 @@ class Metric:
         After an interruption the same call resumes, unless the model or a table has changed.
         """
         chosen, epsilon = choose_solver(solver, options)
-        measuring.write_distances(self._spec, path, a, b, chosen, epsilon, progress)
+        arrays = self._cost.arrays("cost") | scale_arrays(self._scale)
+        job = b"".join(array.tobytes() for array in arrays.values())
+        job += repr((self.scale, chosen, epsilon)).encode()
+        left, right = _aligned(self._bins.named_after(a, b), a, b)
+        if right is None and not self.symmetric:
+            right = left
+        solve = functools.partial(_solve_parts, self._scale, self._cost, chosen, epsilon)
+        write_matrix(path, solve, left, right, job, progress)
 
     def index(self, database: TableLike) -> Index:
         """Prepare a table of shape (rows, N) for many searches. ``Index`` has an example."""
-        spec = self._spec.with_taxa_of(database)
-        table = spec.align(database, "database")
-        spec = dataclasses.replace(spec, reading=table.reading or spec.reading)
+        bins = self._bins.named_after(database).with_lineages_of(database)
+        table = bins.align(database, "database")
+        if table.reading:
+            bins = dataclasses.replace(bins, reading=table.reading)
         names = RowNames().extended(table, live=np.zeros(0, bool))
-        return Index(spec, measuring.index_part(spec, table), names)
+        return Index(bins, self._scale, _index_part(self._scale, self._cost, table), names)
 
     def nearest(
         self,
@@ -355,7 +377,18 @@ class Metric:
             >>> ages.nearest([[1, 0, 0]], [[0, 0, 1], [0, 1, 0], [1, 1, 0]], k=2)
             (array([[2, 1]]), array([[ 5., 10.]]))
         """
-        return measuring.nearest(self._spec, queries, database, k, radius, progress)
+        bins = self._bins.named_after(queries, database)
+        asked, rows = as_tables({"queries": queries, "database": database}, bins.align)
+        wanted = request(k, radius, len(asked), len(rows))
+        # Each part of the database is indexed where it is, and the parts' nearest rows are merged.
+        with track("Queries", len(asked) if asked.local else None, show=progress) as advance:
+            searchers = rows.map(functools.partial(_index_part, self._scale, self._cost))
+            short = None
+            if is_text(queries):
+                short = most_words(*searchers.map_reduce(_cell_counts, operator.add, [None]))
+            counted = advance if asked.local else silent
+            search = functools.partial(_search_part, self._scale, wanted, short, counted)
+            return wanted.result(searchers.map_reduce(search, wanted.best, asked.parts))
 
     def transport_plan(
         self, a: TableLike, b: TableLike, *, closest: bool = False
@@ -382,15 +415,16 @@ class Metric:
             0   clay   sand   0.5   1.5
             1   clay   silt   0.5   0.5
         """
-        spec = self._spec.with_taxa_of(a, b)
+        bins, scale = self._bins.named_after(a, b).with_lineages_of(a, b), self._scale
         closest = as_flag("closest", closest)
         if not is_traced(a, b):
-            return plan_table(spec, spec.prepare(a, "a"), spec.prepare(b, "b"), closest=closest)
+            left, right = bins.prepare(a, "a", scale), bins.prepare(b, "b", scale)
+            return plan_table(bins, self._cost, scale.name, left, right, closest=closest)
         if closest:
             raise ValueError("closest orders a table of moves, and a traced plan is a matrix")
         from bayesda._metric import traced
 
-        return traced.plan(spec, a, b)
+        return traced.plan(bins, scale, self._cost, a, b)
 
     def barycentre(
         self, rows: TableLike, weights: TableLike | None = None, *, progress: bool = False
@@ -417,16 +451,17 @@ class Metric:
             >>> line.barycentre([[1, 0, 0], [0, 0, 1]])
             array([0., 1., 0.])
         """
-        spec = self._spec.with_taxa_of(rows)
-        table = spec.align(rows, "rows")
+        bins = self._bins.named_after(rows).with_lineages_of(rows)
+        table = bins.align(rows, "rows")
         given = np.ones(len(table)) if weights is None else weights
         counted = as_weights(given, len(table), table, "weights")
         kept = np.flatnonzero(counted)
         counted = counted[kept] / counted.max()
         with track("Barycentre", show=progress):
-            masses = barycentre(spec.cost, spec.scaled(table.take(kept)), counted / counted.sum())
-        shares = spec.scale.inverse(masses)
-        return pd.Series(shares, spec.bins.names) if isinstance(rows, pd.DataFrame) else shares
+            prepared = PreparedRows(table.take(kept), self._scale)
+            masses = barycentre(self._cost, prepared, counted / counted.sum())
+        shares = self._scale.inverse(masses)
+        return pd.Series(shares, bins.names) if isinstance(rows, pd.DataFrame) else shares
 
     def compare(
         self,
@@ -471,25 +506,25 @@ class Metric:
             >>> bayesda.fit(table).compare(table, themes == "sport").p_value
             0.001
         """
-        self._spec.cost.check_dissimilarity("compare")
-        spec, table = self._spec.for_study(data, "data")
+        self._cost.check_dissimilarity("compare")
+        metric, table = in_terms_of(self, data)
         taxa = None if rank is None else taxa_at(table.names, rank)[1]
-        strata = spec.subjects_of(table) if strata is None else strata
+        strata = subjects_of(metric, table) if strata is None else strata
         groups = design(table, labels, strata, covariates)
         table = table.take(groups.rows)
-        if spec.count_tuned_rows(table):
+        if count_tuned_rows(metric, table):
             warn("this model was tuned on these rows' labels, so the p-values are optimistic")
         with track("Comparing", show=progress):
             return compare(
                 table,
-                spec.scale,
-                spec.cost,
-                functools.partial(measuring.exact_distances, spec),
+                metric._scale,
+                metric._cost,
+                cast("Callable[..., np.ndarray]", metric.distances),
                 groups,
                 label=label_name(labels),
                 reference=reference,
                 taxa=taxa,
-                positions=getattr(spec.cost.formula, "positions", None),
+                positions=getattr(metric._cost.formula, "positions", None),
                 rarefy=rarefy,
                 permutations=permutations,
                 seed=seed,
@@ -508,8 +543,8 @@ class Metric:
             ((100, 2), ['PC1', 'PC2'])
         """
         check_whole("axes", axes)
-        self._spec.cost.check_dissimilarity("ordinate")
-        table = self._spec.named_after(data).align(data, "data")
+        self._cost.check_dissimilarity("ordinate")
+        table = self._bins.named_after(data).align(data, "data")
         check_memory(
             56 * len(table) ** 2, f"Ordinating {len(table):,} samples", "Use a sample of the rows"
         )
@@ -521,10 +556,10 @@ class Metric:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
-        schema.write_metric(path, self._spec)
+        schema.write_metric(path, self._bins, self._cost, self._scale, self._fitted)
 
     def __repr__(self) -> str:
-        cost = self._spec.cost
+        cost = self._cost
         lines = [f"bayesda metric on {len(self.bins):,} bins, on the {self.scale} scale"]
         if not cost.is_symmetric:
             lines.append("the cost is not symmetric, so a distance depends on its direction")
@@ -540,8 +575,222 @@ class Metric:
         """Share the metric, since it cannot change. scikit-learn copies every parameter."""
         return self
 
+    def _with(self, **parts: object) -> Self:
+        """Return a copy in which some private attributes are replaced, and nothing is cached."""
+        changed = object.__new__(type(self))
+        vars(changed).update({k: x for k, x in vars(self).items() if k.startswith("_")}, **parts)
+        return changed
+
+    def _measure(
+        self,
+        a: TableLike,
+        b: TableLike | None,
+        solver: Solver,
+        epsilon: Epsilon,
+        progress: bool,
+        *,
+        paired: bool,
+    ) -> "np.ndarray | jax.Array | da.Array":
+        """Return the distances between all the pairs of rows or, if ``paired``, matching ones."""
+        value = self._between_two(a, b, solver)
+        if value is not None:
+            return np.array([value] if paired else [[value]])
+        bins, scale, cost = self._bins.named_after(a, b), self._scale, self._cost
+        if stays_on_device(solver, epsilon, a, b):
+            from bayesda._metric import traced
+
+            found = traced.distances(bins, scale, cost, a, b, solver, epsilon, paired=paired)
+            if is_final(found):
+                return found
+        solve = functools.partial(_solve_parts, scale, cost, solver, epsilon)
+        if paired:
+            rows = bins.align(a, "a"), bins.align(cast(TableLike, b), "b")
+            return solve(*rows, paired=True, progress=progress)
+        left, right = _aligned(bins, a, b)
+        if right is None and not left.local and not cost.is_symmetric:
+            right = left  # Otherwise Dask would mirror the blocks above the diagonal.
+        return left.pairwise(functools.partial(solve, progress=progress and left.local), right)
+
+    def _between_two(self, a: TableLike, b: TableLike | None, solver: Solver) -> float | None:
+        """Return the exact distance between two single, unnamed rows, and otherwise ``None``.
+
+        People call this in loops, where the general checks would take longer than the solver.
+        """
+        if solver.backend == "jax":
+            return None
+        formula, is_on_shares = self._cost.formula, isinstance(self._scale, Shares)
+        rows: list[np.ndarray] | np.ndarray | None
+        if is_on_shares and not formula:
+            rows = self._bins.plain_rows(a, b)  # The solver itself divides these by their totals.
+        else:
+            rows = self._bins.plain_masses(self._scale, a, b)
+        if rows is None:
+            return None
+        if formula:
+            encoded = formula.encode(np.asarray(rows))
+            return float(formula.diagonal(encoded.take(slice(1)), encoded.take(slice(1, 2)))[0])
+        cost = self._cost.checked.for_rows(noise_of(a), noise_of(b))
+        return _simplex().single(*rows, cost, are_shares=not is_on_shares)
+
+
+# What the rest of the package asks of a metric, beyond its public methods.
+
+_AnyMetric = TypeVar("_AnyMetric", bound=Metric)
+
+
+def metric_of(
+    bins: Bins, cost: GroundCost, scale: Scale = Metric._scale, fitted: FittedRows = Metric._fitted
+) -> Metric:
+    """Make a metric from parts that are already checked."""
+    return object.__new__(Metric)._with(_bins=bins, _cost=cost, _scale=scale, _fitted=fitted)
+
+
+def bins_of(model: Metric | Index) -> Bins:
+    """Return the bins of a metric or an index."""
+    return model._bins
+
+
+def formula_of(metric: Metric) -> str | None:
+    """Return what a cost is, such as "a tree", if it is not flat and has a formula."""
+    cost = metric._cost
+    return cost.formula.description if cost.formula and not isinstance(cost, FlatCost) else None
+
+
+def in_terms_of(metric: _AnyMetric, data: TableLike) -> tuple[_AnyMetric, Histograms]:
+    """Return a metric whose bins are named as a table's are, and the table in those bins.
+
+    A phylogeny keeps only the table's tips, which may be a few of a million.
+    """
+    bins, cost = metric._bins.named_after(data), metric._cost
+    table = bins.align(data, "data") if is_text(data) else as_histograms(data, "data")
+    if table.bins is None or not (bins.are_tips and isinstance(cost, TreeCost)):
+        bins = bins.with_lineages_of(table)
+        return metric._with(_bins=bins), bins.align(table, "data")
+    table, difference = bins.on_tree(table, "data", strict=True)
+    if difference:
+        warn(f"data: {difference}")
+    cost = cost.of_bins(bins.tips_of(table, "data"))
+    return metric._with(_bins=dataclasses.replace(bins, names=table.names), _cost=cost), table
+
+
+def count_tuned_rows(metric: Metric, table: Histograms) -> int:
+    """Count the rows of a table whose labels helped to choose a metric."""
+    tuned_on = metric._fitted.tuned_on
+    if not len(tuned_on):
+        return 0
+    return int(np.isin(fingerprints(metric._bins.align(table, "data")), tuned_on).sum())
+
+
+def has_subjects(metric: Metric) -> bool:
+    """Return whether a metric knows the subjects of the rows that it was fitted on."""
+    return metric._fitted.subjects is not None
+
+
+def subjects_of(metric: Metric, table: Histograms) -> np.ndarray | None:
+    """Return a number for each row's subject, or ``None`` if the fit was given no subjects."""
+    subjects = metric._fitted.subjects
+    if subjects is None:
+        return None
+    numbers = subjects.of(metric._bins.align(table, "data"))
+    if (numbers < 0).any():
+        raise ValueError(
+            f"the model was fitted with subjects, but does not know those of "
+            f"{np.sum(numbers < 0):,} of these {len(table):,} rows. Name their subjects "
+            "(strata=, --strata), or say that each row is its own (strata=range(len(data)), "
+            "--independent)"
+        )
+    return numbers
+
 
 def check_metric(model: object) -> None:
     """Refuse an argument that should have been a fit or a metric."""
     if not isinstance(model, Metric):
         raise ValueError(f"expected a bayesda.Fit or a bayesda.Metric, not {type(model).__name__}")
+
+
+def _aligned(bins: Bins, a: TableLike, b: TableLike | None) -> tuple[Table, Table | None]:
+    """Put one or two tables in some bins. If one is on a cluster, the other joins it."""
+    if b is None:
+        return as_table(a, "a", bins.align), None
+    left, right = as_tables({"a": a, "b": b}, bins.align)
+    return left, right
+
+
+@functools.cache
+def _simplex() -> ModuleType:
+    """Import the solver once. Each ``import`` statement would take half as long as a small pair."""
+    return importlib.import_module("bayesda._transport.simplex.pairs")
+
+
+# The functions below run where a part of a table is, which may be on a Dask worker. Its rows are
+# already in the metric's bins.
+
+
+def _transform_part(scale: Scale, part: Histograms) -> Matrix:
+    """Put some rows on a scale. Sparse rows stay sparse."""
+    if sparse.issparse(part.values):
+        blocks = [on_cells(scale, part.cells(rows)) for rows in part.cell_blocks()]
+        return sparse.vstack(blocks, "csr")
+    return np.concatenate([scale(part.dense(rows)) for rows in part.blocks()])
+
+
+def _embed_part(scale: Scale, cost: GroundCost, axes: np.ndarray, part: Histograms) -> np.ndarray:
+    """Return the rows' vectors, given some leading columns of the cost's ``embedding``."""
+
+    def embed_block(rows: slice) -> np.ndarray:
+        is_dense = isinstance(part.values, np.ndarray)
+        masses = scale(part.dense(rows)) if is_dense else on_cells(scale, part.cells(rows))
+        return as_vectors(scale, cost.embed(masses, axes))
+
+    return np.concatenate(list(thread_map(embed_block, part.cell_blocks())))
+
+
+def _index_part(
+    scale: Scale, cost: GroundCost, part: Histograms, _weights: object = None
+) -> "Searcher":
+    """Make some rows ready to be searched."""
+    from bayesda._metric.search.searcher import Searcher
+
+    with track("Indexing"):
+        return Searcher.empty(cost).with_rows(PreparedRows(part, scale))
+
+
+def _solve_parts(
+    scale: Scale,
+    cost: GroundCost,
+    solver: Solver,
+    epsilon: Epsilon,
+    a: Histograms,
+    b: Histograms | None,
+    *,
+    paired: bool = False,
+    progress: bool = False,
+) -> np.ndarray:
+    """Return the distances between two parts, under the form of the cost that suits the solver."""
+    from bayesda._transport import tables
+
+    left = PreparedRows(a, scale)
+    right = None if b is None else PreparedRows(b, scale)
+    form: CheckedCost | ClosedForm
+    if isinstance(cost, TreeCost) and solver.name == "exact":
+        form = cost.formula_for(max(left.cells_in_a_row, (right or left).cells_in_a_row))
+    else:
+        form = cost.checked_matrix if tables.backend(left, right, solver) == "jax" else cost.checked
+    return tables.distances(left, right, form, solver, epsilon, paired=paired, progress=progress)
+
+
+def _search_part(
+    scale: Scale,
+    wanted: Request,
+    short: float | None,
+    advance: Advance,
+    searcher: "Searcher",
+    queries: Histograms,
+) -> Neighbours:
+    if short is None:
+        return searcher.query(PreparedRows(queries, scale), wanted.k, wanted.reach, advance)
+    return searcher.query_text(PreparedRows(queries, scale), short, wanted.k, wanted.reach, advance)
+
+
+def _cell_counts(searcher: "Searcher", _: None) -> np.ndarray:
+    return searcher.cell_counts

@@ -1,4 +1,4 @@
-"""Check a user's own matrix, points or tree, and define a metric on shares from it."""
+"""Check a user's own matrix, points or tree, and return its bins and its ground cost."""
 
 import math
 
@@ -13,10 +13,8 @@ from bayesda._metric.coordinates import Coordinates
 from bayesda._metric.cost_matrix import CostMatrix
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.phylogeny import TreeLike, read_tree
-from bayesda._metric.spec import MetricSpec
 from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.checks import axis_names, in_one_order
-from bayesda._tables.scales import Shares
 from bayesda._transport.closed_form.recognising import recognise
 from bayesda._transport.closed_form.squared_line import SquaredLine
 from bayesda._transport.closed_form.tree import tree_of_line
@@ -28,8 +26,8 @@ _LARGEST_COORDINATE = 1e140
 _HEADING = r"^(\D*?)((?:(?<!\w)-)?(?:\d+[.,]?\d*|(?<!\w)\.\d+)(?:[eE][-+]?\d+)?)(\D*)$"
 
 
-def of_matrix(cost: TableLike) -> MetricSpec:
-    """Define the metric of a square matrix of costs."""
+def of_matrix(cost: TableLike) -> tuple[Bins, GroundCost]:
+    """Return the bins and the cost of a square matrix of costs."""
     _check_concrete(cost, "cost")
     if hasattr(cost, "to_data_frame"):  # It is one of scikit-bio's matrices.
         cost = cost.to_data_frame()
@@ -47,11 +45,11 @@ def of_matrix(cost: TableLike) -> MetricSpec:
         if odd and set(map(str.casefold, rows)) == set(map(str.casefold, columns)):
             message += ". They differ only in letter case. Spell them as your tables do"
         raise ValueError(message)
-    return _spec(columns, _from_matrix(cost), "cost")
+    return _with_bins(columns, _from_matrix(cost), "cost")
 
 
-def of_points(points: TableLike, squared: bool) -> MetricSpec:
-    """Define the metric of the distance between points, or of its square."""
+def of_points(points: TableLike, squared: bool) -> tuple[Bins, GroundCost]:
+    """Return the bins and the cost of the distance between points, or of its square."""
     _check_concrete(points, "points")
     names = None
     if isinstance(points, pd.DataFrame | pd.Series):
@@ -73,7 +71,7 @@ def of_points(points: TableLike, squared: bool) -> MetricSpec:
     cost = _from_points(values, squared)
     if len(values) > 1 and np.array_equal(values.min(axis=0), values.max(axis=0)):
         raise ValueError("points: they are all the same, so every distance would be 0")
-    return _spec(names, cost, "points")
+    return _with_bins(names, cost, "points")
 
 
 def points_in(headings: tuple[str, ...] | None, log: bool) -> pd.Series:
@@ -96,11 +94,11 @@ def points_in(headings: tuple[str, ...] | None, log: bool) -> pd.Series:
     return points.map(math.log2) if log else points
 
 
-def of_tree(tree: TreeLike) -> MetricSpec:
-    """Define the metric of the paths between a phylogeny's tips."""
+def of_tree(tree: TreeLike) -> tuple[Bins, GroundCost]:
+    """Return the bins and the cost of the paths between a phylogeny's tips."""
     formula, names = read_tree(tree)
     _check_distinct(names, "the tree")
-    return MetricSpec(Bins(names, are_tips=True), Shares(), TreeCost(formula))
+    return Bins(names, are_tips=True), TreeCost(formula)
 
 
 def _from_matrix(cost: TableLike) -> GroundCost:
@@ -144,12 +142,14 @@ def _from_points(points: np.ndarray, squared: bool) -> GroundCost:
     return _from_matrix(cdist(points, points, "sqeuclidean"))
 
 
-def _spec(names: tuple[str, ...] | None, cost: GroundCost, argument: str) -> MetricSpec:
+def _with_bins(
+    names: tuple[str, ...] | None, cost: GroundCost, argument: str
+) -> tuple[Bins, GroundCost]:
     """Name the bins of a cost that was passed as the named argument."""
     _check_distinct(names or (), argument)
     numbers = _numbers(len(cost))
     bins = Bins(names or numbers, numbered=names in (None, numbers))
-    return MetricSpec(bins, Shares(), cost)
+    return bins, cost
 
 
 def _check_distinct(names: tuple[str, ...], argument: str) -> None:

@@ -3,23 +3,24 @@
 import numpy as np
 import pandas as pd
 
-from bayesda._metric.spec import MetricSpec
+from bayesda._metric.bins import Bins
+from bayesda._metric.ground_cost import GroundCost
 from bayesda._tables.scales import PreparedRows
 
 
 def plan_table(
-    spec: MetricSpec, a: PreparedRows, b: PreparedRows, *, closest: bool
+    bins: Bins, ground: GroundCost, scale: str, a: PreparedRows, b: PreparedRows, *, closest: bool
 ) -> pd.DataFrame:
     """List the source, the target, the mass and the cost of each move from ``a`` to ``b``.
 
     The dearest moves come first. With ``closest``, the mass that stays is listed too, and the order
     is by how much each move saves against going as far as the longest move does.
     """
-    from bayesda._transport.tables import check_planned
+    from bayesda._transport.tables import check_single
 
-    check_planned(len(a), len(b))
+    check_single(len(a), len(b))
     before, after = a.masses()[0], b.masses()[0]
-    plan = spec.cost.moves(before, after, max(a.noise, b.noise)).tocoo()
+    plan = ground.moves(before, after, max(a.noise, b.noise)).tocoo()
     sources, targets = plan.coords
     mass = plan.data
     if closest:
@@ -28,14 +29,14 @@ def plan_table(
         sources = np.append(sources, staying)
         targets = np.append(targets, staying)
         mass = np.append(mass, unmoved[staying])
-    cost = mass * spec.cost.between(sources, targets)
+    cost = mass * ground.between(sources, targets)
     if closest:
         saving = mass * (cost / mass).max() - cost
         order = np.lexsort((-mass, -saving))
     else:
         order = np.argsort(-cost, kind="stable")
 
-    names = spec.bins.names
+    names = bins.names
     table = pd.DataFrame(
         {
             "source": np.array([names[k] for k in sources[order]], object),
@@ -44,7 +45,7 @@ def plan_table(
             "cost": cost[order],
         }
     )
-    table.attrs["scale"] = spec.scale.name
-    if spec.scale.name != "shares":
-        table.columns.name = f"on the {spec.scale.name} scale"
+    table.attrs["scale"] = scale
+    if scale != "shares":
+        table.columns.name = f"on the {scale} scale"
     return table

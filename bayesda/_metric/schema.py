@@ -1,6 +1,5 @@
 """Write and read the file of a metric or an index. The names here are the format, so keep them."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -15,12 +14,10 @@ from bayesda._metric.cost_matrix import CostMatrix
 from bayesda._metric.flat_cost import TIES, FlatCost
 from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.row_names import RowNames, as_names
-from bayesda._metric.spec import MetricSpec
 from bayesda._metric.tree_cost import TreeCost
-from bayesda._tables.histograms import DOUBLE_NOISE
-from bayesda._tables.reading import LETTERS_ONLY, ReadingRecord
-from bayesda._tables.scales import Shares, scale_arrays, scale_from
-from bayesda._tables.subjects import Subjects
+from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.scales import Scale, TfIdf, scale_arrays, scale_from
+from bayesda._tables.subjects import FittedRows, Subjects
 
 if TYPE_CHECKING:
     from bayesda._metric.search.searcher import Searcher
@@ -28,19 +25,24 @@ if TYPE_CHECKING:
 _TREE = ("anchors", "order", "points", "boxes", "starts", "bins", "shares")
 
 
-def write_metric(path: PathLike, spec: MetricSpec) -> None:
+def write_metric(
+    path: PathLike, bins: Bins, cost: GroundCost, scale: Scale, fitted: FittedRows
+) -> None:
     """Write a metric to one file, atomically."""
-    write_archive(path, "metric", _header(spec), spec_arrays(spec, "cost"))
+    arrays = metric_arrays(bins, cost, scale, fitted)
+    write_archive(path, "metric", _header(bins, cost, scale), arrays)
 
 
-def write_index(path: PathLike, spec: MetricSpec, searcher: "Searcher", names: RowNames) -> None:
+def write_index(
+    path: PathLike, bins: Bins, scale: Scale, searcher: "Searcher", names: RowNames
+) -> None:
     """Write an index to one file, atomically.
 
     The live rows go in one tree, and any names that they came with are saved as JSON. Nothing of a
     removed row may be left but its number, so no fingerprints of rows are saved.
     """
-    spec = dataclasses.replace(spec, tuned_on=spec.tuned_on[:0], subjects=None)
-    arrays = spec_arrays(spec, "cost") | {"live": searcher.live}
+    cost = searcher.bounds.ground
+    arrays = metric_arrays(bins, cost, scale, FittedRows()) | {"live": searcher.live}
     tree = searcher.whole_tree()
     if tree is not None:
         arrays |= {name: getattr(tree, name) for name in _TREE}
@@ -48,21 +50,51 @@ def write_index(path: PathLike, spec: MetricSpec, searcher: "Searcher", names: R
         kept = names.all.astype(object)
         kept[~searcher.live] = None
         arrays["ids"] = np.frombuffer(json.dumps(kept.tolist(), default=str).encode(), np.uint8)
-    write_archive(path, "index", _header(spec) | {"noise": searcher.noise}, arrays)
+    write_archive(path, "index", _header(bins, cost, scale) | {"noise": searcher.noise}, arrays)
 
 
-def spec_arrays(spec: MetricSpec, name: str) -> dict[str, np.ndarray]:
+def metric_arrays(
+    bins: Bins, cost: GroundCost, scale: Scale, fitted: FittedRows, matrix_name: str = "cost"
+) -> dict[str, np.ndarray]:
     """Return a metric's arrays, for a file in which a cost matrix has the given name."""
-    arrays = spec.cost.arrays(name) | scale_arrays(spec.scale) | {"tuned_on": spec.tuned_on}
-    if spec.bins.used is not None:
-        arrays["used"] = spec.bins.used
-    if spec.subjects:
-        arrays["subjects/name"] = np.frombuffer((spec.subjects.name or "").encode(), np.uint8)
-        arrays |= {"subjects/rows": spec.subjects.rows, "subjects/numbers": spec.subjects.numbers}
+    tuned_on, subjects = fitted
+    arrays = cost.arrays(matrix_name) | scale_arrays(scale) | {"tuned_on": tuned_on}
+    if bins.used is not None:
+        arrays["used"] = bins.used
+    if subjects:
+        arrays["subjects/name"] = np.frombuffer((subjects.name or "").encode(), np.uint8)
+        arrays |= {"subjects/rows": subjects.rows, "subjects/numbers": subjects.numbers}
     return arrays
 
 
-def read_cost(
+def read_metric(
+    path: PathLike,
+    header: Mapping[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    matrix_name: str = "cost",
+) -> tuple[Bins, GroundCost, Scale, FittedRows]:
+    """Return the parts of the metric that a file defines."""
+    try:
+        scale = scale_from(header["scale"], arrays)
+        bins = Bins(
+            tuple(header["names"]),
+            tuple(header["unpooled"]),
+            header["numbered"],
+            arrays.get("used"),
+            are_tips=header["tips"],
+            are_words=isinstance(scale, TfIdf),
+            reading=ReadingRecord.from_json(header["reading"]),
+        )
+        cost = _read_cost(arrays, matrix_name, len(bins.names), is_metric=header["closed"])
+        fitted = FittedRows(arrays["tuned_on"], _read_subjects(arrays))
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: its header does not describe a metric") from error
+    if cost is None:
+        raise ValueError(f"{path} is damaged: its arrays do not fit together")
+    return bins, cost, scale, fitted
+
+
+def _read_cost(
     arrays: Mapping[str, np.ndarray], matrix_name: str, bins: int, *, is_metric: bool
 ) -> GroundCost | None:
     """Return the cost in a file's arrays, or ``None`` if it does not have so many bins."""
@@ -80,7 +112,7 @@ def read_cost(
     return CostMatrix(matrix, is_metric, arrays.get("used"))
 
 
-def read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
+def _read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
     """Return the subjects in a file's arrays, or ``None`` if it has none."""
     if "subjects/rows" not in arrays:
         return None
@@ -88,62 +120,28 @@ def read_subjects(arrays: Mapping[str, np.ndarray]) -> Subjects | None:
     return Subjects(name or None, arrays["subjects/rows"], arrays["subjects/numbers"])
 
 
-def read_spec(
-    path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> MetricSpec:
-    """Return the definition of the metric in a metric's or an index's file, of any version."""
-    try:
-        names, unpooled = tuple(header["names"]), tuple(header["unpooled"])
-        numbered, are_tips = header.get("numbered", False), header.get("tips", False)
-        bins = Bins(names, unpooled, numbered, arrays.get("used"), are_tips)
-        scale = scale_from(header["scale"], arrays) if header["version"] > 1 else Shares()
-        cost = read_cost(arrays, "cost", len(names), is_metric=header.get("closed", False))
-        reading = with_its_words(read_record(header), header["version"])
-        subjects = read_subjects(arrays)
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: its header does not describe a metric") from error
-    if cost is None:
-        raise ValueError(f"{path} is damaged: its arrays do not fit together")
-    tuned_on = arrays.get("tuned_on", np.zeros(0, np.uint64))
-    return MetricSpec(bins, scale, cost, tuned_on, reading, subjects)
-
-
-def read_record(header: Mapping[str, Any]) -> ReadingRecord:
-    """Return how the table was read. Before version 4, a file's record of that is empty."""
-    return ReadingRecord.from_json(header["reading"]) if "reading" in header else ReadingRecord()
-
-
-def with_its_words(record: ReadingRecord, version: int) -> ReadingRecord:
-    """Note in the record of an earlier model how documents were then cut into words."""
-    if version >= 4:
-        return record
-    return dataclasses.replace(record, options={**record.options, LETTERS_ONLY: True})
-
-
 def read_index(
     path: PathLike, *, mapped: bool, verify: bool
-) -> tuple[MetricSpec, "Searcher", RowNames]:
-    """Open an index's file. Before version 3 the rows had no names, and none was removed."""
+) -> tuple[Bins, Scale, "Searcher", RowNames]:
+    """Return the parts of the index in a file."""
     from bayesda._metric.search.box_tree import BoxTree
     from bayesda._metric.search.searcher import Searcher
 
     header, arrays = read_archive(path, "index", mapped=mapped, verify=verify)
-    spec = read_spec(path, header, arrays)
+    bins, cost, scale, _ = read_metric(path, header, arrays)
     tree = None
     damaged = ValueError(f"{path} is damaged: its arrays do not fit together")
     if set(_TREE) <= arrays.keys():
-        if arrays["bins"].dtype == np.int16:  # Versions 1 and 2 may hold signed integers.
-            arrays["bins"] = arrays["bins"].astype(np.uint16)
         tree = BoxTree(**{name: arrays[name] for name in _TREE})
-        if not tree.is_sound(len(spec.cost)):
+        if not tree.is_sound(len(cost)):
             raise damaged
     rows = 0 if tree is None else len(tree.starts) - 1
-    live = np.array(arrays["live"], bool) if "live" in arrays else np.ones(rows, bool)
+    live = np.array(arrays.get("live", ()), bool)
     names = _names(arrays["ids"]) if "ids" in arrays else np.arange(len(live))
     if not len(live) or names.shape != live.shape or live.sum() != rows:
         raise damaged
-    searcher = Searcher.of_tree(spec.cost, tree, live, header.get("noise", DOUBLE_NOISE))
-    return spec, searcher, RowNames.of(names, given="ids" in arrays)
+    searcher = Searcher.of_tree(cost, tree, live, header["noise"])
+    return bins, scale, searcher, RowNames.of(names, given="ids" in arrays)
 
 
 def _names(text: np.ndarray) -> np.ndarray:
@@ -154,13 +152,13 @@ def _names(text: np.ndarray) -> np.ndarray:
     return np.fromiter(names, object, len(names))
 
 
-def _header(spec: MetricSpec) -> dict[str, object]:
+def _header(bins: Bins, cost: GroundCost, scale: Scale) -> dict[str, object]:
     return {
-        "names": spec.bins.names,
-        "unpooled": spec.bins.unpooled,
-        "numbered": spec.bins.numbered,
-        "tips": spec.bins.are_tips,
-        "scale": spec.scale.name,
-        "closed": spec.cost.is_metric,
-        "reading": spec.reading.to_json(),
+        "names": bins.names,
+        "unpooled": bins.unpooled,
+        "numbered": bins.numbered,
+        "tips": bins.are_tips,
+        "scale": scale.name,
+        "closed": cost.is_metric,
+        "reading": bins.reading.to_json(),
     }

@@ -1,8 +1,5 @@
 """A ``Metric``'s methods, for rows that are being traced or that are on an accelerator."""
 
-import dataclasses
-from typing import TypeVar
-
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -11,18 +8,16 @@ from bayesda._base.arrays import TableLike, on_device
 from bayesda._base.precision import as_floats
 from bayesda._metric.bins import Bins
 from bayesda._metric.flat_cost import POWER, FlatCost
-from bayesda._metric.spec import MetricSpec
+from bayesda._metric.ground_cost import GroundCost
 from bayesda._metric.tree_cost import TreeCost
 from bayesda._metric.tree_vectors import stretched
 from bayesda._tables.histograms import noise_of
 from bayesda._tables.pooling import destinations
-from bayesda._tables.scales import as_vectors
+from bayesda._tables.scales import Scale, as_vectors
 from bayesda._transport import traced
 from bayesda._transport.closed_form import traced as closed_form
 from bayesda._transport.solvers import Epsilon, Solver, choose_solver
 from bayesda._transport.tables import check_paired
-
-_Other = TypeVar("_Other", bound=TableLike | None)
 
 
 def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
@@ -40,69 +35,67 @@ def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
     return x
 
 
-def prepare(spec: MetricSpec, data: TableLike, name: str) -> Float[Array, "rows N"]:
+def prepare(bins: Bins, scale: Scale, data: TableLike, name: str) -> Float[Array, "rows N"]:
     """Return the histograms that are transported."""
-    return jnp.asarray(spec.scale(align(spec.bins, data, name)))  # type: ignore[arg-type]
+    return jnp.asarray(scale(align(bins, data, name)))  # type: ignore[arg-type]
 
 
-def embed(spec: MetricSpec, axes: np.ndarray, data: TableLike) -> Float[Array, "rows axes"]:
+def embed(
+    bins: Bins, scale: Scale, cost: GroundCost, axes: np.ndarray, data: TableLike
+) -> Float[Array, "rows axes"]:
     """Return each row's vector, given some leading columns of the cost's ``embedding``."""
-    rows = prepare(spec, data, "data")
-    if isinstance(spec.cost, FlatCost):
+    rows = prepare(bins, scale, data, "data")
+    if isinstance(cost, FlatCost):
         rows = jnp.where(rows == 0, 0, jnp.where(rows == 0, 1, rows) ** POWER)  # a finite slope
-    elif isinstance(spec.cost, TreeCost):
-        sketch = spec.cost.sketch
-        edges = spec.cost.tree.lengths > 0
-        below = closed_form.mass_below(spec.cost.tree, rows)
+    elif isinstance(cost, TreeCost):
+        sketch = cost.sketch
+        edges = cost.tree.lengths > 0
+        below = closed_form.mass_below(cost.tree, rows)
         values = stretched(below) * jnp.asarray(sketch.factors[edges], rows.dtype)  # type: ignore[arg-type]
         empty = jnp.zeros((len(rows), sketch.dimensions), rows.dtype)
         rows = empty.at[:, sketch.entries[edges]].add(values)
     points = jnp.matmul(rows, jnp.asarray(axes, rows.dtype), precision="highest")
-    return jnp.asarray(as_vectors(spec.scale, points))  # type: ignore[arg-type]
+    return jnp.asarray(as_vectors(scale, points))  # type: ignore[arg-type]
 
 
 def distances(
-    spec: MetricSpec, a: TableLike, b: TableLike | None, solver: Solver, epsilon: Epsilon
+    bins: Bins,
+    scale: Scale,
+    cost: GroundCost,
+    a: TableLike,
+    b: TableLike | None,
+    solver: Solver,
+    epsilon: Epsilon,
+    *,
+    paired: bool,
 ) -> Array:
-    """Return the matrix of distances from ``a`` to ``b``, or within ``a``."""
-    formula = spec.cost.formula
-    if formula and solver.name == "exact":
-        right = None if b is None else _masses(spec, b, "b")[0]
-        return closed_form.distances(formula, _masses(spec, a, "a")[0], right)
-    return traced.distances(*_arguments(spec, solver, a, b), epsilon)
-
-
-def paired(spec: MetricSpec, a: TableLike, b: TableLike, solver: Solver, epsilon: Epsilon) -> Array:
-    """Return the distance from each row of ``a`` to the row of ``b`` in the same position."""
-    formula = spec.cost.formula
-    if formula and solver.name == "exact":
-        left, right = _masses(spec, a, "a")[0], _masses(spec, b, "b")[0]
+    """Return the distances from ``a`` to ``b`` or within ``a``, or only those of matching rows."""
+    left, noise = _masses(bins, scale, a, "a")
+    right, other_noise = (None, noise) if b is None else _masses(bins, scale, b, "b")
+    if not (cost.formula and solver.name == "exact"):
+        checked = cost.checked_matrix
+        solver = solver._replace(metric=checked.metric).for_rows(noise, other_noise)
+        return traced.distances(left, right, checked.matrix, solver, epsilon, paired=paired)
+    if paired and right is not None:
         check_paired(len(left), len(right))
-        return closed_form.paired(formula, left, right)
-    return traced.paired(*_arguments(spec, solver, a, b), epsilon)
+        return closed_form.paired(cost.formula, left, right)
+    return closed_form.distances(cost.formula, left, right)
 
 
-def plan(spec: MetricSpec, a: TableLike, b: TableLike) -> Array:
+def plan(bins: Bins, scale: Scale, cost: GroundCost, a: TableLike, b: TableLike) -> Array:
     """Return an optimal plan between two rows, as an N × N matrix."""
-    solver, _ = choose_solver("exact", {})
-    spec = dataclasses.replace(spec, cost=spec.cost.for_plans)
-    return traced.plan(*_arguments(spec, solver, a, b))
+    checked = cost.for_plans.checked_matrix
+    left, noise = _masses(bins, scale, a, "a")
+    right, other_noise = _masses(bins, scale, b, "b")
+    solver = choose_solver("exact", {})[0]._replace(metric=checked.metric)
+    return traced.plan(left, right, checked.matrix, solver.for_rows(noise, other_noise))
 
 
-def _arguments(
-    spec: MetricSpec, solver: Solver, a: TableLike, b: _Other
-) -> tuple[TableLike, TableLike | _Other, np.ndarray, Solver]:
-    """Return the two sets of rows, the cost matrix and the solver, as a traced solver wants."""
-    cost = spec.cost.checked_matrix
-    first, noise = _masses(spec, a, "a")
-    second, other_noise = (b, noise) if b is None else _masses(spec, b, "b")
-    solver = solver._replace(metric=cost.metric).for_rows(noise, other_noise)
-    return first, second, cost.matrix, solver
-
-
-def _masses(spec: MetricSpec, data: TableLike, name: str) -> tuple[np.ndarray | Array, float]:
+def _masses(
+    bins: Bins, scale: Scale, data: TableLike, name: str
+) -> tuple[np.ndarray | Array, float]:
     """Return the histograms that are transported, and the precision in which they were given."""
     if on_device(data):
-        return prepare(spec, data, name), noise_of(data)
-    rows = spec.prepare(data, name)
+        return prepare(bins, scale, data, name), noise_of(data)
+    rows = bins.prepare(data, name, scale)
     return rows.masses(), rows.noise

@@ -11,16 +11,10 @@ from bayesda._base.errors import listing, noting_warnings
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
 from bayesda._fitting.findings import describe_gain
-from bayesda._fitting.for_report import (
-    allow_for_subjects,
-    ground_of,
-    in_terms_of,
-    without_old_tests,
-)
 from bayesda._fitting.methods import METHODS_OF_FITS
 from bayesda._fitting.pair_tests import PASS
-from bayesda._fitting.result import Fit
-from bayesda._metric.metric import Metric, check_metric
+from bayesda._fitting.result import Fit, allow_for_subjects
+from bayesda._metric.metric import Metric, bins_of, check_metric, formula_of, in_terms_of
 from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
 from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
@@ -106,7 +100,8 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
     strata_name = label_name(request.strata)
     if request.table is not None:
         with noting_warnings() as warnings:
-            model, table = in_terms_of(model, request.table)
+            model, matched = in_terms_of(model, request.table)
+            table = matched if bins_of(model).are_tips else request.table
             strata = request.strata
             if isinstance(model, Fit):
                 model, strata = allow_for_subjects(model, table, strata)
@@ -114,8 +109,6 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
             strata_name = model.options["strata"]["name"]
         request = request._replace(table=table, strata=strata)
         origin = origin._replace(warnings=(*origin.warnings, *warnings))
-    elif isinstance(model, Fit):
-        model = without_old_tests(model)
     with track("Analysing"):
         found = find(model, request)
     with track("Drawing"):
@@ -134,7 +127,7 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
         **(_about_fit(fit) if fit else {}),
         model=model,
         fit=fit,
-        ground=ground_of(model),
+        ground=formula_of(model),
         options={"scale": model.scale} | options,
         table=request.table,
         origin=origin,

@@ -11,10 +11,6 @@ from typing import Self, TypeAlias
 
 OptionValue: TypeAlias = bool | float | str | list[str]
 
-#: A record has this among its options if its model is from before format version 4. The words of
-#: such a model are runs of two or more letters, less scikit-learn's stop words, and later documents
-#: must be cut in the same way.
-LETTERS_ONLY = "letters_only"
 #: Beside ``decimal``, this has the separator of the model's own file and the marks in its numbers.
 STYLE = "number_style"
 #: This has a hash of the folder's path, if all the documents of a table or an index came from one.

@@ -1,4 +1,4 @@
-"""Recognise a fit's rows in a later table, so that their subjects need be named only once."""
+"""Recognise a fit's rows in a later table, and their subjects."""
 
 import hashlib
 from typing import NamedTuple
@@ -25,6 +25,15 @@ class Subjects(NamedTuple):
         known = pd.DataFrame({"row": self.rows, "subject": self.numbers}).drop_duplicates()
         sure = known.drop_duplicates("row", keep=False).set_index("row")["subject"]
         return sure.reindex(asked, fill_value=-1).to_numpy()
+
+
+class FittedRows(NamedTuple):
+    """What a metric knows of the rows that it was fitted on. No distance depends on it."""
+
+    #: The fingerprints of the rows whose labels helped to choose the scale and the cost.
+    tuned_on: np.ndarray = np.zeros(0, np.uint64)
+    #: The rows' subjects, if the user named them.
+    subjects: Subjects | None = None
 
 
 def fingerprints(table: Table) -> np.ndarray:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 import regex
 from scipy import sparse
 
-from bayesda._tables.reading import LETTERS_ONLY, ReadingRecord
+from bayesda._base.upgrade import LETTERS_ONLY
+from bayesda._tables.reading import ReadingRecord
 
 #: Articles, pronouns, prepositions, conjunctions and auxiliaries, and the commonest adverbs that
 #: only point or link. No noun is here, nor any verb that says what happened.

@@ -87,12 +87,6 @@ def check_single(a_rows: int, b_rows: int) -> None:
         raise ValueError("a and b must be one histogram each; pairwise_emd takes tables")
 
 
-def check_planned(a_rows: int, b_rows: int) -> None:
-    """Refuse tables where one plan is expected."""
-    if a_rows * b_rows > 1:
-        raise ValueError("a and b must be one histogram each")
-
-
 def check_paired(a_rows: int, b_rows: int) -> None:
     """Refuse tables whose rows do not pair off."""
     if a_rows != b_rows:
@@ -109,59 +103,44 @@ def distances(
     solver: Solver = EXACT,
     epsilon: Epsilon = None,
     *,
+    paired: bool = False,
     dtype: DTypeLike = np.float64,
     progress: bool = False,
 ) -> np.ndarray:
-    """Return all the distances from ``a`` to ``b``, or within ``a``. Non-convergence raises."""
-    shape = len(a), len(a if b is None else b)
-    check_memory(
-        8 * shape[0] * shape[1],
-        f"A {shape[0]:,} × {shape[1]:,} matrix",
-        "Write it to a file with write_distances, or keep only neighbours with nearest",
-    )
-    with track("Distances", shape[0] * shape[1], show=progress) as advance:
+    """Return all the distances from ``a`` to ``b``, or within ``a``. Non-convergence raises.
+
+    If ``paired``, return only that from each row of ``a`` to the matching row of ``b``.
+    """
+    other = a if b is None else b
+    count = len(a) if paired else len(a) * len(other)
+    if paired:
+        check_paired(len(a), len(other))
+    else:
+        check_memory(
+            8 * count,
+            f"A {len(a):,} × {len(other):,} matrix",
+            "Write it to a file with write_distances, or keep only neighbours with nearest",
+        )
+    is_numba = backend(a, b, solver) == "numba"
+    with track("Distances", count, show=progress) as advance:
+        if isinstance(cost, ClosedForm) and is_numba:
+            return cost.paired(a, other, advance) if paired else cost.distances(a, b, advance)
         if isinstance(cost, ClosedForm):
-            if backend(a, b, solver) == "numba":
-                return cost.distances(a, b, advance)
             from bayesda._transport.closed_form import traced
 
-            return traced.on_devices(traced.distances, cost, a, b)
-        cost = cost.for_rows(a.noise, (a if b is None else b).noise)
-        if backend(a, b, solver) == "numba":
+            return traced.on_devices(traced.paired if paired else traced.distances, cost, a, b)
+        cost = cost.for_rows(a.noise, other.noise)
+        if is_numba and paired:
+            return pairs.aligned(a, other, cost, advance)
+        if is_numba:
             return pairs.pairwise(a, b, cost, advance)
-        values = _in_jax(cost, solver, epsilon, dtype, shape[0] * shape[1]).pairwise(a, b, advance)
+        devices = _in_jax(cost, solver, epsilon, dtype, count)
+        values = devices.aligned(a, other, advance) if paired else devices.pairwise(a, b, advance)
     # The exact matrix has a zero diagonal, and other tools insist on one.
     if b is None and is_hollow(cost.matrix):
         np.fill_diagonal(values, 0)
-    for i, j in np.argwhere(np.isnan(values)):
-        values[i, j] = _no_plan(a, i, a if b is None else b, j, cost, solver)
-    return values
-
-
-def paired(
-    a: PreparedRows,
-    b: PreparedRows,
-    cost: CheckedCost | ClosedForm,
-    solver: Solver = EXACT,
-    epsilon: Epsilon = None,
-    *,
-    progress: bool = False,
-) -> np.ndarray:
-    """Return the distance from each row of ``a`` to the matching row of ``b``."""
-    check_paired(len(a), len(b))
-    with track("Distances", len(a), show=progress) as advance:
-        if isinstance(cost, ClosedForm):
-            if backend(a, b, solver) == "numba":
-                return cost.paired(a, b, advance)
-            from bayesda._transport.closed_form import traced
-
-            return traced.on_devices(traced.paired, cost, a, b)
-        cost = cost.for_rows(a.noise, b.noise)
-        if backend(a, b, solver) == "numba":
-            return pairs.aligned(a, b, cost, advance)
-        values = _in_jax(cost, solver, epsilon, np.float64, len(a)).aligned(a, b, advance)
-    for i in np.flatnonzero(np.isnan(values)).tolist():
-        values[i] = _no_plan(a, i, b, i, cost, solver)
+    for at in np.argwhere(np.isnan(values)).tolist():
+        values[*at] = _no_plan(a, at[0], other, at[-1], cost, solver)
     return values
 
 
@@ -198,7 +177,7 @@ def backend(a: PreparedRows, b: PreparedRows | None, solver: Solver) -> str:
 
 def plan(a: PreparedRows, b: PreparedRows, cost: CheckedCost) -> np.ndarray:
     """Return an optimal plan between two rows."""
-    check_planned(len(a), len(b))
+    check_single(len(a), len(b))
     values, plans, _ = pairs.plans(a.masses(), b.masses(), cost.for_rows(a.noise, b.noise))
     if np.isinf(values[0]):
         raise ValueError(pairs.NO_PLAN)

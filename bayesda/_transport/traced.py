@@ -16,7 +16,6 @@ from bayesda._transport.cost import check_cost, is_hollow
 from bayesda._transport.solvers import Epsilon, Solver, choose_solver
 from bayesda._transport.tables import (
     check_paired,
-    check_planned,
     check_shapes,
     check_single,
     checked,
@@ -32,14 +31,21 @@ def distances(
     epsilon: Epsilon,
     *,
     single: bool = False,
+    paired: bool = False,
 ) -> jax.Array:
-    """Return the distances between all the pairs of rows or, if ``single``, the only one."""
+    """Return the distances between all the pairs of rows.
+
+    If ``single`` there is only one pair. If ``paired``, each row goes only with the matching one.
+    """
     left, right, matrix, epsilon, solver = _arguments(
         a, a if b is None else b, cost, solver, epsilon
     )
     if single:
         check_single(len(left), len(right))
         return batches.single(left[0], right[0], matrix, epsilon, solver)
+    if paired:
+        check_paired(len(left), len(right))
+        return batches.traced_paired(left, right, matrix, epsilon, solver)
     if b is not None:
         return batches.traced_pairwise(left, right, matrix, epsilon, solver)
     if not is_traced(cost) and _is_symmetric(cost):
@@ -50,19 +56,10 @@ def distances(
     return jnp.where(diagonal, 0, values) if solver.settings else values
 
 
-def paired(
-    a: TableLike, b: TableLike, cost: TableLike, solver: Solver, epsilon: Epsilon
-) -> jax.Array:
-    """Return the distance from each row of ``a`` to the matching row of ``b``."""
-    left, right, matrix, epsilon, solver = _arguments(a, b, cost, solver, epsilon)
-    check_paired(len(left), len(right))
-    return batches.traced_paired(left, right, matrix, epsilon, solver)
-
-
 def plan(a: TableLike, b: TableLike, cost: TableLike, solver: Solver) -> jax.Array:
     """Return an optimal plan between two rows, or NaN if there is none."""
     left, right, matrix, _, solver = _arguments(a, b, cost, solver, None)
-    check_planned(len(left), len(right))
+    check_single(len(left), len(right))
     return _plan(left[0], right[0], matrix, solver)
 
 

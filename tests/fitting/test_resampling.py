@@ -13,7 +13,6 @@ from scipy import stats
 
 import bayesda
 from bayesda import plots
-from bayesda._metric.measuring import exact_distances
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.sampling import row_keys
 
@@ -41,9 +40,9 @@ def test_a_draw_is_the_whole_fit_of_a_resample(options):
         scale="log-ratios",
         **options | {"method": fit.method},
     )
-    *_, uncentred = fit._draws().specs()
-    assert_allclose(uncentred.cost.matrix, again.ground_cost, rtol=1e-5)
-    distances = exact_distances(uncentred, as_histograms(table[:5]))
+    *_, uncentred = fit._draws().metrics(fit._scale)
+    assert_allclose(uncentred.ground_cost, again.ground_cost, rtol=1e-5)
+    distances = uncentred.distances(table[:5])
     assert_allclose(distances, again.distances(table[:5]), rtol=1e-5)
     assert_array_equal(fit.affinity, bayesda.fit(table, **options).affinity)
 
