@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,14 +20,13 @@ from bayesda._fitting.result import Fit, log_likelihood_of_whole_rows
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric, check_metric
 from bayesda._metric.search.neighbours import as_graph
-from bayesda._mixture.ground_cost import AboveOne
+from bayesda._mixture.cost_from_affinity import AboveOne
 from bayesda._tables.checks import as_csr, as_histograms, holds_words, with_marks
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.scales import ScaleName
 from bayesda._transport.solvers import SolverOptions
 
-_GENERAL = ("scale", "likelihood", "zeros", "resolution", "top", "above_one", "closure", "seed")
 _OUTPUTS = ("distances", "graph", "kernel", "vectors")
 _NESTED = "fit_options__"
 _ROWS_FOR_GAMMA = 200
@@ -240,9 +240,9 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def _options(self, sample_weight: TableLike | None) -> dict[str, Any]:
         """Return the arguments for ``bayesda.fit`` that differ from its defaults."""
-        defaults = DirichletAggregation().get_params()
-        values = {name: getattr(self, name) for name in _GENERAL}
-        given = {name: value for name, value in values.items() if value != defaults[name]}
+        of_fit = inspect.signature(fit).parameters
+        shared = {k: x for k, x in vars(self).items() if k in of_fit and k != "method"}
+        given = {name: x for name, x in shared.items() if x != of_fit[name].default}
         if sample_weight is not None:
             given["sample_weight"] = sample_weight
         return (self.fit_options or {}) | given

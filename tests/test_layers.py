@@ -16,10 +16,12 @@ def nodes(*patterns):
             yield path.name, node
 
 
-def test_the_shells_use_no_private_attribute_of_a_fit_a_metric_or_an_index():
+def test_other_folders_use_no_private_attribute_of_a_fit_a_metric_or_an_index():
     private = {"_bins", "_cost", "_scale", "_fitted", "_with", "_estimate", "_searcher", "_draws"}
-    shells = nodes("_estimator.py", "_cli/*.py", "_report/*.py", "plots/*.py")
-    found = [(name, x.attr) for name, x in shells if getattr(x, "attr", None) in private]
+    private |= {"_names", "_mixture"}
+    folders = "_cli", "_report", "plots", "_files", "_evaluation"
+    others = nodes("_estimator.py", *(f"{folder}/*.py" for folder in folders))
+    found = [(name, x.attr) for name, x in others if getattr(x, "attr", None) in private]
     assert not found
 
 

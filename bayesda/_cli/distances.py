@@ -59,7 +59,7 @@ def distances(
 
     from bayesda._base.progress import track
     from bayesda._files.writing import Destination, rows_of, write_long, write_square
-    from bayesda._metric.matrix_file import check_disk, strips
+    from bayesda._metric.distance_file import check_disk, strips
 
     format = format or ("npy" if output and output.suffix.lower() == ".npy" else "square")
     check_choice("--format", format, ("square", "long", "npy"))

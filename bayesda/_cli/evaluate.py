@@ -47,7 +47,7 @@ def evaluate(
     curves: Annotated[Path | None, output_option("Write the precision-recall curves here.")] = None,
 ) -> None:
     """Say whether the learned distance beats the fixed ones at finding samples like a query."""
-    from bayesda._files.tables import read_square
+    from bayesda._files.reader import read_square
     from bayesda._files.writing import Destination, write_frame
 
     if model:

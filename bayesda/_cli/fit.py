@@ -1,7 +1,9 @@
 """The command ``bayesda fit``."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import bayesda
 from bayesda._base.errors import check_choice
@@ -15,16 +17,29 @@ from bayesda._cli.options import (
     TablePath,
     Top,
     choice,
+    keyword,
     option,
     output_option,
     placing,
     say,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.methods import METHODS, no_draws
+from bayesda._fitting.methods import METHODS, MethodOptions, no_draws
+
+
+def _with_options_of_methods(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's last parameter by a flag for each of the ``MethodOptions`` with help."""
+    *parameters, _ = inspect.signature(command).parameters.values()
+    for name, hint in get_type_hints(MethodOptions, include_extras=True).items():
+        if hasattr(hint, "__metadata__"):
+            kind, help = get_args(hint)
+            parameters.append(keyword(name, None, Annotated[kind | None, option(help)]))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command
 
 
 @reads_tables
+@_with_options_of_methods
 def fit(
     reading: Reading,
     table: TablePath,
@@ -37,7 +52,6 @@ def fit(
     strata: Strata = None,
     resamples: Annotated[int | None, option("Refit this often, for intervals.")] = None,
     top: Top = None,
-    dimensions: Annotated[int | None, option("Give each bin this many coordinates.")] = None,
     likelihood: Annotated[
         Literal["auto", "counts", "proportions"], choice("auto, counts or proportions.")
     ] = "auto",
@@ -45,27 +59,16 @@ def fit(
     resolution: Annotated[float | None, option("Round rows to counts of this total.")] = None,
     prior: Annotated[str | None, option("MEDIAN,SPREAD of a log-normal prior, or none.")] = None,
     start: Annotated[float | None, option("Start EM with every affinity at this value.")] = None,
-    tol: Annotated[float | None, option("Stop EM below this gain, in nats a row.")] = None,
-    max_iter: Annotated[int | None, option("The most iterations.")] = None,
-    restarts: Annotated[int | None, option("More starts of EM, to find a higher mode.")] = None,
-    search: Annotated[
-        bool | None, option("EM: search thoroughly for the best mode.", "--search")
-    ] = None,
     weights: Annotated[str | None, option("A column of sample weights.")] = None,
     above_one: Annotated[
         Literal["rescale", "clip"], choice("rescale or clip affinities above 1.")
     ] = "rescale",
     closure: Annotated[bool, option("Close the cost under shortest paths.")] = True,
-    chains: Annotated[int | None, option("Posterior: the number of chains (4).")] = None,
-    warmup: Annotated[int | None, option("NUTS: warm-up iterations a chain.")] = None,
-    draws: Annotated[int | None, option("Posterior: draws a chain.")] = None,
-    target_accept: Annotated[float | None, option("NUTS: raise this to avoid divergences.")] = None,
-    bounded: Annotated[bool | None, option("Keep λ within (0, 1], as sharpened fits do.")] = None,
     sharpen: Sharpen = None,
-    dense_mass: Annotated[bool | None, option("Posterior: use the full curvature.")] = None,
     netcdf: Annotated[Path | None, output_option("Also write the draws here, for ArviZ.")] = None,
     seed: Annotated[int, option("Seeds the restarts and the draws.")] = 0,
     scheduler: Scheduler = None,
+    **of_method: object,
 ) -> None:
     """Learn the affinities between a table's bins, and save the model."""
     check_choice("method", method, METHODS)
@@ -73,21 +76,7 @@ def fit(
         raise ValueError(f"--netcdf has no draws to write: {no_draws(method)}")
     if not tune and not METHODS[method].fits_likelihood:
         refuse({"--backend": reading.backend}, f"method {method!r} has only one")
-    optional = {
-        "dimensions": dimensions,
-        "start": start,
-        "tol": tol,
-        "max_iter": max_iter,
-        "restarts": restarts,
-        "search": search,
-        "chains": chains,
-        "warmup": warmup,
-        "draws": draws,
-        "target_accept": target_accept,
-        "bounded": bounded,
-        "sharpen": sharpen,
-        "dense_mass": dense_mass,
-    }
+    optional = {"start": start, "sharpen": sharpen, **of_method}
     options: dict[str, Any] = {name: x for name, x in optional.items() if x is not None}
     if prior is not None:
         options["prior"] = _prior(prior)

@@ -84,7 +84,7 @@ def check_outputs(outputs: list[tuple[Path, str]], inputs: Mapping[Path, str]) -
 
 def _check_is_no_input(output: Path, flag: str, inputs: Mapping[Path, str]) -> None:
     from bayesda._base.archive import is_index
-    from bayesda._files.tables import files_behind
+    from bayesda._files.reader import files_behind
 
     for path, name in inputs.items():
         if (flag, name) == ("--save-index", "model") and is_index(path):

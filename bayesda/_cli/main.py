@@ -1,12 +1,17 @@
 """The entry point. It turns a user's mistake into one line and a non-zero exit."""
 
 import atexit
+import contextlib
 import functools
 import gc
 import io
 import os
 import re
+import signal
+import socket
 import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable
 from typing import Annotated
@@ -24,12 +29,37 @@ from bayesda._cli.evaluate import evaluate
 from bayesda._cli.export import export
 from bayesda._cli.fit import fit
 from bayesda._cli.guards import GuardedCommand
-from bayesda._cli.interrupts import INTERRUPTED, exit_on_ctrl_c
 from bayesda._cli.metric import metric
 from bayesda._cli.options import say
 from bayesda._cli.ordinate import ordinate
 from bayesda._cli.report import report
 from bayesda._cli.search import search
+
+# Make Ctrl-C end a command, even inside a long call into compiled code.
+
+INTERRUPTED = 130
+_GRACE = 1.0  # seconds, in which Python may stop by itself and tidy up
+
+
+def exit_on_ctrl_c() -> None:
+    """Start a thread that ends the process soon after Ctrl-C, if Python itself has not.
+
+    Python runs a signal's handler only between its own steps, but it writes to the wake-up socket
+    at once.
+    """
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        with writer, contextlib.suppress(OSError):
+            while signal.SIGINT not in reader.recv(64):
+                pass
+            time.sleep(_GRACE)
+            os._exit(INTERRUPTED)  # files are replaced atomically, so none is left half written
+
+    threading.Thread(target=watch, daemon=True).start()
+
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MAKING = demo, fit, metric

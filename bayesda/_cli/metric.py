@@ -52,7 +52,7 @@ def metric(
     sheet: Annotated[str | None, option("The Excel sheet, or the array of a .npz.")] = None,
 ) -> None:
     """Make a metric file from your own costs between bins, their coordinates, or a tree."""
-    from bayesda._files.costs import read_costs
+    from bayesda._files.cost_files import read_costs
 
     layout = Layout(sep=sep, decimal=decimal, encoding=encoding, header=header, sheet=sheet)
     for_tables = {
@@ -70,7 +70,7 @@ def metric(
     if words_of is None:
         refuse({"--text": text}, "it names a column of --words-of")
     if from_header:
-        from bayesda._files.tables import open_table
+        from bayesda._files.reader import open_table
 
         kinds = {"--tree": tree, "--coordinates": coordinates, "--word-vectors": word_vectors}
         refuse(kinds | {"--no-header": header is False}, "--from-header reads the headings")
@@ -108,8 +108,8 @@ def metric(
 def _word_vectors(
     path: Path, encoding: str, table: Path | None, text: str | None
 ) -> "pd.DataFrame":
-    from bayesda._files.tables import open_table
-    from bayesda._files.word_vectors import read_word_vectors
+    from bayesda._files.cost_files import read_word_vectors
+    from bayesda._files.reader import open_table
 
     wanted = None
     if table:

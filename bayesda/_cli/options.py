@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -26,6 +27,12 @@ def output_option(help: str, *names: str) -> OptionInfo:
 def choice(help: str) -> OptionInfo:
     """Declare an option whose value the library checks, so that a mistake gets its message."""
     return option(help, parser=str, metavar="NAME")
+
+
+def keyword(name: str, default: object, annotation: object) -> inspect.Parameter:
+    """Make a parameter for a command whose signature is put together from others."""
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=default, annotation=annotation)
 
 
 def say(message: object) -> None:

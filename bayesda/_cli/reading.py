@@ -17,11 +17,11 @@ from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing, warn
 from bayesda._base.progress import track
 from bayesda._cli.guards import refuse
-from bayesda._cli.options import depth_in, option, say
+from bayesda._cli.options import depth_in, keyword, option, say
 from bayesda._files.layout import Layout, ReadOptions, flag_of
 
 if TYPE_CHECKING:
-    from bayesda._files.tables import Contents
+    from bayesda._files.reader import Contents
     from bayesda._files.with_model import Model
     from bayesda._tables.histograms import Histograms
     from bayesda._tables.labels import Labels
@@ -70,7 +70,7 @@ class Reading:
             labelled: The command wants labels, so the model's column stands in for ``--label``.
             compares: The command compares groups, and so can apply ``rank_to_compare``.
         """
-        from bayesda._files.kinds import refuse_unused
+        from bayesda._files.layout import refuse_unused
         from bayesda._files.with_model import usual_label
 
         layout = dataclasses.replace(self.layout, weights=weights, notes=(*filter(None, notes),))
@@ -86,7 +86,7 @@ class Reading:
         self, path: Path, other: Path | None, model: "Model"
     ) -> "tuple[Contents, Contents | None]":
         """Read a table and perhaps a second, to which the labels and ``--where`` do not apply."""
-        from bayesda._files.kinds import refuse_unused
+        from bayesda._files.layout import refuse_unused
 
         if other is None:
             return self.open(path, model), None
@@ -109,7 +109,7 @@ class Reading:
     ) -> "Labels | None":
         """Return what to pass as ``strata``. If no subjects are known, but seem to exist, ask."""
         from bayesda._metric.metric import has_subjects
-        from bayesda._study.nesting import nested_columns
+        from bayesda._study.design import nested_columns
 
         if strata:
             refuse({"--independent": independent}, "--strata says that the samples are not")
@@ -162,7 +162,7 @@ class Reading:
 
     def _read(self, path: Path, layout: Layout, model: "Model | None") -> "Contents":
         """Read one table. With a model, read it as the model's was, and put it in its bins."""
-        from bayesda._files import memory, with_model
+        from bayesda._files import remembered_options, with_model
 
         uses_metadata = layout.label or layout.usual_label or layout.notes or layout.where
         if layout.metadata and not (uses_metadata or layout.weights):
@@ -178,7 +178,7 @@ class Reading:
                 model, path, _opened(path, layout), self.absent_as_zero
             )
         except ValueError as error:
-            flags = memory.explanation(layout)
+            flags = remembered_options.explanation(layout)
             if not flags:
                 raise
             raise ValueError(
@@ -221,8 +221,8 @@ def at_depth(
 
 def _opened(path: Path, layout: Layout) -> "Contents":
     """Read a table, say what was read, and check its entries."""
-    from bayesda._files.memory import explanation
-    from bayesda._files.tables import open_table
+    from bayesda._files.reader import open_table
+    from bayesda._files.remembered_options import explanation
     from bayesda._tables.checks import check_entries
 
     with track(f"Reading {path}"):
@@ -257,11 +257,11 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
             command(reading=reading, **arguments)
 
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in own]
-    parameters += [*shared, _keyword("context", inspect.Parameter.empty, typer.Context)]
+    parameters += [*shared, keyword("context", inspect.Parameter.empty, typer.Context)]
     if command.__name__ not in ("search", "embed"):  # These two run only on the CPU.
-        parameters.append(_keyword("backend", None, _Backend))
+        parameters.append(keyword("backend", None, _Backend))
     if any(p.name == "model" for p in own):
-        parameters.append(_keyword("absent_as_zero", None, _AbsentAsZero))
+        parameters.append(keyword("absent_as_zero", None, _AbsentAsZero))
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
@@ -286,9 +286,4 @@ def _flags() -> Iterator[inspect.Parameter]:
         if hasattr(hint, "__metadata__"):
             kind, flag = get_args(hint)
             annotation = Annotated[(flag.kind or kind) | None, option(flag.help, *flag.spellings)]  # type: ignore[valid-type]
-            yield _keyword(name, None, annotation)
-
-
-def _keyword(name: str, default: object, annotation: object) -> inspect.Parameter:
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, kind, default=default, annotation=annotation)
+            yield keyword(name, None, annotation)

@@ -45,7 +45,7 @@ def report(
     seed: Annotated[int, option("Seeds the resamples and the permutations.", min=0)] = 0,
 ) -> None:
     """Write one self-contained HTML page: what was found, and how far to trust it."""
-    from bayesda._report.findings import Provenance, Request
+    from bayesda._report.analyses import Provenance, Request
     from bayesda._report.page import write_page
 
     fit, table = reading.model_and_table(model, table)

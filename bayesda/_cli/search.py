@@ -18,7 +18,7 @@ from bayesda._cli.reading import Reading, reads_tables
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bayesda._files.tables import Contents
+    from bayesda._files.reader import Contents
     from bayesda._metric.search.neighbours import Found
     from bayesda._tables.histograms import Histograms
 

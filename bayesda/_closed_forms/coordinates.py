@@ -16,6 +16,7 @@ from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
 from bayesda._closed_forms.correlation import standardise, trust
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.sampling import weighted_cells
 from bayesda._tables.scales import (
     CellLayout,
     LogRatios,
@@ -26,7 +27,6 @@ from bayesda._tables.scales import (
     presence,
 )
 from bayesda._tables.table import Table
-from bayesda._tables.weights import weighted_cells
 
 MOST_AXES = 256
 # How many principal axes are computed, unless the caller asks for more.

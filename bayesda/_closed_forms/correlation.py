@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.sampling import weighted_blocks
 from bayesda._tables.scales import LogRatios, log_shares, presence
 from bayesda._tables.table import Table
-from bayesda._tables.weights import weighted_blocks
 
 # The rows' levels and the bins' spreads depend on each other, and are refined this many times.
 _ROUNDS = 3

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesda._base.threads import interruptible
-from bayesda._mixture.ground_cost import cost_of
+from bayesda._mixture.cost_from_affinity import cost_of
 from bayesda._mixture.parameters import FLOOR
 
 

@@ -12,11 +12,11 @@ from bayesda._base.atomic import PathLike
 from bayesda._base.errors import counted
 from bayesda._base.limits import MAX_WIDE_BINS
 from bayesda._files import columns
-from bayesda._files.choosing import choose, lost, without_repeats
+from bayesda._files.cells import read_cells
+from bayesda._files.delimited_text import open_text
 from bayesda._files.layout import Layout, format_of
+from bayesda._files.selection import choose, lost, without_repeats
 from bayesda._files.sheet import Sheet
-from bayesda._files.sheets import read_cells
-from bayesda._files.text import open_text
 from bayesda._tables.words import FUNCTION_WORDS, count_words, stop_list, tokeniser
 
 _SUFFIXES = ("", ".txt", ".text", ".md", ".rst")

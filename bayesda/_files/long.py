@@ -9,11 +9,11 @@ from scipy import sparse
 
 from bayesda._base.errors import listing
 from bayesda._files import amounts, annotations, columns
-from bayesda._files.choosing import choose, is_among
+from bayesda._files.delimited_text import Cells
 from bayesda._files.layout import Layout
 from bayesda._files.long_keys import Keys, follows
+from bayesda._files.selection import choose, is_among
 from bayesda._files.sheet import Sheet
-from bayesda._files.text import Cells
 
 
 class _Axis(NamedTuple):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesda._files import columns, doubts, numbers
+from bayesda._files import columns, numbers, questions
 from bayesda._files.layout import HEADER_IN_DOUBT, Layout
-from bayesda._files.names import BIN, HEADS_AMOUNTS, HEADS_BINS, HEADS_SAMPLES, mostly
+from bayesda._files.name_patterns import BIN, HEADS_AMOUNTS, HEADS_BINS, HEADS_SAMPLES, mostly
 
 _UNNAMED = 2  # the rank of a name that says nothing
 _WIDEST, _HEAD, _MOST_KEYS, _MOST_MEASURES = 1_000, 100_000, 8, 8
@@ -62,12 +62,16 @@ def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | Non
         raise ValueError(HEADER_IN_DOUBT)
     sample, bin, amount = (names[k] for k in (*keys.sample, *keys.bin, keys.amount))
     answers = (
-        doubts.answer("If those are its samples and its bins", "long", f"{sample},{bin},{amount}"),
-        doubts.answer("If they are its bins and its samples", "long", f"{bin},{sample},{amount}"),
-        doubts.answer("If each line is a sample", "long", False),
+        questions.answer(
+            "If those are its samples and its bins", "long", f"{sample},{bin},{amount}"
+        ),
+        questions.answer(
+            "If they are its bins and its samples", "long", f"{bin},{sample},{amount}"
+        ),
+        questions.answer("If each line is a sample", "long", False),
     )
     what = f"It seems to be a long table, with a line for each {sample!r} and {bin!r}"
-    doubts.ask([doubts.Doubt(what, answers)])
+    questions.ask([questions.Doubt(what, answers)])
     return None
 
 

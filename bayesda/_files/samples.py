@@ -13,24 +13,22 @@ from bayesda._files import (
     amounts,
     annotations,
     columns,
-    doubts,
-    judging,
+    layout_checks,
     long,
     long_keys,
-    names,
+    name_patterns,
     numbers,
-    sums,
+    questions,
 )
-from bayesda._files.checks import Axes, is_an_axis
-from bayesda._files.choosing import choose, lost, without_repeats
-from bayesda._files.doubts import Doubt
-from bayesda._files.judging import Verdict
+from bayesda._files.delimited_text import Cells
 from bayesda._files.layout import HEADER_IN_DOUBT, Layout
+from bayesda._files.layout_checks import Axes, Verdict, is_an_axis
+from bayesda._files.questions import Doubt
+from bayesda._files.selection import choose, lost, without_repeats
 from bayesda._files.sheet import Sheet
-from bayesda._files.text import Cells
-from bayesda._files.tidying import CATEGORIES, LEVEL, LOST, declared_categories
+from bayesda._files.tool_layouts import CATEGORIES, LEVEL, LOST, declared_categories
 from bayesda._tables.lineages import RANKS
-from bayesda._tables.reading import STYLE
+from bayesda._tables.reading_record import STYLE
 
 _LIST = re.compile(r"[\[({][-\d\s.,;()\[\]e+]*\d[\s,;][-\d\s.,;()\[\]e+]+[\])}]")
 
@@ -151,7 +149,7 @@ def _from_wide(
     proved: list[str] = []
     suspects: dict[str, list[str]] = {}
     if not (read.known and read.known.bins_in_rows):
-        kept, proved, suspects = judging.bins_among(
+        kept, proved, suspects = layout_checks.bins_among(
             bins, converted.values, layout, turned=found.turned
         )
         if not kept.all():
@@ -182,7 +180,9 @@ def _from_wide(
         return without_repeats(sheet, layout, "bin" if found.turned else "column")
     except ValueError as error:  # The answer to a doubt may also mend this, so both are told.
         readable = np.nan_to_num(np.abs(converted.values), posinf=0)
-        doubts.ask(judging.doubts_on(dataclasses.replace(sheet, values=readable), layout), error)
+        questions.ask(
+            layout_checks.doubts_on(dataclasses.replace(sheet, values=readable), layout), error
+        )
         raise
 
 
@@ -204,7 +204,7 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
     verdict = Verdict()
     turned = _said_to_be_turned(read._replace(cells=cells), layout)
     if turned is None:
-        verdict = judging.which_way_round(_axes(read._replace(cells=cells), layout), layout)
+        verdict = layout_checks.which_way_round(_axes(read._replace(cells=cells), layout), layout)
         turned = verdict.is_settled
     ids, id_columns = _ids(cells, layout, turned, bool(read.known), verdict)
     rest = ~np.isin(np.arange(cells.shape[1]), id_columns)
@@ -267,13 +267,13 @@ def _axes(read: Cells, layout: Layout) -> Axes:
     header = list(map(str, cells.columns))
     at = columns.locate(header, layout.id) if layout.id else 0
     rows = list(columns.as_text(cells.iloc[evenly_spaced(len(cells), 200), at]))
-    totals = sums.totals_of_cells(cells, at, layout.decimal, read.decimal_points)
+    totals = layout_checks.totals_of_cells(cells, at, layout.decimal, read.decimal_points)
     return Axes(header[at], rows, header[:at] + header[at + 1 :], *totals)
 
 
 def _names_bins(column: pd.Series, verdict: Verdict) -> bool:
     """Return whether a turned table's first column names the bins, even if it holds numbers."""
-    if columns.is_note(column) or names.HEADS_ROWS_OF_BINS.fullmatch(str(column.name)):
+    if columns.is_note(column) or name_patterns.HEADS_ROWS_OF_BINS.fullmatch(str(column.name)):
         return True
     cells = columns.as_text(column)
     values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy(float)
@@ -328,7 +328,7 @@ def _one_word_from_a_bin(column: pd.Series) -> list[Doubt]:
     what = (
         f"The column {column.name!r} may be a bin, since apart from {words[0]!r} it holds numbers"
     )
-    leave_out = doubts.answer("To leave it out", "drop", [str(column.name)])
+    leave_out = questions.answer("To leave it out", "drop", [str(column.name)])
     return [Doubt(what, ("If it is, replace that word with a number", leave_out))]
 
 
@@ -353,8 +353,10 @@ def _check_header(
     header: list[str], of_amounts: list[str], layout: Layout, found: Oriented
 ) -> None:
     """Ask whether the first row is a header, if it holds only numbers and nothing else tells."""
-    has_named_bins = found.turned and names.mostly(names.BIN, list(found.cells.columns))
-    if has_named_bins and not names.BIN.fullmatch(header[0]):
+    has_named_bins = found.turned and name_patterns.mostly(
+        name_patterns.BIN, list(found.cells.columns)
+    )
+    if has_named_bins and not name_patterns.BIN.fullmatch(header[0]):
         return  # the first row is none of the bins
     if layout.header is not None or layout.id is not None or any(map(columns.names_ids, header)):
         return

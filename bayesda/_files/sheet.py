@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesda._base.limits import check_memory
 from bayesda._base.threads import spans
-from bayesda._files.doubts import Doubt
+from bayesda._files.questions import Doubt
 from bayesda._tables.histograms import Matrix
 
 

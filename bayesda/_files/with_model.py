@@ -10,9 +10,9 @@ import pandas as pd
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import listing, warn
 from bayesda._base.names import split_taxon
-from bayesda._files import memory
+from bayesda._files import remembered_options
 from bayesda._files.layout import Layout
-from bayesda._files.tables import Contents
+from bayesda._files.reader import Contents
 from bayesda._metric.bins import Bins, check_rows_survive
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric, bins_of
@@ -28,7 +28,7 @@ def layout_for(model: Model, layout: Layout, given: Collection[str]) -> Layout:
     """Add the options that the model remembers, apart from those that the user has ``given``."""
     bins = bins_of(model)
     in_files = tuple(split_taxon(name)[1] for name in bins.names)
-    layout = memory.recalled(layout, given, bins.reading, in_files)
+    layout = remembered_options.recalled(layout, given, bins.reading, in_files)
     wants_taxa = bool(layout.taxonomy or layout.rank)
     return dataclasses.replace(
         layout, keeps_tips=bins.are_tips and wants_taxa, model_pool=bins.unpooled

@@ -7,10 +7,10 @@ Start at ``api.fit``. It takes five steps, and passes three records between them
 2. **Prepare.** ``training_set`` turns the user's table into a ``TrainingSet``. ``choosing``,
    ``choosing_encoding`` and ``tuning`` then replace each "auto" in the settings with a choice.
 3. **Estimate.** ``estimators`` runs a closed form, or one of the ``mixture_methods``. The result is
-   an ``Estimate``, which holds the ``affinities``.
+   an ``Estimate``, which holds the affinities.
 4. **Draw.** ``resampling`` adds the draws that come from fitting again.
 5. **Record.** ``recording`` makes the ground cost, runs the ``pair_tests``, and builds the ``Fit``.
 
-``result`` is ``Fit`` itself. Its methods use ``findings``, ``groups``, ``draws``, ``arviz_data``,
-``given`` and ``schema``. ``for_report`` adapts a model to the table of a report.
+``result`` is ``Fit`` itself. Its methods use ``summaries``, ``groups``, ``draws``, ``arviz_data``
+and ``model_file``.
 """

@@ -9,16 +9,20 @@ from bayesda._base.progress import track
 from bayesda._fitting.choosing import check_cost_options, choose_method_and_scale, complete_options
 from bayesda._fitting.choosing_encoding import choose_encoding
 from bayesda._fitting.estimators import run_method
-from bayesda._fitting.memory_checks import check_least_size, check_resamples
 from bayesda._fitting.methods import MethodName, MethodOptions, ModelOptions
 from bayesda._fitting.recording import record
 from bayesda._fitting.resampling import add_draws
 from bayesda._fitting.result import Fit
 from bayesda._fitting.settings import Settings, check
-from bayesda._fitting.training_set import TrainingSet, training_set
+from bayesda._fitting.training_set import (
+    TrainingSet,
+    check_least_size,
+    check_resamples,
+    training_set,
+)
 from bayesda._fitting.tuning import tune
+from bayesda._mixture.cost_from_affinity import AboveOne
 from bayesda._mixture.encoding import Encoding
-from bayesda._mixture.ground_cost import AboveOne
 from bayesda._tables.checks import holds_words
 from bayesda._tables.labels import Labels
 from bayesda._tables.scales import ScaleName

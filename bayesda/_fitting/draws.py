@@ -10,8 +10,7 @@ import numpy as np
 from bayesda._base.arrays import TableLike, evenly_spaced
 from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
-from bayesda._fitting.affinities import Affinities
-from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.estimate import Affinities, Estimate
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric, metric_of
 from bayesda._metric.search.neighbours import request

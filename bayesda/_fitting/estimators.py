@@ -9,11 +9,10 @@ from bayesda._base.errors import check_whole
 from bayesda._closed_forms.coordinates import MOST_AXES, coordinates
 from bayesda._closed_forms.correlation import correlation_affinity
 from bayesda._closed_forms.moments import profile_affinity, shrunk
-from bayesda._fitting.affinities import AffinityMatrix, PointAffinities
-from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.estimate import AffinityMatrix, Estimate, PointAffinities
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
-from bayesda._metric.coordinates import Coordinates
+from bayesda._metric.ground_costs import Coordinates
 from bayesda._mixture.parameters import among_used
 
 #: The affinity of two bins whose correlation is zero.

@@ -6,7 +6,7 @@ a method, list it here, and give ``estimators`` the function that runs it.
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol, TypeAlias, TypedDict
+from typing import Annotated, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
 
 from bayesda._base.limits import MAX_BINS
 from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
@@ -46,31 +46,34 @@ class ModelOptions(TypedDict, total=False):
     """The options that say what the posterior is. ``numpyro_model`` takes only these."""
 
     prior: Prior | _Distribution | None
-    bounded: bool
+    bounded: Annotated[bool, "Keep λ within (0, 1], as sharpened fits do."]
     sharpen: bool | Literal["auto"]
 
 
 class MethodOptions(ModelOptions, total=False):
-    """Every method's own options, which docs/options.md describes."""
+    """Every method's own options, which docs/options.md describes.
+
+    One that is annotated with a line of help is also a flag of ``bayesda fit``.
+    """
 
     # For EM, and for the search among modes with which a posterior begins.
     start: Start
-    tol: float
-    max_iter: int
-    search: bool
-    restarts: int | None
+    tol: Annotated[float, "Stop EM below this gain, in nats a row."]
+    max_iter: Annotated[int, "The most iterations."]
+    search: Annotated[bool, "EM: search thoroughly for the best mode."]
+    restarts: Annotated[int | None, "More starts of EM, to find a higher mode."]
     backend: Literal["auto", "numba", "jax"]
     # For a posterior.
-    chains: int
-    draws: int
-    dense_mass: bool
+    chains: Annotated[int, "Posterior: the number of chains (4)."]
+    draws: Annotated[int, "Posterior: draws a chain."]
+    dense_mass: Annotated[bool, "Posterior: use the full curvature."]
     log_likelihood: bool
     # For NUTS.
-    warmup: int
-    target_accept: float
+    warmup: Annotated[int, "NUTS: warm-up iterations a chain."]
+    target_accept: Annotated[float, "NUTS: raise this to avoid divergences."]
     max_tree_depth: int
     # For coordinates.
-    dimensions: int | None
+    dimensions: Annotated[int | None, "Give each bin this many coordinates."]
 
 
 class Method(NamedTuple):

@@ -16,13 +16,11 @@ from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
 from bayesda._base.precision import working
 from bayesda._base.progress import track
-from bayesda._fitting.affinities import AffinityMatrix
 from bayesda._fitting.choosing_encoding import describe_misfit
-from bayesda._fitting.estimate import Estimate
-from bayesda._fitting.memory_checks import check_em_size, check_posterior_size
+from bayesda._fitting.estimate import AffinityMatrix, Estimate
 from bayesda._fitting.methods import METHODS, MethodOptions, sharpened_defaults
 from bayesda._fitting.settings import Settings
-from bayesda._fitting.training_set import TrainingSet
+from bayesda._fitting.training_set import TrainingSet, check_em_size, check_posterior_size
 from bayesda._kernels.callback import lend_cores
 from bayesda._mixture import em, em_literal, modes
 from bayesda._mixture.e_step import Statistics
@@ -115,8 +113,7 @@ def _laplace(training: TrainingSet, settings: Settings) -> Estimate:
 
 def _nuts(training: TrainingSet, settings: Settings) -> Estimate:
     """Draw from the posterior, with the No-U-Turn sampler."""
-    from bayesda._mixture.diagnostics import diagnose, sampling_failure
-    from bayesda._mixture.nuts import NutsSettings, sample
+    from bayesda._mixture.nuts import NutsSettings, diagnose, sample, sampling_failure
 
     options = settings.options
     check_whole("warmup", options["warmup"])
@@ -155,8 +152,7 @@ MIXTURE_METHODS = {"em": _em, "em-literal": _literal_em, "laplace": _laplace, "n
 
 def as_numpyro(training: TrainingSet, settings: Settings) -> Callable[[], None]:
     """Return the posterior as a NumPyro model."""
-    from bayesda._mixture.numpyro_model import make_model
-    from bayesda._mixture.posterior import as_distribution
+    from bayesda._mixture.posterior import as_distribution, make_model
 
     (likelihood,) = _likelihoods(training, settings).values
     options, used = settings.options, training.used

@@ -9,18 +9,16 @@ import numpy as np
 
 from bayesda._base.errors import ConvergenceWarning, warn
 from bayesda._base.progress import track
-from bayesda._fitting.affinities import Affinities
-from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.estimate import Affinities, Estimate
 from bayesda._fitting.pair_tests import test_pairs
 from bayesda._fitting.result import Fit
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric, metric_of
-from bayesda._tables.labels import label_name, subject_numbers
-from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.labels import FittedRows, Subjects, fingerprints, label_name, subject_numbers
+from bayesda._tables.reading_record import ReadingRecord
 from bayesda._tables.scales import TfIdf
-from bayesda._tables.subjects import FittedRows, Subjects, fingerprints
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 

@@ -10,15 +10,14 @@ import numpy as np
 
 from bayesda._base.progress import track
 from bayesda._base.threads import thread_map
-from bayesda._fitting.affinities import Affinities, PointAffinities
 from bayesda._fitting.choosing_encoding import encoding_of_resample
 from bayesda._fitting.draws import spread_over
-from bayesda._fitting.estimate import Estimate
+from bayesda._fitting.estimate import Affinities, Estimate, PointAffinities
 from bayesda._fitting.estimators import run_method
 from bayesda._fitting.methods import METHODS, MethodOptions
 from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet, number_units
-from bayesda._metric.coordinates import Coordinates
+from bayesda._metric.ground_costs import Coordinates
 from bayesda._tables.sampling import row_keys
 from bayesda._tables.scales import scale_as_draw
 

@@ -10,24 +10,88 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.archive import read_archive
-from bayesda._base.arrays import TableLike, is_traced
+from bayesda._base.arrays import TableLike, as_doubles, is_traced
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import as_flag, check_choice, check_whole
-from bayesda._fitting import findings, schema
-from bayesda._fitting.draws import Draws, interval
-from bayesda._fitting.estimate import Estimate
-from bayesda._fitting.given import with_affinity
+from bayesda._base.limits import check_bins
+from bayesda._fitting import model_file, summaries
+from bayesda._fitting.draws import Draws, interval, spread_over
+from bayesda._fitting.estimate import AffinityMatrix, Estimate
 from bayesda._fitting.methods import METHODS_OF_FITS, no_draws, no_mixture
 from bayesda._fitting.pair_tests import test_pairs
 from bayesda._metric.metric import Metric, metric_of, subjects_of
-from bayesda._metric.schema import read_metric
+from bayesda._metric.metric_file import read_metric
 from bayesda._mixture.encoding import Encoding
+from bayesda._mixture.parameters import by_name, checked_affinity, from_pairs, pairs
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, label_name, subject_numbers
+from bayesda._tables.scales import Scale, scale_as_draw
 
 if TYPE_CHECKING:
     import jax
     import xarray as xr
+
+
+# Put a user's own Λ, or draws of it, in the place of a fit's.
+
+
+def with_affinity(
+    bins: tuple[str, ...], scale: Scale, fitted: Estimate, affinity: TableLike
+) -> Estimate:
+    """Return the estimate of the fit that ``Fit.with_affinity`` describes."""
+    check_bins(len(bins))
+    values = _free_affinities(affinity, bins)
+    draws: dict[str, np.ndarray] = {}
+    if values.ndim > 1:
+        draws["affinity"] = values.reshape(-1, *values.shape[-2:])
+        # If the fit has draws of its scale, they are shared evenly among the new draws.
+        for name in scale_as_draw(scale).keys() & fitted.draws.keys():
+            of_scale = np.concatenate(fitted.draws[name])
+            draws[name] = spread_over(of_scale, draws["affinity"].shape[:2])
+    mean = from_pairs(values.reshape(-1, values.shape[-1]).mean(axis=0))
+
+    # What the record says of the table stays. What it says of how Λ was estimated goes.
+    dropped = {*METHODS_OF_FITS[fitted.method].defaults, "unrelated", "strength"} - {"sharpen"}
+    options = {name: x for name, x in fitted.options.items() if name not in dropped}
+    affinities = AffinityMatrix.from_options(mean, options)
+    # The tests of pairs do not depend on Λ, so they stay if they cover every bin in order.
+    keeps_tests = np.array_equal(fitted.affinities.tested, affinities.tested)
+    return Estimate(
+        affinities,
+        options=options | {"resamples": None},
+        draws=draws,
+        method="given",
+        n_samples=fitted.n_samples,
+        sharpening=fitted.sharpening,
+        pair_tests=fitted.pair_tests if keeps_tests else None,
+    )
+
+
+def _free_affinities(affinity: TableLike, bins: tuple[str, ...]) -> np.ndarray:
+    """Check one matrix or many. Return the entries above the diagonal, along the last axis."""
+    if isinstance(affinity, pd.DataFrame):
+        values = by_name(affinity, bins, "affinity")
+    else:
+        values = as_doubles(affinity)
+        if hasattr(affinity, "dims") and values.ndim >= 2:
+            values = _in_order_of(bins, values, *map(affinity.get_index, affinity.dims[-2:]))  # type: ignore[union-attr]
+    if not 2 <= values.ndim <= 4 or values.shape[-2:] != (len(bins),) * 2 or not values.size:
+        size = f"{len(bins)}, {len(bins)}"
+        raise ValueError(
+            f"affinity has shape {values.shape}, but this fit needs ({size}) or, for draws, "
+            f"(chain, draw, {size})"
+        )
+    i, j = pairs(len(bins))
+    return checked_affinity(values, "affinity")[..., i, j]
+
+
+def _in_order_of(
+    bins: tuple[str, ...], values: np.ndarray, rows: pd.Index, columns: pd.Index
+) -> np.ndarray:
+    """Order the last two axes by their names, just as a DataFrame's would be."""
+    cells = np.arange(len(rows) * len(columns)).reshape(len(rows), len(columns))
+    order = by_name(pd.DataFrame(cells, rows, columns), bins, "affinity").astype(int)
+    return values.reshape(*values.shape[:-2], -1)[..., order]
 
 
 _NO_INTERVALS = (
@@ -166,7 +230,7 @@ class Fit(Metric):
             >>> len(pairs), len(pairs.query("confirmed"))  # 40 pairs of words share a theme
             (190, 40)
         """
-        return findings.pair_table(self._bins, self._cost, self._estimate, level, top, max_q)
+        return summaries.pair_table(self._bins, self._cost, self._estimate, level, top, max_q)
 
     def groups(self) -> pd.DataFrame:
         """List the groups of close ``bins`` that confirmed pairs hold together, largest first.
@@ -180,7 +244,7 @@ class Fit(Metric):
             >>> [len(bins) for bins in bayesda.fit(table).groups()["bins"]]  # the four themes
             [5, 5, 5, 5]
         """
-        return findings.group_table(self._bins, self._cost, self._estimate)
+        return summaries.group_table(self._bins, self._cost, self._estimate)
 
     def log_likelihood(self, data: TableLike) -> "np.ndarray | jax.Array":
         """Return each row's log-likelihood under the paper's mixture, with this fit's Λ.
@@ -220,7 +284,7 @@ class Fit(Metric):
             >>> jax.grad(log_likelihood)(jax.numpy.asarray(truth)).shape
             (20, 20)
         """
-        from bayesda._mixture.numpyro_model import as_function
+        from bayesda._mixture.posterior import as_function
         from bayesda._mixture.scoring import likelihood_of
 
         _, used, encoding = self._mixture()
@@ -363,11 +427,13 @@ class Fit(Metric):
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
-        schema.write_model(path, self._bins, self._cost, self._scale, self._fitted, self._estimate)
+        model_file.write_model(
+            path, self._bins, self._cost, self._scale, self._fitted, self._estimate
+        )
 
     def summary(self) -> str:
         """Say what ran, how it ended, and which bins are closest. ``print`` adds the warnings."""
-        return findings.summary(self._bins, self._cost, self._estimate)
+        return summaries.summary(self._bins, self._cost, self._estimate)
 
     def __repr__(self) -> str:
         return "\n  warning: ".join([self.summary(), *self.warnings])
@@ -451,4 +517,4 @@ def load(path: PathLike) -> Fit | Metric:
     header, arrays = read_archive(path, "model", "metric")
     if header["format"] == "bayesda-metric":
         return metric_of(*read_metric(path, header, arrays))
-    return Fit(*schema.read_model(path, header, arrays))
+    return Fit(*model_file.read_model(path, header, arrays))

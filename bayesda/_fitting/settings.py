@@ -9,8 +9,8 @@ import numpy as np
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import as_flag, check_choice, check_seed, check_whole
 from bayesda._fitting.methods import METHODS, MethodOptions, no_mixture
+from bayesda._mixture.cost_from_affinity import AboveOne
 from bayesda._mixture.encoding import Encoding
-from bayesda._mixture.ground_cost import AboveOne
 from bayesda._mixture.prior import HierarchicalPrior
 from bayesda._tables.labels import Labels
 from bayesda._tables.scales import ScaleName

@@ -12,8 +12,15 @@ from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._study.retrieval import Distances, Retrieval, choose_queries, retrieve
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.labels import Labels, label_name, label_sets, membership, stratum_numbers
-from bayesda._tables.subjects import FittedRows, fingerprints
+from bayesda._tables.labels import (
+    FittedRows,
+    Labels,
+    fingerprints,
+    label_name,
+    label_sets,
+    membership,
+    stratum_numbers,
+)
 
 _MOST_ROWS, _MOST_QUERIES = 2000, 300
 _NEIGHBOURS = 10

@@ -26,7 +26,7 @@ from bayesda._tables.checks import (
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
 from bayesda._tables.pooling import pool
-from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.reading_record import ReadingRecord
 from bayesda._tables.scales import PreparedRows, Scale, already_prepared
 
 _ANOTHER_COHORT = "For another cohort, use align() or --absent-as-zero"

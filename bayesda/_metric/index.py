@@ -12,7 +12,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import as_flag, check_whole
 from bayesda._base.progress import track
-from bayesda._metric import schema
+from bayesda._metric import metric_file
 from bayesda._metric.bins import Bins
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import Choice, RowNames
@@ -20,7 +20,7 @@ from bayesda._metric.search.neighbours import Found, Neighbours, most_words, req
 from bayesda._tables.checks import is_text
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
-from bayesda._tables.reading import FOLDER
+from bayesda._tables.reading_record import FOLDER
 from bayesda._tables.scales import PreparedRows, Scale
 
 if TYPE_CHECKING:
@@ -211,7 +211,7 @@ class Index:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load_index`` maps into memory."""
-        schema.write_index(path, self._bins, self._scale, self._searcher, self._names)
+        metric_file.write_index(path, self._bins, self._scale, self._searcher, self._names)
 
     def _updated(self, table: Histograms) -> Self:
         """Add those rows of a table that the index does not have already, under the same id."""
@@ -267,4 +267,4 @@ def load_index(path: PathLike, *, verify: bool = True, mmap: bool = True) -> Ind
     """
     verify = as_flag("verify", verify, default=True)
     mmap = as_flag("mmap", mmap, default=True)
-    return Index(*schema.read_index(path, mapped=mmap, verify=verify))
+    return Index(*metric_file.read_index(path, mapped=mmap, verify=verify))

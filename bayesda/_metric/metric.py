@@ -22,18 +22,16 @@ from bayesda._base.errors import as_flag, check_whole, warn
 from bayesda._base.limits import check_memory
 from bayesda._base.progress import Advance, silent, track
 from bayesda._base.threads import thread_map
-from bayesda._metric import own_costs, schema
+from bayesda._metric import metric_file, own_costs
 from bayesda._metric.barycentre import barycentre
 from bayesda._metric.bins import Bins
-from bayesda._metric.flat_cost import FlatCost
-from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric.distance_file import write_matrix
+from bayesda._metric.ground_costs import FlatCost, GroundCost, TreeCost
 from bayesda._metric.index import Index
-from bayesda._metric.matrix_file import write_matrix
 from bayesda._metric.phylogeny import TreeLike
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import RowNames
 from bayesda._metric.search.neighbours import Found, Neighbours, Request, most_words, request
-from bayesda._metric.tree_cost import TreeCost
 from bayesda._study.compare import compare
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates
@@ -42,14 +40,13 @@ from bayesda._study.ordination import principal_coordinates
 from bayesda._study.rarefaction import Rarefy
 from bayesda._tables.checks import as_histograms, column_names, is_text, named_rows
 from bayesda._tables.histograms import Histograms, Matrix, noise_of
-from bayesda._tables.labels import Labels, label_name
+from bayesda._tables.labels import FittedRows, Labels, fingerprints, label_name
 from bayesda._tables.lineages import taxa_at
+from bayesda._tables.sampling import as_weights
 from bayesda._tables.scales import PreparedRows, Scale, Shares, as_vectors, on_cells, scale_arrays
-from bayesda._tables.subjects import FittedRows, fingerprints
 from bayesda._tables.table import Table, as_table, as_tables
-from bayesda._tables.weights import as_weights
-from bayesda._transport.closed_form.form import ClosedForm
 from bayesda._transport.cost import CheckedCost
+from bayesda._transport.formula import Formula
 from bayesda._transport.solvers import (
     Epsilon,
     Solver,
@@ -556,7 +553,7 @@ class Metric:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
-        schema.write_metric(path, self._bins, self._cost, self._scale, self._fitted)
+        metric_file.write_metric(path, self._bins, self._cost, self._scale, self._fitted)
 
     def __repr__(self) -> str:
         cost = self._cost
@@ -767,16 +764,18 @@ def _solve_parts(
     progress: bool = False,
 ) -> np.ndarray:
     """Return the distances between two parts, under the form of the cost that suits the solver."""
-    from bayesda._transport import tables
+    from bayesda._transport import on_host
 
     left = PreparedRows(a, scale)
     right = None if b is None else PreparedRows(b, scale)
-    form: CheckedCost | ClosedForm
+    form: CheckedCost | Formula
     if isinstance(cost, TreeCost) and solver.name == "exact":
         form = cost.formula_for(max(left.cells_in_a_row, (right or left).cells_in_a_row))
     else:
-        form = cost.checked_matrix if tables.backend(left, right, solver) == "jax" else cost.checked
-    return tables.distances(left, right, form, solver, epsilon, paired=paired, progress=progress)
+        form = (
+            cost.checked_matrix if on_host.backend(left, right, solver) == "jax" else cost.checked
+        )
+    return on_host.distances(left, right, form, solver, epsilon, paired=paired, progress=progress)
 
 
 def _search_part(

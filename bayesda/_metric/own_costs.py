@@ -9,16 +9,11 @@ from bayesda._base.arrays import TableLike, as_doubles, is_traced
 from bayesda._base.errors import listing
 from bayesda._base.limits import MAX_BINS, MAX_POINTS, check_memory
 from bayesda._metric.bins import Bins
-from bayesda._metric.coordinates import Coordinates
-from bayesda._metric.cost_matrix import CostMatrix
-from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric.ground_costs import Coordinates, CostMatrix, GroundCost, TreeCost
 from bayesda._metric.phylogeny import TreeLike, read_tree
-from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.checks import axis_names, in_one_order
-from bayesda._transport.closed_form.recognising import recognise
-from bayesda._transport.closed_form.squared_line import SquaredLine
-from bayesda._transport.closed_form.tree import tree_of_line
 from bayesda._transport.cost import check_cost
+from bayesda._transport.trees_and_lines import SquaredLine, recognise, tree_of_line
 
 #: Below this, the squared distance between two points is finite.
 _LARGEST_COORDINATE = 1e140

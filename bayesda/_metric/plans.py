@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesda._metric.bins import Bins
-from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric.ground_costs import GroundCost
 from bayesda._tables.scales import PreparedRows
 
 
@@ -16,7 +16,7 @@ def plan_table(
     The dearest moves come first. With ``closest``, the mass that stays is listed too, and the order
     is by how much each move saves against going as far as the longest move does.
     """
-    from bayesda._transport.tables import check_single
+    from bayesda._transport.on_host import check_single
 
     check_single(len(a), len(b))
     before, after = a.masses()[0], b.masses()[0]

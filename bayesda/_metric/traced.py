@@ -7,17 +7,15 @@ from jaxtyping import Array, Float
 from bayesda._base.arrays import TableLike, on_device
 from bayesda._base.precision import as_floats
 from bayesda._metric.bins import Bins
-from bayesda._metric.flat_cost import POWER, FlatCost
-from bayesda._metric.ground_cost import GroundCost
-from bayesda._metric.tree_cost import TreeCost
-from bayesda._metric.tree_vectors import stretched
+from bayesda._metric.ground_costs import POWER, FlatCost, GroundCost, TreeCost
+from bayesda._metric.vectors import stretched
 from bayesda._tables.histograms import noise_of
 from bayesda._tables.pooling import destinations
 from bayesda._tables.scales import Scale, as_vectors
-from bayesda._transport import traced
-from bayesda._transport.closed_form import traced as closed_form
+from bayesda._transport import in_jax
+from bayesda._transport import jax_formulas as closed_form
+from bayesda._transport.on_host import check_paired
 from bayesda._transport.solvers import Epsilon, Solver, choose_solver
-from bayesda._transport.tables import check_paired
 
 
 def align(bins: Bins, data: TableLike, name: str) -> Float[Array, "rows N"]:
@@ -75,7 +73,7 @@ def distances(
     if not (cost.formula and solver.name == "exact"):
         checked = cost.checked_matrix
         solver = solver._replace(metric=checked.metric).for_rows(noise, other_noise)
-        return traced.distances(left, right, checked.matrix, solver, epsilon, paired=paired)
+        return in_jax.distances(left, right, checked.matrix, solver, epsilon, paired=paired)
     if paired and right is not None:
         check_paired(len(left), len(right))
         return closed_form.paired(cost.formula, left, right)
@@ -88,7 +86,7 @@ def plan(bins: Bins, scale: Scale, cost: GroundCost, a: TableLike, b: TableLike)
     left, noise = _masses(bins, scale, a, "a")
     right, other_noise = _masses(bins, scale, b, "b")
     solver = choose_solver("exact", {})[0]._replace(metric=checked.metric)
-    return traced.plan(left, right, checked.matrix, solver.for_rows(noise, other_noise))
+    return in_jax.plan(left, right, checked.matrix, solver.for_rows(noise, other_noise))
 
 
 def _masses(

@@ -11,13 +11,12 @@ The model:
 
 - ``parameters``: Λ, its free entries θ, and the bins that were used.
 - ``density``: equations (3) to (8), for proportions and for counts, and draws from them.
-- ``log_gamma``: the one special function that counts need.
 - ``distributions``: the same, as NumPyro distributions.
-- ``ground_cost``: from Λ to the cost −log λ of the earth mover's distance.
+- ``cost_from_affinity``: from Λ to the cost −log λ of the earth mover's distance.
 
 Its estimate by EM, the paper's section 3.3:
 
-- ``encoding`` and ``encoding_traced``: a table's rows as the likelihood reads them.
+- ``encoding``: a table's rows as the likelihood reads them.
 - ``xla_blocks``: those rows in the fixed shapes that XLA needs.
 - ``e_step``: responsibilities, and the sums over rows. ``e_step_numba`` is its twin for a CPU.
 - ``likelihood``: those sums for a whole table, over threads or devices.
@@ -37,8 +36,8 @@ Its fit to tables that it does not describe as they are, which the paper does no
 
 Its posterior, which the paper does not have:
 
-- ``prior`` and ``posterior``: the log-density of θ. ``numpyro_model`` is the same, for NumPyro.
+- ``prior`` and ``posterior``: the log-density of θ, for our sampler and as a NumPyro model.
 - ``laplace``: the Gaussian at each mode.
-- ``nuts``: the sampler. ``diagnostics`` judges its chains.
+- ``nuts``: the sampler, and the diagnostics of its chains.
 - ``predictive``: does the fitted model reproduce the table?
 """

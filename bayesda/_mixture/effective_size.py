@@ -18,9 +18,8 @@ import numpy as np
 from bayesda._mixture.sharpening import Sharpened, Sharpening
 from bayesda._mixture.triples import Triples, expected_triples
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.sampling import rows_to_judge
+from bayesda._tables.sampling import rows_to_judge, weighted_blocks
 from bayesda._tables.table import Table
-from bayesda._tables.weights import weighted_blocks
 
 #: Rows that are all alike have no variance, and would otherwise be worth any number of triples.
 _MOST_FOR_A_ROW = 50.0

@@ -16,12 +16,12 @@ from bayesda._mixture import e_step
 from bayesda._mixture.density import to_affinity
 from bayesda._mixture.em import Objective, Status, failure_message, in_jax, make_objective
 from bayesda._mixture.encoding import Encoding, Proportions
-from bayesda._mixture.encoding_traced import is_sound, log_shares
 from bayesda._mixture.parameters import FLOOR, completed, first_affinity, pairs
 from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior, check_prior
+from bayesda._mixture.scoring import is_sound, log_shares
 from bayesda._mixture.xla_blocks import CountRuns, DeviceBlock, as_cells, as_runs
 from bayesda._tables.checks import check_entries, wrap
-from bayesda._tables.weights import as_weights
+from bayesda._tables.sampling import as_weights
 
 
 class EMState(NamedTuple):

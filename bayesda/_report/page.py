@@ -10,14 +10,14 @@ from bayesda._base.atomic import PathLike, check_target, replacing
 from bayesda._base.errors import listing, noting_warnings
 from bayesda._base.names import shortened
 from bayesda._base.progress import track
-from bayesda._fitting.findings import describe_gain
 from bayesda._fitting.methods import METHODS_OF_FITS
 from bayesda._fitting.pair_tests import PASS
 from bayesda._fitting.result import Fit, allow_for_subjects
+from bayesda._fitting.summaries import describe_gain
 from bayesda._metric.metric import Metric, bins_of, check_metric, formula_of, in_terms_of
 from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
-from bayesda._report.findings import PERMUTATIONS, Provenance, Request, find
+from bayesda._report.analyses import PERMUTATIONS, Provenance, Request, find
 from bayesda._study import comparison
 from bayesda._study.covariates import Covariates
 from bayesda._study.design import ALPHA

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from bayesda import plots
 from bayesda._fitting.result import Fit
 from bayesda._metric.metric import Metric
-from bayesda._report.findings import Findings, Request
+from bayesda._report.analyses import Findings, Request
 from bayesda._study.comparison import clear_bins
 from bayesda.plots._comparison import comparison_size
 from bayesda.plots._samples import depths, facing, labelled, map_of

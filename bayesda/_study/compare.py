@@ -9,9 +9,10 @@ from scipy import sparse
 
 from bayesda._base.errors import check_seed, check_whole, listing, warn
 from bayesda._base.limits import MAX_NODES, check_memory
-from bayesda._study import changes, permanova, shifts
+from bayesda._study import changes, permanova
 from bayesda._study.comparison import Comparison, Samples
 from bayesda._study.design import ALPHA, Design
+from bayesda._study.group_transport import Trades, Transport
 from bayesda._study.linear_model import REST, Contrast, LinearModel
 from bayesda._study.rarefaction import (
     Rarefy,
@@ -22,7 +23,6 @@ from bayesda._study.rarefaction import (
     rarefied,
     shallowness,
 )
-from bayesda._study.trades import Trades, Transport
 from bayesda._tables.counts import totals_of, without_traces
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import find_label
@@ -110,7 +110,7 @@ def compare(
             )
         if compared and positions is not None:
             shares = pd.DataFrame(table.proportions(), columns=table.names)
-            curves = shifts.curves(shares, positions, model, compared, moved)
+            curves = changes.curves(shares, positions, model, compared, moved)
         if groups > 2:
             pairwise = permanova.pairwise(matrix, design, permutations, seed)
     names = pd.Index(design.names, name="group")

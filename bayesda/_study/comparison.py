@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayesda._base.errors import counted, listing
 from bayesda._base.names import shortened
+from bayesda._study.changes import Curves
 from bayesda._study.design import ALPHA
-from bayesda._study.shifts import Curves
-from bayesda._study.trades import COLUMNS, Trades
+from bayesda._study.group_transport import COLUMNS, Trades
 
 _LISTED = 10
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
@@ -9,10 +11,56 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import listing, warn
-from bayesda._study.arrangements import all_arrangements
 from bayesda._study.covariates import Covariates, read_covariates
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import Labels, is_categorical, label_name, label_sets, stratum_numbers
+
+# List every way to rearrange a small design, so that its p-values are exact.
+
+
+def all_arrangements(classes: np.ndarray, blocks: np.ndarray, most: int) -> np.ndarray | None:
+    """List one permutation for each distinct order of the classes within their blocks.
+
+    Args:
+        classes: A number for each unit. Swapping two units of the same class changes nothing.
+        blocks: A number for each unit. A unit moves only within its block.
+        most: The most arrangements to list.
+
+    Returns:
+        An array with axes (arrangement, unit), with the identity first; or ``None`` if there are
+        more than ``most``.
+    """
+    cell_sizes = np.unique([blocks, classes], axis=1, return_counts=True)[1]
+    if _log_factorials(np.bincount(blocks)) - _log_factorials(cell_sizes) > math.log(most + 0.5):
+        return None
+    identity = np.arange(len(classes))
+    found = identity[None]
+    for block in np.unique(blocks):
+        places = np.flatnonzero(blocks == block)
+        members = [places[classes[places] == k].tolist() for k in np.unique(classes[places])]
+        if len(members) == 1:
+            continue
+        seats = places.tolist()
+        orders = [[seating[seat] for seat in seats] for seating in _seatings(seats, members)]
+        found = np.repeat(found, len(orders), axis=0)
+        found[:, places] = np.tile(orders, (len(found) // len(orders), 1))
+    return found[np.argsort((found != identity).any(axis=1), kind="stable")]
+
+
+def _seatings(places: list[int], members: list[list[int]]) -> Iterator[dict[int, int]]:
+    """Yield each way to give the classes their places, as a mapping from place to unit."""
+    if not members:
+        yield {}
+        return
+    for taken in itertools.combinations(places, len(members[0])):
+        seated = dict(zip(taken, members[0], strict=True))
+        for others in _seatings([k for k in places if k not in seated], members[1:]):
+            yield seated | others
+
+
+def _log_factorials(sizes: np.ndarray) -> float:
+    return sum(math.lgamma(size + 1) for size in sizes.tolist())
+
 
 #: A test passes at this p-value, or false discovery rate.
 ALPHA = 0.05
@@ -216,3 +264,46 @@ def false_discovery(p: np.ndarray) -> np.ndarray:
     order, q = np.argsort(-p), np.empty(len(p))
     q[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
     return q
+
+
+# Find the columns of some metadata that group the samples within their label, as subjects do.
+
+#: At least this share of the samples that have a value in common must also have one label.
+_NEARLY_ALL = 0.75
+#: A column is passed over if chance would group the samples so well more often than this.
+_CHANCE = 0.01
+
+
+def nested_columns(notes: pd.DataFrame, labels: pd.Series) -> list[tuple[str, int]]:
+    """Return each such column's name and its number of values, with the surest first.
+
+    Only the values decide, and never a column's name. Empty text is no value.
+    """
+    is_labelled = (labels != "").to_numpy()
+    groups = pd.factorize(labels[is_labelled])[0]
+    found = []
+    for name, column in notes[is_labelled].items():
+        codes, values = pd.factorize(column.mask(column == ""))
+        log_chance = _log_chance(codes, groups)
+        if log_chance < math.log(_CHANCE):
+            found.append((log_chance, str(name), len(values)))
+    return [(name, count) for _, name, count in sorted(found)]
+
+
+def _log_chance(codes: np.ndarray, groups: np.ndarray) -> float:
+    """Return the log of the chance that so many values would each keep to a part of one group.
+
+    A value that is a whole group says nothing of how that group is made up, and is not counted.
+    """
+    group_sizes = np.bincount(groups)
+    by_value = pd.Series(groups[codes >= 0]).groupby(codes[codes >= 0]).agg(["size", "min", "max"])
+    sizes, first, last = by_value.to_numpy(int).T
+    is_shared = (sizes > 1) & ((first != last) | (sizes < group_sizes[first]))
+    is_within = is_shared & (first == last)
+    if not is_within.any() or sizes[is_within].sum() < _NEARLY_ALL * sizes[is_shared].sum():
+        return 0.0
+    log_chance = math.log(math.comb(int(is_shared.sum()), int(is_within.sum())))
+    for size, count in zip(*np.unique(sizes[is_within], return_counts=True), strict=True):
+        ways = sum(math.comb(x, int(size)) for x in group_sizes.tolist())
+        log_chance += count * (math.log(ways) - math.log(math.comb(len(groups), int(size))))
+    return log_chance

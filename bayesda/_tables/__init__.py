@@ -4,7 +4,6 @@
 Dask cluster. ``table`` is the interface that the two share.
 
 ``scales`` weighs the rows before they are transported. ``survey``, ``pooling``, ``sampling``,
-``counts`` and ``levels`` work on a whole table. ``labels``, ``weights`` and ``subjects`` describe
-its rows, and ``matching`` pairs them with the rows by name. ``reading`` records how its file was
-read.
+``counts`` and ``levels`` work on a whole table. ``labels`` describes its rows, and ``matching``
+pairs those with the rows by name. ``reading_record`` says how its file was read.
 """

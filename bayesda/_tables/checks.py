@@ -15,7 +15,7 @@ from bayesda._base.errors import listing
 from bayesda._base.limits import MAX_WIDE_BINS
 from bayesda._tables.histograms import Histograms, Matrix, name_row
 from bayesda._tables.matching import are_row_numbers, match
-from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.reading_record import ReadingRecord
 
 if TYPE_CHECKING:
     import pandas as pd

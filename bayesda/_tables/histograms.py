@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._base.threads import spans
-from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.reading_record import ReadingRecord
 
 if TYPE_CHECKING:
     import pandas as pd

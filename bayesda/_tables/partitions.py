@@ -14,7 +14,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.threads import limited_to, spans
 from bayesda._tables.checks import as_histograms, reorder, wrap, xarray_names
 from bayesda._tables.histograms import Histograms, Matrix, name_row
-from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.reading_record import ReadingRecord
 
 if TYPE_CHECKING:
     import dask.array as da

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from bayesda._tables.histograms import Histograms
+from bayesda._tables.sampling import weighted_blocks, weighted_cells
 from bayesda._tables.scales import Shares, on_cells
-from bayesda._tables.weights import weighted_blocks, weighted_cells
 
 
 class Survey(NamedTuple):

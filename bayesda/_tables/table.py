@@ -12,7 +12,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms, Matrix
 from bayesda._tables.partitions import Check, is_dask, partition
-from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.reading_record import ReadingRecord
 
 if TYPE_CHECKING:
     import dask.array as da

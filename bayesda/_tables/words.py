@@ -10,7 +10,7 @@ import regex
 from scipy import sparse
 
 from bayesda._base.upgrade import LETTERS_ONLY
-from bayesda._tables.reading import ReadingRecord
+from bayesda._tables.reading_record import ReadingRecord
 
 #: Articles, pronouns, prepositions, conjunctions and auxiliaries, and the commonest adverbs that
 #: only point or link. No noun is here, nor any verb that says what happened.

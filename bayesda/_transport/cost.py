@@ -64,12 +64,12 @@ def check_cost(
         sources: About how many there are, in all the problems together. Verifying an answer takes
             N steps for each, so the N³ check of the triangle inequality pays only from N² of them.
     """
-    from bayesda._transport import cost_survey
+    from bayesda._transport import cost_kernels
 
     matrix = _as_matrix(cost)
     m, n = matrix.shape
     held = np.ones(n) if held is None or len(held) < n else held
-    facts = cost_survey.survey(matrix, held, 1 + ROUNDING)
+    facts = cost_kernels.survey(matrix, held, 1 + ROUNDING)
     lowest, highest, least_positive, total, plausible, symmetric = facts
     if math.isnan(total) or lowest < -_LARGEST or highest > _LARGEST:
         i, j = np.argwhere((matrix != np.inf) & ~(np.abs(matrix) <= _LARGEST))[0]
@@ -165,7 +165,7 @@ def is_hollow(cost: "np.ndarray | jax.Array") -> "np.bool_ | jax.Array":
 
 
 def _obeys_triangle(matrix: np.ndarray) -> bool:
-    from bayesda._kernels.shortest_paths import has_shortcut
+    from bayesda._transport.cost_kernels import has_shortcut
 
     with track("Checking the triangle inequality", len(matrix)) as advance:
         for i in range(len(matrix)):

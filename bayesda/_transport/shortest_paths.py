@@ -29,7 +29,7 @@ def shortest_paths(cost: np.ndarray) -> np.ndarray:
             if len(cost) <= _MOST_IN_NUMPY:
                 relax(lengths, via, out=lengths)
             else:
-                from bayesda._kernels import shortest_paths as in_numba
+                from bayesda._transport import cost_kernels as in_numba
 
                 in_numba.relax(lengths, via, lengths[via].copy())
             advance(1)

@@ -12,7 +12,7 @@ from scipy.cluster import hierarchy
 from bayesda._base.errors import check_whole
 from bayesda._fitting.methods import no_draws
 from bayesda._fitting.result import Fit
-from bayesda._mixture.ground_cost import cost_of
+from bayesda._mixture.cost_from_affinity import cost_of
 from bayesda._mixture.parameters import FLOOR
 from bayesda.plots import _layout
 from bayesda.plots._style import COLOURS, axis, list_height, name_size, plain_log, short_names

@@ -8,6 +8,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from bayesda._base.arrays import evenly_spaced
 from bayesda._base.errors import check_whole, listing
+from bayesda._study.changes import Curves
 from bayesda._study.comparison import (
     Comparison,
     Samples,
@@ -17,7 +18,6 @@ from bayesda._study.comparison import (
     moves_of,
     samples_of,
 )
-from bayesda._study.shifts import Curves
 from bayesda._tables.labels import find_label
 from bayesda.plots._style import COLOURS, axis, plain_log, short_names
 

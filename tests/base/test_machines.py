@@ -127,7 +127,7 @@ def test_a_line_says_what_is_left_or_what_it_waits_for(monkeypatch, capsys):
 def test_ctrl_c_ends_a_call_that_never_returns_to_python():
     script = """
 import os, signal, threading, numba
-from bayesda._cli.interrupts import exit_on_ctrl_c
+from bayesda._cli.main import exit_on_ctrl_c
 @numba.njit("float64(float64)", nogil=True)
 def forever(x):
     while x > 0:

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import bayesda
-from bayesda._transport import cost, tables
+from bayesda._transport import cost, on_host
 
 
 @contextlib.contextmanager
@@ -64,14 +64,14 @@ def test_an_index_that_falls_just_short(model, words, tmp_path):
 
 
 def test_a_second_writer_is_refused(model, words, tmp_path, monkeypatch):
-    path, expected, solve = tmp_path / "d.npy", model.distances(words[:9]), tables.distances
+    path, expected, solve = tmp_path / "d.npy", model.distances(words[:9]), on_host.distances
 
     def meanwhile(*arguments, **options):
         with pytest.raises(ValueError, match="another run is writing"):
             model.write_distances(path, words[9:18])
         return solve(*arguments, **options)
 
-    monkeypatch.setattr(tables, "distances", meanwhile)
+    monkeypatch.setattr(on_host, "distances", meanwhile)
     model.write_distances(path, words[:9])
     assert_array_equal(np.load(path), expected)
 

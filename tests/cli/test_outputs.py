@@ -136,7 +136,7 @@ def test_a_scratch_file_that_is_in_use_is_not_cleared(tmp_path):
 @on_posix
 @pytest.mark.parametrize("name", ["d.npy", "d.tsv"])
 def test_a_long_run_keeps_its_work_as_private_as_its_target(cli, study, monkeypatch, name):
-    from bayesda._metric import matrix_file
+    from bayesda._metric import distance_file
 
     Path(name).touch(0o600)
     before, modes, move = everything(), {}, matrix_file.move_onto
@@ -146,7 +146,7 @@ def test_a_long_run_keeps_its_work_as_private_as_its_target(cli, study, monkeypa
         move(finished, target)
 
     monkeypatch.setattr("bayesda._cli.distances._MOST_IN_MEMORY", 1)
-    monkeypatch.setattr(matrix_file, "move_onto", watched)
+    monkeypatch.setattr(distance_file, "move_onto", watched)
     assert cli("distances", "m", "t.csv", "-o", name)[0] == 0
     assert set(modes.values()) == {0o600}
     assert everything().keys() == before.keys()

@@ -70,7 +70,7 @@ except ImportError as error:
 def test_compiling_is_announced_once_and_only_the_first_time(tmp_path):
     code = """
 import numpy
-from bayesda._kernels.shortest_paths import has_shortcut, relax
+from bayesda._transport.cost_kernels import has_shortcut, relax
 has_shortcut(numpy.eye(2), 0, 1.0), relax(numpy.eye(2), 0, numpy.ones(2))
 """
     first, second = (run(code, tmp_path, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))

@@ -13,7 +13,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import bayesda
 from bayesda import plots
-from bayesda._metric.coordinates import Coordinates
+from bayesda._metric.ground_costs import Coordinates
 
 BINS, THEMES = 640, 4
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import normalize
 import bayesda
 from bayesda import plots
 from bayesda._evaluation.baselines import baselines, word_baselines
-from bayesda._metric.search import cost_table
+from bayesda._metric.search import bounds
 
 pytestmark = pytest.mark.filterwarnings("ignore:no row uses", "ignore:the samples .* have under")
 WORDS, THEMES = 600, 6
@@ -179,7 +179,7 @@ def test_search_equals_a_scan(fit, kind, shared_lanes, monkeypatch):
         is_matrix = isinstance(cost, pd.DataFrame)
         metric = bayesda.Metric(cost) if is_matrix else bayesda.Metric.from_coordinates(cost)
     if shared_lanes:
-        monkeypatch.setattr(cost_table, "_MOST_ENTRIES", 1)
+        monkeypatch.setattr(bounds, "_MOST_ENTRIES", 1)
     long = COUNTS[:40].sum(axis=0, keepdims=True)
     rows = np.vstack([COUNTS, 2 * COUNTS[:20], long])
     queries = np.vstack([COUNTS[:10], corpus(10, seed=1)[0], long, np.eye(WORDS)[[3, -1]]])

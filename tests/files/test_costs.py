@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesda
-from bayesda._files import word_vectors
+from bayesda._files import cost_files
 
 COST = [[0, 2, 5], [2, 0, 4], [5, 4, 0]]
 
@@ -98,7 +98,7 @@ def test_damaged_vectors_are_refused_with_the_place(made, content, cause):
 
 
 def test_vectors_are_cut_to_a_tables_words_in_their_own_case(made, cli, monkeypatch):
-    monkeypatch.setattr(word_vectors, "MAX_POINTS", 4)
+    monkeypatch.setattr(cost_files, "MAX_POINTS", 4)
     vectors = "Hund 0 0\nheute 4 4\nKredit 9 8\nkommt 5 0\nEssen 0 1\nessen 0 7\n"
     Path("t.csv").write_text("id,text\na,Hund kommt\nb,KREDIT Kommt\nc,Essen\nd,essen Welpe\n")
     assert "--words-of" in made(vectors, "--word-vectors")[1]

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesda
-from bayesda._files import columns, text
+from bayesda._files import columns, delimited_text
 
 WIDE = pd.DataFrame(
     [[4, 0, 7], [2, 9, 0], [0, 5, 6], [1, 8, 3]], ["01", "02", "03", "NA"], list("xyz")
@@ -157,7 +157,7 @@ def test_a_total_line_and_a_stray_spelling():
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
 def test_a_large_file_is_read_as_a_small_one_is(name, monkeypatch):
-    monkeypatch.setattr(text, "_LARGE", 0)
+    monkeypatch.setattr(delimited_text, "_LARGE", 0)
     monkeypatch.setattr(columns, "_MANY_LINES", 0)
     content = ("\ufeffA survey\n\n" + MELTED.to_csv()).encode()
     write = Path(name).write_bytes

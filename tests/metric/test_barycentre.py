@@ -96,8 +96,8 @@ def test_bad_input_and_a_search_that_stops_short(monkeypatch):
         metric.barycentre(rows[:2], [1, -1])
     with pytest.raises(ValueError, match="forbids some moves"):
         Metric([[0, np.inf], [1, 0]]).barycentre(np.eye(2))
-    monkeypatch.setattr("bayesda._metric.barycentre_search._STEPS", 2)
-    monkeypatch.setattr("bayesda._metric.barycentre_search._MOST_ROUNDS", 0)
+    monkeypatch.setattr("bayesda._metric.barycentre._STEPS", 2)
+    monkeypatch.setattr("bayesda._metric.barycentre._MOST_ROUNDS", 0)
     with pytest.raises(bayesda.ConvergenceError, match="only known to be at least"):
         metric.barycentre(rows)
 

@@ -18,7 +18,7 @@ from scipy.stats import spearmanr, wasserstein_distance
 
 import bayesda
 from bayesda import Metric
-from bayesda._metric import newick
+from bayesda._metric import phylogeny
 
 TREE = "((tip_1:1,tip_2:2):1,(moss:1,fern:3):2,reed:1);"
 TABLE = pd.DataFrame(
@@ -382,11 +382,11 @@ def test_random_trees_survive_a_round_trip_and_damage_loses_no_node():
     for _ in range(200):
         nodes = []
         text = written(rng, 4, nodes)[0] + ";"
-        parents, lengths, names = newick.parse(text)
+        parents, lengths, names = phylogeny.parse(text)
         children = [np.flatnonzero(parents[:-1] == k).tolist() for k in range(len(parents))]
         assert list(zip(children, lengths, names, strict=True)) == nodes
         plain = random_tree(rng, 6)[0]
         at = rng.integers(len(plain) - 1)
         damaged = plain[:at] + rng.choice(list("'\"[](),:; x")) + plain[at + rng.integers(2) :]
         with contextlib.suppress(ValueError):
-            assert len(newick.parse(damaged)[0]) == damaged.count(",") + damaged.count(")") + 1
+            assert len(phylogeny.parse(damaged)[0]) == damaged.count(",") + damaged.count(")") + 1

@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import floyd_warshall
 import bayesda
 from bayesda._fitting.arviz_data import arviz
 from bayesda._fitting.recording import as_json
-from bayesda._mixture.diagnostics import diagnose, sampling_failure
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.laplace import information
 from bayesda._mixture.likelihood import Likelihood
+from bayesda._mixture.nuts import diagnose, sampling_failure
 from bayesda._mixture.parameters import from_pairs
 from bayesda._mixture.posterior import make_target
 from bayesda._tables.checks import as_histograms

@@ -59,7 +59,7 @@ def test_a_covariate_is_a_regression():
 
 @pytest.mark.slow
 def test_one_shuffled_labelling_in_twenty_passes(fit, monkeypatch):
-    monkeypatch.setattr("bayesda._study.trades._RESAMPLES", 1)
+    monkeypatch.setattr("bayesda._study.group_transport._RESAMPLES", 1)
     rng, two = np.random.default_rng(0), np.arange(60) < 15
     found = [fit.compare(TABLE, rng.permutation(two), permutations=99, seed=k) for k in range(200)]
     for rate in np.mean([[x.p_value <= 0.05, x.dispersion_p_value <= 0.05] for x in found], axis=0):

@@ -23,7 +23,7 @@ quiet = pytest.mark.filterwarnings("ignore::bayesda.BayesdaWarning")
 
 @pytest.fixture(autouse=True)
 def few_resamples(monkeypatch):
-    monkeypatch.setattr("bayesda._study.trades._RESAMPLES", 3)
+    monkeypatch.setattr("bayesda._study.group_transport._RESAMPLES", 3)
 
 
 def two_sites(rng, effect):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesda
-from bayesda._study import trades
+from bayesda._study import group_transport
 from bayesda._tables.checks import as_histograms
 from bayesda.plots._samples import facing, map_of
 
@@ -83,8 +83,8 @@ def test_no_shift_is_claimed_without_one(nuisance):
 
 
 def test_trades_are_resampled_only_when_they_are_used(monkeypatch):
-    plans, plan = [], trades.Trades._plan
-    monkeypatch.setattr(trades.Trades, "_plan", lambda *x: plans.append(1) or plan(*x))
+    plans, plan = [], group_transport.Trades._plan
+    monkeypatch.setattr(group_transport.Trades, "_plan", lambda *x: plans.append(1) or plan(*x))
     result = LINE.compare(grains(0, 1.0), GROUPS)
     assert len(plans) == 1
     assert result.trades["lower"].notna().all()

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import bayesda
-from bayesda._study.nesting import nested_columns
+from bayesda._study.design import nested_columns
 
 RNG = np.random.default_rng(0)
 WHO = np.arange(60) // 6

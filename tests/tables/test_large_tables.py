@@ -11,10 +11,10 @@ from scipy import sparse
 
 import bayesda
 from bayesda._cli import distances as command
-from bayesda._metric import matrix_file
+from bayesda._metric import distance_file
 from bayesda._mixture import likelihood
 from bayesda._tables import histograms
-from bayesda._transport import tables
+from bayesda._transport import on_host
 
 
 @pytest.mark.filterwarnings("ignore:.*does not suit")
@@ -64,7 +64,7 @@ def test_an_index_opens_by_memory_map(model, words, tmp_path):
 @pytest.mark.parametrize("within", [True, False])
 def test_an_interrupted_matrix_resumes(model, words, within, tmp_path, monkeypatch):
     a, b, path = words[:50], None if within else words[50:100], tmp_path / "d.npy"
-    expected, solved, solve = model.distances(a, b), [], tables.distances
+    expected, solved, solve = model.distances(a, b), [], on_host.distances
     path.write_text("an earlier result")
 
     def interrupted(left, *rest, **options):
@@ -73,8 +73,8 @@ def test_an_interrupted_matrix_resumes(model, words, within, tmp_path, monkeypat
             raise KeyboardInterrupt
         return solve(left, *rest, **options)
 
-    monkeypatch.setattr(matrix_file, "_STRIP_CELLS", 500)
-    monkeypatch.setattr(tables, "distances", interrupted)
+    monkeypatch.setattr(distance_file, "_STRIP_CELLS", 500)
+    monkeypatch.setattr(on_host, "distances", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.write_distances(path, a, b)
     assert path.read_text() == "an earlier result"
@@ -94,7 +94,7 @@ def test_large_text_matrices_equal_small_ones(cli, model, words, monkeypatch):
     words[:40].to_csv("t.csv")
     expected = cli("distances", "m", "t.csv")[1]
     monkeypatch.setattr(command, "_MOST_IN_MEMORY", 100)
-    monkeypatch.setattr(matrix_file, "_STRIP_CELLS", 500)
+    monkeypatch.setattr(distance_file, "_STRIP_CELLS", 500)
     assert cli("distances", "m", "t.csv")[1] == expected
     cli("distances", "m", "t.csv", "-o", "d.tsv")
     assert_allclose(pd.read_table("d.tsv", index_col=0), model.distances(words[:40]))

@@ -9,7 +9,7 @@ from oracles import random_metric, shares
 from sklearn.metrics import silhouette_score
 
 import bayesda
-from bayesda._transport.sinkhorn_newton import newton
+from bayesda._transport.sinkhorn_plans import newton
 
 
 def test_newton_reaches_the_entropic_plan():

@@ -6,7 +6,7 @@ the k-th distance found, so the answer is that of a full scan.
 
 - ``box_bound``: the largest gap in any 1-Lipschitz potential, for a node's box or a row's point.
 - Then, under a matrix of few bins, ``field_bound``, with one c-transform and then with two.
-- Or, for many bins and for coordinates, those of ``dual_bounds``.
+- Or, for many bins and for coordinates, the dual ``bounds``.
 """
 
 from typing import NamedTuple
@@ -16,11 +16,9 @@ import numpy as np
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import kernel, step
 from bayesda._kernels.simd_float64 import WIDTH, load, splat, store
-from bayesda._metric.search import cost_table
+from bayesda._metric.search import bounds
+from bayesda._metric.search.bounds import CostTable, Field, dual_bound, field_bound, nearest_bound
 from bayesda._metric.search.box_tree import BoxTree
-from bayesda._metric.search.cost_table import CostTable
-from bayesda._metric.search.dual_bounds import dual_bound, nearest_bound
-from bayesda._metric.search.field_bound import Field, field_bound
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.simplex.solver import distance, list_nodes
 from bayesda._transport.simplex.workspace import Workspace
@@ -109,7 +107,7 @@ def _answer(
     while found < len(indices) and indices[found] < len(wanted):
         found += 1
     if len(table.held):
-        lanes = cost_table.fill(table, w, m)
+        lanes = bounds.fill(table, w, m)
     else:
         for k in range(len(query)):
             field.query[k] = query[k]

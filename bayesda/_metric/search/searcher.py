@@ -18,12 +18,11 @@ from scipy import sparse
 from bayesda._base.limits import free_memory
 from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
-from bayesda._metric.ground_cost import GroundCost
-from bayesda._metric.search import box_tree, scan
+from bayesda._metric.ground_costs import GroundCost, TreeCost
+from bayesda._metric.search import box_tree, segments
 from bayesda._metric.search.neighbours import Neighbours
 from bayesda._metric.search.segments import Bounds, Segment, segment
 from bayesda._metric.search.short_queries import Scorer
-from bayesda._metric.tree_cost import TreeCost
 from bayesda._tables.histograms import DOUBLE_NOISE, Histograms
 from bayesda._tables.scales import PreparedRows, already_prepared
 from bayesda._transport.simplex.pairs import most_bins, pad
@@ -169,7 +168,7 @@ class Searcher:
                 masses = queries.cells(block) if queries.stays_sparse else queries.masses(block)
                 held = (len(x.tree.bins) / len(x.numbers) for x in self.segments)
                 formula = ground.formula_for(max([queries.cells_in_a_row, *held]))
-                return scan.nearest(ground, formula, self.segments, masses, k, radius, wanted)
+                return segments.nearest(ground, formula, self.segments, masses, k, radius, wanted)
             cost = ground.checked.for_rows(self.noise, queries.noise)
             x = queries.masses(block)
             indices = np.full((len(x), k), rows)
@@ -185,7 +184,7 @@ class Searcher:
         found, hits = Neighbours([], [], rows), 0
         size = min(2**20 // k, -(-len(queries) // thread_count()))
         if isinstance(ground, TreeCost):
-            size = min(size, scan.QUERIES)
+            size = min(size, segments.QUERIES)
         else:
             size = min(size, 32, 2**22 // queries.width)
         for some in thread_map(answer, spans(len(queries), size)):

@@ -21,7 +21,7 @@ from scipy import sparse
 from bayesda._kernels import simd_float64 as f64
 from bayesda._kernels.compiling import kernel, step
 from bayesda._kernels.simd_float64 import WIDTH, load, splat, store
-from bayesda._metric.ground_cost import GroundCost
+from bayesda._metric.ground_costs import GroundCost
 from bayesda._metric.search.box_tree import BoxTree
 from bayesda._metric.search.segments import Segment
 

@@ -9,8 +9,8 @@ and drops the arc that empties first. When no such arc is left, the flows are op
 Read in this order:
 
 - ``pairs`` cuts two tables into tiles, and shares them among threads.
-- ``solver`` turns two histograms into a problem in integers, and its answer back.
-- ``arc_costs`` copies that problem's costs into the ``workspace``.
+- ``solver`` turns two histograms into a problem in integers, in the ``workspace``, and reads its
+  answer back.
 - ``small`` is the simplex for up to about 42 sources and 42 sinks, which is most problems.
 - ``large`` is the same for more. It keeps its tree as an ``euler_tour``, and starts from the
   nearly optimal basis that ``warm_start/`` finds.
