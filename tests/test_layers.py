@@ -17,7 +17,16 @@ def nodes(*patterns):
 
 
 def test_other_folders_use_no_private_attribute_of_a_fit_a_metric_or_an_index():
-    private = {"_bins", "_cost", "_scale", "_fitted", "_with", "_estimate", "_searcher", "_draws"}
+    private = {
+        "_bins",
+        "_cost",
+        "_scale",
+        "_fitted_rows",
+        "_with",
+        "_estimate",
+        "_searcher",
+        "_draws",
+    }
     private |= {"_names", "_mixture"}
     folders = "_cli", "_report", "plots", "_files", "_evaluation"
     others = nodes("_estimator.py", *(f"{folder}/*.py" for folder in folders))

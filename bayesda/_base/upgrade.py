@@ -38,7 +38,7 @@ def _upgrade_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
     fields.setdefault("numbered", False)
     if version < 2:
         fields["options"]["scale"] = "shares"
-    if version < 3:
+    if "used" not in arrays:
         arrays["used"] = _used_bins(fields, arrays)
     if version < 5:
         fields["options"]["strata"] = fields["options"].pop("resample_by", None)
@@ -57,7 +57,7 @@ def _upgrade_metric(header: dict[str, Any]) -> None:
 
 def _upgrade_index(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     header.setdefault("noise", 2.0**-52)
-    if header["version"] < 3:
+    if "live" not in arrays:
         arrays["live"] = np.ones(len(arrays["starts"]) - 1, bool)
     if "bins" in arrays and arrays["bins"].dtype == np.int16:
         arrays["bins"] = arrays["bins"].astype(np.uint16)

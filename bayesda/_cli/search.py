@@ -1,6 +1,7 @@
 """The command ``bayesda search``."""
 
 import contextlib
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -320,7 +321,9 @@ def _lines(results: _Results, why: bool) -> Iterator[list[object]]:
             if labels:
                 line += [labels[row], *vote]
             if why:
-                line.append(_describe(results.plan(query, row)))
+                # The search has already warned of whatever a query has that the model lacks.
+                with warnings.catch_warnings(action="ignore", category=bayesda.BayesdaWarning):
+                    line.append(_describe(results.plan(query, row)))
             yield line
 
 

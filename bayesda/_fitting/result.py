@@ -124,7 +124,7 @@ class Fit(Metric):
     @functools.cached_property
     def metric(self) -> Metric:
         """The distance alone, without Λ or the draws. Its file can be far smaller than a fit's."""
-        return metric_of(self._bins, self._cost, self._scale, self._fitted)
+        return metric_of(self._bins, self._cost, self._scale, self._fitted_rows)
 
     @property
     def method(self) -> str:
@@ -428,7 +428,7 @@ class Fit(Metric):
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
         model_file.write_model(
-            path, self._bins, self._cost, self._scale, self._fitted, self._estimate
+            path, self._bins, self._cost, self._scale, self._fitted_rows, self._estimate
         )
 
     def summary(self) -> str:

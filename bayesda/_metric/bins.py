@@ -240,7 +240,7 @@ class Bins:
         texts, ids = as_texts(data, name)
         last = len(self.names) - 1
         bins: list[int] = []
-        starts, unseen = [0], {}
+        starts, lengths, unseen = [0], [], {}
         for words in map(self.words_of, texts):
             for word in words:
                 if word in self._positions or self.unpooled:
@@ -248,6 +248,7 @@ class Bins:
                 else:
                     unseen[word] = True
             starts.append(len(bins))
+            lengths.append(len(words))
         counts = sparse.csr_array((np.ones(len(bins)), bins, starts), (len(texts), last + 1))
         counts.sum_duplicates()
         table = Histograms(counts, self.names, ids, words=True)
@@ -259,8 +260,10 @@ class Bins:
                 f"{textwrap.shorten(texts[blank[0]], 60)!r}{hint}"
             )
         if unseen:
+            share = 1 - np.mean(np.diff(starts) / lengths)
             warn(
-                f"{name}: the model has not seen the words {listing(unseen, 3)}; they are left out"
+                f"{name}: the model has not seen the words {listing(unseen, 3)}, which hold "
+                f"{share:.1%} of the mean text; they are left out"
             )
         return table
 

@@ -89,7 +89,7 @@ class Metric:
     _bins: Bins
     _cost: GroundCost
     _scale: Scale = Shares()
-    _fitted = FittedRows()
+    _fitted_rows = FittedRows()
 
     def __init__(self, cost: TableLike) -> None:
         self._bins, self._cost = own_costs.of_matrix(cost)
@@ -553,7 +553,7 @@ class Metric:
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically, that ``bayesda.load`` reads."""
-        metric_file.write_metric(path, self._bins, self._cost, self._scale, self._fitted)
+        metric_file.write_metric(path, self._bins, self._cost, self._scale, self._fitted_rows)
 
     def __repr__(self) -> str:
         cost = self._cost
@@ -636,10 +636,13 @@ _AnyMetric = TypeVar("_AnyMetric", bound=Metric)
 
 
 def metric_of(
-    bins: Bins, cost: GroundCost, scale: Scale = Metric._scale, fitted: FittedRows = Metric._fitted
+    bins: Bins,
+    cost: GroundCost,
+    scale: Scale = Metric._scale,
+    fitted: FittedRows = Metric._fitted_rows,
 ) -> Metric:
     """Make a metric from parts that are already checked."""
-    return object.__new__(Metric)._with(_bins=bins, _cost=cost, _scale=scale, _fitted=fitted)
+    return object.__new__(Metric)._with(_bins=bins, _cost=cost, _scale=scale, _fitted_rows=fitted)
 
 
 def bins_of(model: Metric | Index) -> Bins:
@@ -672,7 +675,7 @@ def in_terms_of(metric: _AnyMetric, data: TableLike) -> tuple[_AnyMetric, Histog
 
 def count_tuned_rows(metric: Metric, table: Histograms) -> int:
     """Count the rows of a table whose labels helped to choose a metric."""
-    tuned_on = metric._fitted.tuned_on
+    tuned_on = metric._fitted_rows.tuned_on
     if not len(tuned_on):
         return 0
     return int(np.isin(fingerprints(metric._bins.align(table, "data")), tuned_on).sum())
@@ -680,12 +683,12 @@ def count_tuned_rows(metric: Metric, table: Histograms) -> int:
 
 def has_subjects(metric: Metric) -> bool:
     """Return whether a metric knows the subjects of the rows that it was fitted on."""
-    return metric._fitted.subjects is not None
+    return metric._fitted_rows.subjects is not None
 
 
 def subjects_of(metric: Metric, table: Histograms) -> np.ndarray | None:
     """Return a number for each row's subject, or ``None`` if the fit was given no subjects."""
-    subjects = metric._fitted.subjects
+    subjects = metric._fitted_rows.subjects
     if subjects is None:
         return None
     numbers = subjects.of(metric._bins.align(table, "data"))

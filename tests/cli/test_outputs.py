@@ -139,7 +139,7 @@ def test_a_long_run_keeps_its_work_as_private_as_its_target(cli, study, monkeypa
     from bayesda._metric import distance_file
 
     Path(name).touch(0o600)
-    before, modes, move = everything(), {}, matrix_file.move_onto
+    before, modes, move = everything(), {}, distance_file.move_onto
 
     def watched(finished, target):
         modes[finished] = mode(finished)

@@ -119,10 +119,11 @@ def test_a_model_gives_the_same_distances_for_the_same_file(cli, model):
     pd.testing.assert_frame_equal(found, expected, rtol=1e-11)
 
 
-def test_outdated_tests_of_pairs_are_refused(tmp_path):
+def test_outdated_tests_of_pairs_are_dropped(tmp_path):
     fit = bayesda.load(SAVED / "version-3-blend.model")
-    with pytest.raises(ValueError, match="To test them again"):
-        fit.pairs()
+    assert "q_value" not in fit.pairs()
+    with pytest.raises(ValueError, match="fit the table again"):
+        fit.pairs(max_q=0.05)
     assert "unconfirmed" in repr(fit)
     bayesda.report(fit, tmp_path / "page.html")
     assert "were not tested" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -26,9 +26,8 @@ NAMES = {
 def page(tmp_path_factory):
     words, themes, _ = bayesda.synthetic_table(900, words=25)
     path, table = tmp_path_factory.mktemp("report") / "report.html", words.rename(columns=NAMES)
-    bayesda.report(
-        bayesda.fit(table, "laplace"), path, table[:200], themes.replace("land", "<i>land")
-    )
+    labels = themes.replace("land", "<i>land")
+    bayesda.report(bayesda.fit(table, "laplace"), path, table[:200], labels, evaluate=True)
     return path
 
 
@@ -129,7 +128,9 @@ def test_one_command_goes_from_a_file_to_a_page_that_remakes_itself(cli, tmp_pat
 def test_a_shuffled_table_gets_a_page_that_claims_nothing(tmp_path):
     table, sites = survey_like(90, 12)
     table[:] = np.random.default_rng(0).permuted(table, axis=0)
-    bayesda.report(bayesda.fit(table, resamples=20), tmp_path / "r.html", table, sites)
+    bayesda.report(
+        bayesda.fit(table, resamples=20), tmp_path / "r.html", table, sites, evaluate=True
+    )
     text = (tmp_path / "r.html").read_text(encoding="utf-8")
     for part in ("no difference beyond chance", "No pair of bins", "No distance beats chance"):
         assert part in text
@@ -145,6 +146,7 @@ def test_a_difference_in_depth_is_no_headline(tmp_path):
         bayesda.report(bayesda.fit(table), tmp_path / "r.html", table, deep, **options)
         return (tmp_path / "r.html").read_text(encoding="utf-8").partition("Whether to trust")[0]
 
-    assert re.search("no difference beyond chance.*No distance beats chance", headlines(), re.S)
+    scored = headlines(evaluate=True)
+    assert re.search("no difference beyond chance.*No distance beats chance", scored, re.S)
     assert "no difference between them is claimed" in (raw := headlines(rarefy=False))
     assert "pseudo-F" not in raw
