@@ -5,6 +5,7 @@ so never change.
 """
 
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ _OF_UNUSED_BINS = 1e-12
 def upgrade(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Change a header and its arrays in place, until they are as this release would write them."""
     arrays.setdefault("tuned_on", np.zeros(0, np.uint64))
+    if "scale/centre" in arrays:
+        _upgrade_log_ratios(arrays)
     if header["format"] == "bayesda-model":
         _upgrade_model(header, arrays)
     else:
@@ -33,6 +36,17 @@ def upgrade(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     header.get("fields", {}).get("options", {}).pop("reading", None)
 
 
+def _upgrade_log_ratios(arrays: dict[str, np.ndarray]) -> None:
+    """Give the scale a floor, which it lacked before version 4, and no plain shares.
+
+    The floor is a thousand times below six standard deviations under any bin's centre, so that rows
+    like the fitted ones lie above it.
+    """
+    lowest = math.exp(np.min(arrays["scale/centre"] - 6 * arrays["scale/spread"])) / 1000
+    arrays.setdefault("scale/floor", np.array(max(lowest, 1e-300)))
+    arrays.setdefault("scale/plain_shares", np.zeros(()))
+
+
 def _upgrade_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     version, fields = header["version"], header["fields"]
     fields.setdefault("numbered", False)
@@ -42,6 +56,10 @@ def _upgrade_model(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
         arrays["used"] = _used_bins(fields, arrays)
     if version < 5:
         fields["options"]["strata"] = fields["options"].pop("resample_by", None)
+        # A sharpening ranked its cells wholly, if at all, and never read them as counts.
+        arrays["sharpening/part"] = np.ones(())
+        arrays["sharpening/scale/plain_shares"] = np.zeros(())
+        arrays["sharpening/reads_counts"] = np.zeros((), bool)
     # Before version 4 the tests of pairs did not allow for the constant sum, so many were false.
     if "units" not in arrays:
         arrays.pop("support", None)

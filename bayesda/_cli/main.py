@@ -61,6 +61,8 @@ def exit_on_ctrl_c() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+# The commands, and the entry point.
+
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _MAKING = demo, fit, metric
 _MEASURING = distances, search, embed, ordinate, compare, evaluate

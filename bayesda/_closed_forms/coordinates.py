@@ -245,7 +245,7 @@ class _Rows:
         return self._summed(lambda rows, w: rows.T @ (rows @ vectors * w[:, None]), vectors.shape)
 
     def unit_product(self, vectors: np.ndarray) -> np.ndarray:
-        """Do as ``product`` does, with each row first scaled to unit length."""
+        """Return the ``product`` of the table whose rows are scaled to unit length."""
 
         def of(rows: sparse.csr_array, w: np.ndarray) -> np.ndarray:
             squares = np.add.reduceat(rows.data**2, rows.indptr[:-1])

@@ -60,7 +60,7 @@ def lineages(about: pd.DataFrame) -> list[str] | None:
 
 
 def with_units(sheet: Sheet, about: pd.DataFrame) -> Sheet:
-    """Doubt the bins whose unit is not the commonest, by a column about them or by their names."""
+    """Mark the bins whose unit is not the commonest, by a column about them or by their names."""
     bins = sheet.bins
     texts = (list(as_text(column)) for _, column in about.items())
     units = next(filter(is_units, texts), None)

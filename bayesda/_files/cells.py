@@ -121,6 +121,8 @@ def _strictly(text: str, sep: str, quoting: int) -> pd.DataFrame:
     return cells.fillna("")
 
 
+# Read text, Excel and Parquet.
+
 NOT_TEXT = EXCEL + PARQUET
 
 

@@ -153,6 +153,8 @@ def _candidates(rows: np.ndarray, whole: int) -> Iterator[np.ndarray]:
         yield (weights > 0.5) | ~rows.any(axis=0)
 
 
+# What a table's names and values suggest.
+
 #: Signs that a table is turned add up. It takes this much to settle that, and less is a doubt.
 SETTLES, SUGGESTS = 2, 1
 # Among more columns than this, a few have the name of a note by chance, as the gene LAT does. Real
@@ -357,7 +359,7 @@ NOT_SAMPLES = (
 )
 
 
-# Run the ``checks`` on a table, and turn what they find into a verdict or a doubt.
+# Run the checks on a table, and turn what they find into a verdict or a doubt.
 
 
 class Verdict(NamedTuple):

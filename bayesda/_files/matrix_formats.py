@@ -414,6 +414,8 @@ def artifact(path: PathLike) -> Sheet:
     return biom(content, "a QIIME 2 feature table")
 
 
+# Choose the reader for a file, and put its matrix the right way round.
+
 _NOT_READ = {
     **dict.fromkeys((".rds", ".rdata", ".rda"), "an R object; export its table with write.csv"),
     **dict.fromkeys((".loom", ".h5mu", ".h5seurat"), "a single-cell store; save it as .h5ad"),

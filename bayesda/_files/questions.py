@@ -32,7 +32,7 @@ def answer(purpose: str, option: str, value: bool | str | Sequence[str]) -> str:
 
 
 def on_names(names: Sequence[str], what: str, reason: str) -> Doubt:
-    """Doubt that some rows or columns are bins, or samples. ``what`` is one of those two words."""
+    """Ask whether some rows or columns are bins or samples, whichever ``what`` says."""
     noun, them = (f"a {what}", "it") if len(names) == 1 else (f"{what}s", "them")
     dropping = "drop" if what == "bin" else "drop_samples"
     return Doubt(
@@ -45,7 +45,7 @@ def on_names(names: Sequence[str], what: str, reason: str) -> Doubt:
 
 
 def on_axes(reasons: Sequence[str]) -> Doubt:
-    """Doubt that a table's rows are its samples."""
+    """Ask whether a table's rows are its samples."""
     return Doubt(
         f"Its rows may be bins, since {' and '.join(reasons)}",
         (
@@ -56,7 +56,7 @@ def on_axes(reasons: Sequence[str]) -> Doubt:
 
 
 def on_axis(name: str) -> Doubt:
-    """Doubt that a first column which only rises, or only falls, is a bin."""
+    """Ask whether a first column that only rises, or only falls, is a bin."""
     return Doubt(
         f"{name!r} may not be a bin, since the rows are in its order",
         (

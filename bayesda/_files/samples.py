@@ -320,7 +320,7 @@ def _refuse_lists(column: pd.Series) -> None:
 
 
 def _one_word_from_a_bin(column: pd.Series) -> list[Doubt]:
-    """Doubt that a column is text, if it holds numbers and only one word."""
+    """Return a question if a column looks like numbers with one stray word in it."""
     spellings = set(columns.as_text(column)) - {""}
     words = [x for x in spellings if not numbers.is_number(x)]
     if not len(words) == 1 < len(spellings):

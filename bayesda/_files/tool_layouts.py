@@ -139,6 +139,8 @@ def _at_level(cells: pd.DataFrame, level: str) -> pd.DataFrame:
     return cells
 
 
+# The layouts themselves, and the lines by which they are known.
+
 _SHARE = r"[01]?\.\d+(e-?\d+)?|\d(\.\d+)?e-\d+|[01]"
 
 

@@ -236,6 +236,9 @@ def _closest_pairs(cost: Coordinates, count: int) -> tuple[np.ndarray, np.ndarra
     return best[1].astype(int), best[2].astype(int)
 
 
+# The record that a method returns.
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Estimate:
     """All that a fit knows beyond its metric, as plain data."""

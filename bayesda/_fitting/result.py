@@ -94,6 +94,8 @@ def _in_order_of(
     return values.reshape(*values.shape[:-2], -1)[..., order]
 
 
+# The fit itself.
+
 _NO_INTERVALS = (
     "the model was fitted without the subjects, so its intervals would be too narrow, and are not "
     "shown. For intervals, give the subjects to the fit"

@@ -200,6 +200,9 @@ def _on_arcs(problem: _Problem, arcs: np.ndarray) -> tuple[np.ndarray, ...] | No
     return masses / masses.sum(), *duals
 
 
+# The barycentre under each form of cost.
+
+
 def barycentre(cost: GroundCost, rows: PreparedRows, weights: np.ndarray) -> np.ndarray:
     """Return the masses of the barycentre. The weights must sum to 1."""
     formula = cost.formula

@@ -97,7 +97,7 @@ def of_tree(tree: TreeLike) -> tuple[Bins, GroundCost]:
 
 
 def _from_matrix(cost: TableLike) -> GroundCost:
-    """Look for a closed form first, since that spares the N³ check of the triangle inequality."""
+    """Look for a tree or a line first, which spares the N³ check of the triangle inequality."""
     checked = check_cost(cost, metric=False)
     matrix = checked.matrix.copy()
     _check_is_cost(matrix)

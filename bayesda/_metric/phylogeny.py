@@ -98,6 +98,8 @@ def _unreadable(rest: str) -> ValueError:
     )
 
 
+# From any form of phylogeny to a tree and the names of its tips.
+
 #: A length is rounding, and counts as zero, if it is below zero by this share of the longest.
 _ROUNDING = 1e-9
 _LONGEST_EDGE = 1e140

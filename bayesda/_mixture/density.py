@@ -96,6 +96,9 @@ def _series(inverse: Array, coefficients: tuple[float, ...]) -> Array:
     return total * inverse
 
 
+# The densities, and draws from them.
+
+
 def dirichlet_log_probs(
     log_x: Float[Array, "*rows N"], affinity: Float[Array, "N N"], *, with_constant: bool = True
 ) -> Float[Array, "*rows N"]:

@@ -1,4 +1,4 @@
-"""NumPyro's NUTS, in coordinates where the posterior is nearly standard."""
+"""NumPyro's NUTS, in coordinates where the posterior is nearly standard, and its diagnostics."""
 
 import threading
 from collections.abc import Callable

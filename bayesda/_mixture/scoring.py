@@ -89,6 +89,9 @@ def _rounded(x: Float[Array, "rows N"], resolution: float) -> Float[Array, "rows
     return jnp.where(tied, answers[below.astype(int)], jnp.rint(scaled))
 
 
+# The likelihood and the responsibilities of checked or traced rows.
+
+
 def log_likelihood(
     affinity: np.ndarray, used: np.ndarray, encoding: Encoding, rows: Histograms | jax.Array
 ) -> np.ndarray | jax.Array:

@@ -176,11 +176,10 @@ class Sharpening:
         named = {k.removeprefix(_PREFIX): x for k, x in arrays.items() if k.startswith(_PREFIX)}
         ranks = None
         if "quantiles" in named:
-            part = named.get("part", np.ones(())).item()  # from format version 5
-            ranks = Ranks(log_ratios_from(named), named["quantiles"], part)
+            ranks = Ranks(log_ratios_from(named), named["quantiles"], named["part"].item())
         power = named["power"].item()
         concentration = named["concentration"].item()
-        reads_counts = bool(named.get("reads_counts", False))  # from format version 5
+        reads_counts = bool(named["reads_counts"])
         return cls(ranks, power, named["log_factors"], named["tilt"], concentration, reads_counts)
 
 

@@ -62,6 +62,8 @@ def _log_factorials(sizes: np.ndarray) -> float:
     return sum(math.lgamma(size + 1) for size in sizes.tolist())
 
 
+# The design itself.
+
 #: A test passes at this p-value, or false discovery rate.
 ALPHA = 0.05
 # With fewer strata than this, whole strata are not resampled.

@@ -1,4 +1,4 @@
-"""Read the labels of a table's rows. A row may have one, several or none."""
+"""Read the labels and the subjects of a table's rows. A row may have one label, several or none."""
 
 import functools
 import hashlib

@@ -1,4 +1,4 @@
-"""Order and sample a table's rows by what they hold, so that their given order plays no part."""
+"""Weigh and sample a table's rows, in such a way that their given order plays no part."""
 
 import operator
 from collections.abc import Iterator
@@ -48,6 +48,8 @@ def weighted_blocks(
         counted = weights[rows] > 0
         yield part.dense(rows)[counted], weights[rows][counted]
 
+
+# Order and sample the rows by what they hold.
 
 # Rows are wound this many times round the unit circle, so any two that differ get unrelated keys.
 _TURNS = 1e5

@@ -344,17 +344,10 @@ def scale_from(name: str, arrays: Mapping[str, np.ndarray]) -> Scale:
 
 
 def log_ratios_from(arrays: Mapping[str, np.ndarray]) -> LogRatios:
-    """Rebuild the log-ratio scale from the arrays of ``scale_arrays``.
-
-    A file from before format version 4 has no floor. It gets one that is a thousand times below
-    six standard deviations under any bin's centre, so that rows like the fitted ones lie above it.
-    """
+    """Rebuild the log-ratio scale from the arrays of ``scale_arrays``."""
     centre, spread, weight = (arrays[f"scale/{name}"] for name in ("centre", "spread", "weight"))
-    if "scale/floor" in arrays:
-        plain_shares = arrays.get("scale/plain_shares", np.zeros(())).item()  # from version 5
-        return LogRatios(centre, spread, weight, arrays["scale/floor"].item(), plain_shares)
-    lowest = math.exp(np.min(centre - 6 * spread)) / 1000
-    return LogRatios(centre, spread, weight, max(lowest, _NEGLIGIBLE))
+    floor, plain_shares = (arrays[f"scale/{name}"].item() for name in ("floor", "plain_shares"))
+    return LogRatios(centre, spread, weight, floor, plain_shares)
 
 
 def to_shares(rows: np.ndarray) -> np.ndarray:

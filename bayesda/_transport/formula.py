@@ -1,4 +1,4 @@
-"""What the closed forms share: each row is encoded once, and then any pair takes one pass."""
+"""What the formulas share: each row is encoded once, and then any pair takes one pass."""
 
 import abc
 from typing import ClassVar, NamedTuple

@@ -1,4 +1,4 @@
-"""The closed forms in plain JAX, for ``jit``, ``grad`` and accelerators.
+"""The formulas in plain JAX, for ``jit``, ``grad`` and accelerators.
 
 They have no loop that depends on the data, no callback and no N × N matrix. As in the other traced
 solvers, a row that is not a histogram gives NaN.
@@ -25,7 +25,7 @@ _BLOCK_ENTRIES = 2**22
 
 
 class _Formula(NamedTuple):
-    """A closed form's distance between two encoded rows, and the constants that it takes."""
+    """A formula's distance between two encoded rows, and the constants that it takes."""
 
     distance: Callable[[Array, Array, Array], Array]
     constants: np.ndarray

@@ -110,6 +110,8 @@ def _length(log_onward: Array, direction: Array, a: Array, b: Array) -> Array:
     return 2 ** jax.lax.fori_loop(0, _BISECTIONS, halve, ends)[0]
 
 
+# The plans of a batch of pairs.
+
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
     from ott.geometry.geometry import Geometry

@@ -392,7 +392,7 @@ _FEW_EDGES = 32
 
 
 def recognise(cost: CheckedCost, within: float = ROUNDING) -> Tree | SquaredLine | None:
-    """Return the closed form that has these costs, to within a share of the largest, if any.
+    """Return the tree or line that has these costs, to within a share of the largest, if any.
 
     A cost with a wall is left to the simplex, which alone does not charge rounding for crossing it.
     """

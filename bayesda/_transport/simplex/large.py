@@ -20,7 +20,9 @@ from bayesda._transport.simplex.small import FAR, TAG, start, tagged
 from bayesda._transport.simplex.warm_start import dual_simplex, sinkhorn_duals
 from bayesda._transport.simplex.workspace import BLOCK, SHORTLIST, Workspace
 
-_TIE = 4.5  # as in ``small``, but between whole numbers, so that no tag can tip it
+# A reduced cost within this of zero is a tie that rounding the costs has split. It lies between
+# whole numbers, so that the sink's number, which rides in a cost's low bits, cannot tip it.
+_TIE = 4.5
 _DUAL_CELLS = 2**24  # a dual pivot reads whole rows, so past this the shortlists are quicker
 _SWEEPS = 6  # over the lists, before they are drawn up again
 #: Ties are counted on this many pairs of sources. These shares of them are some, and many.

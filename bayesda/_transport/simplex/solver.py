@@ -175,6 +175,8 @@ def _add_squares(sums: Four[Lanes], x: Lanes, y: Four[float]) -> Four[Lanes]:
     )
 
 
+# From two histograms to a problem in integers, and back.
+
 #: Which pairs of a tile to solve.
 ALL, UPPER, DIAGONAL = 0, 1, 2
 
