@@ -186,9 +186,8 @@ def test_on_sparse_rows_draws_spread_as_refits_on_fresh_tables_do(bins, options)
     refits = [bayesda.fit(y, **options).distances(x[:4], x[4:8]) for y in fresh]
     fit = bayesda.fit(x, resamples=40, **options)
     centred = dataclasses.replace(fit._draws(), widens_distances=False)
-    ratio = (
-        centred.distances(x[:4], x[4:8], None).std(axis=0).mean() / np.std(refits, axis=0).mean()
-    )
+    draws = centred.distances(fit, fit._scale, x[:4], x[4:8], None)
+    ratio = draws.std(axis=0).mean() / np.std(refits, axis=0).mean()
     assert 0.75 < ratio < 1.3
     # Widening allows for bias too, and must not go past the true error.
     population = bayesda.fit(np.vstack(fresh), **options).distances(x[:4], x[4:8])
