@@ -1,7 +1,6 @@
 """Bring the header and the arrays of an earlier file up to the current format, as it loads.
 
-This is the only code that knows of earlier format versions. Its names and numbers are theirs, and
-so never change.
+The names and the numbers here are those of the earlier format versions, so never change them.
 """
 
 import json
@@ -32,15 +31,15 @@ def upgrade(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         _upgrade_index(header, arrays)
     if header["version"] < 4:
         header["reading"] = _record_of_reading(header.get("fields", {}).get("options", {}))
-    # This could hold paths, and the ids of samples.
+    # A model's options once had their own copy of that record, with paths and samples' ids in it.
     header.get("fields", {}).get("options", {}).pop("reading", None)
 
 
 def _upgrade_log_ratios(arrays: dict[str, np.ndarray]) -> None:
     """Give the scale a floor, which it lacked before version 4, and no plain shares.
 
-    The floor is a thousand times below six standard deviations under any bin's centre, so that rows
-    like the fitted ones lie above it.
+    Rows like the fitted ones must lie above the floor. So take the least share that is six standard
+    deviations below a bin's centre, and divide it by a thousand.
     """
     lowest = math.exp(np.min(arrays["scale/centre"] - 6 * arrays["scale/spread"])) / 1000
     arrays.setdefault("scale/floor", np.array(max(lowest, 1e-300)))

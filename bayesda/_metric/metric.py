@@ -354,8 +354,9 @@ class Metric:
 
         A query that is given as text is *short* if it has at most a quarter as many different words
         as the mean document. Its rows are then those of least *score*, which is returned in place
-        of the distance: the mean cost from the query's words to their nearest in the document, plus
-        the same the other way round.
+        of the distance. The score is 1.5 times the mean cost from the query's words to their
+        nearest in the document, plus the mean cost from the document's words to their nearest in
+        the query.
 
         Args:
             queries: A table of shape (m, N), or text.
@@ -588,7 +589,7 @@ class Metric:
         *,
         paired: bool,
     ) -> "np.ndarray | jax.Array | da.Array":
-        """Return the distances between all the pairs of rows or, if ``paired``, matching ones."""
+        """Return the distances between all the pairs of rows, or only between matching rows."""
         value = self._between_two(a, b, solver)
         if value is not None:
             return np.array([value] if paired else [[value]])

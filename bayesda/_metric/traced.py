@@ -1,5 +1,7 @@
 """A ``Metric``'s methods, for rows that are being traced or that are on an accelerator."""
 
+from typing import cast
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -69,7 +71,9 @@ def distances(
 ) -> Array:
     """Return the distances from ``a`` to ``b`` or within ``a``, or only those of matching rows."""
     left, noise = _masses(bins, scale, a, "a")
-    right, other_noise = (None, noise) if b is None else _masses(bins, scale, b, "b")
+    right, other_noise = None, noise
+    if b is not None or paired:  # Rows cannot be paired with nothing, and the check says so.
+        right, other_noise = _masses(bins, scale, cast(TableLike, b), "b")
     if not (cost.formula and solver.name == "exact"):
         checked = cost.checked_matrix
         solver = solver._replace(metric=checked.metric).for_rows(noise, other_noise)

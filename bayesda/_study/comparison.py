@@ -109,7 +109,7 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        """The two tests in words, the independent units that they rest on, and what is not in."""
+        """The two tests in words, with their independent units and the samples left out."""
         return f"{self._finding()} {_units_sentence(self)}{_left_out_sentence(self)}"
 
     def _finding(self) -> str:
@@ -217,8 +217,9 @@ def shift_sentences(comparison: Comparison) -> list[str]:
     step = np.diff(comparison._curves.positions).mean()
     said = [
         f"Against {x.against}, the mass of {x.group} has shifted towards the end at "
-        f"{bins[-1 if x.shift > 0 else 0]}: its centre by {abs(x.shift) / step:.2g} bins "
-        f"(q = {_p(x.q_value)}). Its median is at {x.median_after}, against {x.median_before}."
+        f"{bins[-1 if x.shift > 0 else 0]} (q = {_p(x.q_value)}). Its centre of mass has moved "
+        f"by {abs(x.shift) / step:.2g} bins. Its median is at {x.median_after}, against "
+        f"{x.median_before}."
         for x in shifts[shifts["q_value"] <= ALPHA].head(_LISTED).itertuples()
     ]
     return said or ["The mass has not clearly shifted either way along the bins."]

@@ -84,7 +84,9 @@ def check_shapes(m: int, n: int, cost: tuple[int, ...]) -> None:
 def check_single(a_rows: int, b_rows: int) -> None:
     """Refuse tables where one pair is expected."""
     if a_rows * b_rows > 1:
-        raise ValueError("a and b must be one histogram each; pairwise_emd takes tables")
+        raise ValueError(
+            "a and b must be one histogram each; for distances, pairwise_emd takes tables"
+        )
 
 
 def check_paired(a_rows: int, b_rows: int) -> None:
