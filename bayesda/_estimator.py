@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from bayesda._base.arrays import Backend, TableLike, evenly_spaced
 from bayesda._base.errors import check_between, check_choice, listing
 from bayesda._fitting.api import fit
-from bayesda._fitting.methods import METHODS, MethodName, no_mixture
+from bayesda._fitting.methods import GENERAL_DEFAULTS, METHODS, MethodName, no_mixture
 from bayesda._fitting.result import Fit, log_likelihood_of_whole_rows
 from bayesda._metric.index import Index
 from bayesda._metric.metric import Metric, check_metric
@@ -240,9 +239,8 @@ class DirichletAggregation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def _options(self, sample_weight: TableLike | None) -> dict[str, Any]:
         """Return the arguments for ``bayesda.fit`` that differ from its defaults."""
-        of_fit = inspect.signature(fit).parameters
-        shared = {k: x for k, x in vars(self).items() if k in of_fit and k != "method"}
-        given = {name: x for name, x in shared.items() if x != of_fit[name].default}
+        shared = {name: x for name, x in vars(self).items() if name in GENERAL_DEFAULTS}
+        given = {name: x for name, x in shared.items() if x != GENERAL_DEFAULTS.get(name)}
         if sample_weight is not None:
             given["sample_weight"] = sample_weight
         return (self.fit_options or {}) | given

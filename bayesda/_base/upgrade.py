@@ -31,6 +31,8 @@ def upgrade(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         _upgrade_index(header, arrays)
     if header["version"] < 4:
         header["reading"] = _record_of_reading(header.get("fields", {}).get("options", {}))
+    else:
+        header["reading"] = _with_number_style(header["reading"])
     # A model's options once had their own copy of that record, with paths and samples' ids in it.
     header.get("fields", {}).get("options", {}).pop("reading", None)
 
@@ -87,6 +89,16 @@ def _used_bins(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndar
     if "places" in arrays:
         return np.asarray(arrays["places"][:, 0] < 1)
     return np.asarray((arrays["affinity"] > _OF_UNUSED_BINS).sum(axis=1) > 1)
+
+
+def _with_number_style(reading: str) -> str:
+    """Let a decimal mark of version 4 apply to any later file, unless commas part its cells."""
+    record = json.loads(reading)
+    options = record["options"]
+    if "decimal" in options:
+        separators = sorted({*"\t;| ", options.get("sep", ";")} - {","})
+        options["number_style"] = [".", ",", *(f"cells part at {sep}" for sep in separators)]
+    return json.dumps(record)
 
 
 def _record_of_reading(options: dict[str, Any]) -> str:

@@ -38,7 +38,9 @@ def compare(
     output: Annotated[
         Path | None, output_option("Write each bin's change here.", "--output", "-o")
     ] = None,
-    trades: Annotated[Path | None, output_option("Write what is traded for what here.")] = None,
+    trades: Annotated[
+        Path | None, output_option("Write the transport between the groups here.")
+    ] = None,
     pairwise: Annotated[
         Path | None, output_option("Write the test of each two groups here.")
     ] = None,

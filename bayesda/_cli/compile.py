@@ -83,7 +83,7 @@ def _points(rng: "np.random.Generator") -> None:
 
 
 def _lines(rng: "np.random.Generator") -> None:
-    """Reach the closed forms. A line is a tree."""
+    """Reach the formulas. A line is a tree."""
     import numpy as np
 
     dense, peaks = rng.random((4, 10)), np.eye(4, 5000)

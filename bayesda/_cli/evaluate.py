@@ -1,14 +1,13 @@
 """The command ``bayesda evaluate``."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import bayesda
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import (
     Independent,
     MethodChoice,
-    ScaleChoice,
     Sharpen,
     Strata,
     TablePath,
@@ -18,7 +17,7 @@ from bayesda._cli.options import (
     output_option,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.methods import MethodOptions
+from bayesda._fitting.methods import HELP
 
 
 @reads_tables
@@ -29,7 +28,7 @@ def evaluate(
     strata: Strata = None,
     independent: Independent = False,
     method: MethodChoice = "auto",
-    scale: ScaleChoice = None,
+    scale: Annotated[str | None, option(HELP["scale"])] = None,
     top: Top = None,
     sharpen: Sharpen = None,
     distances: Annotated[
@@ -64,9 +63,9 @@ def evaluate(
     own = {path.stem: read_square(path, reading.layout.encoding) for path in distances or ()}
     if len(own) < len(distances or ()):
         raise ValueError("the files of distances need different names, which label their scores")
-    options = MethodOptions() if sharpen is None else MethodOptions(sharpen=sharpen)
-    if not fit and (method != "auto" or scale or top is not None or options):
-        fit = bayesda.fit(read.values, method, scale=scale, top=top, progress=True, **options)
+    options: dict[str, Any] = {"scale": scale, "top": top, "sharpen": sharpen}
+    if not fit and (method != "auto" or any(x is not None for x in options.values())):
+        fit = bayesda.fit(read.values, method, **options)
     result = bayesda.evaluate(
         read.values,
         read.labels,

@@ -117,9 +117,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(message: object, code: int = 1) -> int:
-    say(
-        "error: " + re.sub(r"\n(?!- )", " ", str(message))
-    )  # Only a list of doubts keeps its lines.
+    # Only a list of questions keeps its lines.
+    say("error: " + re.sub(r"\n(?!- )", " ", str(message)))
     return code
 
 

@@ -115,7 +115,7 @@ def _word_vectors(
     if table:
         every_word = Layout(text=text or (), stop_words="none", as_it_stands=True)
         wanted = open_table(table, every_word).values.names
-    vectors, account = read_word_vectors(path, encoding, wanted)
-    for sentence in account:
+    vectors, remarks = read_word_vectors(path, encoding, wanted)
+    for sentence in remarks:
         say(sentence)
     return vectors

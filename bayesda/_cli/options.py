@@ -11,7 +11,7 @@ import typer
 from typer.models import OptionInfo
 
 from bayesda._base.errors import require
-from bayesda._fitting.methods import METHODS, MethodName
+from bayesda._fitting.methods import HELP, METHODS, MethodName
 
 
 def option(help: str, *names: str, **settings: Any) -> OptionInfo:
@@ -75,15 +75,8 @@ RarefyIfAsked = Annotated[
 RarefySeed = Annotated[int, option("Seeds the rarefying.", min=0)]
 Reference = Annotated[str | None, option("The group that the others' bins are compared with.")]
 MethodChoice = Annotated[MethodName, choice(f"How to fit: {', '.join(METHODS)}.")]
-Sharpen = Annotated[
-    bool | None,
-    option("For em, laplace and nuts: sharpen the rows. By default the table decides."),
-]
-Top = Annotated[int | None, option("Keep this many abundant bins, and pool the rest.", min=1)]
-ScaleChoice = Annotated[
-    Literal["auto", "shares", "roots", "log-ratios", "mixed", "tf-idf"] | None,
-    choice("How rows are weighed: auto, shares, roots, log-ratios, mixed or tf-idf."),
-]
+Sharpen = Annotated[bool | None, option(HELP["sharpen"])]
+Top = Annotated[int | None, option(HELP["top"], min=1)]
 
 
 def names_in(lists: list[str] | None) -> list[str]:

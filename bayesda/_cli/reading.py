@@ -227,7 +227,7 @@ def _opened(path: Path, layout: Layout) -> "Contents":
 
     with track(f"Reading {path}"):
         read = open_table(path, layout)
-        lines = [f"Read {read.describe()}", *read.account]
+        lines = [f"Read {read.describe()}", *read.remarks]
         flags = explanation(layout, read.kind)
         if flags:
             lines.append(f"Read as the model's table was, with {flags}")

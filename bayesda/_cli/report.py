@@ -45,7 +45,7 @@ def report(
     seed: Annotated[int, option("Seeds the resamples and the permutations.", min=0)] = 0,
 ) -> None:
     """Write one self-contained HTML page: what was found, and how far to trust it."""
-    from bayesda._report.analyses import Provenance, Request
+    from bayesda._report.analyses import Provenance, Study
     from bayesda._report.page import write_page
 
     fit, table = reading.model_and_table(model, table)
@@ -67,7 +67,7 @@ def report(
             comparing | {"--strata": strata, "--seed": seed != 0, "--backend": reading.backend}, why
         )
         assert fit is not None
-        write_page(output, fit, Request(), Provenance(command=reading.command))
+        write_page(output, fit, Study(), Provenance(command=reading.command))
     else:
         notes = [strata, *names_in(covariates)]
         with noting_warnings() as warnings:
@@ -83,7 +83,7 @@ def report(
             strata=subjects,
             seed=seed,
         )
-        request = Request(
+        study = Study(
             read.values,
             read.labels,
             subjects,
@@ -97,11 +97,11 @@ def report(
         origin = Provenance(
             table.name,
             read.left_out,
-            read.account,
+            read.remarks,
             read.lost_samples,
             read.filtered,
             tuple(warnings),
             reading.command,
         )
-        write_page(output, fit, request, origin)
+        write_page(output, fit, study, origin)
     say(f"Saved {output}")

@@ -59,7 +59,8 @@ def search(
     query: Annotated[
         list[str] | None,
         option(
-            "Among documents: a query in words, which may be repeated. Lower scores are better.",
+            "Among documents: a query in words, which may be repeated. Lower scores are better, "
+            "and a long query's score is its distance.",
             metavar="TEXT",
         ),
     ] = None,

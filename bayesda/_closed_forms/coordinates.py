@@ -26,7 +26,7 @@ from bayesda._tables.scales import (
     on_cells,
     presence,
 )
-from bayesda._tables.table import Table
+from bayesda._tables.table import Table, map_parts
 
 MOST_AXES = 256
 # How many principal axes are computed, unless the caller asks for more.
@@ -53,7 +53,7 @@ Multiply = Callable[[np.ndarray], np.ndarray]  # a matrix, times some vectors
 
 def wide_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> LogRatios:
     """Fit the log-ratio scale, without the bins' weights, which need every correlation."""
-    held = table.map(functools.partial(_Rows, Shares()), weights)
+    held = map_parts(table, functools.partial(_Rows, Shares()), weights)
     log_sums = functools.partial(_Rows.log_sums, floor=floor)
     return standardise(lambda x: held.map_reduce(log_sums, operator.add, [x])[0], floor)[0]
 
@@ -64,7 +64,7 @@ def tf_idf(table: Table, weights: np.ndarray | None) -> TfIdf:
     Its burstiness is its mean count in the rows that hold it. A document repeats the words that it
     is about, and uses others, however rare, only once (Church and Gale, 1995).
     """
-    held = table.map(functools.partial(_Rows, Shares()), weights)
+    held = map_parts(table, functools.partial(_Rows, Shares()), weights)
     ((total, support, counts),) = held.map_reduce(_Rows.counts, operator.add, [None])
     usual = counts.sum() / support.sum()
     burstiness = (counts + _USUAL_ROWS * usual) / (support + _USUAL_ROWS)
@@ -79,7 +79,7 @@ def coordinates(
     Returns:
         A ``Coordinates.table``, and the bins that most rows hold, commonest first.
     """
-    held = table.map(functools.partial(_Rows, scale), weights)
+    held = map_parts(table, functools.partial(_Rows, scale), weights)
     ((total, support, sums, squares),) = held.map_reduce(_Rows.sums, operator.add, [None])
     common = np.argsort(-support, kind="stable")[: min(_MOST_COMMON, np.count_nonzero(support))]
     if rank == 0:

@@ -11,7 +11,7 @@ import numpy as np
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.sampling import weighted_blocks
 from bayesda._tables.scales import LogRatios, log_shares, presence
-from bayesda._tables.table import Table
+from bayesda._tables.table import Table, map_parts
 
 # The rows' levels and the bins' spreads depend on each other, and are refined this many times.
 _ROUNDS = 3
@@ -34,7 +34,7 @@ class LogRatioFit(NamedTuple):
 
 def fit_log_ratios(table: Table, weights: np.ndarray | None, floor: float) -> LogRatioFit:
     """Fit the scale and the correlations, in five passes over the table."""
-    held = table.map(functools.partial(_Logs, floor), weights)
+    held = map_parts(table, functools.partial(_Logs, floor), weights)
     scale, support = standardise(
         lambda x: held.map_reduce(_Logs.bin_sums, operator.add, [x])[0], floor
     )

@@ -12,14 +12,13 @@ from bayesda._base.errors import check_choice, check_seed, check_whole, warn
 from bayesda._base.limits import check_memory
 from bayesda._evaluation.baselines import baselines, own_matrix, word_baselines
 from bayesda._fitting import api
-from bayesda._fitting.choosing import choose_method_and_scale, like_words
 from bayesda._fitting.methods import METHODS
+from bayesda._fitting.recipe import choose_recipe, like_words
+from bayesda._fitting.request import check
 from bayesda._fitting.result import Fit
-from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import training_set
 from bayesda._fitting.tuning import distances_under, recipes
 from bayesda._metric.metric import Metric, check_metric, count_tuned_rows, in_terms_of, subjects_of
-from bayesda._mixture.encoding import Encoding
 from bayesda._study.retrieval import RECALLS, Distances, Retrieval, choose_queries, retrieve
 from bayesda._tables.checks import as_histograms
 from bayesda._tables.histograms import Histograms
@@ -174,8 +173,8 @@ def evaluate(
     winner, verdict = _verdict(scores, subject, [*fixed, *own], informative, found.chance)
     if strata is not None and found.queries < _FEWEST_SUBJECTS and winner is None:
         verdict = (
-            f"The queries come from only {found.queries} strata, which is too few to name a winner "
-            "or to rule one out."
+            f"The queries come from only {found.queries} subjects, which is too few to name a "
+            "winner or to rule one out."
         )
     settings = pd.Series(dtype=float)
     if fit is None and "strength" in default.options:
@@ -189,7 +188,7 @@ def evaluate(
     if len(labelled) < len(whole):
         fate = "left out" if unlabelled == "omit" else "counted as wrong answers"
         verdict += f" {len(whole) - len(labelled):,} rows with no label are {fate}."
-    remarks = "" if strata is None else "; none ranks a row of its own stratum"
+    remarks = "" if strata is None else "; none ranks a row of its own subject"
     return Evaluation(
         scores=scores,
         curves=pd.DataFrame(found.curve.T, pd.Index(RECALLS, name="recall"), names),
@@ -222,9 +221,9 @@ def _learned(model: Metric, table: Histograms) -> Distances:
 
 def _our_settings(whole: Histograms, table: Histograms) -> dict[str, Distances]:
     """Return the distances of the settings that tuning tries, with the default's first."""
-    asked = Settings(method="auto", options={}, encoding=Encoding("auto"), scale="auto")
-    training = training_set(whole, asked)
-    tried = recipes(training, choose_method_and_scale(training, asked), any_scale=True)
+    request = check("auto", {})
+    training = training_set(whole, request)
+    tried = recipes(training, request, choose_recipe(training, request))
     return {name: distances_under(training, recipe, table) for name, recipe in tried.items()}
 
 

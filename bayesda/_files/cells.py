@@ -179,7 +179,9 @@ def _ask_which(sheets: dict[str, pd.DataFrame]) -> None:
     ]
     if len(sheets) > 1 and tables != list(sheets)[:1]:
         answers = (questions.answer(f"For {name!r}", "sheet", name) for name in tables or sheets)
-        questions.ask([questions.Doubt(f"It has the sheets {listing(sheets, 12)}", tuple(answers))])
+        questions.ask(
+            [questions.Question(f"It has the sheets {listing(sheets, 12)}", tuple(answers))]
+        )
 
 
 def _top_rows(sheet: pd.DataFrame) -> list[list[str]]:

@@ -89,7 +89,7 @@ def _mirrored(table: pd.DataFrame, mirror: bool | None) -> pd.DataFrame:
         side = "above" if lower else "below"
         what = f"It may be half of a table, since all is zero {side} its diagonal"
         answers = "If it is, pass --mirror", "If those moves are free, pass --no-mirror"
-        questions.ask([questions.Doubt(what, answers)])
+        questions.ask([questions.Question(what, answers)])
     return table + (values - np.diag(values.diagonal())).T if mirror else table
 
 
@@ -257,20 +257,20 @@ def read_word_vectors(
         if not words:
             raise ValueError("it has none of the table's words")
     vectors = pd.DataFrame(np.concatenate(blocks), words, copy=False)
-    account = []
+    remarks = []
     if wanted is not None:
         missing = sorted(wanted.difference(word.lower() for word in words))
-        account.append(f"Kept {len(words):,} of its {count:,} words")
+        remarks.append(f"Kept {len(words):,} of its {count:,} words")
         if missing:
-            account.append(f"It lacks {len(missing):,} of the table's: {listing(missing)}")
+            remarks.append(f"It lacks {len(missing):,} of the table's: {listing(missing)}")
     repeats = vectors.index.duplicated()
     if repeats.any():
         again = vectors.index[repeats].unique()
-        account.append(
+        remarks.append(
             f"Kept the first of {counted(len(again), 'repeated word')}: {listing(again)}"
         )
         vectors = vectors[~repeats]
-    return vectors, account
+    return vectors, remarks
 
 
 def _shape(file: IO[str]) -> tuple[int, int, int]:

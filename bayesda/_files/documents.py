@@ -33,7 +33,7 @@ def read_documents(path: PathLike, layout: Layout, metadata: pd.DataFrame | None
     choice = choose(
         found.notes, [], dataclasses.replace(layout, columns=(), lenient=True), metadata
     )
-    kept = found.with_rows(choice.rows).saying(*choice.account)
+    kept = found.with_rows(choice.rows).saying(*choice.remarks)
     # A model's vocabulary is applied later, so that the share of the words that it lacks is told.
     most = None if layout.model_bins or layout.as_it_stands else MAX_WIDE_BINS
     words_of = tokeniser(layout.stop_words, layout.record, layout.model_bins)
@@ -113,5 +113,5 @@ def _in_folder(folder: Path, encoding: str) -> tuple[Iterable[str], Sheet]:
     if any(labels):
         notes["label"] = labels
     passed_over = [x.as_posix() for x in others]
-    account = (lost(passed_over, "not named as plain text", "file"),) if others else ()
-    return map(read, files), Sheet(np.zeros((len(files), 0)), [], notes, account=account)
+    remarks = (lost(passed_over, "not named as plain text", "file"),) if others else ()
+    return map(read, files), Sheet(np.zeros((len(files), 0)), [], notes, remarks=remarks)

@@ -1,8 +1,8 @@
 """The checks on a table whose layout nobody has declared. They follow one rule.
 
 - What the user, a saved model or a known format declares is done, and these checks do not run.
-- What the numbers prove, or a standard notation shows, is done, and the account says so.
-- What names merely suggest is a doubt, which stops the read with a question.
+- What the numbers prove, or a standard notation shows, is done, and a remark says so.
+- What names merely suggest is a question, which stops the read.
 """
 
 import re
@@ -19,7 +19,7 @@ from bayesda._base.errors import listing
 from bayesda._files import annotations, columns, name_patterns, questions
 from bayesda._files.amounts import convert, mark_of
 from bayesda._files.layout import Layout
-from bayesda._files.questions import Doubt
+from bayesda._files.questions import Question
 from bayesda._files.sheet import Sheet, adder
 from bayesda._tables.checks import wrap
 from bayesda._tables.histograms import Histograms, Matrix
@@ -155,7 +155,7 @@ def _candidates(rows: np.ndarray, whole: int) -> Iterator[np.ndarray]:
 
 # What a table's names and values suggest.
 
-#: Signs that a table is turned add up. It takes this much to settle that, and less is a doubt.
+#: Signs that a table is turned add up. It takes this much to settle that, and less is a question.
 SETTLES, SUGGESTS = 2, 1
 # Among more columns than this, a few have the name of a note by chance, as the gene LAT does. Real
 # notes are then looked for only near either end.
@@ -183,7 +183,7 @@ class Sign(NamedTuple):
 
 
 class Check(NamedTuple):
-    """A reason to doubt that some of a table's columns are bins, or some of its rows samples."""
+    """A sign that some of a table's columns are not bins, or some of its rows not samples."""
 
     finds: Callable[[Histograms], Sequence[str]]
     reason: str
@@ -359,7 +359,7 @@ NOT_SAMPLES = (
 )
 
 
-# Run the checks on a table, and turn what they find into a verdict or a doubt.
+# Run the checks on a table, and turn what they find into a verdict or a question.
 
 
 class Verdict(NamedTuple):
@@ -370,7 +370,7 @@ class Verdict(NamedTuple):
     total: int | None = None  # what the samples sum to, if that is a reason
 
     @property
-    def account(self) -> tuple[str, ...]:
+    def remarks(self) -> tuple[str, ...]:
         """The sentence that explains why the table was turned, if it was."""
         if not self.is_settled:
             return ()
@@ -378,7 +378,7 @@ class Verdict(NamedTuple):
         return (f"Took its rows as the bins, since {' and '.join(self.reasons)}. {undo}",)
 
     @property
-    def doubts(self) -> tuple[Doubt, ...]:
+    def unsettled(self) -> tuple[Question, ...]:
         """The question to ask if there are reasons, but not enough to turn the table."""
         return (questions.on_axes(self.reasons),) if self.reasons and not self.is_settled else ()
 
@@ -410,7 +410,7 @@ def bins_among(
     """Find the columns that are proved not to be bins, unless they are declared to be.
 
     Returns:
-        A mask of the bins; a sentence on the others; and any that are only in doubt, by the reason.
+        A mask of the bins; a sentence on the others; and any that are only suspect, by the reason.
     """
     everything = np.ones(len(bins), bool)
     if layout.columns or layout.as_it_stands or not values.size:
@@ -439,9 +439,9 @@ def bins_among(
     return ~np.isin(bins, odd), [f"Left out {listing(odd)}, because {reason}. {undo}"], {}
 
 
-def doubts_on(sheet: Sheet, layout: Layout) -> list[Doubt]:
-    """Return all that is in doubt about a sheet, and that the options do not settle."""
-    found = list(sheet.doubts)
+def questions_on(sheet: Sheet, layout: Layout) -> list[Question]:
+    """Return the questions about a sheet that the options do not settle."""
+    found = list(sheet.questions)
     if layout.as_it_stands or not (sheet.bins and len(sheet.notes)):
         return found
     table = wrap(Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index), "it")
@@ -506,8 +506,8 @@ def _suspect_samples(sheet: Sheet, table: Histograms) -> Iterator[tuple[str, Seq
         yield f"the others each sum to {sheet.total}", sheet.notes.index[is_odd].tolist()
 
 
-def _spellings(sheet: Sheet, what: str, kept: set[str]) -> list[Doubt]:
-    """Doubt the names in a long table that are nearly the same, if no line sets them apart."""
+def _spellings(sheet: Sheet, what: str, kept: set[str]) -> list[Question]:
+    """Ask about a long table's names that are nearly the same, if no line sets them apart."""
     given, values = (sheet.bins, sheet.values) if what == "bins" else (sheet.ids, sheet.values.T)
     plain = [normalize("NFKC", name).casefold().rstrip(".") for name in given]
     codes, distinct = pd.factorize(np.array(plain, object))
@@ -520,4 +520,4 @@ def _spellings(sheet: Sheet, what: str, kept: set[str]) -> list[Doubt]:
         "If so, correct the file",
         questions.answer(f"If they are different {what}", "keep", alike),
     )
-    return [Doubt(f"{listing(alike, 12)} may be several spellings of the same {what}", answers)]
+    return [Question(f"{listing(alike, 12)} may be several spellings of the same {what}", answers)]

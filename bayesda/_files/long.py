@@ -33,7 +33,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
     if _is_swapped(read.cells, keys, layout):
         keys = Keys(keys.bin, keys.sample, keys.amount)
     _check_id(list(map(str, read.cells.columns)), keys, layout)
-    cells, layout, account = _chosen_lines(read.cells, keys, layout)
+    cells, layout, remarks = _chosen_lines(read.cells, keys, layout)
     samples = _axis(cells, keys.sample, keys)
     bins = _axis(cells, keys.bin, keys)
     names = list(map(str, cells.columns))
@@ -71,9 +71,9 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
     shape = len(samples.about), len(bins.about)
     values = sparse.csr_array((found.values[:, 0], (samples.codes, bins.codes)), shape)
     sample, bin = ("+".join(names[k] for k in x) for x in (keys.sample, keys.bin))
-    account.insert(0, f"Read a long table of {names[keys.amount]!r}, by {sample!r} and {bin!r}")
+    remarks.insert(0, f"Read a long table of {names[keys.amount]!r}, by {sample!r} and {bin!r}")
     if found.below.any():
-        account.append(f"Read {found.below.sum():,} cells below detection as half their limit")
+        remarks.append(f"Read {found.below.sum():,} cells below detection as half their limit")
     repeats = len(cells) - values.nnz
     if repeats:
         if layout.repeats != "sum":
@@ -82,7 +82,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
             raise ValueError(
                 _on_repeats(place(int(line)), apart, (sample, bin, names[keys.amount]))
             )
-        account.append(f"Summed {repeats:,} lines that repeat a sample and a bin")
+        remarks.append(f"Summed {repeats:,} lines that repeat a sample and a bin")
     values.eliminate_zeros()
     about_bins = bins.about.drop(columns=bin) if bin.lower() == "taxon" else bins.about
     sheet = Sheet(
@@ -91,7 +91,7 @@ def from_lines(read: Cells, keys: Keys, layout: Layout, metadata: pd.DataFrame |
         samples.about,
         annotations.lineages(about_bins),
         others,
-        (*account, *choice.account),
+        (*remarks, *choice.remarks),
         listed=True,
         decimal=decimal,
     )
@@ -120,7 +120,7 @@ def _chosen_lines(
     """Apply each condition on a column that varies within a sample. Leave the others for later."""
     names = [str(x).lower() for x in cells.columns]
     rest = []
-    account = []
+    remarks = []
     for column, keeps, values in layout.conditions:
         condition = f"{column}{'=' if keeps else '!='}{values}"
         cell = cells.iloc[:, names.index(column.lower())] if column.lower() in names else None
@@ -129,11 +129,11 @@ def _chosen_lines(
             continue
         codes, texts = columns.coded(cell)
         kept = (is_among(pd.Series(texts, name=column, dtype=object), values) == keeps)[codes]
-        account.append(f"Left out {len(kept) - kept.sum():,} lines that fail {condition}")
+        remarks.append(f"Left out {len(kept) - kept.sum():,} lines that fail {condition}")
         cells = cells[kept]
     if cells.empty:
-        raise ValueError(f"nothing is left. {'. '.join(account)}")
-    return cells, dataclasses.replace(layout, where=rest), account
+        raise ValueError(f"nothing is left. {'. '.join(remarks)}")
+    return cells, dataclasses.replace(layout, where=rest), remarks
 
 
 def _axis(cells: pd.DataFrame, at: list[int], keys: Keys) -> _Axis:

@@ -71,7 +71,7 @@ def find(cells: pd.DataFrame, layout: Layout, *, ask: bool = True) -> Keys | Non
         questions.answer("If each line is a sample", "long", False),
     )
     what = f"It seems to be a long table, with a line for each {sample!r} and {bin!r}"
-    questions.ask([questions.Doubt(what, answers)])
+    questions.ask([questions.Question(what, answers)])
     return None
 
 

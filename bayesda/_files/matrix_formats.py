@@ -24,7 +24,7 @@ from bayesda._files.cells import NOT_TEXT
 from bayesda._files.delimited_text import open_bytes, open_text
 from bayesda._files.layout import Layout, format_of
 from bayesda._files.layout_checks import Axes, has_standard_rows
-from bayesda._files.questions import Doubt, answer
+from bayesda._files.questions import Question, answer
 from bayesda._files.selection import choose, without_repeats
 from bayesda._files.sheet import Sheet, left_behind, unnamed
 from bayesda._tables.checks import as_csr, check_entries, wrap
@@ -329,7 +329,7 @@ def read_anndata(path: Path, layout: Layout) -> Sheet:
     answers = answers or ["It holds no counts, so for amounts save the file again with them"]
     if "logs" in state:
         answers.append(answer("To read it as it is", "sheet", name))
-    return sheet.doubting(Doubt(f"Its {name} {state}, and not amounts", tuple(answers)))
+    return sheet.asking(Question(f"Its {name} {state}, and not amounts", tuple(answers)))
 
 
 def _head(values: Matrix) -> np.ndarray:
@@ -453,15 +453,15 @@ def right_way_round(sheet: Sheet, layout: Layout) -> Sheet:
         return sheet
     verdict = layout_checks.which_way_round(axes, layout)
     if verdict.is_settled and is_numbered and not len(sheet.notes.columns):
-        return _swapped(sheet).saying(*verdict.account)
-    return sheet.doubting(*verdict._replace(is_settled=False).doubts)
+        return _swapped(sheet).saying(*verdict.remarks)
+    return sheet.asking(*verdict._replace(is_settled=False).unsettled)
 
 
 def _swapped(sheet: Sheet) -> Sheet:
     values = sheet.values.T if isinstance(sheet.values, np.ndarray) else sheet.values.T.tocsr()
     notes = pd.DataFrame(index=sheet.bins)
     return Sheet(
-        values, sheet.ids, notes, account=sheet.account, listed=sheet.listed, takes=sheet.takes
+        values, sheet.ids, notes, remarks=sheet.remarks, listed=sheet.listed, takes=sheet.takes
     )
 
 
@@ -476,12 +476,12 @@ def chosen(sheet: Sheet, layout: Layout, metadata: pd.DataFrame | None) -> Sheet
     unwanted = (name for name, kept in zip(sheet.bins, choice.bins, strict=True) if not kept)
     sheet = dataclasses.replace(sheet, notes=notes, left_out=(*sheet.notes.columns, *unwanted))
     sheet = choice.noted_on(sheet.with_rows(choice.rows).with_bins(choice.bins))
-    sheet = sheet.saying(*choice.account)
+    sheet = sheet.saying(*choice.remarks)
     table = Histograms(sheet.values, tuple(sheet.bins), sheet.notes.index)
     try:
         check_entries(wrap(table, "it"), "it", allow_empty=True)
     except ValueError as error:
-        questions.ask(sheet.doubts, error)
+        questions.ask(sheet.questions, error)
         raise
     return without_repeats(dataclasses.replace(sheet, declares_bins=True), layout)
 

@@ -53,6 +53,7 @@ from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import is_categorical
 from bayesda._tables.matching import are_row_numbers
 from bayesda._tables.pooling import keep_top
+from bayesda._tables.table import parts_of
 
 _FOR_LABELS = ("id", "long", "text", "sep", "encoding", "header", "sheet", "repeats")
 
@@ -68,7 +69,7 @@ class Contents:
     left_out: tuple[str, ...]  # columns
     lost_samples: tuple[str, ...]
     filtered: tuple[str, ...]  # bins that were too rare
-    account: tuple[str, ...]  # what was recognised and done, a sentence each
+    remarks: tuple[str, ...]  # what was recognised and done, a sentence each
     listed: bool  # the file lists only what is not zero, and so may not name every bin
     kind: FileKind
     decimal: str  # the mark of the numbers in ``notes``
@@ -139,7 +140,7 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
         min_total: Leave out samples whose total is less.
         min_prevalence: Leave out bins found in fewer samples or, below 1, a lesser share of them.
         top: Keep this many of the most abundant bins, and pool the rest.
-        quiet: Do not print the account.
+        quiet: Do not print what was recognised and done.
         sep: The separator of a text file, if it is not found.
         decimal: The decimal mark, ``"."`` or ``","``, where the file leaves it open.
         encoding: The encoding of a text file.
@@ -163,12 +164,12 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     read = open_table(path, layout)
     with naming(path):
         refuse_unused(layout, [read.kind])
-    if read.account and not layout.quiet:
-        print(f"bayesda: {path}: {'. '.join(read.account)}", file=sys.stderr)
+    if read.remarks and not layout.quiet:
+        print(f"bayesda: {path}: {'. '.join(read.remarks)}", file=sys.stderr)
     table = read.values
     if layout.top is not None:
         check_entries(table, str(path))
-        (table,) = keep_top(table, layout.top).parts
+        (table,) = parts_of(keep_top(table, layout.top))
     ids = pd.Index(table.ids, name="id")
     if table.words or (read.listed and layout.top is None):
         frame = named_rows(table.cells(), ids, table.names)
@@ -183,7 +184,7 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     frame.columns.name = WORD if table.words else None
     record = table.reading.to_json() if table.reading else None
     marks = {UNPOOLED: table.unpooled, READING: record}
-    frame.attrs = {"left_out": read.left_out, "account": read.account}
+    frame.attrs = {"left_out": read.left_out, "account": read.remarks}
     frame.attrs |= {key: x for key, x in marks.items() if x}
     return frame
 
@@ -245,7 +246,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         sheet = sheet.saying(*on_unplaced(sheet))
         layout_checks.check_kept(sheet, layout)
         if not kind.holds_documents:
-            questions.ask(layout_checks.doubts_on(sheet, layout))
+            questions.ask(layout_checks.questions_on(sheet, layout))
         named = names_by_taxa(sheet) if names_taxa else {}
         sheet, rare = filtered(sheet, layout)
         words = kind.holds_documents
@@ -274,7 +275,7 @@ def open_table(path: PathLike, layout: Layout) -> Contents:
         sheet.left_out,
         sheet.lost_samples,
         tuple(named.get(bin, bin) for bin in rare),
-        sheet.account,
+        sheet.remarks,
         sheet.listed,
         kind,
         sheet.decimal if metadata is None else ".",
@@ -303,8 +304,9 @@ def _read_sheet(
         return sheet, kind_of_matrix(matrix.takes)
     if holds_documents(path, layout):
         return read_documents(path, layout, metadata), kind_of_documents(path)
-    sheet = samples.from_cells(read_cells(path, layout), layout, metadata)
-    return sheet, kind_of_cells(path)
+    cells = read_cells(path, layout)
+    remembered_options.check_mark(cells.style, layout)
+    return samples.from_cells(cells, layout, metadata), kind_of_cells(path)
 
 
 def _as_matrix(path: PathLike, layout: Layout) -> Sheet | None:

@@ -9,6 +9,7 @@ import hashlib
 import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import cast
 
 from bayesda._base.atomic import PathLike
 from bayesda._files.delimited_text import open_text
@@ -82,6 +83,17 @@ def fitted_to(path: PathLike, layout: Layout) -> Layout:
     if "encoding" in layout.remembered and _is_utf_8(Path(path)):
         layout = dataclasses.replace(layout, encoding="utf-8")
     return layout
+
+
+def check_mark(style: tuple[str, ...], layout: Layout) -> None:
+    """Refuse to take a mark for a thousands separator on the word of a model of another file."""
+    other = "." if layout.decimal == "," else ","
+    known = cast(list[str], layout.record.options.get(STYLE, []))
+    if "decimal" in layout.remembered and other in style and not set(style) <= set(known):
+        raise ValueError(
+            f"its numbers have {other!r} in them, and it is not written as the model's table was. "
+            "Name its decimal mark (--decimal), or let each file show its own (--decimal '')"
+        )
 
 
 def explanation(layout: Layout, kind: FileKind | None = None) -> str:

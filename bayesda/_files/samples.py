@@ -23,12 +23,11 @@ from bayesda._files import (
 from bayesda._files.delimited_text import Cells
 from bayesda._files.layout import HEADER_IN_DOUBT, Layout
 from bayesda._files.layout_checks import Axes, Verdict, is_an_axis
-from bayesda._files.questions import Doubt
+from bayesda._files.questions import Question
 from bayesda._files.selection import choose, lost, without_repeats
 from bayesda._files.sheet import Sheet
 from bayesda._files.tool_layouts import CATEGORIES, LEVEL, LOST, declared_categories
 from bayesda._tables.lineages import RANKS
-from bayesda._tables.reading_record import STYLE
 
 _LIST = re.compile(r"[\[({][-\d\s.,;()\[\]e+]*\d[\s,;][-\d\s.,;()\[\]e+]+[\])}]")
 
@@ -40,13 +39,12 @@ class Oriented:
     cells: pd.DataFrame
     about: pd.DataFrame
     turned: bool
-    account: list[str]
+    remarks: list[str]
     verdict: Verdict
 
 
 def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None) -> Sheet:
     """Tidy a known layout, and read the table as a long one or as a wide one."""
-    _check_remembered_mark(read.style, layout)
     known = read.known
     cells = known.tidy(read.cells, layout) if known else read.cells
     marks, cells.attrs = cells.attrs, {}
@@ -63,7 +61,7 @@ def from_cells(read: Cells, layout: Layout, metadata: pd.DataFrame | None = None
         sheet = _from_wide(read, layout, metadata, marks.get(CATEGORIES, ()))
     return dataclasses.replace(
         sheet,
-        account=(*said, *sheet.account),
+        remarks=(*said, *sheet.remarks),
         declares_bins=bool(known) and CATEGORIES not in marks,
         style=read.style,
         at_rank=bool(marks.get(LEVEL)),
@@ -86,23 +84,11 @@ def notes_in(read: Cells, layout: Layout) -> pd.DataFrame:
     return notes
 
 
-def _check_remembered_mark(style: tuple[str, ...], layout: Layout) -> None:
-    """Refuse to take a mark for a thousands separator on the word of a model of another file."""
-    other = "." if layout.decimal == "," else ","
-    # A model of format version 4 has no style. Decimal commas do not go with commas between cells.
-    known = layout.record.options.get(STYLE, [x for x in style if x != "cells part at ,"])
-    if "decimal" in layout.remembered and other in style and not set(style) <= set(known):  # type: ignore[arg-type]
-        raise ValueError(
-            f"its numbers have {other!r} in them, and it is not written as the model's table was. "
-            "Name its decimal mark (--decimal), or let each file show its own (--decimal '')"
-        )
-
-
-def _without(cells: pd.DataFrame, comments: np.ndarray, account: list[str]) -> pd.DataFrame:
-    """Drop the rows that are comments, and add a sentence on them to the account."""
+def _without(cells: pd.DataFrame, comments: np.ndarray, remarks: list[str]) -> pd.DataFrame:
+    """Drop the rows that are comments, and add a remark on them."""
     if not comments.any():
         return cells
-    account.append(lost(columns.as_text(cells[comments].iloc[:, 0]), "starting with #", "row"))
+    remarks.append(lost(columns.as_text(cells[comments].iloc[:, 0]), "starting with #", "row"))
     if comments.all():
         raise ValueError("it has only comments, and no rows")
     return columns.trim(cells[~comments])
@@ -116,7 +102,7 @@ def _from_wide(
     about = found.about
     choice = choose(found.cells, list(found.cells.columns), layout, metadata, list(about.columns))
     cells = found.cells[choice.rows]
-    is_bin, in_doubt = choice.bins, list(found.verdict.doubts)
+    is_bin, unsettled = choice.bins, list(found.verdict.unsettled)
     if not layout.columns:  # a column that the user picked is never quietly left out
         for k, (name, column) in enumerate(cells.items()):
             # Beside a first column of row numbers, the real ids may be numbers too.
@@ -126,7 +112,7 @@ def _from_wide(
             elif is_bin[k] and _is_text(column, layout):
                 is_bin[k] = False
                 _refuse_lists(column)
-                in_doubt += [] if layout.model_bins else _one_word_from_a_bin(column)
+                unsettled += [] if layout.model_bins else _one_word_from_a_bin(column)
     if not is_bin.any() and len(cells):
         raise ValueError(
             "it has no columns of numbers. Is the separator right (sep=, --sep)? For documents, "
@@ -163,9 +149,9 @@ def _from_wide(
         notes,
         annotations.lineages(about),
         left_out=(*notes.columns, *(about.columns if found.turned else ())),
-        account=(*found.verdict.account, *found.account, *choice.account, *proved),
+        remarks=(*found.verdict.remarks, *found.remarks, *choice.remarks, *proved),
         lost_samples=tuple(found.cells.index[~choice.rows]),
-        doubts=tuple(in_doubt),
+        questions=tuple(unsettled),
         suspects=suspects,
         turned=found.turned,
         decimal=decimal,
@@ -178,17 +164,17 @@ def _from_wide(
             *_below_detection(converted.values, converted.below, cells.index, bins)
         )
         return without_repeats(sheet, layout, "bin" if found.turned else "column")
-    except ValueError as error:  # The answer to a doubt may also mend this, so both are told.
+    except ValueError as error:  # The answer to a question may also mend this, so both are told.
         readable = np.nan_to_num(np.abs(converted.values), posinf=0)
         questions.ask(
-            layout_checks.doubts_on(dataclasses.replace(sheet, values=readable), layout), error
+            layout_checks.questions_on(dataclasses.replace(sheet, values=readable), layout), error
         )
         raise
 
 
 def _oriented(read: Cells, layout: Layout) -> Oriented:
     """Put the samples in rows under their ids, and set aside what is no sample."""
-    cells, account = read.cells, []
+    cells, remarks = read.cells, []
     top = [columns.as_text(cells.iloc[k]) for k in range(min(3, len(cells)))]
     unit_row = next((k for k, row in enumerate(top) if annotations.is_units(row)), None)
     if unit_row is None and len(top) > 1 and _heads_numbers(*top[:2]) and top[0].iloc[0]:
@@ -199,7 +185,7 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
     if unit_row is None and top and not (top[0].iloc[0] or any(map(numbers.is_number, top[0]))):
         unit_row = 0  # a second line of the header, with no id
     if unit_row is not None:
-        account.append("Set aside a row of units")
+        remarks.append("Set aside a row of units")
         cells = cells.drop(cells.index[unit_row])
     verdict = Verdict()
     turned = _said_to_be_turned(read._replace(cells=cells), layout)
@@ -225,10 +211,10 @@ def _oriented(read: Cells, layout: Layout) -> Oriented:
         about["units"] = top[unit_row].to_numpy()[rest]
     limits = np.array([annotations.names_limits(x) for x in cells.index], bool)
     if limits.any():
-        account.append(f"Set aside the detection limits in {listing(cells.index[limits])}")
+        remarks.append(f"Set aside the detection limits in {listing(cells.index[limits])}")
         about = about.assign(**{x: row.to_numpy() for x, row in cells[limits].iterrows()})
         cells = cells[~limits]
-    return Oriented(cells, about, turned, account, verdict)
+    return Oriented(cells, about, turned, remarks, verdict)
 
 
 def _heads_numbers(row: pd.Series, below: pd.Series) -> bool:
@@ -319,7 +305,7 @@ def _refuse_lists(column: pd.Series) -> None:
         )
 
 
-def _one_word_from_a_bin(column: pd.Series) -> list[Doubt]:
+def _one_word_from_a_bin(column: pd.Series) -> list[Question]:
     """Return a question if a column looks like numbers with one stray word in it."""
     spellings = set(columns.as_text(column)) - {""}
     words = [x for x in spellings if not numbers.is_number(x)]
@@ -329,7 +315,7 @@ def _one_word_from_a_bin(column: pd.Series) -> list[Doubt]:
         f"The column {column.name!r} may be a bin, since apart from {words[0]!r} it holds numbers"
     )
     leave_out = questions.answer("To leave it out", "drop", [str(column.name)])
-    return [Doubt(what, ("If it is, replace that word with a number", leave_out))]
+    return [Question(what, ("If it is, replace that word with a number", leave_out))]
 
 
 def _below_detection(

@@ -181,7 +181,7 @@ class Choice:
 
     rows: np.ndarray
     bins: np.ndarray
-    account: list[str]
+    remarks: list[str]
     metadata: pd.DataFrame | None  # with a row for each sample, kept or not
     picked: tuple[str, ...]  # the bins that ``columns`` named
     dropped: tuple[str, ...]  # the bins and columns that ``drop`` named
@@ -226,7 +226,7 @@ def choose(
     roles = layout.roles
     kept = [name in wanted and name.lower() not in roles for name in bins]
     rows = ~notes.index.isin(samples)
-    account = [lost(notes.index[~rows], "by name")] if samples else []
+    remarks = [lost(notes.index[~rows], "by name")] if samples else []
     about = None if metadata is None else joined(metadata, notes, layout)
     for column, keeps, values in layout.conditions:
         if about is not None and not columns.meant(list(about), column):
@@ -235,11 +235,11 @@ def choose(
             )
         cells = note(notes if about is None else about, column)
         failing = rows & (is_among(cells, values) != keeps)
-        account.append(
+        remarks.append(
             lost(notes.index[failing], f"that fail {column}{'=' if keeps else '!='}{values}")
         )
         rows &= ~failing
-    return Choice(rows, np.array(kept, bool), account, about, tuple(picked), tuple(sorted(dropped)))
+    return Choice(rows, np.array(kept, bool), remarks, about, tuple(picked), tuple(sorted(dropped)))
 
 
 def note(notes: pd.DataFrame, name: str, bins: Sequence[str] = ()) -> pd.Series:
@@ -351,7 +351,7 @@ def filtered(sheet: Sheet, layout: Layout) -> tuple[Sheet, list[str]]:
         rare = sheet.prevalence() < count
         why = f"found in under {count:,} samples"
     if rare.all() or not len(sheet.notes):
-        message = f"nothing is left. {'. '.join(sheet.account)}"
+        message = f"nothing is left. {'. '.join(sheet.remarks)}"
         if rare.all():
             message += ". Every bin is too rare"
         raise ValueError(message)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesda._base.limits import check_memory
 from bayesda._base.threads import spans
-from bayesda._files.questions import Doubt
+from bayesda._files.questions import Question
 from bayesda._tables.histograms import Matrix
 
 
@@ -23,11 +23,13 @@ class Sheet:
     notes: pd.DataFrame  # about the samples, indexed by their ids
     lineages: list[str] | None = None  # of the bins, if their names are not these
     left_out: tuple[str, ...] = ()  # columns
-    account: tuple[str, ...] = ()  # what was recognised and done, a sentence each
+    remarks: tuple[str, ...] = ()  # what was recognised and done, a sentence each
     at_rank: bool = False  # the layout has already applied ``rank``
     lost_samples: tuple[str, ...] = ()
-    doubts: tuple[Doubt, ...] = ()  # they wait until the rest has been read, to be asked together
-    # Bins that the reader has found cause to doubt, by the reason.
+    questions: tuple[
+        Question, ...
+    ] = ()  # they wait for the rest to be read, and are asked together
+    # Bins that the reader suspects are not bins, by the reason.
     suspects: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     declares_bins: bool = False  # the file's format says which its bins are
     turned: bool = False  # the file has its bins in rows
@@ -47,16 +49,16 @@ class Sheet:
         return list(self.notes.index.tolist())
 
     def saying(self, *sentences: str) -> Self:
-        """Return the sheet with more sentences in its account."""
-        return dataclasses.replace(self, account=(*self.account, *sentences))
+        """Return the sheet with more remarks."""
+        return dataclasses.replace(self, remarks=(*self.remarks, *sentences))
 
     def taking(self, *options: str) -> Self:
         """Return the sheet with a note that its reader has obeyed some options."""
         return dataclasses.replace(self, takes=self.takes.union(options))
 
-    def doubting(self, *doubts: Doubt) -> Self:
-        """Return the sheet with more doubts."""
-        return dataclasses.replace(self, doubts=(*self.doubts, *doubts))
+    def asking(self, *questions: Question) -> Self:
+        """Return the sheet with more questions."""
+        return dataclasses.replace(self, questions=(*self.questions, *questions))
 
     def with_rows(self, kept: np.ndarray) -> Self:
         """Keep the samples of a mask. A mapped file stays mapped if all are kept."""

@@ -75,7 +75,7 @@ def in_bins_of(
     else:
         return read, None
     table = dataclasses.replace(table, reading=dataclasses.replace(record, options=options))
-    return dataclasses.replace(read, values=table, account=(*read.account, sentence)), sentence
+    return dataclasses.replace(read, values=table, remarks=(*read.remarks, sentence)), sentence
 
 
 def answerable(model: Model, texts: Sequence[str]) -> pd.Series:

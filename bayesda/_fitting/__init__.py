@@ -1,11 +1,11 @@
 """``fit``, and the ``Fit`` that it returns: a ``Metric`` that also has a Λ, and perhaps draws.
 
-Start at ``api.fit``. It takes five steps, and passes three records between them.
+Start at ``api.fit``. It takes five steps, and each makes one record.
 
-1. **Check.** ``settings`` checks the arguments against the table of ``methods``. They become the
-   ``Settings``.
-2. **Prepare.** ``training_set`` turns the user's table into a ``TrainingSet``. ``choosing``,
-   ``choosing_encoding`` and ``tuning`` then replace each "auto" in the settings with a choice.
+1. **Check.** ``request`` checks the arguments against the tables in ``methods``. They become the
+   ``Request``.
+2. **Prepare.** The user's table becomes a ``TrainingSet``. ``recipe``, ``choosing_encoding`` and
+   ``tuning`` then settle all that the request leaves open, in a ``Recipe``.
 3. **Estimate.** ``estimators`` runs a closed form, or one of the ``mixture_methods``. The result is
    an ``Estimate``, which holds the affinities.
 4. **Draw.** ``resampling`` adds the draws that come from fitting again.

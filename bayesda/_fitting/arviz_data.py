@@ -1,7 +1,6 @@
 """Convert a fit's draws into ArviZ data."""
 
 import contextlib
-import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence
 from importlib import metadata
@@ -35,8 +34,8 @@ def to_arviz(draws: Draws, **more: xr.Dataset) -> xr.DataTree:
 
     That is an ``InferenceData`` on ArviZ 0.23, and a ``DataTree`` on 1.x.
     """
-    bins = np.sort(draws.estimate.shown)
-    arrays = draws.arrays
+    bins = np.sort(draws.estimate.affinities.shown)
+    arrays = draws.estimate.draws
     values = draws.of_pairs(*(bins[x] for x in pairs(len(bins))))
     groups = {"posterior": _affinities(values, [draws.bins.names[k] for k in bins]), **more}
     statistics = {name: (_AXES, x.copy()) for name, x in arrays.items() if x.ndim == 2}
@@ -85,11 +84,13 @@ def predictive_data(
         prior = prior[: len(draws)]
         groups["prior"] = _affinities(prior[None], table.names)
         groups["prior_predictive"] = replicates(among_used(from_pairs(y), used) for y in prior)
-    if "log_likelihood" in draws.arrays:  # It is worked out again, since these rows may be new.
+    if (
+        "log_likelihood" in draws.estimate.draws
+    ):  # It is worked out again, since these rows may be new.
         rows = np.array(
             [[*terms_of_rows(draws.mixtures(), used, encoding, table, np.ones(len(table)))]]
         )
-        draws = dataclasses.replace(draws, arrays={**draws.arrays, "log_likelihood": rows})
+        draws = draws.with_arrays({**draws.estimate.draws, "log_likelihood": rows})
     return to_arviz(draws, **groups)
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesda._base.errors import check_between, check_choice
+from bayesda._base.progress import track
 from bayesda._fitting.methods import METHODS
-from bayesda._fitting.settings import Settings
+from bayesda._fitting.request import Request, for_whole_rows
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.sharpening import Ranks, Sharpening
@@ -22,20 +23,22 @@ _TRIAL_ROWS, _TRIAL_ROWS_A_BIN = 2000, 50
 _FEWEST_TRIAL_ROWS = 64
 
 
-def choose_encoding(training: TrainingSet, settings: Settings) -> Settings:
-    """Settle the encoding, and give the reason if the rows are sharpened."""
-    whole = _of_whole_rows(training.survey, settings)
-    settings = dataclasses.replace(settings, encoding=whole)
-    if not settings.options.get("sharpen"):
-        return settings
+@track("Reading the rows")
+def choose_encoding(training: TrainingSet, request: Request) -> tuple[Encoding, str]:
+    """Return the encoding and, if the method could sharpen the rows, the reason for it."""
+    options = request.options
+    whole = _of_whole_rows(training.survey, request)
+    if not options.get("sharpen"):
+        given = for_whole_rows(options) if "sharpen" in options else []
+        return whole, f"{given[0]} was given, so the rows were read whole" if given else ""
     from bayesda._mixture.effective_size import Sample, effective_size  # This import brings JAX.
 
     if training.dials.plain_shares == 0:  # That spares a trial which would be slow, and fail.
         misfit: str | None = "it expects bins of like size"
     else:
-        misfit = describe_misfit(training, settings)
+        misfit = describe_misfit(training, whole, options.get("backend", "auto"))
     if misfit:
-        sharpening = _fit_sharpening(training, settings)
+        sharpening = _fit_sharpening(training, options["scale"])
         reason = (
             f"the model does not describe the rows as they are ({misfit}), so they were sharpened"
         )
@@ -45,27 +48,26 @@ def choose_encoding(training: TrainingSet, settings: Settings) -> Settings:
     sample = Sample.of(
         training.table, training.weights, training.subjects, sharpening, training.used
     )
-    encoding = Encoding("triples", whole.zeros, None, sharpening, effective_size(sample))
-    return dataclasses.replace(settings, encoding=encoding, reason=reason)
+    return Encoding("triples", whole.zeros, None, sharpening, effective_size(sample)), reason
 
 
-def encoding_of_resample(resample: TrainingSet, settings: Settings) -> Encoding:
+def encoding_of_resample(resample: TrainingSet, encoding: Encoding, scale: str) -> Encoding:
     """Fit the sharpening afresh to a resample, if the whole table's encoding has one.
 
     The resample keeps the result of the whole table's trial, and its effective number of triples.
     """
-    sharpening = settings.encoding.sharpening
+    sharpening = encoding.sharpening
     if sharpening is None:
-        return settings.encoding
+        return encoding
     if sharpening.changes_rows:
-        sharpening = _fit_sharpening(resample, settings)
+        sharpening = _fit_sharpening(resample, scale)
     else:
         sharpening = Sharpening.none(*_dense(resample), are_counts=sharpening.reads_counts)
-    return dataclasses.replace(settings.encoding, sharpening=sharpening)
+    return dataclasses.replace(encoding, sharpening=sharpening)
 
 
 def describe_misfit(
-    training: TrainingSet, settings: Settings, affinity: np.ndarray | None = None
+    training: TrainingSet, whole: Encoding, backend: str, affinity: np.ndarray | None = None
 ) -> str | None:
     """Say how the model fails to describe the whole rows, or return ``None`` if it does not fail.
 
@@ -74,21 +76,18 @@ def describe_misfit(
     from bayesda._mixture import trial  # This import brings JAX.
 
     rows = _trial_rows(training)
-    backend = settings.options.get("backend", "auto")
     if affinity is None:
-        affinity = trial.trial_fit(rows, settings.encoding, training.used, backend)
-    return trial.misfit(rows, settings.encoding, training.used, backend, affinity)
+        affinity = trial.trial_fit(rows, whole, training.used, backend)
+    return trial.misfit(rows, whole, training.used, backend, affinity)
 
 
-def _of_whole_rows(survey: Survey, settings: Settings) -> Encoding:
+def _of_whole_rows(survey: Survey, request: Request) -> Encoding:
     """Choose between counts and proportions, from the user's arguments and from the table."""
-    asked = settings.encoding
-    likelihood = asked.likelihood
-    zeros = asked.zeros
-    resolution = asked.resolution
+    likelihood: str = request.options["likelihood"]
+    zeros, resolution = request.options["zeros"], request.options["resolution"]
     check_choice("likelihood", likelihood, ("auto", "counts", "proportions"))
     if likelihood == "auto":
-        likelihood = METHODS[settings.method].likelihood
+        likelihood = METHODS[request.method].likelihood
     if resolution is not None:
         check_between("resolution", resolution, 1, 2**53)
         if likelihood == "proportions":
@@ -136,13 +135,13 @@ def _trial_rows(training: TrainingSet) -> Histograms:
     return training.table.take(rows[distinct]).take(repeats)
 
 
-def _fit_sharpening(training: TrainingSet, settings: Settings) -> Sharpening:
+def _fit_sharpening(training: TrainingSet, scale: str | None) -> Sharpening:
     """Rank the cells as far as the table calls for log-ratios, or wholly if those were named.
 
     What is not ranked keeps the bins' sizes, and a large bin would get a large λ. So the ranks take
     over sooner than the log-ratios do.
     """
-    part = 1.0 if settings.scale == "log-ratios" else 1 - training.dials.plain_shares**4
+    part = 1.0 if scale == "log-ratios" else 1 - training.dials.plain_shares**4
     values, weights = _dense(training)
     ranks = None
     if part:

@@ -12,10 +12,9 @@ from bayesda._base.errors import check_between, check_whole
 from bayesda._base.limits import check_memory
 from bayesda._fitting.estimate import Affinities, Estimate
 from bayesda._metric.bins import Bins
-from bayesda._metric.metric import Metric, metric_of
-from bayesda._metric.search.neighbours import request
+from bayesda._metric.metric import Metric, with_cost
+from bayesda._metric.search.neighbours import search_limits
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.scales import Scale, scale_arrays, scale_from
 
 #: The mean that centring takes out is that of this many draws.
 _CENTRING_DRAWS = 100
@@ -27,31 +26,9 @@ _MOST_WIDENING = 2.0
 class Draws:
     """The draws of a fit's affinities, and of its scale if that was fitted again."""
 
-    #: Each array has the axes (chain, draw, ...).
-    arrays: Mapping[str, np.ndarray]
     bins: Bins
-    #: The whole fit's own affinities.
-    estimate: Affinities
-    #: Whether the draws of a distance are centred on the whole fit's value.
-    centres_distances: bool
-    #: Whether the draws of an affinity are.
-    centres_affinities: bool
-    #: Whether the bias that centring takes out of a distance is added to its spread.
-    widens_distances: bool
-
-    @classmethod
-    def of(cls, bins: Bins, estimate: Estimate) -> Self:
-        """Gather the draws of a fit, which must have some."""
-        is_centred = estimate.options.get("centred_draws", False)
-        is_resampled = bool(estimate.options.get("resamples"))
-        return cls(
-            estimate.draws,
-            bins,
-            estimate.affinities,
-            centres_distances=is_centred,
-            centres_affinities=is_centred and is_resampled,
-            widens_distances=is_centred and is_resampled and estimate.sharpening is None,
-        )
+    #: The whole fit, whose ``draws`` may have been thinned.
+    estimate: Estimate
 
     def __len__(self) -> int:
         return math.prod(self._shape)
@@ -59,11 +36,11 @@ class Draws:
     def of_pairs(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Return the affinities of some pairs of different bins, with axes (chain, draw, pair)."""
         check_memory(16 * len(self) * len(i), f"The draws of {len(i):,} pairs", "Pass top=")
-        draws = self.estimate.between_in_draws(self.arrays, i, j)
-        if not (self.centres_affinities and draws.size):
+        draws = self.estimate.affinities.between_in_draws(self.estimate.draws, i, j)
+        if not (self._are_centred_resamples and draws.size):
             return draws
         # Resampling adds noise, which pulls the strongest affinities down.
-        estimates = self.estimate.between(i, j)
+        estimates = self.estimate.affinities.between(i, j)
         centred = draws / np.median(draws, axis=(0, 1)) * estimates
         highest = np.maximum(np.maximum(draws.max(axis=(0, 1)), estimates), 1)
         return np.asarray(np.minimum(centred, highest))
@@ -74,65 +51,57 @@ class Draws:
             return self
         check_whole("draws", count)
         at = np.unravel_index(evenly_spaced(len(self), count)[None], self._shape)
-        return dataclasses.replace(self, arrays={k: x[at] for k, x in self.arrays.items()})
+        return self.with_arrays({name: x[at] for name, x in self.estimate.draws.items()})
+
+    def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Return other draws of the same fit."""
+        return type(self)(self.bins, dataclasses.replace(self.estimate, draws=arrays))
 
     def mixtures(self) -> Iterator[np.ndarray]:
         """Yield each draw of Λ over the used bins, which defines a mixture, chain by chain."""
         used = np.flatnonzero(self.bins.is_used)
-        return (self.estimate.from_draw(draw).among(used) for draw in self._each())
+        return (affinities.among(used) for affinities, _ in self._each())
 
     def costs_among(self, bins: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the costs among some bins as each draw of Λ has them, chain by chain."""
-        for draw in self._each():
-            affinities = self.estimate.from_draw(draw)
+        for affinities, _ in self._each():
             yield affinities.unweakened(affinities.ground_cost(self.bins.is_used), bins)
 
-    def metrics(self, scale: Scale) -> Iterator[Metric]:
-        """Yield the metric that each draw defines, chain by chain, given the whole fit's scale."""
-        of_whole_fit = scale_arrays(scale)  # It supplies whatever a draw does not hold.
-        for draw in self._each():
-            cost = self.estimate.from_draw(draw).ground_cost(self.bins.is_used)
-            yield metric_of(self.bins, cost, scale_from(scale.name, of_whole_fit | draw))
+    def metrics(self, whole: Metric) -> Iterator[Metric]:
+        """Yield the metric that each draw defines, chain by chain, given the whole fit's."""
+        for affinities, draw in self._each():
+            yield with_cost(whole, affinities.ground_cost(self.bins.is_used), draw)
 
     def distances(
-        self, whole: Metric, scale: Scale, a: TableLike, b: TableLike | None, count: int | None
+        self, whole: Metric, a: TableLike, b: TableLike | None, count: int | None
     ) -> np.ndarray:
-        """Return a matrix of distances for each of at most ``count`` draws.
-
-        ``whole`` and ``scale`` are the whole fit's own metric and scale.
-        """
+        """Return a matrix of distances for each of at most ``count`` draws of a fit's metric."""
         left = self.bins.align(a, "a")
         right = None if b is None else self.bins.align(b, "b")
         chosen = self.thinned(count)
         shape = len(chosen), len(left), len(right or left)
         size = " × ".join(f"{length:,}" for length in shape)
         check_memory(8 * math.prod(shape), f"{size} distances", "Pass fewer rows or draws")
-        matrices = self._matrices(whole, scale, left, right, chosen)
+        matrices = self._matrices(whole, left, right, chosen)
         return np.fromiter(matrices, np.dtype((float, shape[1:])), shape[0])
 
     def neighbour_probabilities(
-        self,
-        whole: Metric,
-        scale: Scale,
-        queries: TableLike,
-        database: TableLike,
-        k: int,
-        count: int | None,
+        self, whole: Metric, queries: TableLike, database: TableLike, k: int, count: int | None
     ) -> np.ndarray:
         """Return the share of the draws in which each row is among each query's ``k`` nearest."""
         a = self.bins.align(queries, "queries")
         b = self.bins.align(database, "database")
-        k = request(k, None, len(a), len(b)).k
+        k = search_limits(k, None, len(a), len(b)).k
         check_memory(40 * len(a) * len(b), f"{len(a):,} × {len(b):,} chances", "Pass fewer rows")
         chosen = self.thinned(count)
         votes = np.zeros((len(a), len(b)))
-        for distances in self._matrices(whole, scale, a, b, chosen):
+        for distances in self._matrices(whole, a, b, chosen):
             nearest = np.argsort(distances, kind="stable")[:, :k]
             votes[np.arange(len(a))[:, None], nearest] += 1
         return votes / len(chosen)
 
     def _matrices(
-        self, whole: Metric, scale: Scale, a: Histograms, b: Histograms | None, chosen: "Draws"
+        self, whole: Metric, a: Histograms, b: Histograms | None, chosen: "Draws"
     ) -> Iterator[np.ndarray]:
         """Yield the distances under each chosen draw, centred if this fit centres them.
 
@@ -144,32 +113,38 @@ class Draws:
         Widening stretches the centred draws, until their variance is the mean squared error.
         """
 
-        def under(metric: Metric) -> np.ndarray:
-            return np.asarray(metric.distances(a, b))
+        def under(draws: Draws) -> Iterator[np.ndarray]:
+            return (np.asarray(metric.distances(a, b)) for metric in draws.metrics(whole))
 
-        if not self.centres_distances:
-            return map(under, chosen.metrics(scale))
-        estimate = under(whole)
+        if not self.estimate.options.get("centred_draws"):
+            return under(chosen)
+        estimate = np.asarray(whole.distances(a, b))
         reference = self.thinned(_CENTRING_DRAWS)
         mean, squared_error = np.zeros((2, *estimate.shape))
-        for distances in map(under, reference.metrics(scale)):
+        for distances in under(reference):
             mean += distances / len(reference)
             squared_error += (distances - estimate) ** 2 / len(reference)
         power = np.ones(())
-        if self.widens_distances:
+        if self._are_centred_resamples and self.estimate.sharpening is None:
             variance = squared_error - (mean - estimate) ** 2
             power = np.sqrt(_ratio(squared_error, variance)).clip(1, _MOST_WIDENING)
-        return (estimate * _ratio(under(x), mean) ** power for x in chosen.metrics(scale))
+        return (estimate * _ratio(x, mean) ** power for x in under(chosen))
 
-    def _each(self) -> Iterator[dict[str, np.ndarray]]:
-        """Yield the arrays of each draw, chain by chain."""
+    def _each(self) -> Iterator[tuple[Affinities, dict[str, np.ndarray]]]:
+        """Yield the affinities and the arrays of each draw, chain by chain."""
         for at in np.ndindex(self._shape):
-            yield {name: array[at] for name, array in self.arrays.items()}
+            draw = {name: array[at] for name, array in self.estimate.draws.items()}
+            yield self.estimate.affinities.from_draw(draw), draw
+
+    @property
+    def _are_centred_resamples(self) -> bool:
+        options = self.estimate.options
+        return bool(options.get("centred_draws") and options.get("resamples"))
 
     @property
     def _shape(self) -> tuple[int, ...]:
         """The number of chains, and the number of draws in each."""
-        return next(iter(self.arrays.values())).shape[:2]
+        return next(iter(self.estimate.draws.values())).shape[:2]
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

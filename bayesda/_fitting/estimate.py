@@ -12,7 +12,7 @@ from bayesda._base.limits import check_memory
 from bayesda._base.progress import track
 from bayesda._base.threads import spans
 from bayesda._fitting.pair_tests import PairTests
-from bayesda._fitting.settings import Settings
+from bayesda._fitting.recipe import Recipe
 from bayesda._metric.ground_costs import Coordinates, CostMatrix, FlatCost, GroundCost
 from bayesda._mixture.cost_from_affinity import AboveOne, at_strength, cost_of, without_levels
 from bayesda._mixture.encoding import Encoding
@@ -59,10 +59,16 @@ class AffinityMatrix:
         read_only(self.matrix)
 
     @classmethod
-    def of_used_bins(cls, affinity: np.ndarray, used: np.ndarray, settings: Settings) -> Self:
+    def of_used_bins(cls, affinity: np.ndarray, used: np.ndarray, recipe: Recipe) -> Self:
         """Extend a method's Λ from the used bins to all the bins."""
         matrix = over_all_bins(affinity, used)
-        return cls(matrix, settings.above_one, settings.closure, None, settings.ignores_levels)
+        return cls(
+            matrix,
+            recipe.options["above_one"],
+            recipe.options["closure"],
+            None,
+            recipe.ignores_levels,
+        )
 
     @classmethod
     def from_options(cls, matrix: np.ndarray, options: Mapping[str, Any]) -> Self:

@@ -1,15 +1,22 @@
-"""The table of ``fit``'s methods, with the types and the defaults of their options.
+"""``fit``'s options and its methods. Each is declared here, and only here.
 
-The command line reads this table for its help, so this module imports no numerical library. To add
-a method, list it here, and give ``estimators`` the function that runs it.
+``fit``, the estimator, the commands and the manual all read these tables. The commands need them
+for their help, so this module imports no numerical library.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias, TypedDict
 
 from bayesda._base.limits import MAX_BINS
 from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior
+
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution
+
+    from bayesda._base.arrays import Backend, TableLike
+    from bayesda._mixture.cost_from_affinity import AboveOne
+    from bayesda._tables.labels import Labels
+    from bayesda._tables.scales import ScaleName
 
 MethodName: TypeAlias = Literal[
     "auto",
@@ -25,55 +32,104 @@ MethodName: TypeAlias = Literal[
 ]
 
 
-class _Array(Protocol):
-    """A NumPy array, a JAX array or a DataFrame."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-
-class _Distribution(Protocol):
-    """A NumPyro distribution."""
-
-    @property
-    def batch_shape(self) -> tuple[int, ...]: ...
-
-
-Start: TypeAlias = float | Literal["moments"] | Sequence[Sequence[float]] | _Array
-
-
 class ModelOptions(TypedDict, total=False):
     """The options that say what the posterior is. ``numpyro_model`` takes only these."""
 
-    prior: Prior | _Distribution | None
-    bounded: Annotated[bool, "Keep λ within (0, 1], as sharpened fits do."]
-    sharpen: bool | Literal["auto"]
+    scale: Annotated[
+        "ScaleName | Literal['auto'] | None",
+        "How a row's bins are weighed: shares, roots, log-ratios, mixed, tf-idf or auto. By "
+        "default auto for the default method and for sharpened rows, and otherwise shares.",
+    ]
+    top: Annotated[int | None, "Keep this many of the most abundant bins, and pool the rest."]
+    strata: Annotated[
+        "Labels | None",
+        "Each row's subject. The tests of pairs, the draws and the tuning allow for subjects, and "
+        "the fit remembers them.",
+    ]
+    sample_weight: Annotated[
+        "TableLike | None", "A weight for each row. A weight of 2 counts the row twice."
+    ]
+    sharpen: Annotated[
+        bool | Literal["auto"],
+        "Fit three tokens from each sharpened row, and not whole rows as the paper does. That is "
+        "the default, unless likelihood, zeros or resolution is given.",
+    ]
+    likelihood: Annotated[
+        Literal["auto", "counts", "proportions"],
+        "Read whole rows as counts (Dirichlet-multinomial) or as proportions (equation 8). With "
+        "auto, they are counts if every entry is a whole number.",
+    ]
+    zeros: Annotated[
+        float | None,
+        "The share that stands for a zero in proportions. By default, half the least share.",
+    ]
+    resolution: Annotated[float | None, "Round each whole row to counts that total about this."]
+    prior: Annotated[
+        "Prior | Distribution | None",
+        "The prior on each affinity. EM also takes None, and a posterior a NumPyro distribution.",
+    ]
+    bounded: Annotated[bool, "Keep every affinity at or below 1."]
 
 
-class MethodOptions(ModelOptions, total=False):
-    """Every method's own options, which docs/options.md describes.
+class FitOptions(ModelOptions, total=False):
+    """Every option of ``fit``, with its type and its help."""
 
-    One that is annotated with a line of help is also a flag of ``bayesda fit``.
-    """
+    labels: Annotated[
+        "Labels | None",
+        "A label for each row. The default method then chooses its cost and its scale by "
+        "cross-validation.",
+    ]
+    resamples: Annotated[
+        int | None, "Also fit this many resamples, for intervals. 200 is usual. Not for posteriors."
+    ]
+    above_one: Annotated["AboveOne", "Whether to rescale or clip the affinities above 1."]
+    closure: Annotated[bool, "Replace each cost by the shortest path, which makes a metric."]
+    seed: Annotated[int, "The seed of the restarts and the draws."]
+    progress: Annotated[bool | None, "Show progress on standard error. By default only NUTS does."]
+    dimensions: Annotated[
+        int | None, "Give each bin this many coordinates, up to 256. By default the table chooses."
+    ]
+    start: Annotated[
+        "float | Literal['moments'] | TableLike", "EM's first Λ: a number, a matrix, or moments."
+    ]
+    tol: Annotated[
+        float,
+        "Stop EM when a step gains less than this, in nats a row. The literal algorithm stops when "
+        "log λ changes by less.",
+    ]
+    max_iter: Annotated[int, "The most iterations of EM."]
+    search: Annotated[bool, "Search for the highest mode of whole rows, as a posterior does."]
+    restarts: Annotated[
+        int | None, "The most hops of each search; by default up to 120. Any above 0 turns it on."
+    ]
+    backend: Annotated["Backend", "Where EM runs: numba on the CPU, jax on any device, or auto."]
+    chains: Annotated[int, "The number of a posterior's chains."]
+    draws: Annotated[int, "The number of draws in each chain."]
+    dense_mass: Annotated[bool, "Use the posterior's whole curvature, and not only its diagonal."]
+    log_likelihood: Annotated[bool, "Keep each row's term, for arviz.loo. Not with subjects."]
+    warmup: Annotated[int, "The number of NUTS's warm-up iterations in each chain."]
+    target_accept: Annotated[float, "NUTS's rate of acceptance. Raise it to avoid divergences."]
+    max_tree_depth: Annotated[int, "The greatest depth of NUTS's trees."]
 
-    # For EM, and for the search among modes with which a posterior begins.
-    start: Start
-    tol: Annotated[float, "Stop EM below this gain, in nats a row."]
-    max_iter: Annotated[int, "The most iterations."]
-    search: Annotated[bool, "EM: search thoroughly for the best mode."]
-    restarts: Annotated[int | None, "More starts of EM, to find a higher mode."]
-    backend: Literal["auto", "numba", "jax"]
-    # For a posterior.
-    chains: Annotated[int, "Posterior: the number of chains (4)."]
-    draws: Annotated[int, "Posterior: draws a chain."]
-    dense_mass: Annotated[bool, "Posterior: use the full curvature."]
-    log_likelihood: bool
-    # For NUTS.
-    warmup: Annotated[int, "NUTS: warm-up iterations a chain."]
-    target_accept: Annotated[float, "NUTS: raise this to avoid divergences."]
-    max_tree_depth: int
-    # For coordinates.
-    dimensions: Annotated[int | None, "Give each bin this many coordinates."]
+
+#: The options that are not one method's own, with their defaults.
+GENERAL_DEFAULTS = FitOptions(
+    scale=None,
+    top=None,
+    strata=None,
+    sample_weight=None,
+    likelihood="auto",
+    zeros=None,
+    resolution=None,
+    labels=None,
+    resamples=None,
+    above_one="rescale",
+    closure=True,
+    seed=0,
+    progress=None,
+)
+#: The help of each option.
+HELP: dict[str, str] = {name: x.__metadata__[0] for name, x in FitOptions.__annotations__.items()}
 
 
 class Method(NamedTuple):
@@ -81,8 +137,8 @@ class Method(NamedTuple):
 
     #: It completes "Affinities between bins were estimated …", and may name options in braces.
     description: str
-    #: Every option that the method takes, with its default.
-    defaults: MethodOptions
+    #: The method's own options, with their defaults.
+    defaults: FitOptions
     #: Whether its Λ comes from a formula, and so is not the parameter of a fitted mixture.
     is_closed_form: bool = False
     #: Whether it maximises or samples the likelihood, so that a predictive check is a fair test.
@@ -101,7 +157,7 @@ class Method(NamedTuple):
 
 
 _MIXTURE = "a restricted Dirichlet mixture"
-_POSTERIOR_DEFAULTS = MethodOptions(
+_POSTERIOR_DEFAULTS = FitOptions(
     chains=4,
     draws=500,
     prior=DEFAULT_PRIOR,
@@ -130,7 +186,7 @@ METHODS = {
     "coordinates": Method(
         "from their coordinates in {dimensions} dimensions of a truncated decomposition of the "
         "table",
-        MethodOptions(dimensions=None),
+        FitOptions(dimensions=None),
         is_closed_form=True,
         most_in_matrix=0,
     ),
@@ -138,7 +194,7 @@ METHODS = {
     "moments": Method("from the second moments of their shares", {}, is_closed_form=True),
     "em": Method(
         f"as the posterior mode of {_MIXTURE}, by EM",
-        MethodOptions(
+        FitOptions(
             prior=DEFAULT_PRIOR,
             start=DEFAULT_MEDIAN,
             tol=1e-9,
@@ -153,13 +209,13 @@ METHODS = {
     ),
     "em-literal": Method(
         "by the paper's algorithm as printed",
-        MethodOptions(start=0.01, tol=1e-6, max_iter=100),
+        FitOptions(start=0.01, tol=1e-6, max_iter=100),
         runs_on_dask=False,
         likelihood="proportions",
     ),
     "nuts": Method(
         f"as the posterior mean of {_MIXTURE}, by the No-U-Turn sampler",
-        _POSTERIOR_DEFAULTS | MethodOptions(warmup=500, target_accept=0.85, max_tree_depth=10),
+        _POSTERIOR_DEFAULTS | FitOptions(warmup=500, target_accept=0.85, max_tree_depth=10),
         fits_likelihood=True,
         has_posterior=True,
         runs_on_dask=False,
@@ -181,13 +237,13 @@ METHODS_OF_FITS = METHODS | {
 }
 
 
-def sharpened_defaults(method: str, typical_affinity: float) -> MethodOptions:
+def sharpened_defaults(method: str, typical_affinity: float) -> FitOptions:
     """Return the defaults that differ on sharpened rows, where the posterior has one mode."""
-    defaults = MethodOptions(prior=Prior(typical_affinity), start=typical_affinity, bounded=True)
+    defaults = FitOptions(prior=Prior(typical_affinity), start=typical_affinity, bounded=True)
     if method == "nuts":
         # A step is so cheap that a dense mass matrix would take most of the time. The larger number
         # of draws keeps chance out of the many R-hats.
-        defaults |= MethodOptions(dense_mass=False, warmup=200, draws=1000)
+        defaults |= FitOptions(dense_mass=False, warmup=200, draws=1000)
     return defaults
 
 

@@ -18,8 +18,8 @@ from bayesda._base.precision import working
 from bayesda._base.progress import track
 from bayesda._fitting.choosing_encoding import describe_misfit
 from bayesda._fitting.estimate import AffinityMatrix, Estimate
-from bayesda._fitting.methods import METHODS, MethodOptions, sharpened_defaults
-from bayesda._fitting.settings import Settings
+from bayesda._fitting.methods import METHODS, FitOptions
+from bayesda._fitting.recipe import Recipe
 from bayesda._fitting.training_set import TrainingSet, check_em_size, check_posterior_size
 from bayesda._kernels.callback import lend_cores
 from bayesda._mixture import em, em_literal, modes
@@ -32,8 +32,7 @@ from bayesda._mixture.parameters import among_used, first_affinity, from_pairs, 
 from bayesda._mixture.prior import DEFAULT_PRIOR, HierarchicalPrior, Prior, check_prior
 from bayesda._mixture.scoring import terms_of_rows
 from bayesda._mixture.triples import TripleLikelihood
-from bayesda._tables.histograms import LocalResults
-from bayesda._tables.table import PartResults
+from bayesda._tables.table import LocalResults, PartResults, map_parts, parts_of
 
 if TYPE_CHECKING:
     from bayesda._mixture.laplace import Basin
@@ -59,29 +58,29 @@ _NO_PEAK = (
 )
 
 
-def _em(training: TrainingSet, settings: Settings) -> Estimate:
+def _em(training: TrainingSet, recipe: Recipe) -> Estimate:
     """Find the mode of the posterior, by accelerated EM."""
-    likelihoods = _likelihoods(training, settings)
-    (best, *_), estimate = _find_modes(training, settings, likelihoods)
+    likelihoods = _likelihoods(training, recipe)
+    (best, *_), estimate = _find_modes(training, recipe, likelihoods)
     failure = em.failure_message(best.status, len(best.trace))
     return dataclasses.replace(
         estimate,
         trace=best.trace,
-        failure=failure or _with_advice(estimate.failure, settings),
-        warnings=_clustering_warning(training, settings, likelihoods, best.affinity),
+        failure=failure or _with_advice(estimate.failure, recipe),
+        warnings=_clustering_warning(training, recipe, likelihoods, best.affinity),
     )
 
 
-def _literal_em(training: TrainingSet, settings: Settings) -> Estimate:
+def _literal_em(training: TrainingSet, recipe: Recipe) -> Estimate:
     """Run section 3.3 of the paper, as it is printed."""
-    if settings.encoding.likelihood != "proportions":
+    if recipe.encoding.likelihood != "proportions":
         raise ValueError("em-literal is the paper's algorithm, which takes only proportions")
-    tol, max_iter = _stopping_rule(settings.options)
-    start = _start(training, settings.options)
-    (table,) = training.table.parts
+    tol, max_iter = _stopping_rule(recipe.options)
+    start = _start(training, recipe.options)
+    (table,) = parts_of(training.table)
     check_memory(32 * len(table) * table.width, "em-literal", "Use method='em', which streams")
-    log_shares = settings.encoding.read(table, slice(0, len(table)), training.used)
-    with track("EM iterations", show=settings.progress) as advance:
+    log_shares = recipe.encoding.read(table, slice(0, len(table)), training.used)
+    with track("EM iterations") as advance:
         end, size = em_literal.run(log_shares, training.weights, start, tol, max_iter, advance)
     warnings = []
     rows = training.survey.rows
@@ -91,48 +90,48 @@ def _literal_em(training: TrainingSet, settings: Settings) -> Estimate:
             f"size of {size:.1f} out of {rows:,} rows. Use method='em'"
         )
     return Estimate(
-        AffinityMatrix.of_used_bins(end.affinity, training.used, settings),
+        AffinityMatrix.of_used_bins(end.affinity, training.used, recipe),
         trace=end.trace,
         failure=em.failure_message(end.status, len(end.trace)),
         warnings=tuple(warnings),
     )
 
 
-def _laplace(training: TrainingSet, settings: Settings) -> Estimate:
+def _laplace(training: TrainingSet, recipe: Recipe) -> Estimate:
     """Draw independently from a Gaussian at each mode that holds mass."""
     from bayesda._mixture.laplace import sample
 
-    likelihood, target, basins, estimate = _explore_posterior(training, settings)
-    shape = settings.options["chains"], settings.options["draws"]
+    likelihood, target, basins, estimate = _explore_posterior(training, recipe)
+    shape = recipe.options["chains"], recipe.options["draws"]
     with working(likelihood.backend):
-        values = sample(target, basins, shape, settings.seed)
+        values = sample(target, basins, shape, recipe.options["seed"])
     failure = estimate.failure if basins[0].peaked else _NO_PEAK
-    estimate = dataclasses.replace(estimate, failure=_with_advice(failure, settings))
-    return _with_posterior_draws(estimate, {"affinity": values}, target, training, settings)
+    estimate = dataclasses.replace(estimate, failure=_with_advice(failure, recipe))
+    return _with_posterior_draws(estimate, {"affinity": values}, target, training, recipe)
 
 
-def _nuts(training: TrainingSet, settings: Settings) -> Estimate:
+def _nuts(training: TrainingSet, recipe: Recipe) -> Estimate:
     """Draw from the posterior, with the No-U-Turn sampler."""
     from bayesda._mixture.nuts import NutsSettings, diagnose, sample, sampling_failure
 
-    options = settings.options
+    options = recipe.options
     check_whole("warmup", options["warmup"])
     check_whole("max_tree_depth", options["max_tree_depth"])
     check_between("target_accept", options["target_accept"], 0, 1)
     sampler = NutsSettings(
         int(options["warmup"]), float(options["target_accept"]), int(options["max_tree_depth"])
     )
-    likelihood, target, basins, estimate = _explore_posterior(training, settings)
+    likelihood, target, basins, estimate = _explore_posterior(training, recipe)
     chains, count = int(options["chains"]), int(options["draws"])
     iterations = chains * (sampler.warmup + count)
-    with track("NUTS iterations", iterations, show=settings.progress) as advance:
+    with track("NUTS iterations", iterations) as advance:
         draws = sample(
             target,
             basins,
             sampler,
             chains=chains,
             draws=count,
-            seed=int(settings.seed),
+            seed=int(recipe.options["seed"]),
             advance=advance,
             backend=likelihood.backend,
         )
@@ -141,91 +140,93 @@ def _nuts(training: TrainingSet, settings: Settings) -> Estimate:
     estimate = dataclasses.replace(
         estimate,
         trace=draws["lp"].mean(axis=0),
-        failure=_with_advice(". Also, ".join(failures) or None, settings),
+        failure=_with_advice(". Also, ".join(failures) or None, recipe),
         diagnostics={**estimate.diagnostics, **diagnostics},
     )
-    return _with_posterior_draws(estimate, draws, target, training, settings)
+    return _with_posterior_draws(estimate, draws, target, training, recipe)
 
 
 MIXTURE_METHODS = {"em": _em, "em-literal": _literal_em, "laplace": _laplace, "nuts": _nuts}
 
 
-def as_numpyro(training: TrainingSet, settings: Settings) -> Callable[[], None]:
+def as_numpyro(training: TrainingSet, recipe: Recipe) -> Callable[[], None]:
     """Return the posterior as a NumPyro model."""
     from bayesda._mixture.posterior import as_distribution, make_model
 
-    (likelihood,) = _likelihoods(training, settings).values
-    options, used = settings.options, training.used
+    (likelihood,) = _likelihoods(training, recipe).values
+    options, used = recipe.options, training.used
     prior, support = as_distribution(options["prior"], used, bounded=options["bounded"])
     return make_model(likelihood, prior, support, used)
 
 
-def cross_validate(
-    training: TrainingSet, settings: Settings, prior: Prior
-) -> tuple[Prior, HeldOut]:
+@track("Cross-validating")
+def cross_validate(training: TrainingSet, recipe: Recipe) -> Recipe:
     """Give the prior of a sharpened fit a spread, if it has none, and measure its held-out gain."""
-    encoding, used = settings.encoding, training.used
-    assert encoding.sharpening is not None
+    encoding, used, prior = recipe.encoding, training.used, recipe.options["prior"]
+    if encoding.sharpening is None or not isinstance(prior, Prior):
+        return recipe
     if used.sum() < FEWEST_BINS:
-        return Prior(prior.median, prior.spread or _SPREAD_OF_FEW_BINS), HeldOut()
-    check_em_size(training, keeps_counts=False)
-    sample = Sample.of(
-        training.table, training.weights, training.subjects, encoding.sharpening, used
-    )
-    start, backend = encoding.sharpening.typical_affinity, _backend(training, settings)
-    folds = CrossValidation(sample, encoding.effective_triples, used, start, backend)
-    with track("Cross-validating", show=settings.progress):
-        return folds.validate(prior)
+        prior, held_out = Prior(prior.median, prior.spread or _SPREAD_OF_FEW_BINS), HeldOut()
+    else:
+        check_em_size(training, keeps_counts=False)
+        sample = Sample.of(
+            training.table, training.weights, training.subjects, encoding.sharpening, used
+        )
+        start, backend = encoding.sharpening.typical_affinity, _backend(training, recipe)
+        folds = CrossValidation(sample, encoding.effective_triples, used, start, backend)
+        prior, held_out = folds.validate(prior)
+    options = recipe.options | FitOptions(prior=prior)
+    return dataclasses.replace(recipe, options=options, held_out=held_out)
 
 
-def _likelihoods(training: TrainingSet, settings: Settings) -> PartResults[_AnyLikelihood]:
+def _likelihoods(training: TrainingSet, recipe: Recipe) -> PartResults[_AnyLikelihood]:
     """Encode each part of the table once, over the used bins, and keep it where it is.
 
     A sharpened table comes down to its counts of triples, so it has just one part, which is here.
     """
-    encoding, table, used = settings.encoding, training.table, training.used
+    encoding, table, used = recipe.encoding, training.table, training.used
     check_em_size(training, keeps_counts=encoding.likelihood == "counts")
     if encoding.sharpening is None:
-        backend = settings.options["backend"]
+        backend = recipe.options["backend"]
         encode = functools.partial(Likelihood, encoding=encoding, used=used, backend=backend)
-        return table.map(encode, training.weights)
+        return map_parts(table, encode, training.weights)
     size = encoding.effective_triples
     counts = count_triples(table, training.weights, encoding.sharpening, used, size)
-    return LocalResults((TripleLikelihood(counts, _backend(training, settings)),))
+    return LocalResults((TripleLikelihood(counts, _backend(training, recipe)),))
 
 
-def _backend(training: TrainingSet, settings: Settings) -> str:
-    return choose_backend(settings.options["backend"], getattr(training.table, "platform", "cpu"))
+def _backend(training: TrainingSet, recipe: Recipe) -> str:
+    return choose_backend(recipe.options["backend"], getattr(training.table, "platform", "cpu"))
 
 
 def _find_modes(
-    training: TrainingSet, settings: Settings, likelihoods: PartResults[_AnyLikelihood]
+    training: TrainingSet, recipe: Recipe, likelihoods: PartResults[_AnyLikelihood]
 ) -> tuple[list[em.Solution], Estimate]:
     """Run EM, and search for a higher mode if the options ask for that.
 
     Returns:
         The modes, with the highest first, and the estimate that the highest gives.
     """
-    options = settings.options
+    options = recipe.options
     prior = check_prior(options["prior"])
     restarts = options["restarts"]
     if restarts is None:
         restarts = modes.default_moves(int(training.used.sum())) if options["search"] else 0
     check_whole("restarts", restarts, least=0)
-    check_whole("seed", settings.seed, least=0)
+    check_whole("seed", recipe.options["seed"], least=0)
     tol, max_iter = _stopping_rule(options)
     objective = em.make_objective(prior, tol * training.survey.weight, max_iter, training.used)
     if options["bounded"]:
         objective = objective._replace(ceiling=0.0)
     start = _start(training, options)
-    backend = _backend(training, settings)
+    backend = _backend(training, recipe)
 
     def is_described(affinity: np.ndarray) -> bool:
-        is_whole = settings.encoding.sharpening is None
-        return is_whole and describe_misfit(training, settings, affinity) is None
+        is_whole = recipe.encoding.sharpening is None
+        return is_whole and not describe_misfit(training, recipe.encoding, backend, affinity)
 
     failure, diagnostics = None, {}
-    with track("EM iterations", show=settings.progress) as advance:
+    with track("EM iterations") as advance:
 
         def run_em(start: np.ndarray, beta: float = 1.0, *, rough: bool = False) -> em.Solution:
             def e_step(affinity: np.ndarray) -> Statistics:
@@ -238,14 +239,14 @@ def _find_modes(
             return em.in_python(e_step, start, aim, advance=advance, backend=backend)
 
         if options["search"] or restarts:
-            found = modes.search(run_em, start, restarts, settings.seed)
+            found = modes.search(run_em, start, restarts, recipe.options["seed"])
             solutions = found.modes
             diagnostics = {"searches": found.ends}
             failure = modes.search_failure(found, is_described)
         else:
             solutions = [run_em(start)]
     return solutions, Estimate(
-        AffinityMatrix.of_used_bins(solutions[0].affinity, training.used, settings),
+        AffinityMatrix.of_used_bins(solutions[0].affinity, training.used, recipe),
         failure=failure,
         options={"restarts": restarts},
         diagnostics=diagnostics,
@@ -256,14 +257,14 @@ def _statistics(likelihood: _AnyLikelihood, affinity: np.ndarray, beta: float) -
     return likelihood.statistics(affinity, beta)
 
 
-def _stopping_rule(options: MethodOptions) -> tuple[float, int]:
+def _stopping_rule(options: FitOptions) -> tuple[float, int]:
     """Check ``tol`` and ``max_iter``, and return them."""
     check_between("tol", options["tol"])
     check_whole("max_iter", options["max_iter"])
     return float(options["tol"]), int(options["max_iter"])
 
 
-def _start(training: TrainingSet, options: MethodOptions) -> np.ndarray:
+def _start(training: TrainingSet, options: FitOptions) -> np.ndarray:
     """Return the first Λ of the used bins."""
     start = options["start"]
     if not isinstance(start, str):
@@ -274,7 +275,7 @@ def _start(training: TrainingSet, options: MethodOptions) -> np.ndarray:
 
 
 def _explore_posterior(
-    training: TrainingSet, settings: Settings
+    training: TrainingSet, recipe: Recipe
 ) -> tuple[_AnyLikelihood, "Target", "list[Basin]", Estimate]:
     """Search for the modes with EM, and weigh those that rival the best.
 
@@ -285,46 +286,37 @@ def _explore_posterior(
     from bayesda._mixture import laplace
     from bayesda._mixture.posterior import make_target
 
-    options = settings.options
+    options = recipe.options
     bins = int(training.used.sum())
     check_posterior_size(training, options)
-    likelihoods = _likelihoods(training, settings)
+    likelihoods = _likelihoods(training, recipe)
     (likelihood,) = likelihoods.values
     lend_cores()
     with working(likelihood.backend):
         target = make_target(
             likelihood, options["prior"], training.used, bounded=options["bounded"]
         )
-        solutions, estimate = _find_modes(training, _settings_of_search(settings), likelihoods)
+        solutions, estimate = _find_modes(training, _recipe_of_search(recipe), likelihoods)
         starts = [solution.affinity[pairs(bins)] for solution in solutions]
         basins = laplace.basins(target, likelihood, starts, dense=options["dense_mass"])
         best = from_pairs(np.asarray(target.transform(basins[0].gaussian.mode)))
-        prior_draws = target.prior_draws(settings.seed, _PRIOR_DRAWS, len(starts[0]))
+        prior_draws = target.prior_draws(recipe.options["seed"], _PRIOR_DRAWS, len(starts[0]))
     estimate = dataclasses.replace(
         estimate,
-        warnings=_clustering_warning(training, settings, likelihoods, best),
+        warnings=_clustering_warning(training, recipe, likelihoods, best),
         prior_draws=with_unused(prior_draws, training.used),
         diagnostics={**estimate.diagnostics, "mode_shares": laplace.shares(basins).tolist()},
     )
     return likelihood, target, basins, estimate
 
 
-def _settings_of_search(settings: Settings) -> Settings:
-    """Return the settings for the runs of EM with which a posterior begins."""
-    options, sharpening = settings.options, settings.encoding.sharpening
-    search = METHODS["em"].defaults.copy()
-    if sharpening:
-        search |= sharpened_defaults("em", sharpening.typical_affinity)
-    # EM cannot use a NumPyro distribution.
-    search["prior"] = options["prior"] if isinstance(options["prior"], Prior) else DEFAULT_PRIOR
-    search |= MethodOptions(
-        start=options["start"],
-        restarts=options["restarts"],
-        bounded=options["bounded"],
-        backend=options["backend"],
-        search=sharpening is None,
-    )
-    return dataclasses.replace(settings, options=search)
+def _recipe_of_search(recipe: Recipe) -> Recipe:
+    """Return the recipe for the runs of EM with which a posterior begins."""
+    options = METHODS["em"].defaults | recipe.options
+    options["search"] = recipe.encoding.sharpening is None
+    if not isinstance(options["prior"], Prior):  # EM cannot use a NumPyro distribution.
+        options["prior"] = DEFAULT_PRIOR
+    return dataclasses.replace(recipe, options=options)
 
 
 def _with_posterior_draws(
@@ -332,47 +324,47 @@ def _with_posterior_draws(
     draws: dict[str, np.ndarray],
     target: "Target",
     training: TrainingSet,
-    settings: Settings,
+    recipe: Recipe,
 ) -> Estimate:
     """Make the draws' mean the estimate. Add the log-prior and, if asked, each row's term."""
     values = draws["affinity"]
     draws = draws | {"affinity": with_unused(values, training.used)}
-    with working(_backend(training, settings)):
+    with working(_backend(training, recipe)):
         draws["log_prior"] = np.array([target.log_prior_of_draws(chain) for chain in values])
-    if settings.ignores_levels:
+    if recipe.ignores_levels:
         # Λ is drawn under one spread. The draws of its cost allow for the doubt in that too.
         # It matters as far as the prior does, which is the share of its variance that is left.
-        spread = cast(HierarchicalPrior, settings.options["prior"]).spread
+        spread = cast(HierarchicalPrior, recipe.options["prior"]).spread
         left = min(np.log(values).var(axis=(0, 1)).mean() / spread**2, 1)
-        stretches = (np.array(settings.held_out["plausible_spreads"]) / spread) ** left
+        stretches = (np.array(recipe.held_out["plausible_spreads"]) / spread) ** left
         draws["stretch"] = np.random.default_rng(0).choice(stretches, (*values.shape[:2], 1))
-    if settings.options["log_likelihood"]:
-        (table,) = training.table.parts
+    if recipe.options["log_likelihood"]:
+        (table,) = parts_of(training.table)
         weights = np.ones(len(table)) if training.weights is None else training.weights
         mixtures = map(from_pairs, np.concatenate(values))
-        terms = terms_of_rows(mixtures, training.used, settings.encoding, table, weights)
+        terms = terms_of_rows(mixtures, training.used, recipe.encoding, table, weights)
         rows = np.fromiter(terms, np.dtype((float, len(table))), draws["log_prior"].size)
         draws["log_likelihood"] = rows.reshape(*values.shape[:2], -1)
     mean = from_pairs(values.mean(axis=(0, 1)))
-    affinities = AffinityMatrix.of_used_bins(mean, training.used, settings)
+    affinities = AffinityMatrix.of_used_bins(mean, training.used, recipe)
     return dataclasses.replace(estimate, affinities=affinities, draws=draws)
 
 
-def _with_advice(failure: str | None, settings: Settings) -> str | None:
+def _with_advice(failure: str | None, recipe: Recipe) -> str | None:
     """Add the advice to sharpen, if a fit of whole rows has failed."""
-    if failure is None or settings.encoding.sharpening:
+    if failure is None or recipe.encoding.sharpening:
         return failure
     return f"{failure}. {_TRY_SHARPENING}"
 
 
 def _clustering_warning(
     training: TrainingSet,
-    settings: Settings,
+    recipe: Recipe,
     likelihoods: PartResults[_AnyLikelihood],
     affinity: np.ndarray,
 ) -> tuple[str, ...]:
     """Return a warning if a fit of whole rows has turned into a mere clustering of them."""
-    if settings.encoding.sharpening:
+    if recipe.encoding.sharpening:
         return ()
     of_whole_rows = cast(PartResults[Likelihood], likelihoods)
     (sizes,) = of_whole_rows.map_reduce(Likelihood.sizes, operator.add, [affinity])

@@ -11,8 +11,8 @@ from bayesda._base.errors import ConvergenceWarning, warn
 from bayesda._base.progress import track
 from bayesda._fitting.estimate import Affinities, Estimate
 from bayesda._fitting.pair_tests import test_pairs
+from bayesda._fitting.recipe import Recipe
 from bayesda._fitting.result import Fit
-from bayesda._fitting.settings import Settings
 from bayesda._fitting.training_set import TrainingSet
 from bayesda._metric.bins import Bins
 from bayesda._metric.metric import Metric, metric_of
@@ -22,17 +22,19 @@ from bayesda._tables.scales import TfIdf
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 
+_NOT_RECORDED = "labels", "sample_weight", "progress"
 
-def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit:
+
+def record(estimate: Estimate, training: TrainingSet, recipe: Recipe) -> Fit:
     """Give the method's warnings, and put everything together as a ``Fit``."""
     table, affinities = training.table, estimate.affinities
-    strata, subjects = settings.strata, None
+    strata, subjects = recipe.options["strata"], None
     if strata is not None:
         subjects = Subjects(label_name(strata), fingerprints(table), subject_numbers(strata, table))
-    fitted = FittedRows(settings.tuned_on, subjects)
-    with track("Making the ground cost", show=settings.progress):
-        metric = make_metric(affinities, training, settings, fitted)
-    with track("Testing the pairs", show=settings.progress):
+    fitted = FittedRows(recipe.tuned_on, subjects)
+    with track("Making the ground cost"):
+        metric = make_metric(affinities, training, recipe, fitted)
+    with track("Testing the pairs"):
         pair_tests = test_pairs(table, training.weights, training.subjects, affinities.tested)
 
     for message in estimate.warnings:
@@ -42,22 +44,22 @@ def record(estimate: Estimate, training: TrainingSet, settings: Settings) -> Fit
     estimate = dataclasses.replace(
         estimate,
         warnings=(*training.warnings, *estimate.warnings),
-        options=_json_dict(_all_options(estimate, training, settings, metric.scale)),
-        diagnostics=_json_dict({**estimate.diagnostics, **settings.held_out}),
-        method=settings.method,
-        reason=settings.reason,
+        options=_json_dict(_all_options(estimate, training, recipe, metric.scale)),
+        diagnostics=_json_dict({**estimate.diagnostics, **recipe.held_out}),
+        method=recipe.method,
+        reason=recipe.reason,
         n_samples=len(table),
-        sharpening=settings.encoding.sharpening,
+        sharpening=recipe.encoding.sharpening,
         pair_tests=pair_tests,
     )
     return Fit(metric, estimate)
 
 
 def make_metric(
-    affinities: Affinities, training: TrainingSet, settings: Settings, fitted: FittedRows
+    affinities: Affinities, training: TrainingSet, recipe: Recipe, fitted: FittedRows
 ) -> Metric:
     """Make the metric that follows from some affinities, on the table's bins and scale."""
-    table, scale = training.table, training.scale(settings.scale)
+    table, scale = training.table, training.scale(recipe.scale)
     bins = Bins(
         table.names,
         table.unpooled,
@@ -70,35 +72,34 @@ def make_metric(
 
 
 def _all_options(
-    estimate: Estimate, training: TrainingSet, settings: Settings, scale: str
+    estimate: Estimate, training: TrainingSet, recipe: Recipe, scale: str
 ) -> dict[str, object]:
     """List every choice that shaped the fit. These names are in saved files."""
-    encoding, strata = settings.encoding, None
+    encoding, strata = recipe.encoding, None
     if training.subjects is not None:
-        strata = {"name": label_name(settings.strata), "groups": training.subjects.max() + 1}
+        strata = {
+            "name": label_name(recipe.options["strata"]),
+            "groups": training.subjects.max() + 1,
+        }
     options: dict[str, object] = {
+        **{name: x for name, x in recipe.options.items() if name not in _NOT_RECORDED},
         "scale": scale,
-        "tuning": settings.tuning,
+        "tuning": recipe.tuning,
         "strata": strata,
-        "resamples": settings.resamples or None,
+        "resamples": recipe.options["resamples"] or None,
         "likelihood": encoding.likelihood,
         "zeros": encoding.zeros,
         "resolution": encoding.resolution,
         "weighted": training.weights is not None,
-        "top": settings.top,
-        "above_one": settings.above_one,
-        "closure": settings.closure,
-        "seed": settings.seed,
-        **settings.options,
         **estimate.options,
     }
     if scale == "mixed":
         options["plain_shares"] = training.dials.plain_shares
     if encoding.sharpening:
         options["effective_triples"] = encoding.effective_triples
-    if settings.ignores_levels:
+    if recipe.ignores_levels:
         options["cost_ignores_levels"] = True
-    if estimate.draws and (encoding.sharpening or settings.resamples):
+    if estimate.draws and (encoding.sharpening or recipe.options["resamples"]):
         options["centred_draws"] = True
     source = training.table.reading
     if source:

@@ -14,8 +14,8 @@ from bayesda._fitting.choosing_encoding import encoding_of_resample
 from bayesda._fitting.draws import spread_over
 from bayesda._fitting.estimate import Affinities, Estimate, PointAffinities
 from bayesda._fitting.estimators import run_method
-from bayesda._fitting.methods import METHODS, MethodOptions
-from bayesda._fitting.settings import Settings
+from bayesda._fitting.methods import METHODS, FitOptions
+from bayesda._fitting.recipe import Recipe
 from bayesda._fitting.training_set import TrainingSet, number_units
 from bayesda._metric.ground_costs import Coordinates
 from bayesda._tables.sampling import row_keys
@@ -25,24 +25,24 @@ from bayesda._tables.scales import scale_as_draw
 _SCALE_REFITS = 200
 
 
-def add_draws(estimate: Estimate, training: TrainingSet, settings: Settings) -> Estimate:
+def add_draws(estimate: Estimate, training: TrainingSet, recipe: Recipe) -> Estimate:
     """Add resamples if they were asked for, or draws of the scale to those of a posterior."""
-    if METHODS[settings.method].has_posterior:
-        with track("Draws of the scale", show=settings.progress):
-            scales = _draws_of_scale(training, settings)
+    if METHODS[recipe.method].has_posterior:
+        with track("Draws of the scale"):
+            scales = _draws_of_scale(training, recipe)
         return dataclasses.replace(estimate, draws={**estimate.draws, **scales})
-    if not settings.resamples:
+    count = recipe.options["resamples"]
+    if not count:
         return estimate
-    count = int(settings.resamples)
-    if "dimensions" in settings.options:  # Every resample gets as many as the whole table did.
-        options = MethodOptions(dimensions=estimate.options["dimensions"])
-        settings = dataclasses.replace(settings, options=options)
-    draws, failure = _bootstrap(training, settings, count)
+    if "dimensions" in recipe.options:  # Every resample gets as many as the whole table did.
+        options = recipe.options | FitOptions(dimensions=estimate.options["dimensions"])
+        recipe = dataclasses.replace(recipe, options=options)
+    draws, failure = _bootstrap(training, recipe, int(count))
     return dataclasses.replace(estimate, draws=draws, failure=estimate.failure or failure)
 
 
 def _bootstrap(
-    training: TrainingSet, settings: Settings, count: int
+    training: TrainingSet, recipe: Recipe, count: int
 ) -> tuple[dict[str, np.ndarray], str | None]:
     """Run Efron's bootstrap. Unlike smooth weights it drops rows, so what rests on one row shows.
 
@@ -57,16 +57,17 @@ def _bootstrap(
     def refit(seed: np.random.SeedSequence) -> tuple[dict[str, np.ndarray], str | None]:
         rng = np.random.default_rng(seed)
         resample = _resample(training, units, rng)
-        encoding = encoding_of_resample(resample, settings)
-        quietly = dataclasses.replace(settings, encoding=encoding, progress=False)
-        estimate = run_method(resample, quietly)
+        encoding = encoding_of_resample(resample, recipe.encoding, recipe.scale)
+        estimate = run_method(resample, dataclasses.replace(recipe, encoding=encoding))
         affinities = _restore_some_bins(estimate.affinities, training.used, resample.used, rng)
-        draw = affinities.to_draw() | scale_as_draw(resample.scale(settings.scale))
+        draw = affinities.to_draw() | scale_as_draw(resample.scale(recipe.scale))
         return draw, estimate.failure
 
     draws, failures = [], []
-    with track("Resamples", count, show=settings.progress) as advance:
-        for draw, failure in thread_map(refit, np.random.SeedSequence(settings.seed).spawn(count)):
+    with track("Resamples", count) as advance:
+        for draw, failure in thread_map(
+            refit, np.random.SeedSequence(recipe.options["seed"]).spawn(count)
+        ):
             draws.append(draw)
             if failure:
                 failures.append(failure)
@@ -106,13 +107,13 @@ def _restore_some_bins(
     return dataclasses.replace(affinities, cost=Coordinates(table))
 
 
-def _draws_of_scale(training: TrainingSet, settings: Settings) -> dict[str, np.ndarray]:
+def _draws_of_scale(training: TrainingSet, recipe: Recipe) -> dict[str, np.ndarray]:
     """Return the scale's parameters for each draw of a posterior, with axes (chain, draw, bin).
 
     This is Rubin's Bayesian bootstrap: the scale is fitted again under Dirichlet weights on the
     rows or the subjects.
     """
-    if not scale_as_draw(training.scale(settings.scale)):
+    if not scale_as_draw(training.scale(recipe.scale)):
         return {}
     subjects = training.subjects
     given = np.ones(len(training.table)) if training.weights is None else training.weights
@@ -126,9 +127,11 @@ def _draws_of_scale(training: TrainingSet, settings: Settings) -> dict[str, np.n
             weights = given * rng.exponential(size=subjects.max() + 1)[subjects]
         weights *= given.sum() / weights.sum()
         # No row is dropped, so the survey still says all that a scale needs.
-        return scale_as_draw(dataclasses.replace(training, weights=weights).scale(settings.scale))
+        return scale_as_draw(dataclasses.replace(training, weights=weights).scale(recipe.scale))
 
-    shape = int(settings.options["chains"]), int(settings.options["draws"])
-    seeds = np.random.SeedSequence(settings.seed).spawn(min(shape[0] * shape[1], _SCALE_REFITS))
+    shape = int(recipe.options["chains"]), int(recipe.options["draws"])
+    seeds = np.random.SeedSequence(recipe.options["seed"]).spawn(
+        min(shape[0] * shape[1], _SCALE_REFITS)
+    )
     refits = list(thread_map(refit, seeds))
     return {name: spread_over(np.array([x[name] for x in refits]), shape) for name in refits[0]}

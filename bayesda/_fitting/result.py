@@ -323,7 +323,7 @@ class Fit(Metric):
         fitted, its own scale. Resamples, and the draws of a sharpened fit, are centred on
         ``distances``, as docs/posterior.md explains.
         """
-        return self._draws().distances(self, self._scale, a, b, draws)
+        return self._draws().distances(self, a, b, draws)
 
     def distance_intervals(
         self,
@@ -363,7 +363,7 @@ class Fit(Metric):
         The result has the shape (len(queries), len(database)). It rests on at most ``draws`` of the
         fit's draws.
         """
-        return self._draws().neighbour_probabilities(self, self._scale, queries, database, k, draws)
+        return self._draws().neighbour_probabilities(self, queries, database, k, draws)
 
     def predictive_check(self, data: TableLike, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
         """Check whether tables drawn from the model look like this one.
@@ -444,7 +444,7 @@ class Fit(Metric):
         """Return all the draws, or an even subset. It is an error if there are none."""
         if not self._estimate.draws:
             raise ValueError(no_draws(self.method))
-        return Draws.of(self._bins, self._estimate).thinned(count)
+        return Draws(self._bins, self._estimate).thinned(count)
 
     def _mixture(self) -> tuple[np.ndarray, np.ndarray, Encoding]:
         """Return Λ over the used bins, the mask of those bins, and how the mixture reads a row."""

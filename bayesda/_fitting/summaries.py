@@ -61,7 +61,7 @@ def group_table(bins: Bins, cost: GroundCost, estimate: Estimate) -> pd.DataFram
     groups = supported_groups(affinities.unweakened(cost, tested), links)
     recurrences = np.full(len(groups), np.nan)
     if groups and estimate.draws:
-        draws = Draws.of(bins, estimate).thinned(_DRAWS_FOR_GROUPS)
+        draws = Draws(bins, estimate).thinned(_DRAWS_FOR_GROUPS)
         recurrences = recurrence(groups, draws.costs_among(tested))
     names = np.array(bins.names, object)[tested]
     members = pd.Series([tuple(names[group]) for group in groups], dtype=object)
@@ -118,7 +118,7 @@ def _strongest(
     i, j = i[order], j[order]
     table = pd.DataFrame({"bin": names[i], "other": names[j], "affinity": affinity[order]})
     if estimate.draws:
-        draws = np.concatenate(Draws.of(bins, estimate).of_pairs(i, j))
+        draws = np.concatenate(Draws(bins, estimate).of_pairs(i, j))
         table["lower"], table["upper"] = interval(draws, level)
     table["cost"] = cost.between(i, j)
     if estimate.pair_tests:

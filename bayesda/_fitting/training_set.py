@@ -10,12 +10,13 @@ import numpy as np
 from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_whole, listing
 from bayesda._base.limits import check_bins, check_memory
+from bayesda._base.progress import track
 from bayesda._closed_forms.coordinates import searched_axes, tf_idf, wide_log_ratios
 from bayesda._closed_forms.correlation import LogRatioFit, fit_log_ratios
 from bayesda._closed_forms.dials import Dials, set_dials
 from bayesda._closed_forms.moments import moments
-from bayesda._fitting.methods import METHODS, MethodOptions
-from bayesda._fitting.settings import Settings
+from bayesda._fitting.methods import METHODS, FitOptions
+from bayesda._fitting.request import Request
 from bayesda._tables.checks import as_histograms, column_names, wrap
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.labels import subject_numbers
@@ -23,7 +24,7 @@ from bayesda._tables.pooling import SHALLOWER, keep_top, shallow_rows
 from bayesda._tables.sampling import as_weights, sample_rows
 from bayesda._tables.scales import LogRatios, Roots, Scale, Shares, TfIdf, floor_below
 from bayesda._tables.survey import Survey, survey
-from bayesda._tables.table import Table, as_table
+from bayesda._tables.table import Table, as_table, map_parts
 
 #: With fewer subjects than this, their spread is hardly known.
 _FEWEST_SUBJECTS = 8
@@ -79,7 +80,7 @@ class TrainingSet:
         rows, weights = sample_rows(self.table, self.weights, most)
         return set_dials(self.table.take(rows).dense()[:, self.used], weights)
 
-    def scale(self, name: str | None) -> Scale:
+    def scale(self, name: str) -> Scale:
         """Return the named scale, fitted to this table if it has parameters."""
         if name == "log-ratios":
             return self.log_ratio_scale
@@ -94,25 +95,26 @@ class TrainingSet:
         return type(self)(self.table, weights, _survey(self.table, weights, self.survey.wide))
 
 
-def training_set(data: TableLike, settings: Settings) -> TrainingSet:
+@track("Surveying the table")
+def training_set(data: TableLike, request: Request) -> TrainingSet:
     """Check a table, pool its rare bins if asked to, and survey it."""
+    options, method = request.options, METHODS[request.method]
     # A table that will be pooled may have any width. Another is refused before it is read.
-    width_first = functools.partial(_check_width_then_entries, settings.most_in_matrix)
-    table = as_table(data, "data", width_first if settings.top is None else as_histograms)
-    method = METHODS[settings.method]
-    if not (table.local or method.runs_on_dask):
+    width_first = functools.partial(_check_width_then_entries, request.most_in_matrix)
+    table = as_table(data, "data", width_first if options["top"] is None else as_histograms)
+    if not (isinstance(table, Histograms) or method.runs_on_dask):
         raise ValueError(
-            f"method {settings.method!r} runs on one machine; compute the Dask table first"
+            f"method {request.method!r} runs on one machine; compute the Dask table first"
         )
     weights = None
-    if settings.sample_weight is not None:
-        weights = as_weights(settings.sample_weight, len(table), table, "sample_weight")
-    is_unnamed = column_names(data) is None and not settings.holds_words
+    if options["sample_weight"] is not None:
+        weights = as_weights(options["sample_weight"], len(table), table, "sample_weight")
+    is_unnamed = column_names(data) is None and not request.holds_words
     warnings = list(_shallow_rows_warning(table))
-    if settings.top is not None:
-        table = keep_top(table, settings.top, weights)
+    if options["top"] is not None:
+        table = keep_top(table, options["top"], weights)
 
-    is_wide = len(table.names) > settings.most_in_matrix
+    is_wide = len(table.names) > request.most_in_matrix
     _check_width(len(table.names), is_wide)
     training = TrainingSet(table, weights, _survey(table, weights, is_wide))
     if training.survey.rows < 2:
@@ -123,12 +125,12 @@ def training_set(data: TableLike, settings: Settings) -> TrainingSet:
     warnings += _degeneracy_warnings(training)
 
     subjects = None
-    if settings.strata is not None:
-        subjects = number_units(subject_numbers(settings.strata, table), weights)
+    if options["strata"] is not None:
+        subjects = number_units(subject_numbers(options["strata"], table), weights)
         count = subjects.max() + 1
         if count < 2:
-            raise ValueError("strata has one group, and it takes at least two to compare subjects")
-        if count < _FEWEST_SUBJECTS and (settings.resamples or method.has_posterior):
+            raise ValueError("strata names one subject, and it takes at least two to compare them")
+        if count < _FEWEST_SUBJECTS and (options["resamples"] or method.has_posterior):
             warnings.append(
                 f"there are only {count} subjects, so the intervals are rough, and may be too "
                 "narrow"
@@ -147,7 +149,7 @@ def number_units(labels: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
 
 
 def _survey(table: Table, weights: np.ndarray | None, wide: bool) -> Survey:
-    return table.map(functools.partial(survey, wide=wide), weights).reduce(Survey.merge)
+    return map_parts(table, functools.partial(survey, wide=wide), weights).reduce(Survey.merge)
 
 
 def _check_width_then_entries(most_in_matrix: float, data: TableLike, name: str) -> Histograms:
@@ -204,13 +206,15 @@ def _degeneracy_warnings(training: TrainingSet) -> Iterator[str]:
 # Refuse a fit that would not fit in memory, before time is spent on it.
 
 
-def check_least_size(training: TrainingSet, settings: Settings) -> None:
-    """Refuse a fit of the mixture that is too large, whether or not its rows are sharpened."""
-    method = METHODS[settings.method]
+def check_least_size(training: TrainingSet, request: Request) -> None:
+    """Refuse a sharpened fit that is too large, before its trial fit and its cross-validation."""
+    if not request.options.get("sharpen"):
+        return
+    method = METHODS[request.method]
     if method.has_posterior:
         # On sharpened rows, NUTS needs no dense mass matrix.
-        least = method.defaults | MethodOptions(dense_mass=settings.method == "laplace")
-        check_posterior_size(training, least | settings.options)
+        least = method.defaults | FitOptions(dense_mass=request.method == "laplace")
+        check_posterior_size(training, least | request.options)
     check_em_size(training, keeps_counts=False)
 
 
@@ -218,7 +222,7 @@ def check_em_size(training: TrainingSet, *, keeps_counts: bool) -> None:
     """Allow for EM's N × N arrays and, if it keeps them on this machine, the encoded counts."""
     bins = int(training.used.sum())
     size = 8 * 60 * bins**2
-    if keeps_counts and training.table.local:
+    if keeps_counts and isinstance(training.table, Histograms):
         size += 5 * training.survey.cells
     check_memory(
         size,
@@ -227,7 +231,7 @@ def check_em_size(training: TrainingSet, *, keeps_counts: bool) -> None:
     )
 
 
-def check_posterior_size(training: TrainingSet, options: MethodOptions) -> None:
+def check_posterior_size(training: TrainingSet, options: FitOptions) -> None:
     """Allow for the draws, and for a dense mass matrix if there is to be one."""
     check_whole("chains", options["chains"])
     check_whole("draws", options["draws"], least=8)
@@ -249,19 +253,19 @@ def check_posterior_size(training: TrainingSet, options: MethodOptions) -> None:
         )
 
 
-def check_resamples(training: TrainingSet, settings: Settings) -> None:
+def check_resamples(training: TrainingSet, scale: str, options: FitOptions) -> None:
     """Refuse a number of resamples that is too small to say anything, or too large to keep."""
-    if not settings.resamples:
+    resamples = options["resamples"]
+    if not resamples:
         return
-    check_whole("resamples", settings.resamples, least=2)
+    check_whole("resamples", resamples, least=2)
     bins = len(training.table.names)
     survey = training.survey
     bytes_a_bin = 24 * bins
     if survey.wide:
-        dimensions = settings.options.get("dimensions")
-        bytes_a_bin = 10 * searched_axes(settings.scale, survey.weight, dimensions)
+        bytes_a_bin = 10 * searched_axes(scale, survey.weight, options.get("dimensions"))
     check_memory(
-        int(settings.resamples) * bins * bytes_a_bin,
-        f"Keeping {settings.resamples:,} draws of {bins:,} bins' affinities",
+        int(resamples) * bins * bytes_a_bin,
+        f"Keeping {resamples:,} draws of {bins:,} bins' affinities",
         "Ask for fewer resamples, or pool rare bins (top=, --top)",
     )

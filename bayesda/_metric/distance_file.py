@@ -25,7 +25,7 @@ from bayesda._base.atomic import (
 from bayesda._base.progress import Advance, track
 from bayesda._base.threads import spans
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.table import Table
+from bayesda._tables.table import Table, map_pairs, map_parts
 
 _STRIP_CELLS = 2**22
 _HEADER = 128  # bytes, in version 1.0 of the format
@@ -85,7 +85,7 @@ def _fill(
         advance(done)
         for strip in strips(len(a) - done, shape[1]):
             rows = slice(strip.start + done, strip.stop + done)
-            pieces = [a.part(rows).pairwise(solve, b)] if b else _within(file, solve, a, rows)
+            pieces = [map_pairs(a.part(rows), solve, b)] if b else _within(file, solve, a, rows)
             block = np.hstack([np.asarray(piece) for piece in pieces])
             file.seek(_HEADER + 8 * shape[1] * rows.start)
             file.write(np.ascontiguousarray(block, "<f8").data)  # tofile can fail in silence
@@ -120,14 +120,14 @@ def _within(
         file.seek(_HEADER + 8 * (len(table) * k + rows.start))
         line[:] = np.frombuffer(file.read(line.nbytes), "<f8")
     yield above.T
-    yield table.part(rows).pairwise(solve, None)
+    yield map_pairs(table.part(rows), solve, None)
     if rows.stop < len(table):
-        yield table.part(rows).pairwise(solve, table.part(slice(rows.stop, None)))
+        yield map_pairs(table.part(rows), solve, table.part(slice(rows.stop, None)))
 
 
 def _digest(table: Table) -> str:
     """Hash a table row by row, so that the result does not depend on how it is partitioned."""
-    return hashlib.sha256(table.map(_row_digests).reduce(operator.add)).hexdigest()
+    return hashlib.sha256(map_parts(table, _row_digests).reduce(operator.add)).hexdigest()
 
 
 def _row_digests(part: Histograms, _weights: object) -> bytes:

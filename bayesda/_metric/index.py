@@ -16,7 +16,7 @@ from bayesda._metric import metric_file
 from bayesda._metric.bins import Bins
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import Choice, RowNames
-from bayesda._metric.search.neighbours import Found, Neighbours, most_words, request
+from bayesda._metric.search.neighbours import Found, Neighbours, most_words, search_limits
 from bayesda._tables.checks import is_text
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import match
@@ -146,14 +146,10 @@ class Index:
         mask = self._searcher.live
         if among is not None:
             mask = self._names.mask(among, mask, "among", strict=False)
-        wanted = request(k, radius, len(asked), int(np.count_nonzero(mask)), at_most=True)
+        wanted = search_limits(k, radius, len(asked), int(np.count_nonzero(mask)), at_most=True)
+        short = most_words(self._searcher.cell_counts) if is_text(queries) else 0
         with track("Queries", len(asked), show=progress) as advance:
-            options = wanted.k, wanted.reach, advance, mask
-            if is_text(queries):
-                short = most_words(self._searcher.cell_counts)
-                found = self._searcher.query_text(asked, short, *options)
-            else:
-                found = self._searcher.query(asked, *options)
+            found = self._searcher.answer(asked, wanted, short, advance, mask)
         return wanted.result([found])
 
     def transport_plan(
@@ -202,7 +198,7 @@ class Index:
         connected = as_flag("connected", connected)
         if symmetric and not self._searcher.bounds.ground.is_symmetric:
             raise ValueError("the cost is not symmetric, so the graph of its distances cannot be")
-        wanted = request(k, None, len(self), max(len(self) - 1, 0))
+        wanted = search_limits(k, None, len(self), max(len(self) - 1, 0))
         with track("Queries", len(self), show=progress) as advance:
             edges = graph.nearest_others(self._searcher, wanted.k, np.inf, advance)
             edges = graph.connect(self._searcher, edges) if connected else edges
@@ -233,7 +229,7 @@ class Index:
         """Find each live row's nearest rows, apart from itself."""
         from bayesda._metric.search import graph
 
-        wanted = request(k, radius, len(self), max(len(self) - 1, 0), at_most=True)
+        wanted = search_limits(k, radius, len(self), max(len(self) - 1, 0), at_most=True)
         with track("Queries", len(self), show=progress) as advance:
             edges = graph.nearest_others(self._searcher, wanted.k, wanted.reach, advance)
         cuts = np.searchsorted(edges.sources, np.flatnonzero(self._searcher.live)[1:])

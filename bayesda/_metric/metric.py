@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import importlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal, Self, TypeVar, Unpack, cast
 
@@ -31,7 +31,13 @@ from bayesda._metric.index import Index
 from bayesda._metric.phylogeny import TreeLike
 from bayesda._metric.plans import plan_table
 from bayesda._metric.row_names import RowNames
-from bayesda._metric.search.neighbours import Found, Neighbours, Request, most_words, request
+from bayesda._metric.search.neighbours import (
+    Found,
+    Neighbours,
+    SearchLimits,
+    most_words,
+    search_limits,
+)
 from bayesda._study.compare import compare
 from bayesda._study.comparison import Comparison
 from bayesda._study.covariates import Covariates
@@ -43,8 +49,24 @@ from bayesda._tables.histograms import Histograms, Matrix, noise_of
 from bayesda._tables.labels import FittedRows, Labels, fingerprints, label_name
 from bayesda._tables.lineages import taxa_at
 from bayesda._tables.sampling import as_weights
-from bayesda._tables.scales import PreparedRows, Scale, Shares, as_vectors, on_cells, scale_arrays
-from bayesda._tables.table import Table, as_table, as_tables
+from bayesda._tables.scales import (
+    PreparedRows,
+    Scale,
+    Shares,
+    as_vectors,
+    on_cells,
+    scale_arrays,
+    scale_from,
+)
+from bayesda._tables.table import (
+    Table,
+    as_table,
+    as_tables,
+    map_pairs,
+    map_parts,
+    map_rows,
+    parts_of,
+)
 from bayesda._transport.cost import CheckedCost
 from bayesda._transport.formula import Formula
 from bayesda._transport.solvers import (
@@ -190,7 +212,7 @@ class Metric:
 
             return traced.prepare(bins, self._scale, data, "data")
         table = as_table(data, "data", bins.align)
-        rows = table.rowwise(functools.partial(_transform_part, self._scale), len(self.bins))
+        rows = map_rows(table, functools.partial(_transform_part, self._scale), len(self.bins))
         if isinstance(data, pd.DataFrame):
             return named_rows(rows, data.index, bins.names)
         return rows
@@ -235,7 +257,9 @@ class Metric:
 
             return traced.embed(bins, self._scale, cost, axes, data)
         table = as_table(data, "data", bins.align)
-        return table.rowwise(functools.partial(_embed_part, self._scale, cost, axes), axes.shape[1])
+        return map_rows(
+            table, functools.partial(_embed_part, self._scale, cost, axes), axes.shape[1]
+        )
 
     def align(self, data: TableLike) -> pd.DataFrame:
         """Put another cohort's table in ``bins``, ready for the other methods.
@@ -377,16 +401,18 @@ class Metric:
         """
         bins = self._bins.named_after(queries, database)
         asked, rows = as_tables({"queries": queries, "database": database}, bins.align)
-        wanted = request(k, radius, len(asked), len(rows))
+        wanted = search_limits(k, radius, len(asked), len(rows))
         # Each part of the database is indexed where it is, and the parts' nearest rows are merged.
-        with track("Queries", len(asked) if asked.local else None, show=progress) as advance:
-            searchers = rows.map(functools.partial(_index_part, self._scale, self._cost))
-            short = None
+        with track(
+            "Queries", len(asked) if isinstance(asked, Histograms) else None, show=progress
+        ) as advance:
+            searchers = map_parts(rows, functools.partial(_index_part, self._scale, self._cost))
+            short = 0.0
             if is_text(queries):
                 short = most_words(*searchers.map_reduce(_cell_counts, operator.add, [None]))
-            counted = advance if asked.local else silent
+            counted = advance if isinstance(asked, Histograms) else silent
             search = functools.partial(_search_part, self._scale, wanted, short, counted)
-            return wanted.result(searchers.map_reduce(search, wanted.best, asked.parts))
+            return wanted.result(searchers.map_reduce(search, wanted.best, parts_of(asked)))
 
     def transport_plan(
         self, a: TableLike, b: TableLike, *, closest: bool = False
@@ -605,9 +631,13 @@ class Metric:
             rows = bins.align(a, "a"), bins.align(cast(TableLike, b), "b")
             return solve(*rows, paired=True, progress=progress)
         left, right = _aligned(bins, a, b)
-        if right is None and not left.local and not cost.is_symmetric:
+        if right is None and not isinstance(left, Histograms) and not cost.is_symmetric:
             right = left  # Otherwise Dask would mirror the blocks above the diagonal.
-        return left.pairwise(functools.partial(solve, progress=progress and left.local), right)
+        return map_pairs(
+            left,
+            functools.partial(solve, progress=progress and isinstance(left, Histograms)),
+            right,
+        )
 
     def _between_two(self, a: TableLike, b: TableLike | None, solver: Solver) -> float | None:
         """Return the exact distance between two single, unnamed rows, and otherwise ``None``.
@@ -644,6 +674,12 @@ def metric_of(
 ) -> Metric:
     """Make a metric from parts that are already checked."""
     return object.__new__(Metric)._with(_bins=bins, _cost=cost, _scale=scale, _fitted_rows=fitted)
+
+
+def with_cost(metric: Metric, cost: GroundCost, of_scale: Mapping[str, np.ndarray]) -> Metric:
+    """Return a metric under another cost, and with any arrays of its scale that are given."""
+    scale = scale_from(metric.scale, {**scale_arrays(metric._scale), **of_scale})
+    return metric_of(metric._bins, cost, scale)
 
 
 def bins_of(model: Metric | Index) -> Bins:
@@ -784,15 +820,13 @@ def _solve_parts(
 
 def _search_part(
     scale: Scale,
-    wanted: Request,
-    short: float | None,
+    wanted: SearchLimits,
+    short: float,
     advance: Advance,
     searcher: "Searcher",
     queries: Histograms,
 ) -> Neighbours:
-    if short is None:
-        return searcher.query(PreparedRows(queries, scale), wanted.k, wanted.reach, advance)
-    return searcher.query_text(PreparedRows(queries, scale), short, wanted.k, wanted.reach, advance)
+    return searcher.answer(PreparedRows(queries, scale), wanted, short, advance)
 
 
 def _cell_counts(searcher: "Searcher", _: None) -> np.ndarray:

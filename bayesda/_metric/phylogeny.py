@@ -28,14 +28,15 @@ _LETTER = r"[^\s(),:;\[\]]"
 # Square brackets are a comment, unless they are joined to a name, as in s__[Eubacterium]_rectale.
 _IN_NAME = rf"(?<=_)\[(?!&){_LETTER}*+\]|\[(?!&){_LETTER}*+\](?={_LETTER})"
 _COMMENT = r"\[[^\]]*+\]"
-_GAP = rf"(?:\s|{_COMMENT})*+"
-_QUOTED = r"'(?:[^']++|'')*+'" + r'|"[^"]*+"'
+# No group is possessive, since early releases of Python 3.11, such as Debian 12's, get those wrong.
+_GAP = rf"\s*+(?:{_COMMENT}\s*+)*"
+_QUOTED = r"'(?>(?:[^']++|'')*)'" + r'|"[^"]*+"'
 # Only a name that starts with a quotation mark is quoted. Spaces may stand inside any other.
-_BARE = rf"""(?!['"])(?:{_LETTER}++|{_IN_NAME}|\ ++(?={_LETTER}))++"""
-_NUMBER = r"[-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+"
+_BARE = rf"""(?!['"])(?>(?:{_LETTER}++|{_IN_NAME}|\ ++(?={_LETTER}))+)"""
+_NUMBER = r"[-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++|)"
 _NODE = re.compile(
-    rf"""((?:[\s(]++|(?!{_IN_NAME}){_COMMENT})*+) ({_QUOTED}|{_BARE}|) {_GAP}
-    (?: : {_GAP} ({_NUMBER})?+ {_GAP})?+ ([,);]|\Z) | (?s:(.+))""",
+    rf"""((?>(?:[\s(]++|(?!{_IN_NAME}){_COMMENT})*)) ({_QUOTED}|{_BARE}|) {_GAP}
+    (?: : {_GAP} ({_NUMBER}|) {_GAP} |) ([,);]|\Z) | (?s:(.+))""",
     re.VERBOSE,
 )
 _QUOTED_IN_ERROR = 40  # characters

@@ -14,8 +14,7 @@ from bayesda._metric.vectors import stretched
 from bayesda._tables.histograms import noise_of
 from bayesda._tables.pooling import destinations
 from bayesda._tables.scales import Scale, as_vectors
-from bayesda._transport import in_jax
-from bayesda._transport import jax_formulas as closed_form
+from bayesda._transport import in_jax, jax_formulas
 from bayesda._transport.on_host import check_paired
 from bayesda._transport.solvers import Epsilon, Solver, choose_solver
 
@@ -50,7 +49,7 @@ def embed(
     elif isinstance(cost, TreeCost):
         sketch = cost.sketch
         edges = cost.tree.lengths > 0
-        below = closed_form.mass_below(cost.tree, rows)
+        below = jax_formulas.mass_below(cost.tree, rows)
         values = stretched(below) * jnp.asarray(sketch.factors[edges], rows.dtype)  # type: ignore[arg-type]
         empty = jnp.zeros((len(rows), sketch.dimensions), rows.dtype)
         rows = empty.at[:, sketch.entries[edges]].add(values)
@@ -80,8 +79,8 @@ def distances(
         return in_jax.distances(left, right, checked.matrix, solver, epsilon, paired=paired)
     if paired and right is not None:
         check_paired(len(left), len(right))
-        return closed_form.paired(cost.formula, left, right)
-    return closed_form.distances(cost.formula, left, right)
+        return jax_formulas.paired(cost.formula, left, right)
+    return jax_formulas.distances(cost.formula, left, right)
 
 
 def plan(bins: Bins, scale: Scale, cost: GroundCost, a: TableLike, b: TableLike) -> Array:

@@ -19,7 +19,7 @@ from bayesda._mixture.sharpening import Sharpened, Sharpening
 from bayesda._mixture.triples import Triples, expected_triples
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.sampling import rows_to_judge, weighted_blocks
-from bayesda._tables.table import Table
+from bayesda._tables.table import Table, map_parts
 
 #: Rows that are all alike have no variance, and would otherwise be worth any number of triples.
 _MOST_FOR_A_ROW = 50.0
@@ -37,7 +37,7 @@ def count_triples(
 ) -> Triples:
     """Return each outcome's expected count among ``size`` triples from a table, in one pass."""
     of_part = functools.partial(_count_in_part, sharpening=sharpening, used=used)
-    counts = table.map(of_part, weights).reduce(Triples.plus)
+    counts = map_parts(table, of_part, weights).reduce(Triples.plus)
     return counts.times(size / counts.total)
 
 

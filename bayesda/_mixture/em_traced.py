@@ -15,10 +15,10 @@ from bayesda._base.precision import as_floats, in_double
 from bayesda._mixture import e_step
 from bayesda._mixture.density import to_affinity
 from bayesda._mixture.em import Objective, Status, failure_message, in_jax, make_objective
-from bayesda._mixture.encoding import Encoding, Proportions
+from bayesda._mixture.encoding import Encoding, Proportions, log_shares
 from bayesda._mixture.parameters import FLOOR, completed, first_affinity, pairs
 from bayesda._mixture.prior import DEFAULT_MEDIAN, DEFAULT_PRIOR, Prior, check_prior
-from bayesda._mixture.scoring import is_sound, log_shares
+from bayesda._mixture.scoring import is_sound
 from bayesda._mixture.xla_blocks import CountRuns, DeviceBlock, as_cells, as_runs
 from bayesda._tables.checks import check_entries, wrap
 from bayesda._tables.sampling import as_weights
@@ -196,4 +196,4 @@ def _block(
     if zeros is None:
         shares = x / x.sum(axis=1, keepdims=True)
         zeros = shares.min(where=(shares > 0) & (weights > 0)[:, None], initial=1) / 2
-    return Proportions(log_shares(x, zeros, used), weights)
+    return Proportions(log_shares(x, zeros, used), weights)  # type: ignore[arg-type]

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import jax
 
 _LARGEST_COUNT = 2.0**53
+#: Traced code settles the ties at the halves from 0.5 up to this.
+_MOST_HALVES = 2**14
 
 
 class Proportions(NamedTuple):
@@ -44,8 +46,7 @@ Block = Proportions | Counts
 class Encoding:
     """How the likelihood reads a table's rows."""
 
-    #: ``"counts"``, ``"proportions"`` or, for sharpened rows, ``"triples"``. Until a fit has seen
-    #: its table, it can also be ``"auto"``.
+    #: ``"counts"``, ``"proportions"`` or, for sharpened rows, ``"triples"``.
     likelihood: str
     #: For proportions, the share that stands for a zero. Sharpened rows keep it for ``whole``.
     zeros: float | None = None
@@ -56,11 +57,9 @@ class Encoding:
     effective_triples: float = 0.0
 
     @property
-    def given(self) -> list[str]:
-        """Of ``fit``'s arguments for reading whole rows, the names of those that a request has."""
-        likelihood = None if self.likelihood == "auto" else self.likelihood
-        arguments = {"likelihood": likelihood, "zeros": self.zeros, "resolution": self.resolution}
-        return [name for name, value in arguments.items() if value is not None]
+    def changes_rows(self) -> bool:
+        """Whether the rows are sharpened into other rows, and not just read as triples."""
+        return self.sharpening is not None and self.sharpening.changes_rows
 
     @property
     def whole(self) -> "Encoding":
@@ -81,14 +80,16 @@ class Encoding:
                     f"{place} is {block[row, column]:g}, but the counts likelihood needs whole "
                     "numbers below 2**53. Fit with a resolution, or with the proportions likelihood"
                 )
-            return block
-        # A row of weight zero may have all its mass in unused bins.
-        shares = block / np.maximum(block.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-        if self.resolution is not None:
-            largest = shares == shares.max(axis=1, keepdims=True)  # no row rounds to nothing
-            return np.maximum(np.rint(shares * self.resolution), largest)
-        shares = np.where(shares > 0, shares, self.zeros or np.nan)
-        return np.log(shares / shares.sum(axis=1, keepdims=True))
+        return self.encode(block)
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        """Turn dense rows into counts or logs of shares, in NumPy or JAX."""
+        if self.likelihood == "proportions":
+            return log_shares(rows, self.zeros or np.nan)
+        if self.resolution is None:
+            return rows
+        largest = rows == rows.max(axis=1, keepdims=True)  # No row rounds to nothing.
+        return rows.__array_namespace__().maximum(_rounded(rows, self.resolution), largest)
 
     def blocks(
         self, table: Histograms, weights: np.ndarray, used: np.ndarray | None, budget: int
@@ -112,6 +113,37 @@ class Encoding:
                     break  # The block has room for more rows.
                 yield _tabulate(waiting[:take], weights[done : done + take])
                 waiting, done = waiting[take:], done + take
+
+
+def log_shares(rows: np.ndarray, zeros: float, used: np.ndarray | bool = True) -> np.ndarray:
+    """Return the logs of the shares, with ``zeros`` for an empty bin. An unused bin gets 0."""
+    xp = rows.__array_namespace__()
+    shares = _shares(rows)
+    shares = xp.where(shares > 0, shares, xp.maximum(zeros, xp.finfo(rows.dtype).tiny))
+    total = shares.sum(axis=1, keepdims=True, where=used)
+    return xp.where(used, xp.log(shares) - xp.log(total), 0)
+
+
+def _shares(rows: np.ndarray) -> np.ndarray:
+    """Divide each row by its total. One of weight zero may have had its mass in unused bins."""
+    total = rows.sum(axis=1, keepdims=True)
+    return rows / rows.__array_namespace__().where(total > 0, total, 1)
+
+
+def _rounded(rows: np.ndarray, resolution: float) -> np.ndarray:
+    """Round rows to counts that total about ``resolution``.
+
+    Small counts often scale to an exact half, where XLA's last bit would decide. So in JAX a value
+    that is within rounding of a half takes the answer that NumPy gives for that half.
+    """
+    xp, scaled = rows.__array_namespace__(), _shares(rows) * resolution
+    if xp is np:
+        return np.rint(scaled)
+    halves = np.arange(min(resolution, _MOST_HALVES)) + 0.5
+    answers = xp.asarray(np.rint(halves / resolution * resolution), rows.dtype)
+    below = xp.floor(scaled)
+    is_half = xp.abs(scaled - below - 0.5) <= 2 * xp.finfo(rows.dtype).eps * scaled
+    return xp.where(is_half & (below < len(halves)), answers[below.astype(int)], xp.rint(scaled))
 
 
 def _tabulate(counts: sparse.csr_array, weights: np.ndarray) -> Counts:

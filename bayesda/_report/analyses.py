@@ -30,7 +30,7 @@ _PAIRS = 15  # that are listed
 _MOST_ROWS = 1500  # for the tests that need every distance
 
 
-class Request(NamedTuple):
+class Study(NamedTuple):
     """The samples, and what is known of them."""
 
     table: Histograms | None = None
@@ -49,7 +49,7 @@ class Provenance(NamedTuple):
 
     name: str | None = None
     left_out: tuple[str, ...] = ()
-    account: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
     lost_samples: tuple[str, ...] = ()
     filtered: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -82,9 +82,9 @@ class Findings:
     warnings: tuple[str, ...] = ()
 
 
-def find(fit: Metric, request: Request) -> Findings:
-    """Run every analysis that the request allows."""
-    found, table = Findings(), request.table
+def find(fit: Metric, study: Study) -> Findings:
+    """Run every analysis that the study allows."""
+    found, table = Findings(), study.table
     with noting_warnings() as warnings:
         if isinstance(fit, Fit):
             strongest = fit.pairs(top=1)
@@ -93,14 +93,14 @@ def find(fit: Metric, request: Request) -> Findings:
                 found.pairs, found.groups = fit.pairs(top=_PAIRS, max_q=1), fit.groups()
         found.even = table
         entries = None
-        if table is not None and request.labels is not None:
-            entries = label_sets(request.labels, table)
+        if table is not None and study.labels is not None:
+            entries = label_sets(study.labels, table)
             found.unlabelled = entries.count([])
-            found.comparison = _comparison(fit, table, entries, request, warnings)
-            _evaluate(fit, table, entries, request, found, warnings)
+            found.comparison = _comparison(fit, table, entries, study, warnings)
+            _evaluate(fit, table, entries, study, found, warnings)
     found.warnings = tuple(warnings)
     if table is not None:
-        found.depth = _depth(fit, table, entries if found.comparison else None, request)
+        found.depth = _depth(fit, table, entries if found.comparison else None, study)
         if isinstance(fit, Fit) and _can_simulate(fit):
             found.check = fit.predictive_check(table)
     return found
@@ -111,7 +111,7 @@ def _can_simulate(fit: Fit) -> bool:
 
 
 def _comparison(
-    fit: Metric, table: Histograms, entries: list[list[str]], request: Request, warnings: list[str]
+    fit: Metric, table: Histograms, entries: list[list[str]], study: Study, warnings: list[str]
 ) -> Comparison | None:
     """Compare the groups, on a sample of the rows if there are too many."""
     if max(map(len, entries)) > 1:
@@ -124,21 +124,19 @@ def _comparison(
             f"the groups were compared on {len(tested):,} of {len(labelled):,} labelled samples"
         )
     rows = np.setdiff1d(np.arange(len(table)), np.setdiff1d(labelled, tested))
-    known = covariate_frame({} if request.covariates is None else request.covariates, table)
+    known = covariate_frame({} if study.covariates is None else study.covariates, table)
     ids = table.row_names[rows]
-    labels = pd.Series(
-        ["".join(entries[row]) for row in rows], ids, name=label_name(request.labels)
-    )
+    labels = pd.Series(["".join(entries[row]) for row in rows], ids, name=label_name(study.labels))
     return fit.compare(
         table.take(rows),
-        labels.astype("category") if is_categorical(request.labels) else labels,
-        strata=_strata(request, table, rows),
+        labels.astype("category") if is_categorical(study.labels) else labels,
+        strata=_strata(study, table, rows),
         covariates=known.iloc[rows].set_axis(ids),
-        rarefy=request.rarefy,
-        reference=request.reference,
-        rank=request.rank,
+        rarefy=study.rarefy,
+        reference=study.reference,
+        rank=study.rank,
         permutations=PERMUTATIONS,
-        seed=request.seed,
+        seed=study.seed,
     )
 
 
@@ -146,7 +144,7 @@ def _evaluate(
     fit: Metric,
     table: Histograms,
     entries: list[list[str]],
-    request: Request,
+    study: Study,
     found: Findings,
     warnings: list[str],
 ) -> None:
@@ -157,29 +155,29 @@ def _evaluate(
     """
     rows = np.arange(len(table))
     depth = found.comparison.depth if found.comparison else None
-    counts = counts_to_rarefy(table, request.rarefy) if depth else None
+    counts = counts_to_rarefy(table, study.rarefy) if depth else None
     if depth and counts:
         rows = rows[totals_of(counts) >= depth]
-        found.even = rarefied(counts.take(rows), depth, request.seed)
-    labels = pd.Series([entries[row] for row in rows], name=label_name(request.labels))
-    found.even_labels, strata = list(labels), _strata(request, table, rows)
-    if not request.evaluate:
+        found.even = rarefied(counts.take(rows), depth, study.seed)
+    labels = pd.Series([entries[row] for row in rows], name=label_name(study.labels))
+    found.even_labels, strata = list(labels), _strata(study, table, rows)
+    if not study.evaluate:
         return
     even = dataclasses.replace(found.even or table, ids=None)  # so that the labels go by position
-    named = {"learned" if isinstance(fit, Fit) else "yours": fit}
+    named = {"learned" if isinstance(fit, Fit) else "given": fit}
     try:
-        found.evaluation = evaluate(even, labels, named, strata=strata, seed=request.seed)
+        found.evaluation = evaluate(even, labels, named, strata=strata, seed=study.seed)
     except NothingToRetrieve as error:
         warnings.append(str(error))
 
 
 def _depth(
-    fit: Metric, whole: Histograms, entries: list[list[str]] | None, request: Request
+    fit: Metric, whole: Histograms, entries: list[list[str]] | None, study: Study
 ) -> Depth | None:
     """Test how far the samples' total counts go with their distances, and with their groups."""
     rows = _sample(whole, np.arange(len(whole)))
     table = whole.take(rows)
-    counts = counts_to_rarefy(table, request.rarefy)
+    counts = counts_to_rarefy(table, study.rarefy)
     if counts is None or len(rows) < 4:
         return None
     totals = totals_of(counts)
@@ -189,9 +187,9 @@ def _depth(
     distances = np.asarray(fit.distances(table))
     if not distances.any():
         return no_effect
-    strata = _strata(request, whole, rows)
+    strata = _strata(study, whole, rows)
     subjects = None if strata is None else subject_numbers(strata, table)
-    alone = covariate_test(distances, np.log(totals), subjects, PERMUTATIONS, request.seed)
+    alone = covariate_test(distances, np.log(totals), subjects, PERMUTATIONS, study.seed)
     labels = np.array(["".join(entries[row]) if entries else "" for row in rows])
     kept = np.flatnonzero(labels != "")
     groups, names = pd.factorize(labels[kept])
@@ -199,7 +197,7 @@ def _depth(
         return Depth(totals, *alone, None)
     units = kept if subjects is None else subjects[kept]
     design = Design(kept, list(names), groups, pd.factorize(units)[0])
-    return Depth(totals, *alone, _between_groups(totals[kept], design, request.seed))
+    return Depth(totals, *alone, _between_groups(totals[kept], design, study.seed))
 
 
 def _between_groups(totals: np.ndarray, design: Design, seed: int) -> float:
@@ -213,9 +211,9 @@ def _between_groups(totals: np.ndarray, design: Design, seed: int) -> float:
     return float(stats.kruskal(*by_group).pvalue) if np.ptp(medians) else 1.0
 
 
-def _strata(request: Request, table: Histograms, rows: np.ndarray) -> list[list[str]] | None:
+def _strata(study: Study, table: Histograms, rows: np.ndarray) -> list[list[str]] | None:
     """Return the subjects of some rows, if any were given."""
-    strata = None if request.strata is None else label_sets(request.strata, table, "strata")
+    strata = None if study.strata is None else label_sets(study.strata, table, "strata")
     return strata and [strata[row] for row in rows]
 
 

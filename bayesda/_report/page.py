@@ -17,7 +17,7 @@ from bayesda._fitting.summaries import describe_gain
 from bayesda._metric.metric import Metric, bins_of, check_metric, formula_of, in_terms_of
 from bayesda._mixture.parameters import is_flat
 from bayesda._report import pictures
-from bayesda._report.analyses import PERMUTATIONS, Provenance, Request, find
+from bayesda._report.analyses import PERMUTATIONS, Provenance, Study, find
 from bayesda._study import comparison
 from bayesda._study.covariates import Covariates
 from bayesda._study.design import ALPHA
@@ -81,44 +81,44 @@ def report(
     table = None if data is None else as_histograms(data)
     attrs = getattr(data, "attrs", {})
     origin = Provenance(None, tuple(attrs.get("left_out", ())), tuple(attrs.get("account", ())))
-    request = Request(
+    study = Study(
         table, labels, strata, covariates, rarefy, reference, rank=rank, evaluate=evaluate
     )
     with track("Report", show=progress):
-        write_page(path, fit, request, origin)
+        write_page(path, fit, study, origin)
 
 
-def write_page(path: PathLike, model: Metric, request: Request, origin: Provenance) -> None:
+def write_page(path: PathLike, model: Metric, study: Study, origin: Provenance) -> None:
     """Write the page. The command line calls this directly, since it knows the table's origin."""
     check_metric(model)
-    if request.table is None and not isinstance(model, Fit):
+    if study.table is None and not isinstance(model, Fit):
         raise ValueError(
             "a metric of your own has no affinities, so its report is about samples. Name their "
             "table (data=, --table)"
         )
     check_target(path)
-    strata_name = label_name(request.strata)
-    if request.table is not None:
+    strata_name = label_name(study.strata)
+    if study.table is not None:
         with noting_warnings() as warnings:
-            model, matched = in_terms_of(model, request.table)
-            table = matched if bins_of(model).are_tips else request.table
-            strata = request.strata
+            model, matched = in_terms_of(model, study.table)
+            table = matched if bins_of(model).are_tips else study.table
+            strata = study.strata
             if isinstance(model, Fit):
                 model, strata = allow_for_subjects(model, table, strata)
-        if request.strata is None and isinstance(model, Fit) and model.options.get("strata"):
+        if study.strata is None and isinstance(model, Fit) and model.options.get("strata"):
             strata_name = model.options["strata"]["name"]
-        request = request._replace(table=table, strata=strata)
+        study = study._replace(table=table, strata=strata)
         origin = origin._replace(warnings=(*origin.warnings, *warnings))
     with track("Analysing"):
-        found = find(model, request)
+        found = find(model, study)
     with track("Drawing"):
-        drawn = pictures.pictures(model, request, found)
+        drawn = pictures.pictures(model, study, found)
         contrasts = pictures.contrasts(found)
 
     fit = model if isinstance(model, Fit) else None
     options = fit.options if fit else {}
     source = options.pop("source", {})
-    if request.table is None:
+    if study.table is None:
         origin = origin._replace(left_out=source.get("left_out", ()))
     compared = () if found.comparison is None else found.comparison.bins["bin"].unique()
     page = _template(model.bins, compared, origin.filtered, fit.pooled if fit else ()).render(
@@ -129,16 +129,17 @@ def write_page(path: PathLike, model: Metric, request: Request, origin: Provenan
         fit=fit,
         ground=formula_of(model),
         options={"scale": model.scale} | options,
-        table=request.table,
+        table=study.table,
         origin=origin,
         name=origin.name or source.get("name"),
         fitted_on=source.get("name"),
-        strata=None if request.strata is None else strata_name or "the strata",
-        rarefy=request.rarefy,
-        rank=request.rank,
+        strata=None if study.strata is None else strata_name or "the subjects",
+        schemes=comparison.SCHEMES,
+        rarefy=study.rarefy,
+        rank=study.rank,
         pictures=drawn,
         contrasts=contrasts,
-        evaluate=request.evaluate,
+        evaluate=study.evaluate,
         shifts=comparison.shift_sentences(found.comparison) if found.comparison else [],
         gain=describe_gain(fit.diagnostics, options) if fit else None,
         q=PASS,

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from bayesda import plots
 from bayesda._fitting.result import Fit
 from bayesda._metric.metric import Metric
-from bayesda._report.analyses import Findings, Request
+from bayesda._report.analyses import Findings, Study
 from bayesda._study.comparison import clear_bins
 from bayesda.plots._comparison import comparison_size
 from bayesda.plots._samples import depths, facing, labelled, map_of
@@ -21,10 +21,10 @@ _CONTRASTS, _BINS_A_SIDE = 6, 10
 _BINS_IN_HEAT_MAP = 45  # whose names can be read at the page's width
 
 
-def pictures(fit: Metric, request: Request, found: Findings) -> dict[str, str]:
+def pictures(fit: Metric, study: Study, found: Findings) -> dict[str, str]:
     """Return the pictures by name."""
     drawn = _of_fit(fit, found) if isinstance(fit, Fit) else {}
-    table = request.table
+    table = study.table
     if found.evaluation:
         drawn["precision_recall"] = _picture(plots.precision_recall, (7.5, 4.5), found.evaluation)
     if table and found.even and len(found.even) > 1:

@@ -12,7 +12,7 @@ from bayesda._base.limits import MAX_NODES, check_memory
 from bayesda._study import changes, permanova
 from bayesda._study.comparison import Comparison, Samples
 from bayesda._study.design import ALPHA, Design
-from bayesda._study.group_transport import Trades, Transport
+from bayesda._study.group_transport import GroupTransport, Transport
 from bayesda._study.linear_model import REST, Contrast, LinearModel
 from bayesda._study.rarefaction import (
     Rarefy,
@@ -38,7 +38,7 @@ _BINS = [
 _PAIRWISE = ["group", "against", "statistic", "r_squared", "p_value", "q_value"]
 
 
-class _Study(NamedTuple):
+class _Compared(NamedTuple):
     """The samples that are compared, and what was done about their depth."""
 
     table: Histograms
@@ -105,7 +105,7 @@ def compare(
     if len(asked) <= _MOST_CONTRASTS:
         compared = _estimable(model, asked)
         if compared:
-            bins, transport, samples = _accounts(
+            bins, transport, samples = _changes_of_bins(
                 study, scale, cost, taxa, model, compared, moved, rng
             )
         if compared and positions is not None:
@@ -156,11 +156,11 @@ def _in_fixed_order(table: Histograms, design: Design) -> tuple[Histograms, Desi
 
 def _at_one_depth(
     table: Histograms, design: Design, rarefy: Rarefy, reference: str | None, seed: int
-) -> _Study:
+) -> _Compared:
     """Rarefy the samples, if they are counts of unequal depth."""
     counts = counts_to_rarefy(table, rarefy)
     groups = pd.Series(np.array(design.names, object)[design.groups], table.row_names, name="group")
-    as_given = _Study(table, design, counts, depth=None, lost=groups.iloc[:0])
+    as_given = _Compared(table, design, counts, depth=None, lost=groups.iloc[:0])
     if counts is None:
         if is_left_to_us(rarefy):
             ask_about_depth(table, design.groups, design.names)
@@ -185,7 +185,7 @@ def _at_one_depth(
     even = rarefied(counts.take(kept), depth, seed)
     weakness = shallowness(depth, totals[kept], left.groups, left.names)
     in_given_order = lost[np.argsort(design.rows[lost])]
-    return _Study(even, left, even, depth, groups.iloc[in_given_order], weakness)
+    return _Compared(even, left, even, depth, groups.iloc[in_given_order], weakness)
 
 
 def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list[int]]:
@@ -198,14 +198,14 @@ def _estimable(model: LinearModel, asked: list[Contrast]) -> dict[Contrast, list
             continue
         names = contrast.names(model.design)
         warn(
-            f"{names['group']!r} against {names['against']!r} cannot be told apart from the strata "
-            "or the covariates, so its bins are not compared"
+            f"{names['group']!r} against {names['against']!r} cannot be told apart from the "
+            "subjects or the covariates, so its bins are not compared"
         )
     return compared
 
 
-def _accounts(
-    study: _Study,
+def _changes_of_bins(
+    study: _Compared,
     scale: Scale,
     cost: Transport,
     taxa: list[str] | None,
@@ -213,8 +213,8 @@ def _accounts(
     compared: dict[Contrast, list[int]],
     permutations: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[pd.DataFrame, Trades | None, Samples]:
-    """Return each bin's change, the trades between the bins, and the samples behind those."""
+) -> tuple[pd.DataFrame, GroupTransport | None, Samples]:
+    """Return each bin's change, the transport between the groups, and the samples behind those."""
     table, design = study.table, study.design
     masses = PreparedRows(table, scale).masses()
     taxon_of, names = pd.factorize(np.array(taxa or table.names, object))
@@ -241,7 +241,9 @@ def _accounts(
     trades = None
     if cost.formula or (masses > 0).any(axis=0).sum() <= MAX_NODES:  # That is the simplex's limit.
         q_values = [bins["q_value"].to_numpy() for bins in all_bins]
-        trades = Trades(cost, masses, taxon_of, names, taxa is None, model, compared, q_values, rng)
+        trades = GroupTransport(
+            cost, masses, taxon_of, names, taxa is None, model, compared, q_values, rng
+        )
         for bins, part in zip(all_bins, trades.parts(), strict=True):
             bins["part"] = part
     passes = np.any([bins["q_value"] <= ALPHA for bins in all_bins], axis=0)

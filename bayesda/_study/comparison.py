@@ -11,9 +11,11 @@ from bayesda._base.errors import counted, listing
 from bayesda._base.names import shortened
 from bayesda._study.changes import Curves
 from bayesda._study.design import ALPHA
-from bayesda._study.group_transport import COLUMNS, Trades
+from bayesda._study.group_transport import COLUMNS, GroupTransport
 
 _LISTED = 10
+#: How the permutations of each scheme are described to users.
+SCHEMES = {"within strata": "within subjects or blocks", "of whole strata": "of whole subjects"}
 
 
 class Samples(NamedTuple):
@@ -35,7 +37,7 @@ class Comparison:
         dispersion_p_value: Its p-value. If it is small, the groups differ in spread, which
             PERMANOVA may also have seen.
         groups: Each group's ``size``; its ``spread``, the mean distance to its centre; and its
-            ``units``, which are its samples or, with strata, the strata that hold it.
+            ``units``, which are its samples or, with subjects, the subjects that it has.
         bins: A row for each ``bin`` of each ``group`` ``against`` another, clearest first.
             ``q_value`` is the false discovery rate at which the bin changes by another factor
             than the typical bin does. ``fold_change`` is the ratio of its geometric means, over
@@ -46,7 +48,8 @@ class Comparison:
             ``upper``, and ``part`` is the bin's part of the distance between the two means. The
             95% intervals are widened where needed, so they exclude no change only if q ≤ 0.05.
         permutations: How many there were.
-        scheme: ``"free"``, ``"within strata"`` or ``"of whole strata"``.
+        scheme: How samples were permuted: ``"free"``, ``"within strata"`` (within each subject or
+            block) or ``"of whole strata"`` (whole subjects).
         scale: The fit's scale.
         label: The labels' name, if they have one.
         pairwise: With three groups or more, PERMANOVA for each two, with Benjamini and Hochberg's
@@ -56,9 +59,9 @@ class Comparison:
         lost: The group of each sample that had fewer counts, and was left out.
         weakness: Why this design can say little, if that is so.
         exact: Whether the design was small enough for every permutation to be tried.
-        strata: How many strata inform the tests, or 0 if none were given.
+        strata: How many subjects or blocks inform the tests, or 0 if none were given.
         left_out: How many samples are in no test, by what they have, such as ``"no label"``.
-        lost_strata: How many strata have no sample left.
+        lost_strata: How many subjects have no sample left.
     """
 
     statistic: float
@@ -82,7 +85,7 @@ class Comparison:
     left_out: dict[str, int]
     lost_strata: int
     _samples: Samples | None
-    _transport: Trades | None
+    _transport: GroupTransport | None
     _curves: Curves | None
 
     @functools.cached_property
@@ -152,7 +155,7 @@ class Comparison:
         )
         if len(self.groups) > _LISTED:
             sizes += ", …"
-        how = "" if self.scheme == "free" else f" {self.scheme}"
+        how = "" if self.scheme == "free" else f" {SCHEMES[self.scheme]}"
         count = f"all {self.permutations:,}" if self.exact else f"{self.permutations:,}"
         kinds = ", ".join(f"{name} (a {kind})" for name, kind in self.covariates.items())
         lines = [
@@ -279,11 +282,11 @@ def _units_sentence(comparison: Comparison) -> str:
     """Say what the tests took to be independent."""
     units = comparison.groups["units"]
     if comparison.scheme == "within strata":
-        return f"The tests rest on differences within {comparison.strata:,} strata."
+        return f"The tests rest on differences within {comparison.strata:,} subjects or blocks."
     count = " against ".join(f"{x:,}" for x in units) if len(units) <= 4 else f"{units.sum():,}"
     if comparison.scheme == "free":
         return f"The tests take the samples, {count}, as independent."
-    return f"The independent units are the strata: {count}."
+    return f"The independent units are the subjects: {count}."
 
 
 def _left_out_sentence(comparison: Comparison) -> str:

@@ -38,7 +38,7 @@ class Transport(Protocol):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Trades:
+class GroupTransport:
     """All that it takes to work out each contrast's moves, which is done only when it is asked."""
 
     cost: Transport

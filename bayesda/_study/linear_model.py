@@ -133,7 +133,7 @@ class LinearModel:
                 f"{listing(alone or covariates)}, which gives each sample's group away"
             )
         if self.freedom < 1:
-            return "the groups, strata and covariates fit every sample, and leave nothing to test"
+            return "the groups, subjects and covariates fit every sample, leaving nothing to test"
         return None
 
     def weakness(self, relabelled: np.ndarray) -> str | None:
@@ -142,14 +142,14 @@ class LinearModel:
         mixed = len(self.design.mixed_strata)
         if design.scheme == "within strata" and 2 * mixed < len(design.firsts):
             return (
-                f"only {mixed:,} of the {len(design.firsts):,} strata hold more than one group, "
-                "and only those inform the test. Leave them out to compare whole strata"
+                f"only {mixed:,} of the {len(design.firsts):,} subjects are in several groups, "
+                "and only those inform the test. Leave them out to compare whole subjects"
             )
         left = self._share_left(self.covariates)
         if left < _LEAST_LEFT:
             known = [repr(name) for name in design.covariates]
             if design.scheme == "within strata":
-                known.insert(0, "the strata")
+                known.insert(0, "the subjects")
             return f"{1 - left:.0%} of the grouping goes with {' and '.join(known)}"
         # A permutation that only renames the groups gives the same statistic.
         leaders = np.unique(design.groups, return_index=True)[1]
@@ -157,7 +157,7 @@ class LinearModel:
         if same > ALPHA:
             return (
                 f"it cannot give a p-value below about {same:.2g}, whatever the data, since it has "
-                "too few samples, strata or permutations"
+                "too few samples, subjects or permutations"
             )
         return None
 

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeAlias, TypeVar
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -21,9 +21,6 @@ DOUBLE_NOISE = 2.0**-52
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 Selection: TypeAlias = slice | Sequence[int] | np.ndarray
-_T = TypeVar("_T")
-_Argument = TypeVar("_Argument")
-_Answer = TypeVar("_Answer")
 
 
 def noise_of(rows: object) -> float:
@@ -51,7 +48,7 @@ def name_row(name: object) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Histograms:
-    """A ``Table`` that is in this process. Sparse and memory-mapped values are kept as they are."""
+    """A table that is in this process. Sparse and memory-mapped values are kept as they are."""
 
     values: Matrix
     bins: tuple[str, ...] | None = None
@@ -62,13 +59,11 @@ class Histograms:
     reading: ReadingRecord | None = None  # how it was read, if it came from a file
     given_as: np.dtype | None = None  # the caller's type, if the values have been summed since
 
-    local: ClassVar[bool] = True
-
     def __len__(self) -> int:
         return int(self.values.shape[0])
 
     def __sizeof__(self) -> int:
-        """Return the size of the values, by which Dask places and spills a partition."""
+        """Return the size of the values, in bytes."""
         held = self.values.data if sparse.issparse(self.values) else self.values
         return int(held.nbytes)
 
@@ -93,11 +88,6 @@ class Histograms:
         import pandas as pd
 
         return pd.RangeIndex(len(self)) if self.ids is None else pd.Index(self.ids)
-
-    @property
-    def parts(self) -> list[Self]:
-        """A local table is its own only part."""
-        return [self]
 
     def blocks(self) -> list[slice]:
         """Cut the rows into runs that are small enough to make dense."""
@@ -157,40 +147,3 @@ class Histograms:
         if column is None:
             return where
         return f"{where}, bin {column if self.bins is None else repr(self.bins[column])}"
-
-    def map(
-        self, function: Callable[["Histograms", np.ndarray], _T], weights: np.ndarray | None = None
-    ) -> "LocalResults[_T]":
-        """Call a function with this table and its rows' weights, as ``Table.map`` describes."""
-        weights = np.broadcast_to(1.0, len(self)) if weights is None else weights
-        return LocalResults((function(self, weights),))
-
-    def rowwise(self, function: Callable[["Histograms"], Matrix], width: int) -> Matrix:
-        """Call a function with this table, which is the only part."""
-        return function(self)
-
-    def pairwise(
-        self, solve: Callable[["Histograms", "Histograms | None"], np.ndarray], other: Self | None
-    ) -> np.ndarray:
-        """Solve this table against another, or against itself."""
-        return solve(self, other)
-
-
-@dataclasses.dataclass(frozen=True)
-class LocalResults(Generic[_T]):
-    """The ``PartResults`` of a local table. It has one part, so there is nothing to merge."""
-
-    values: tuple[_T]
-
-    def reduce(self, merge: Callable[[_T, _T], _T]) -> _T:
-        """Return the only part's result."""
-        return self.values[0]
-
-    def map_reduce(
-        self,
-        function: Callable[[_T, _Argument], _Answer],
-        merge: Callable[[_Answer, _Answer], _Answer],
-        arguments: Sequence[_Argument],
-    ) -> list[_Answer]:
-        """Call a function with the only part's result, once for each argument."""
-        return [function(self.values[0], argument) for argument in arguments]

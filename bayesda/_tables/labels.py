@@ -12,7 +12,7 @@ from scipy import sparse
 from bayesda._base.errors import listing
 from bayesda._tables.histograms import Histograms
 from bayesda._tables.matching import in_row_order
-from bayesda._tables.table import Table
+from bayesda._tables.table import Table, map_parts
 
 #: One entry a row: a label, a list of them, text with ``|`` between them, or nothing.
 #: A Series or a mapping is matched to the rows by id.
@@ -51,7 +51,7 @@ def stratum_numbers(strata: Labels, table: Table, rows: np.ndarray) -> np.ndarra
     entries = label_sets(strata, table, "strata")
     for row in rows.tolist():
         if len(entries[row]) != 1:
-            raise ValueError(f"strata must give {table.place(row)} exactly one stratum")
+            raise ValueError(f"strata must give {table.place(row)} exactly one subject")
     names = np.array([entries[row][0] for row in rows], object)
     return np.asarray(pd.factorize(names, sort=True)[0])
 
@@ -61,7 +61,7 @@ def subject_numbers(subjects: Labels, table: Table) -> np.ndarray:
     entries = label_sets(subjects, table, "strata")
     for row, entry in enumerate(entries):
         if len(entry) > 1:
-            raise ValueError(f"strata must give {table.place(row)} exactly one group")
+            raise ValueError(f"strata must give {table.place(row)} exactly one subject")
     names = np.array([entry[0] if entry else None for entry in entries], object)
     numbers, distinct = pd.factorize(names, sort=True)
     alone = numbers < 0
@@ -145,7 +145,7 @@ class FittedRows(NamedTuple):
 
 def fingerprints(table: Table) -> np.ndarray:
     """Hash each row's shares to one number, by which it is recognised in another table."""
-    return np.frombuffer(table.map(_digests).reduce(bytes.__add__), "<u8")
+    return np.frombuffer(map_parts(table, _digests).reduce(bytes.__add__), "<u8")
 
 
 def _digests(part: Histograms, _weights: np.ndarray) -> bytes:

@@ -6,7 +6,7 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -48,8 +48,6 @@ class Partitioned:
     unpooled: tuple[str, ...]
     reading: ReadingRecord | None
     words: bool
-
-    local: ClassVar[bool] = False
 
     def __len__(self) -> int:
         return self.rows[-1].stop
@@ -94,14 +92,14 @@ class Partitioned:
         return dataclasses.replace(self, parts=parts, rows=kept)
 
     def map(
-        self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray | None = None
+        self, function: Callable[[Histograms, np.ndarray], _T], weights: np.ndarray
     ) -> "ClusterResults[_T]":
         """Call a function with each part and its weights, and keep the results on the cluster."""
         import dask
 
         sent = _send(function)
         tasks = [
-            _task(_map)(sent, part, None if weights is None else weights[rows])
+            _task(_call)(sent, part, weights[rows])
             for part, rows in zip(self.parts, self.rows, strict=True)
         ]
         return ClusterResults(dask.persist(*tasks))
@@ -147,7 +145,7 @@ class Partitioned:
 
 @dataclasses.dataclass(frozen=True)
 class ClusterResults(Generic[_T]):
-    """The ``PartResults`` of a table on a cluster. Only arguments and answers travel."""
+    """A result for each part, which stays on the cluster. Only arguments and answers travel."""
 
     values: Sequence[Any]  # each a delayed ``_T``
 
@@ -251,12 +249,6 @@ def _same(value: _T) -> _T:
 
 def _call(function: Callable[..., _T], *arguments: object) -> _T:
     return function(*arguments)
-
-
-def _map(
-    function: Callable[[Histograms, np.ndarray], _T], part: Histograms, weights: np.ndarray | None
-) -> _T:
-    return part.map(function, weights).values[0]
 
 
 def _chosen_rows(part: Histograms, chosen: np.ndarray) -> list[np.ndarray]:

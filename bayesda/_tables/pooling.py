@@ -11,7 +11,7 @@ from bayesda._base.arrays import TableLike
 from bayesda._base.errors import check_whole
 from bayesda._tables.checks import wrap
 from bayesda._tables.histograms import Histograms
-from bayesda._tables.table import Table, as_table
+from bayesda._tables.table import Table, as_table, map_parts
 
 
 def keep_top(table: Table, top: int, weights: np.ndarray | None = None) -> Table:
@@ -27,7 +27,7 @@ def keep_top(table: Table, top: int, weights: np.ndarray | None = None) -> Table
     weights = np.ones(len(table)) if weights is None else weights.copy()
     # Shallow rows then serve only to break ties.
     weights[shallow_rows(table)] *= 1e-12
-    abundance = table.map(_abundance, weights).reduce(operator.add)
+    abundance = map_parts(table, _abundance, weights).reduce(operator.add)
     chosen = np.sort(np.argsort(-abundance[:rivals], kind="stable")[:top])
     pool_name = table.names[-1] if table.unpooled else "other"
     while pool_name in table.names[:rivals]:
@@ -81,7 +81,7 @@ def shallow_rows(table: Table) -> np.ndarray:
 
 def depths_of(table: Table) -> np.ndarray:
     """Return the rows' totals, of which some are NaN unless the table is whole numbers."""
-    return np.concatenate(table.map(_totals).reduce(operator.add))
+    return np.concatenate(map_parts(table, _totals).reduce(operator.add))
 
 
 def _totals(part: Histograms, _weights: object) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from scipy import sparse
 from bayesda._base.arrays import TableLike, as_doubles
 from bayesda._tables.histograms import Histograms, name_row
 from bayesda._tables.matching import in_row_order
-from bayesda._tables.table import Table
+from bayesda._tables.table import Table, map_parts
 
 # Check the weights of a table's rows, and walk through the rows that have any.
 
@@ -59,7 +59,7 @@ _SAMPLE_CELLS, LEAST_SAMPLE = 2**22, 5000
 
 def row_keys(table: Table) -> np.ndarray:
     """Give each row a number in [0, 1) that looks random, but depends only on its shares."""
-    return np.concatenate(table.map(_keys).reduce(operator.add))
+    return np.concatenate(map_parts(table, _keys).reduce(operator.add))
 
 
 def sample_rows(

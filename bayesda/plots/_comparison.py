@@ -131,7 +131,7 @@ def _folds(ax: Axes, shown: pd.DataFrame) -> None:
 
 
 def _arcs(ax: Axes, trades: pd.DataFrame, names: list[str]) -> None:
-    """Join the bins that trade most mass."""
+    """Join the bins between which most mass moves."""
     among = trades[trades["source"].isin(names) & trades["target"].isin(names)]
     largest = among.sort_values("mass").tail(_MOST_ARCS)
     turn = np.linspace(0, np.pi, 40)

@@ -65,7 +65,7 @@ def write(text):
 
 def answers(which):
     """Return the flags and the keywords of one answer to each doubt about the file."""
-    with pytest.raises(ValueError, match="doubt") as error:
+    with pytest.raises(ValueError, match="question") as error:
         bayesda.read_table("t.csv")
     flags, options = [], {}
     for line in str(error.value).splitlines()[1:]:

@@ -1,4 +1,3 @@
-import inspect
 import json
 import typing
 
@@ -15,6 +14,7 @@ from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
 import bayesda
+from bayesda._fitting.methods import GENERAL_DEFAULTS
 from bayesda._fitting.methods import METHODS as RECORDS
 
 METHODS = ("auto", "moments", "em")
@@ -171,8 +171,7 @@ def test_a_fit_is_immutable_and_prints_briefly(model):
 @pytest.mark.parametrize("method", [name for name in RECORDS if name != "nuts"])
 def test_options_record_every_choice(method):
     options = bayesda.fit(COUNTS, method, top=np.int64(3), seed=4).options
-    parameters = inspect.signature(bayesda.fit).parameters.keys()
-    common = parameters - {"data", "method", "labels", "sample_weight", "progress", "options"}
+    common = GENERAL_DEFAULTS.keys() - {"labels", "sample_weight", "progress"}
     assert options.keys() >= {"weighted", "tuning", *common, *RECORDS[method].defaults}
     assert (options["top"], options["seed"]) == (3, 4)
     assert json.loads(json.dumps(options)) == options
@@ -182,7 +181,16 @@ def test_an_editor_sees_every_method_and_option():
     hints = typing.get_type_hints(bayesda.fit)
     (options,) = typing.get_args(hints["options"])
     assert typing.get_args(hints["method"]) == tuple(RECORDS)
-    assert options.__optional_keys__ == {name for x in RECORDS.values() for name in x.defaults}
+    of_methods = {name for x in RECORDS.values() for name in x.defaults}
+    assert options.__optional_keys__ == of_methods | GENERAL_DEFAULTS.keys()
+    assert all(f"\n    {name}: " in bayesda.fit.__doc__ for name in options.__optional_keys__)
+
+
+def test_the_estimator_has_the_defaults_of_fit():
+    parameters = bayesda.DirichletAggregation().get_params()
+    shared = parameters.keys() & GENERAL_DEFAULTS.keys()
+    assert len(shared) == 8
+    assert all(parameters[name] == GENERAL_DEFAULTS[name] for name in shared)
 
 
 def test_profiles_are_chords_between_centred_rows_of_the_moments_cost(words):

@@ -1,6 +1,6 @@
 """Draws for point methods, and the pairs and groups that pass."""
 
-import dataclasses
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def test_a_draw_is_the_whole_fit_of_a_resample(options):
         scale="log-ratios",
         **options | {"method": fit.method},
     )
-    *_, uncentred = fit._draws().metrics(fit._scale)
+    *_, uncentred = fit._draws().metrics(fit)
     assert_allclose(uncentred.ground_cost, again.ground_cost, rtol=1e-5)
     distances = uncentred.distances(table[:5])
     assert_allclose(distances, again.distances(table[:5]), rtol=1e-5)
@@ -142,7 +142,7 @@ def test_top_follows_the_weights(words):
         ({"resamples": 1}, "at least 2"),
         ({"resamples": 10**9}, "fewer resamples"),
         ({"resamples": 5, "method": "nuts"}, "draws of its own"),
-        ({"resamples": 5, "strata": ["a"] * 200}, "one group"),
+        ({"resamples": 5, "strata": ["a"] * 200}, "one subject"),
         ({"resamples": 5, "strata": ["a|b", *range(199)]}, "row 's0'"),
     ],
 )
@@ -185,8 +185,8 @@ def test_on_sparse_rows_draws_spread_as_refits_on_fresh_tables_do(bins, options)
     x, *fresh = rng.multinomial(60, rng.dirichlet(np.full(4, 0.3), (21, 200)) @ themes)
     refits = [bayesda.fit(y, **options).distances(x[:4], x[4:8]) for y in fresh]
     fit = bayesda.fit(x, resamples=40, **options)
-    centred = dataclasses.replace(fit._draws(), widens_distances=False)
-    draws = centred.distances(fit, fit._scale, x[:4], x[4:8], None)
+    with mock.patch("bayesda._fitting.draws._MOST_WIDENING", 1):
+        draws = fit.distance_draws(x[:4], x[4:8])
     ratio = draws.std(axis=0).mean() / np.std(refits, axis=0).mean()
     assert 0.75 < ratio < 1.3
     # Widening allows for bias too, and must not go past the true error.

@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import io
+import re
 import tracemalloc
 import zipfile
 
@@ -390,3 +391,8 @@ def test_random_trees_survive_a_round_trip_and_damage_loses_no_node():
         damaged = plain[:at] + rng.choice(list("'\"[](),:; x")) + plain[at + rng.integers(2) :]
         with contextlib.suppress(ValueError):
             assert len(phylogeny.parse(damaged)[0]) == damaged.count(",") + damaged.count(")") + 1
+
+
+def test_the_newick_pattern_has_no_possessive_group():
+    """Python 3.11.2, which Debian 12 has, raises SystemError on those."""
+    assert not re.search(r"\)[*+?]\+", phylogeny._NODE.pattern)

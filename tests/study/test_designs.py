@@ -157,7 +157,7 @@ def test_a_nearly_nested_design_never_says_no_difference(subjects, mixed):
     x = np.random.default_rng(0).lognormal(0, 0.3, (len(subject), 6))
     x[:, 0] *= 5 ** (labels := subject % 2)
     labels[: 3 * mixed : 3] ^= 1
-    with pytest.warns(bayesda.BayesdaWarning, match=f"only {mixed} of the {subjects} strata"):
+    with pytest.warns(bayesda.BayesdaWarning, match=f"only {mixed} of the {subjects} subjects"):
         found = BRAY.compare(x, labels, strata=subject, permutations=99)
     assert "cannot tell" in found.verdict
     assert "no difference" not in repr(found)
@@ -311,7 +311,7 @@ def test_the_commands(cli):
     assert "age (a number), sex (a category)" in said
     assert len(pd.read_csv("p.csv")) == 3
     assert "rarefied to 30" in cli("compare", "t.csv", *apart, "--rarefy", 30)[1]
-    assert "its own stratum" in cli("evaluate", "t.csv", *labels, "--strata", "subject")[1]
+    assert "its own subject" in cli("evaluate", "t.csv", *labels, "--strata", "subject")[1]
     assert cli("fit", "t.csv", *labels, "--tune", "--strata", "subject", "-o", "f")[0] == 0
     flags = "--strata", "site", "--covariates", "age", "--rarefy", "no", "--resamples", 9
     assert cli("report", "t.csv", *labels, *flags, "-o", "r.html")[0] == 0

@@ -83,8 +83,10 @@ def test_no_shift_is_claimed_without_one(nuisance):
 
 
 def test_trades_are_resampled_only_when_they_are_used(monkeypatch):
-    plans, plan = [], group_transport.Trades._plan
-    monkeypatch.setattr(group_transport.Trades, "_plan", lambda *x: plans.append(1) or plan(*x))
+    plans, plan = [], group_transport.GroupTransport._plan
+    monkeypatch.setattr(
+        group_transport.GroupTransport, "_plan", lambda *x: plans.append(1) or plan(*x)
+    )
     result = LINE.compare(grains(0, 1.0), GROUPS)
     assert len(plans) == 1
     assert result.trades["lower"].notna().all()

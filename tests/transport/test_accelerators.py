@@ -40,6 +40,12 @@ def test_arrays_on_an_accelerator_stay_there(model, words, jax_arrays_are_remote
         assert_allclose(found, expected, atol=1e-5)
 
 
+def test_traced_rows_cannot_be_paired_with_nothing(model, words):
+    # In the tests, the check of the annotations refuses it first.
+    with pytest.raises((ValueError, TypeError), match=r"^b|Actual value: None"):
+        jax.jit(lambda x: model.paired(x, None))(words[:2].to_numpy())
+
+
 def test_numpy_input_uses_the_cpu_kernel_beside_a_gpu(model, words, monkeypatch):
     expected = model.distances(words[:4])
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")

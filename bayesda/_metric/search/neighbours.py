@@ -27,7 +27,7 @@ class Neighbours(NamedTuple):
     searched: int  # rows
 
 
-class Request(NamedTuple):
+class SearchLimits(NamedTuple):
     """A request for up to ``k`` rows for each query, all within ``radius`` if there is one."""
 
     k: int
@@ -58,9 +58,9 @@ class Request(NamedTuple):
         return indices, distances
 
 
-def request(
+def search_limits(
     k: int | None, radius: float | None, queries: int, rows: int, *, at_most: bool = False
-) -> Request:
+) -> SearchLimits:
     """Check a search's arguments. Unless ``at_most``, a given ``k`` needs that many rows."""
     if radius is not None and not (isinstance(radius, numbers.Real) and float(radius) >= 0):
         raise ValueError(f"radius must be a number of at least 0, not {radius!r}")
@@ -73,7 +73,7 @@ def request(
     k = min(int(k), rows)
     if radius is None:
         check_memory(32 * queries * k, f"{queries:,} × {k:,} neighbours", "Ask for fewer")
-    return Request(k, radius)
+    return SearchLimits(k, radius)
 
 
 def most_words(cell_counts: np.ndarray) -> float:

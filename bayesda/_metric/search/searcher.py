@@ -20,7 +20,7 @@ from bayesda._base.progress import Advance, silent
 from bayesda._base.threads import spans, thread_count, thread_map
 from bayesda._metric.ground_costs import GroundCost, TreeCost
 from bayesda._metric.search import box_tree, segments
-from bayesda._metric.search.neighbours import Neighbours
+from bayesda._metric.search.neighbours import Neighbours, SearchLimits
 from bayesda._metric.search.segments import Bounds, Segment, segment
 from bayesda._metric.search.short_queries import Scorer
 from bayesda._tables.histograms import DOUBLE_NOISE, Histograms
@@ -124,24 +124,26 @@ class Searcher:
     def _scorer(self) -> Scorer:
         return Scorer.of(self.bounds.ground, self.segments)
 
-    def query_text(
+    def answer(
         self,
         queries: PreparedRows,
+        wanted: SearchLimits,
         most_words: float,
-        k: int,
-        radius: float,
         advance: Advance = silent,
         among: np.ndarray | None = None,
     ) -> Neighbours:
         """Answer the queries of at most so many words by their score, and the rest by distance."""
-        cells, wanted = queries.cells(), self.live if among is None else among
+        k, radius = wanted.k, wanted.reach
+        if not most_words:
+            return self.query(queries, k, radius, advance, among)
+        cells, mask = queries.cells(), self.live if among is None else among
         is_short = np.diff(cells.indptr) <= most_words
         scorer, long = self._scorer, Neighbours([], [], 0)
         if not is_short.all():
             long = self.query(stored(cells, np.flatnonzero(~is_short)), k, radius, advance, among)
         others = zip(long.indices, long.distances, strict=True)
         rows = np.flatnonzero(is_short)
-        short = thread_map(lambda row: scorer.best(cells[row : row + 1], k, radius, wanted), rows)
+        short = thread_map(lambda row: scorer.best(cells[row : row + 1], k, radius, mask), rows)
         found = [next(short) if x else next(others) for x in is_short]
         advance(len(rows))
         return Neighbours([x for x, _ in found], [x for _, x in found], len(self.live))

@@ -1,19 +1,22 @@
-"""Choose the method and the scale where the user has left them to ``"auto"``.
+"""The second step of a fit: make each choice that the user has left to the table.
 
 A table of up to 500 bins has one recipe, whose dials it sets itself. Only a wide table is sorted
 into a kind. docs/default.md gives the rules, and the evidence for them.
 """
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
 from bayesda._closed_forms.dials import Dials
-from bayesda._fitting.methods import METHODS, MethodOptions, sharpened_defaults
-from bayesda._fitting.settings import Settings
-from bayesda._fitting.training_set import TrainingSet
+from bayesda._fitting.choosing_encoding import choose_encoding
+from bayesda._fitting.methods import METHODS, FitOptions, sharpened_defaults
+from bayesda._fitting.request import Request
+from bayesda._fitting.training_set import TrainingSet, check_resamples
+from bayesda._mixture.encoding import Encoding
 from bayesda._mixture.parameters import completed
-from bayesda._mixture.prior import Prior
+from bayesda._mixture.prior import HierarchicalPrior, Prior
 from bayesda._tables.scales import ScaleName
 from bayesda._tables.survey import Survey
 
@@ -28,36 +31,62 @@ _MOST_FILLED = 0.2
 _MOST_REPEATS = 4
 
 
-def choose_method_and_scale(training: TrainingSet, settings: Settings) -> Settings:
-    """Settle an automatic method or scale, and add the reason for the choice."""
-    if settings.scale is None:
-        sharpening = settings.encoding.sharpening
-        is_changed = sharpening is not None and sharpening.changes_rows
-        settings = dataclasses.replace(settings, scale="auto" if is_changed else "shares")
+@dataclasses.dataclass(frozen=True, eq=False)
+class Recipe:
+    """How a table is to be fitted, with nothing left open."""
+
+    #: Here ``"auto"`` is the method with two dials.
+    method: str
+    scale: str
+    encoding: Encoding
+    #: The request's options, completed with the method's defaults.
+    options: FitOptions
+    #: Why the table's choices were made.
+    reason: str
+    #: Whether labels have chosen a flat cost, in place of the strength that the table sets.
+    has_flat_cost: bool = False
+    #: The evidence, if labels chose the method and the scale, and their rows' fingerprints.
+    tuning: dict[str, object] | None = None
+    tuned_on: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint64))
+    #: What the cross-validation of a sharpened fit found.
+    held_out: Mapping[str, object] = dataclasses.field(default_factory=dict)
+
+    @property
+    def ignores_levels(self) -> bool:
+        """Whether the cost leaves out the levels. Rows from the model keep the paper's cost."""
+        has_levels = isinstance(self.options.get("prior"), HierarchicalPrior)
+        return has_levels and self.encoding.changes_rows
+
+
+def choose_recipe(training: TrainingSet, request: Request) -> Recipe:
+    """Settle the encoding, the method, the scale and the options, and refuse what cannot be run."""
+    encoding, of_encoding = choose_encoding(training, request)
+    method, of_scale = request.method, ""
+    scale: str = request.options["scale"] or ("auto" if encoding.changes_rows else "shares")
     if training.survey.wide:
-        chosen = _for_wide_table(training.survey, settings)
-    elif settings.method == "auto" or settings.scale in ("auto", "mixed"):
-        chosen = _by_dials(training.dials, settings)
-    else:
-        return settings
-    reason = "; ".join(filter(None, [settings.reason, chosen.reason]))
-    return dataclasses.replace(chosen, reason=reason)
+        method = "coordinates" if method == "auto" else method
+        scale, of_scale = _scale_of_wide_table(training.survey, request, scale)
+    elif method == "auto" or scale in ("auto", "mixed"):
+        scale, of_scale = _scale_by_dials(training.dials, method, scale)
+    _check_cost_options(training, method, request.options)
+    check_resamples(training, scale, request.options)
+    options = _completed_options(training, method, encoding, request.options)
+    reason = "; ".join(filter(None, [of_encoding, of_scale]))
+    return Recipe(method, scale, encoding, options, reason)
 
 
-def _by_dials(dials: Dials, settings: Settings) -> Settings:
-    """Say in one sentence what the dials mean, for whichever of the scale and the cost they set."""
-    scale = settings.scale
+def _scale_by_dials(dials: Dials, method: str, scale: str) -> tuple[str, str]:
+    """Return the scale, and a sentence on what the dials mean for it and for the cost."""
     fact, masses = _in_words(dials.plain_shares)
     facts, choices = [fact], []
     if scale in ("auto", "mixed"):
         scale = "shares" if dials.plain_shares == 1 else "mixed"
         choices.append(f"the masses are {masses}")
-    if settings.method == "auto":
+    if method == "auto":
         count = max(round(dials.directions), 1)
         facts.append(f"the rows vary in about {count} direction{'s' * (count > 1)}")
         choices.append(_cost_in_words(dials.strength))
-    reason = f"{' and '.join(facts)}, so {', and '.join(choices)}"
-    return dataclasses.replace(settings, scale=scale, reason=reason)
+    return scale, f"{' and '.join(facts)}, so {', and '.join(choices)}"
 
 
 def _in_words(plain_shares: float) -> tuple[str, str]:
@@ -83,61 +112,49 @@ def _as_percent(dial: float) -> int:
     return min(max(round(100 * dial), 1), 99)
 
 
-def _for_wide_table(survey: Survey, settings: Settings) -> Settings:
-    """Choose coordinates, on the scale for words, for even bins or for uneven ones."""
-    method, scale = settings.method, settings.scale
+def _scale_of_wide_table(survey: Survey, request: Request, scale: str) -> tuple[str, str]:
+    """Return the scale for words, for even bins or for uneven ones, and the reason for it."""
     if scale == "mixed":
         raise ValueError(
             "the scale 'mixed' is not for a fit with coordinates, which words and tables of over "
             "500 bins get. Use scale='auto', or pool rare bins (top=, --top)"
         )
-    likeness_to_words = like_words(survey) if method == scale == "auto" else None
-    reason = ""
-    if settings.is_for_words:
-        reason = "the bins are words" if scale == "auto" else "the scale is for words"
-        scale = "tf-idf"
-    elif likeness_to_words:
-        scale, reason = "tf-idf", likeness_to_words
-    elif "auto" in (method, scale):
-        suited, reason = _scale_by_evenness(survey)
-        scale = suited if scale == "auto" else scale
-        if method == "auto" and METHODS["auto"].is_wide(len(survey.used)):
-            reason = f"{len(survey.used):,} bins are too many for a matrix, and {reason}"
-    method = "coordinates" if method == "auto" else method
-    return dataclasses.replace(settings, method=method, scale=scale, reason=reason)
+    if request.is_for_words:
+        return "tf-idf", "the bins are words" if scale == "auto" else "the scale is for words"
+    if "auto" not in (request.method, scale):
+        return scale, ""
+    likeness_to_words = like_words(survey) if request.method == scale == "auto" else None
+    if likeness_to_words:
+        return "tf-idf", likeness_to_words
+    suited, reason = _scale_by_evenness(survey)
+    if request.method == "auto" and METHODS["auto"].is_wide(len(survey.used)):
+        reason = f"{len(survey.used):,} bins are too many for a matrix, and {reason}"
+    return suited if scale == "auto" else scale, reason
 
 
-def complete_options(training: TrainingSet, settings: Settings) -> Settings:
-    """Give the chosen method all its options: the user's own, and the defaults for the rest."""
-    options = METHODS[settings.method].defaults.copy()
-    sharpening, table = settings.encoding.sharpening, training.table
-    if sharpening:
-        options |= sharpened_defaults(settings.method, sharpening.typical_affinity)
-    default = options.get("prior")
-    options |= settings.options
-    prior = options.get("prior")
-    if not (isinstance(prior, Prior) and isinstance(default, Prior)):
-        return dataclasses.replace(settings, options=options)
-    options["prior"] = prior = completed(prior, table.names, bool(table.unpooled), default)
-    settings = dataclasses.replace(settings, options=options)
-    if sharpening is None:
-        return settings
-    from bayesda._fitting.mixture_methods import cross_validate  # This import brings JAX.
-
-    prior, held_out = cross_validate(training, settings, prior)
-    options = options | MethodOptions(prior=prior)
-    return dataclasses.replace(settings, options=options, held_out=held_out)
+def _completed_options(
+    training: TrainingSet, method: str, encoding: Encoding, given: FitOptions
+) -> FitOptions:
+    """Return the options that were given, and the method's defaults for the rest."""
+    defaults = METHODS[method].defaults
+    if encoding.sharpening:
+        defaults = defaults | sharpened_defaults(method, encoding.sharpening.typical_affinity)
+    options = defaults | given
+    prior, default, table = options.get("prior"), defaults.get("prior"), training.table
+    if isinstance(prior, Prior) and isinstance(default, Prior):
+        options["prior"] = completed(prior, table.names, bool(table.unpooled), default)
+    return options
 
 
-def check_cost_options(training: TrainingSet, settings: Settings) -> None:
+def _check_cost_options(training: TrainingSet, method: str, options: FitOptions) -> None:
     """Refuse the options that turn Λ into a cost, where the cost comes from coordinates instead."""
-    if not METHODS[settings.method].is_wide(len(training.table.names)):
+    if not METHODS[method].is_wide(len(training.table.names)):
         return
-    if not settings.closure or settings.above_one != "rescale":
-        given = f"above_one={settings.above_one!r}" if settings.closure else "closure=False"
+    if not options["closure"] or options["above_one"] != "rescale":
+        given = f"above_one={options['above_one']!r}" if options["closure"] else "closure=False"
         raise ValueError(
-            f"{given} cannot apply, because method {settings.method!r} takes its cost from the "
-            "distances between coordinates, and not from affinities"
+            f"{given} cannot apply, because method {method!r} takes its cost from the distances "
+            "between coordinates, and not from affinities"
         )
 
 
