@@ -8,7 +8,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,7 +18,7 @@ from bayesda._base.errors import listing, warn
 from bayesda._base.progress import track
 from bayesda._cli.guards import refuse
 from bayesda._cli.options import depth_in, keyword, option, say
-from bayesda._files.layout import Layout, ReadOptions, flag_of
+from bayesda._files.layout import FLAGS, Layout, flag_of
 
 if TYPE_CHECKING:
     from bayesda._files.reader import Contents
@@ -282,8 +282,7 @@ def _preferring(backend: str | None) -> Iterator[None]:
 
 def _flags() -> Iterator[inspect.Parameter]:
     """Yield a parameter for each reading option. Its default, ``None``, lets a model's stand in."""
-    for name, hint in get_type_hints(ReadOptions, include_extras=True).items():
-        if hasattr(hint, "__metadata__"):
-            kind, flag = get_args(hint)
-            annotation = Annotated[(flag.kind or kind) | None, option(flag.help, *flag.spellings)]  # type: ignore[valid-type]
-            yield keyword(name, None, annotation)
+    for name, (kind, flag) in FLAGS.items():
+        declared = option(flag.help, *flag.spellings, metavar="LIST" if kind == list[str] else None)
+        optional = (flag.kind or kind) | None  # type: ignore[operator]
+        yield keyword(name, None, Annotated[optional, declared])

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Annotated, Concatenate, NamedTuple, ParamSpec, TypeVar, get_type_hints
+from typing import Annotated, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar, get_type_hints
 
 from bayesda._base.atomic import PathLike
 from bayesda._base.errors import check_choice
@@ -22,6 +22,8 @@ PARQUET = (".parquet", ".pq")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _Keywords = ParamSpec("_Keywords")
 _Read = TypeVar("_Read")
+#: Several names, as a list or as one text with commas.
+_Names: TypeAlias = str | Sequence[str]
 
 
 class Flag(NamedTuple):
@@ -36,75 +38,68 @@ class Flag(NamedTuple):
 class ReadOptions:
     """What a user can say about a file. One without a ``Flag`` is not offered by every command."""
 
-    transpose: Annotated[bool | None, Flag("Whether the bins are in rows.")] = None
+    sep: Annotated[str | None, Flag("The separator of a text file, if it is not found.")] = None
+    decimal: Annotated[str | None, Flag("The decimal mark, a point or a comma.")] = None
+    encoding: Annotated[str, Flag("The encoding of a text file. By default, utf-8.")] = "utf-8"
+    header: Annotated[bool | None, Flag("Whether a first row of numbers is a header.")] = None
+    sheet: Annotated[
+        str | None,
+        Flag("The Excel sheet, .npz array, AnnData layer or raw, or 10x feature type or genome."),
+    ] = None
     long: Annotated[
         str | Sequence[str] | bool | None,
         Flag(
-            "With a line for each sample and bin: the columns SAMPLE,BIN,AMOUNT; or no.",
+            "If there is a line for each sample and bin: the columns SAMPLE,BIN,AMOUNT, where A+B "
+            "joins two columns. Otherwise no.",
             kind=str | None,
         ),
     ] = None
+    transpose: Annotated[
+        bool | None, Flag("Whether the bins are in rows. In a matrix format, it swaps the axes.")
+    ] = None
     id: Annotated[str | None, Flag("The column of sample ids.")] = None
+    text: Annotated[_Names, Flag("The columns of documents, whose words become the bins.")] = ()
     label: Annotated[str | None, Flag("The column of labels, which is not a bin.")] = None
-    text: Annotated[
-        str | Sequence[str],
-        Flag("The column of documents, whose words become the bins; or A,B.", kind=list[str]),
-    ] = ()
-    columns: Annotated[
-        str | Sequence[str], Flag("The bins to keep: A,B or FIRST:LAST.", kind=list[str])
-    ] = ()
-    drop: Annotated[
-        str | Sequence[str],
-        Flag("Bins or samples to leave out: A,B or FIRST:LAST.", kind=list[str]),
-    ] = ()
-    drop_samples: Annotated[
-        str | Sequence[str],
-        Flag("Samples to leave out, even if bins share their names.", kind=list[str]),
-    ] = ()
-    keep: Annotated[
-        str | Sequence[str],
-        Flag(
-            "Bins, samples or labels that are real, whatever their names suggest.", kind=list[str]
-        ),
-    ] = ()
-    stop_words: Annotated[
-        str | Sequence[str],
-        Flag("The words to leave out of documents: english, none, or A,B.", kind=list[str]),
-    ] = "english"
-    rank: Annotated[str | None, Flag("The level to keep, or collapse to, such as genus.")] = None
-    taxonomy: Annotated[
-        PathLike | None, Flag("Name the bins by the lineages in this file.", kind=Path | None)
-    ] = None
-    below_detection: Annotated[bool, Flag("Read <0.1, ND and the like as half the limit.")] = False
-    blank_as_zero: Annotated[bool, Flag("Read empty cells as zeros.")] = False
-    repeats: Annotated[
-        str | None, Flag("For repeated names: sum, number, or label to make them the labels.")
-    ] = None
     metadata: Annotated[
         PathLike | None,
-        Flag(
-            "Take --label and --where from this file, by id.",
-            ("--labels",),
-            Path | None,
-        ),
+        Flag("A file that describes the samples, joined by id.", ("--labels",), Path | None),
     ] = None
-    where: Annotated[
-        str | Sequence[str], Flag("Keep samples with COLUMN=A,B or COLUMN!=A,B.", kind=list[str])
+    columns: Annotated[_Names, Flag("The bins to keep: A,B or the range FIRST:LAST.")] = ()
+    drop: Annotated[_Names, Flag("Bins or else samples to leave out, before any check.")] = ()
+    drop_samples: Annotated[_Names, Flag("Samples to leave out, even if bins share a name.")] = ()
+    keep: Annotated[
+        _Names, Flag("Bins, samples or labels that are real, whatever their names or sums suggest.")
     ] = ()
+    stop_words: Annotated[
+        _Names, Flag("The words to leave out of documents: english (the default), none, or A,B.")
+    ] = "english"
+    where: Annotated[_Names, Flag("Keep the samples with COLUMN=A,B or COLUMN!=A,B.")] = ()
+    blank_as_zero: Annotated[bool, Flag("Read empty cells as zeros.")] = False
+    below_detection: Annotated[bool, Flag("Read <0.1, ND and the like as half the limit.")] = False
+    repeats: Annotated[
+        str | None,
+        Flag("For repeated names: sum, number, or label to make the samples' names their labels."),
+    ] = None
+    taxonomy: Annotated[
+        PathLike | None, Flag("A file with each bin's id and its lineage.", kind=Path | None)
+    ] = None
+    rank: Annotated[
+        str | None, Flag("The level to keep or collapse to: genus and so on, or a tool's own.")
+    ] = None
     min_total: Annotated[float | None, Flag("Leave out samples whose total is less.")] = None
     min_prevalence: Annotated[
         float | None, Flag("Leave out bins found in fewer samples; below 1, a share of them.")
     ] = None
     top: int | None = None
     quiet: bool = False
-    sep: Annotated[str | None, Flag("The separator, if it is not found.")] = None
-    decimal: Annotated[str | None, Flag("The decimal mark: . or ,")] = None
-    encoding: Annotated[str, Flag("The text encoding (utf-8).")] = "utf-8"
-    header: Annotated[bool | None, Flag("Whether a first row of numbers is a header.")] = None
-    sheet: Annotated[
-        str | None,
-        Flag("The Excel sheet, .npz array, AnnData layer or raw, or 10x feature type or genome."),
-    ] = None
+
+
+#: The type and the flag of each option that the commands share, in the order in which they apply.
+FLAGS: dict[str, tuple[object, Flag]] = {
+    name: (list[str] if hint.__origin__ == _Names else hint.__origin__, hint.__metadata__[0])
+    for name, hint in get_type_hints(ReadOptions, include_extras=True).items()
+    if hasattr(hint, "__metadata__")
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -182,7 +177,7 @@ def spelled_out(
     [Callable[[PathLike, Layout], _Read]],
     Callable[Concatenate[PathLike, _Keywords], _Read],
 ]:
-    """Give a reader one keyword for each option, in a way that ``help`` and editors can see."""
+    """Give a reader one keyword for each option, in a way that ``help`` and editors can show."""
 
     def decorate(read: Callable[[PathLike, Layout], _Read]) -> Callable[..., _Read]:
         @functools.wraps(read)
@@ -198,6 +193,8 @@ def spelled_out(
             *(p.replace(annotation=hints[p.name]) for p in keywords),
         ]
         run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+        described = (f"    {name}: {flag.help}" for name, (_, flag) in FLAGS.items())
+        run.__doc__ = "\n".join([str(read.__doc__), *described])
         return run
 
     return decorate

@@ -107,46 +107,15 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     names suggest that a column is a total, or that the bins are in rows, an error asks, and gives
     the options for each answer. An empty cell, a stray word or a repeated name is an error too.
 
+    The other options are keywords, which docs/options.md lists. Several names may be given as a
+    list, and ``long=False`` is ``"no"``. Long tables and documents give sparse columns.
+
     Args:
         path: Text (compressed too, or ``"-"`` for standard input), Excel, Parquet, ``.npy``,
             ``.npz``, BIOM, ``.qza``, 10x, ``.h5ad``, Matrix Market, svmlight or a UCI bag of words;
             or a folder of text files.
-        transpose: Whether the bins are in rows. By default, if its layout or its sums show it.
-            In a format that holds a matrix, it swaps the two axes.
-        long: For a table with a line for each sample and bin: its columns of samples, bins and
-            amounts, as three names or as ``"sample,taxon,count"``. ``"site+date"`` joins columns.
-            ``False`` says that it is no such table. The result has sparse columns.
-        id: The column of ids. By default, one whose name or cells show that it holds them.
-        label: A column of labels, to leave out. ``read_labels`` reads it.
-        text: The column of documents, or several. Their words are counted, as a folder's are, and
-            the result has sparse columns.
-        columns: The bins to keep: names, or a range such as ``"H:TOC"``.
-        drop: Bins or else samples to leave out, in the same form, before any check.
-        drop_samples: Samples to leave out, even if bins share their names.
-        keep: Bins or samples that are real, whatever their names or their sums suggest.
-        stop_words: The words to leave out of documents: ``"english"`` for its function words,
-            ``"none"``, or a list, which may include ``"english"``.
-        rank: The level to keep or to collapse to: ``"genus"`` and so on, a mothur label, or
-            ``"stratified"`` for HUMAnN.
-        taxonomy: A file with each bin's id and its lineage, as QIIME 2, mothur or DADA2 writes it.
-            ``rank`` collapses by these. Without ``rank``, each bin is named
-            ``"lineage (id: its id)"``, and still matches a tree or a model by its id.
-        below_detection: Read ``<0.1``, ``ND`` and the like as half the limit.
-        blank_as_zero: Read an empty cell as zero.
-        repeats: For repeated names: ``"sum"`` them, ``"number"`` them, or ``"label"`` to number
-            the samples and keep their names as the column ``label``.
-        metadata: A file that describes the samples, for ``where``.
-        where: Keep the samples with ``"column=a,b"`` or ``"column!=a,b"``, or a list of these.
-        min_total: Leave out samples whose total is less.
-        min_prevalence: Leave out bins found in fewer samples or, below 1, a lesser share of them.
         top: Keep this many of the most abundant bins, and pool the rest.
         quiet: Do not print what was recognised and done.
-        sep: The separator of a text file, if it is not found.
-        decimal: The decimal mark, ``"."`` or ``","``, where the file leaves it open.
-        encoding: The encoding of a text file.
-        header: Whether a first row of numbers is a header.
-        sheet: The Excel sheet, the array of a ``.npz``, the AnnData layer or ``"raw"``, or the
-            10x feature type or genome.
 
     Returns:
         A DataFrame of shape (samples, N), with a column for each of the N bins.
