@@ -1,24 +1,20 @@
 site_name: bayesda
 site_description: Learn which bins of a histogram belong together, and the distance that follows.
-strict: true
 use_directory_urls: false # so that the built pages also open from a folder
-hooks: [docs/hooks.py]
-exclude_docs: hooks.py
+exclude_docs: |
+  *.py
+  __pycache__/
 extra_css: [style.css]
 watch: [bayesda, CHANGELOG.md, CONTRIBUTING.md]
 
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-
 theme:
-  name: material
   font: false # The pages make no request to another site.
   features: [content.code.copy, navigation.footer, navigation.sections]
 
 markdown_extensions:
+  - docs.extension:Site
+  - pymdownx.snippets:
+      check_paths: true
   - pymdownx.arithmatex:
       generic: true
   - pymdownx.highlight
@@ -55,8 +51,6 @@ nav:
       - distances.md
       - search.md
       - documents.md
-      - trees.md
-      - evaluation.md
       - study.md
       - posterior.md
       - jax.md
@@ -64,7 +58,6 @@ nav:
   - The method:
       - method.md
       - default.md
-      - statistics.md
       - algorithms.md
       - paper.md
   - Reference:
@@ -77,10 +70,8 @@ nav:
           - api/studies.md
           - api/plots.md
       - options.md
-      - commands.md
       - formats.md
       - limits.md
-      - saved-files.md
       - performance.md
       - glossary.md
       - changelog.md

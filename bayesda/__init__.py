@@ -8,6 +8,6 @@ import lazy_loader as _lazy_loader
 
 from bayesda._base import forking as _forking  # noqa: F401  (It has to see every fork.)
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)

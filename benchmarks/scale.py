@@ -1,10 +1,9 @@
 """Time and peak memory against rows, bins and workers, on synthetic counts.
 
-Each case runs in a fresh process. Usage: ``scale.py [FIGURE]``.
+Each case runs in a fresh process.
 """
 
 import multiprocessing
-import sys
 import tempfile
 import time
 import warnings
@@ -109,34 +108,15 @@ def fresh(case: Callable[..., Any], *args: Any) -> Any:
         return pool.submit(case, *args).result()
 
 
-def draw(series: dict[str, dict[int, tuple]], path: str) -> None:
-    """A column for each of rows, bins and workers."""
-    import matplotlib.pyplot as plt
-
-    figure, axes = plt.subplots(2, 3, figsize=(10, 5), layout="constrained", sharex="col")
-    for (name, points), (top, bottom) in zip(series.items(), axes.T, strict=True):
-        top.loglog(list(points), [x[1] for x in points.values()], "o-")
-        bottom.plot(list(points), [x[3] for x in points.values()], "o-", color="C1")
-        bottom.set(xlabel=name, ylim=(0, 1.15 * max(x[3] for x in points.values())))
-        bottom.set_xticks(list(points), [f"{size:,}" for size in points])
-        bottom.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
-        top.margins(0.08)
-    axes[0, 2].set(yscale="linear", ylim=(0, 1.15 * axes[0, 2].dataLim.ymax))
-    axes[0, 0].set_ylabel("seconds an EM iteration")
-    axes[1, 0].set_ylabel("peak GiB of a process")
-    figure.savefig(path, dpi=90)
-
-
 def main() -> None:
-    """Print two tables, and draw the figure."""
+    """Print two tables."""
     warnings.simplefilter("ignore", UserWarning)
     with tempfile.TemporaryDirectory() as folder:
         shapes = [*((rows, 50) for rows in ROWS), *((20_000, bins) for bins in BINS)]
         paths = {shape: fresh(write_table, Path(folder), *shape) for shape in shapes}
         heading("rows × bins", "EM", "an iteration", "iterations", "peak memory", "`auto`")
-        fits, clusters = {}, {}
         for (rows, bins), path in paths.items():
-            fits[rows, bins] = whole, each, count, peak, auto = fresh(fit_case, path)
+            whole, each, count, peak, auto = fresh(fit_case, path)
             row(
                 f"{rows:,} × {bins:,}",
                 f"{whole:.1f} s",
@@ -146,9 +126,7 @@ def main() -> None:
                 f"{auto:.1f} s",
             )
         for workers in WORKERS:
-            clusters[workers] = whole, each, count, peak = fresh(
-                cluster_case, paths[10**6, 50], workers
-            )
+            whole, each, count, peak = fresh(cluster_case, paths[10**6, 50], workers)
             row(
                 f"1,000,000 × 50, Dask workers: {workers}",
                 f"{whole:.1f} s",
@@ -171,12 +149,6 @@ def main() -> None:
                 f"{peak:.2f} GiB",
                 f"{scan * 1e3:.0f} ms",
             )
-    series = {
-        "rows (50 bins)": {rows: fits[rows, 50] for rows in ROWS},
-        "bins (20,000 rows)": {bins: fits[20_000, bins] for bins in BINS},
-        "Dask workers (1,000,000 × 50)": clusters,
-    }
-    draw(series, sys.argv[1] if len(sys.argv) > 1 else "scale.png")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ CLUSTERS = 3
 
 
 def main(path: str, picture: str) -> None:
-    """Follow the recipe in docs/trees.md."""
+    """Follow the recipe in docs/distances.md."""
     table = bayesda.read_table(path, header=True)
     sizes = table.columns.astype(float)
     metric = bayesda.Metric.from_header(table, log=True)

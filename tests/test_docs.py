@@ -5,6 +5,7 @@ A page's examples run in order, in a folder that holds small stand-ins for the r
 
 import importlib.util
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -132,7 +133,7 @@ def page(request, tmp_path, monkeypatch):
         table, themes, _ = bayesda.synthetic_table(200)
         table.join(themes).to_csv("words.csv")
         bayesda.fit(table).save("words.model")
-    if request.param == "docs/trees.md":
+    if request.param == "docs/distances.md":
         write_tree_and_line(rng)
     if request.param == "docs/tables.md":
         more_reviews.to_csv("more.csv")
@@ -193,6 +194,30 @@ def test_the_files_that_the_docs_name_exist():
 def test_the_docs_name_every_benchmark():
     named = set(re.findall(r"benchmarks/(\w+)\.py", text_of_all_pages()))
     assert named == {path.stem for path in ROOT.glob("benchmarks/*.py")} - {"common", "peers"}
+
+
+def test_the_lists_of_options_and_commands_are_current():
+    updated = runpy.run_path(str(ROOT / "docs/generate.py"))["updated"]
+    page = (ROOT / "docs/options.md").read_text(encoding="utf-8")
+    assert "| `--min-total` |" in page
+    assert updated(page) == page, "run docs/generate.py"
+
+
+def test_the_site_has_every_page():
+    named = re.findall(r"[-:] ([\w/-]+\.md)$", (ROOT / "mkdocs.yml").read_text("utf-8"), re.M)
+    assert sorted(f"docs/{page}" for page in named) == PAGES[1:]
+
+
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"])
+def test_links_into_the_manual_lead_somewhere(name):
+    """The site's builder checks only the links that are written in its own pages."""
+    links = re.findall(r"\]\((docs/[\w./-]+)#?([\w-]*)\)", (ROOT / name).read_text("utf-8"))
+    assert links
+    for path, anchor in links:
+        assert (ROOT / path).exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.+)$", (ROOT / path).read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
 
 
 def test_the_api_reference_has_every_public_name():

@@ -82,7 +82,7 @@ class TextTopics(BaseEstimator):
         return items.table(table, self.topics_.names, self.empty, _LACKING)
 
     def transform(self, documents: Any) -> pd.DataFrame:
-        """Return the histograms of new documents."""
+        """Return the histograms of some documents. One that was fitted gets its fitted row."""
         check_is_fitted(self)
         items, texts = self._read(documents)
         table = self.topics_.encode(*self._count(texts))

@@ -184,7 +184,7 @@ class Fit(Metric):
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        """How the search and the sampler did, as docs/posterior.md describes. It is a copy."""
+        """How the search and the sampler did, as docs/limits.md describes. It is a copy."""
         return copy.deepcopy(dict(self._estimate.diagnostics))
 
     def to_frame(
@@ -321,7 +321,7 @@ class Fit(Metric):
 
         ``draws`` keeps only so many, evenly spaced. Each draw has its own Λ and, if the scale was
         fitted, its own scale. Resamples, and the draws of a sharpened fit, are centred on
-        ``distances``, as docs/posterior.md explains.
+        ``distances``, as docs/algorithms.md explains.
         """
         return self._draws().distances(self, a, b, draws)
 
