@@ -20,7 +20,7 @@ from bayesda._cli.options import (
     say,
 )
 from bayesda._cli.reading import Reading, reads_tables
-from bayesda._fitting.methods import HELP, METHODS, FitOptions, no_draws
+from bayesda._fitting.methods import GENERAL_DEFAULTS, HELP, METHODS, FitOptions, no_draws
 
 #: These options of ``bayesda.fit`` have no flag, or have another.
 _NO_FLAG = "labels", "sample_weight", "progress", "backend", "log_likelihood", "max_tree_depth"
@@ -34,7 +34,8 @@ def _with_options_of_fit(command: Callable[..., None]) -> Callable[..., None]:
         if name not in own and name not in _NO_FLAG:
             types = {hint.__origin__, *get_args(hint.__origin__)}
             kind = next((x for x in (bool, int, float) if x in types), str)
-            parameters.append(keyword(name, None, Annotated[kind | None, option(HELP[name])]))
+            default = GENERAL_DEFAULTS.get(name)
+            parameters.append(keyword(name, default, Annotated[kind | None, option(HELP[name])]))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command
 
