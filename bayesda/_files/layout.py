@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Concatenate, NamedTuple, ParamSpec, TypeAlias, TypeVar, get_type_hints
 
 from bayesda._base.atomic import PathLike
+from bayesda._base.docstrings import describe_keywords
 from bayesda._base.errors import check_choice
 from bayesda._tables.reading_record import ReadingRecord
 
@@ -193,8 +194,7 @@ def spelled_out(
             *(p.replace(annotation=hints[p.name]) for p in keywords),
         ]
         run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-        described = (f"    {name}: {flag.help}" for name, (_, flag) in FLAGS.items())
-        run.__doc__ = "\n".join([str(read.__doc__), *described])
+        describe_keywords(run, {name: flag.help for name, (_, flag) in FLAGS.items()})
         return run
 
     return decorate

@@ -26,9 +26,8 @@ class Sheet:
     remarks: tuple[str, ...] = ()  # what was recognised and done, a sentence each
     at_rank: bool = False  # the layout has already applied ``rank``
     lost_samples: tuple[str, ...] = ()
-    questions: tuple[
-        Question, ...
-    ] = ()  # they wait for the rest to be read, and are asked together
+    # The questions wait until the rest has been read, so that they can be asked together.
+    questions: tuple[Question, ...] = ()
     # Bins that the reader suspects are not bins, by the reason.
     suspects: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     declares_bins: bool = False  # the file's format says which its bins are

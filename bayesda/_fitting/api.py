@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Unpack
 
 from bayesda._base.arrays import TableLike
+from bayesda._base.docstrings import describe_keywords
 from bayesda._base.errors import warn
 from bayesda._base.progress import track
 from bayesda._fitting.estimators import run_method
@@ -66,8 +67,7 @@ def fit(data: TableLike, method: MethodName = "auto", **options: Unpack[FitOptio
         return record(estimate, training, recipe)
 
 
-# This lets ``help(fit)`` describe each option.
-fit.__doc__ = "\n".join([str(fit.__doc__), *(f"    {name}: {x}" for name, x in HELP.items())])
+describe_keywords(fit, HELP)
 
 
 def numpyro_model(data: TableLike, **options: Unpack[ModelOptions]) -> Callable[[], None]:

@@ -84,9 +84,8 @@ def predictive_data(
         prior = prior[: len(draws)]
         groups["prior"] = _affinities(prior[None], table.names)
         groups["prior_predictive"] = replicates(among_used(from_pairs(y), used) for y in prior)
-    if (
-        "log_likelihood" in draws.estimate.draws
-    ):  # It is worked out again, since these rows may be new.
+    if "log_likelihood" in draws.estimate.draws:
+        # It is worked out again, since these rows may be new.
         rows = np.array(
             [[*terms_of_rows(draws.mixtures(), used, encoding, table, np.ones(len(table)))]]
         )

@@ -163,7 +163,8 @@ def as_numpyro(training: TrainingSet, recipe: Recipe) -> Callable[[], None]:
 def cross_validate(training: TrainingSet, recipe: Recipe) -> Recipe:
     """Give the prior of a sharpened fit a spread, if it has none, and measure its held-out gain."""
     encoding, used, prior = recipe.encoding, training.used, recipe.options["prior"]
-    if encoding.sharpening is None or not isinstance(prior, Prior):
+    assert encoding.sharpening is not None
+    if not isinstance(prior, Prior):
         return recipe
     if used.sum() < FEWEST_BINS:
         prior, held_out = Prior(prior.median, prior.spread or _SPREAD_OF_FEW_BINS), HeldOut()

@@ -64,10 +64,9 @@ def _bootstrap(
         return draw, estimate.failure
 
     draws, failures = [], []
+    seeds = np.random.SeedSequence(recipe.options["seed"]).spawn(count)
     with track("Resamples", count) as advance:
-        for draw, failure in thread_map(
-            refit, np.random.SeedSequence(recipe.options["seed"]).spawn(count)
-        ):
+        for draw, failure in thread_map(refit, seeds):
             draws.append(draw)
             if failure:
                 failures.append(failure)

@@ -50,7 +50,7 @@ def tune(training: TrainingSet, request: Request, default: Recipe) -> Recipe:
 
     tried = recipes(training, request, default)
     distances = {name: distances_under(training, x, table) for name, x in tried.items()}
-    scores = retrieve(distances, members, queries, _NEIGHBOURS, False, subjects)
+    scores = retrieve(distances, members, queries, _NEIGHBOURS, progress=False, subjects=subjects)
     chosen, reason = _decide(list(tried), scores, seed)
 
     label = label_name(labels)

@@ -402,15 +402,14 @@ class Metric:
         bins = self._bins.named_after(queries, database)
         asked, rows = as_tables({"queries": queries, "database": database}, bins.align)
         wanted = search_limits(k, radius, len(asked), len(rows))
+        is_local = isinstance(asked, Histograms)
         # Each part of the database is indexed where it is, and the parts' nearest rows are merged.
-        with track(
-            "Queries", len(asked) if isinstance(asked, Histograms) else None, show=progress
-        ) as advance:
+        with track("Queries", len(asked) if is_local else None, show=progress) as advance:
             searchers = map_parts(rows, functools.partial(_index_part, self._scale, self._cost))
             short = 0.0
             if is_text(queries):
                 short = most_words(*searchers.map_reduce(_cell_counts, operator.add, [None]))
-            counted = advance if isinstance(asked, Histograms) else silent
+            counted = advance if is_local else silent
             search = functools.partial(_search_part, self._scale, wanted, short, counted)
             return wanted.result(searchers.map_reduce(search, wanted.best, parts_of(asked)))
 
@@ -631,13 +630,10 @@ class Metric:
             rows = bins.align(a, "a"), bins.align(cast(TableLike, b), "b")
             return solve(*rows, paired=True, progress=progress)
         left, right = _aligned(bins, a, b)
-        if right is None and not isinstance(left, Histograms) and not cost.is_symmetric:
+        is_local = isinstance(left, Histograms)
+        if right is None and not is_local and not cost.is_symmetric:
             right = left  # Otherwise Dask would mirror the blocks above the diagonal.
-        return map_pairs(
-            left,
-            functools.partial(solve, progress=progress and isinstance(left, Histograms)),
-            right,
-        )
+        return map_pairs(left, functools.partial(solve, progress=progress and is_local), right)
 
     def _between_two(self, a: TableLike, b: TableLike | None, solver: Solver) -> float | None:
         """Return the exact distance between two single, unnamed rows, and otherwise ``None``.
