@@ -12,7 +12,7 @@ from bayesda._files.layout import FLAGS, flag_of
 from bayesda._fitting.methods import GENERAL_DEFAULTS, HELP, METHODS, sharpened_defaults
 
 PAGE = Path(__file__).with_name("options.md")
-#: This stands for the affinity that sharpening works out from the table.
+#: A stand-in for the affinity that sharpening works out from a table. It is shown as "about 1/N".
 TYPICAL = 0.123
 Rows = Iterator[list[str]]
 

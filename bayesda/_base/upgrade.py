@@ -92,7 +92,10 @@ def _used_bins(fields: dict[str, Any], arrays: dict[str, np.ndarray]) -> np.ndar
 
 
 def _with_number_style(reading: str) -> str:
-    """Let a decimal mark of version 4 apply to any later file, unless commas part its cells."""
+    """Add the style of numbers, which version 4 did not record beside its decimal mark.
+
+    The mark then applies to any later file, except one whose cells are separated by commas.
+    """
     record = json.loads(reading)
     options = record["options"]
     if "decimal" in options:

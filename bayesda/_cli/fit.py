@@ -22,7 +22,7 @@ from bayesda._cli.options import (
 from bayesda._cli.reading import Reading, reads_tables
 from bayesda._fitting.methods import GENERAL_DEFAULTS, HELP, METHODS, FitOptions, no_draws
 
-#: These options of ``bayesda.fit`` have no flag, or have another.
+#: No flag is generated for these options of ``bayesda.fit``. Some are set by other flags.
 _NO_FLAG = "labels", "sample_weight", "progress", "backend", "log_likelihood", "max_tree_depth"
 
 

@@ -51,7 +51,7 @@ class ReadOptions:
         str | Sequence[str] | bool | None,
         Flag(
             "If there is a line for each sample and bin: the columns SAMPLE,BIN,AMOUNT, where A+B "
-            "joins two columns. Otherwise no.",
+            "joins two columns. To say that the table is not of that kind, give no.",
             kind=str | None,
         ),
     ] = None
@@ -66,7 +66,9 @@ class ReadOptions:
         Flag("A file that describes the samples, joined by id.", ("--labels",), Path | None),
     ] = None
     columns: Annotated[_Names, Flag("The bins to keep: A,B or the range FIRST:LAST.")] = ()
-    drop: Annotated[_Names, Flag("Bins or else samples to leave out, before any check.")] = ()
+    drop: Annotated[
+        _Names, Flag("Bins to leave out, before any check. A name that no bin has is a sample's.")
+    ] = ()
     drop_samples: Annotated[_Names, Flag("Samples to leave out, even if bins share a name.")] = ()
     keep: Annotated[
         _Names, Flag("Bins, samples or labels that are real, whatever their names or sums suggest.")

@@ -108,7 +108,8 @@ def read_table(path: PathLike, layout: Layout) -> pd.DataFrame:  # noqa: D417
     the options for each answer. An empty cell, a stray word or a repeated name is an error too.
 
     The other options are keywords, which docs/options.md lists. Several names may be given as a
-    list, and ``long=False`` is ``"no"``. Long tables and documents give sparse columns.
+    list, and ``long=False`` says that the table is not a long one. Long tables and documents give
+    sparse columns.
 
     Args:
         path: Text (compressed too, or ``"-"`` for standard input), Excel, Parquet, ``.npy``,

@@ -86,7 +86,10 @@ def fitted_to(path: PathLike, layout: Layout) -> Layout:
 
 
 def check_mark(style: tuple[str, ...], layout: Layout) -> None:
-    """Refuse to take a mark for a thousands separator on the word of a model of another file."""
+    """Refuse a decimal mark that a model remembers, if this file's numbers are in another style.
+
+    Otherwise the file's own decimal mark could be read as a separator of thousands.
+    """
     other = "." if layout.decimal == "," else ","
     known = cast(list[str], layout.record.options.get(STYLE, []))
     if "decimal" in layout.remembered and other in style and not set(style) <= set(known):

@@ -66,7 +66,8 @@ class ModelOptions(TypedDict, total=False):
     resolution: Annotated[float | None, "Round each whole row to counts that total about this."]
     prior: Annotated[
         "Prior | Distribution | None",
-        "The prior on each affinity. EM also takes None, and a posterior a NumPyro distribution.",
+        "The prior on each affinity. EM also takes None, for no prior. A posterior also takes "
+        "a NumPyro distribution.",
     ]
     bounded: Annotated[bool, "Keep every affinity at or below 1."]
 
@@ -80,7 +81,9 @@ class FitOptions(ModelOptions, total=False):
         "cross-validation.",
     ]
     resamples: Annotated[
-        int | None, "Also fit this many resamples, for intervals. 200 is usual. Not for posteriors."
+        int | None,
+        "Also fit this many resamples, which give intervals. 200 is usual. A posterior has draws "
+        "of its own, and refuses this.",
     ]
     above_one: Annotated["AboveOne", "Whether to rescale or clip the affinities above 1."]
     closure: Annotated[bool, "Replace each cost by the shortest path, which makes a metric."]
@@ -100,13 +103,17 @@ class FitOptions(ModelOptions, total=False):
     max_iter: Annotated[int, "The most iterations of EM."]
     search: Annotated[bool, "Search for the highest mode of whole rows, as a posterior does."]
     restarts: Annotated[
-        int | None, "The most hops of each search; by default up to 120. Any above 0 turns it on."
+        int | None,
+        "The most hops between modes in each search, which by default is up to 120. Any number "
+        "above 0 turns the search on.",
     ]
     backend: Annotated["Backend", "Where EM runs: numba on the CPU, jax on any device, or auto."]
     chains: Annotated[int, "The number of a posterior's chains."]
     draws: Annotated[int, "The number of draws in each chain."]
     dense_mass: Annotated[bool, "Use the posterior's whole curvature, and not only its diagonal."]
-    log_likelihood: Annotated[bool, "Keep each row's term, for arviz.loo. Not with subjects."]
+    log_likelihood: Annotated[
+        bool, "Keep each row's log-likelihood, for arviz.loo. It cannot be used with subjects."
+    ]
     warmup: Annotated[int, "The number of NUTS's warm-up iterations in each chain."]
     target_accept: Annotated[float, "NUTS's rate of acceptance. Raise it to avoid divergences."]
     max_tree_depth: Annotated[int, "The greatest depth of NUTS's trees."]

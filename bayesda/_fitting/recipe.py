@@ -41,7 +41,7 @@ class Recipe:
     encoding: Encoding
     #: The request's options, completed with the method's defaults.
     options: FitOptions
-    #: Why the table's choices were made.
+    #: The reason for each choice that was left to the table.
     reason: str
     #: Whether labels have chosen a flat cost, in place of the strength that the table sets.
     has_flat_cost: bool = False

@@ -22,6 +22,7 @@ from bayesda._tables.scales import TfIdf
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 
+#: These options are left out of ``Fit.options``, and so out of saved files.
 _NOT_RECORDED = "labels", "sample_weight", "progress"
 
 

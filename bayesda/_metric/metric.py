@@ -673,7 +673,7 @@ def metric_of(
 
 
 def with_cost(metric: Metric, cost: GroundCost, of_scale: Mapping[str, np.ndarray]) -> Metric:
-    """Return a metric under another cost, and with any arrays of its scale that are given."""
+    """Return a metric with another cost. Any arrays in ``of_scale`` replace its scale's own."""
     scale = scale_from(metric.scale, {**scale_arrays(metric._scale), **of_scale})
     return metric_of(metric._bins, cost, scale)
 

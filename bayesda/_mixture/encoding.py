@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import jax
 
 _LARGEST_COUNT = 2.0**53
-#: Traced code settles the ties at the halves from 0.5 up to this.
+#: Traced code rounds a half just as NumPy does, for the halves from 0.5 up to this number.
 _MOST_HALVES = 2**14
 
 
@@ -125,7 +125,10 @@ def log_shares(rows: np.ndarray, zeros: float, used: np.ndarray | bool = True) -
 
 
 def _shares(rows: np.ndarray) -> np.ndarray:
-    """Divide each row by its total. One of weight zero may have had its mass in unused bins."""
+    """Divide each row by its total.
+
+    A total can be zero, since a row of weight zero may have had all its mass in unused bins.
+    """
     total = rows.sum(axis=1, keepdims=True)
     return rows / rows.__array_namespace__().where(total > 0, total, 1)
 

@@ -37,7 +37,7 @@ class Comparison:
         dispersion_p_value: Its p-value. If it is small, the groups differ in spread, which
             PERMANOVA may also have seen.
         groups: Each group's ``size``; its ``spread``, the mean distance to its centre; and its
-            ``units``, which are its samples or, with subjects, the subjects that it has.
+            ``units``, which are its samples or, with subjects, the subjects in it.
         bins: A row for each ``bin`` of each ``group`` ``against`` another, clearest first.
             ``q_value`` is the false discovery rate at which the bin changes by another factor
             than the typical bin does. ``fold_change`` is the ratio of its geometric means, over

@@ -64,7 +64,7 @@ def write(text):
 
 
 def answers(which):
-    """Return the flags and the keywords of one answer to each doubt about the file."""
+    """Return the flags and the keywords of one answer to each question about the file."""
     with pytest.raises(ValueError, match="question") as error:
         bayesda.read_table("t.csv")
     flags, options = [], {}

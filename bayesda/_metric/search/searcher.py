@@ -132,7 +132,10 @@ class Searcher:
         advance: Advance = silent,
         among: np.ndarray | None = None,
     ) -> Neighbours:
-        """Answer the queries of at most so many words by their score, and the rest by distance."""
+        """Answer the queries of at most ``most_words`` by their score, and the rest by distance.
+
+        For queries that are not text, ``most_words`` is 0.
+        """
         k, radius = wanted.k, wanted.reach
         if not most_words:
             return self.query(queries, k, radius, advance, among)
